@@ -1,0 +1,3 @@
+from zseval.cli.main import main
+
+main()

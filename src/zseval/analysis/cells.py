@@ -1,0 +1,181 @@
+"""A cell is one model, benchmark, format and rule: its predictions and its measures."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from zseval.analysis.statistics import wilson
+from zseval.core import InputError, Record
+from zseval.record import RunRecord
+from zseval.rules import RULES, STRATEGIES, Floats, Views, applies, log_softmax
+
+RELIABILITY_BINS = 10
+
+
+@dataclass(frozen=True)
+class Cell:
+    model: str
+    benchmark: str
+    format: str
+    rule: str
+    strategy: str | None
+    items: pa.Table
+    results: Floats  # (items, options), NaN where an item has fewer options
+    option_lengths: Floats
+    bits_per_byte: float
+
+    @property
+    def name(self) -> str:
+        return self.strategy or f"{self.format}:{self.rule}"
+
+    @property
+    def key(self) -> Record:
+        return {
+            key: getattr(self, key) for key in ("model", "benchmark", "format", "rule", "strategy")
+        }
+
+    @cached_property
+    def gold(self) -> NDArray[np.int64]:
+        return np.asarray(self.items["gold"], dtype=np.int64)
+
+    @cached_property
+    def predictions(self) -> NDArray[np.int64]:
+        """The first option wins a tie."""
+        return np.asarray(np.nanargmax(self.results, axis=1))
+
+    @cached_property
+    def correct(self) -> NDArray[np.int64]:
+        return np.asarray(self.predictions == self.gold, dtype=np.int64)
+
+    @cached_property
+    def tied(self) -> NDArray[np.bool_]:
+        return np.asarray(
+            (self.results == np.nanmax(self.results, axis=1, keepdims=True)).sum(1) > 1
+        )
+
+    @cached_property
+    def probabilities(self) -> Floats:
+        return np.nan_to_num(np.exp(log_softmax(self.results)))
+
+    def reliability(self) -> list[tuple[float, float, int]]:
+        """The mean confidence, the share correct and the count, of each bin that has items."""
+        confidence = self.probabilities.max(1)
+        bins = np.minimum((confidence * RELIABILITY_BINS).astype(int), RELIABILITY_BINS - 1)
+        members = (bins == index for index in np.unique(bins))
+        return [
+            (float(confidence[m].mean()), float(self.correct[m].mean()), int(m.sum()))
+            for m in members
+        ]
+
+    def bias(self) -> Record:
+        """How often each position, and the shortest option, is predicted and is gold, in percent."""
+        n, width = self.results.shape
+        shortest = self.option_lengths == np.nanmin(self.option_lengths, axis=1, keepdims=True)
+        return {
+            name: {
+                "positions": (100 * np.bincount(chosen, minlength=width) / n).tolist(),
+                "shortest": 100 * float(shortest[np.arange(n), chosen].mean()),
+            }
+            for name, chosen in (("predicted", self.predictions), ("gold", self.gold))
+        }
+
+    def summary(self) -> Record:
+        n, width = self.results.shape
+        is_gold = np.eye(width, dtype=bool)[self.gold]
+        gaps = (count * abs(confidence - right) for confidence, right, count in self.reliability())
+        calibration = {
+            "brier": float(((self.probabilities - is_gold) ** 2).sum(1).mean()),
+            "ece": sum(gaps) / n,
+        }
+        return {
+            **self.key,
+            **accuracy(self.correct),
+            "ties": int(self.tied.sum()),
+            "chance": float((100 / (~np.isnan(self.results)).sum(1)).mean()),
+            "gold_probability": float(self.probabilities[is_gold].mean()),
+            "bits_per_byte": self.bits_per_byte,
+            **(calibration if RULES[self.rule].gives_logprobs else dict.fromkeys(calibration)),
+        }
+
+
+def accuracy(correct: NDArray[np.int64]) -> Record:
+    n, right = len(correct), int(correct.sum())
+    low, high = wilson(right, n)
+    return {"n": n, "correct": right, "accuracy": 100 * right / n, "ci_low": low, "ci_high": high}
+
+
+def rows_where(table: pa.Table, column: str, value: str) -> pa.Table:
+    return table.filter(pc.equal(table[column], value))
+
+
+def _views(items: pa.Table, scores: pa.Table) -> tuple[Views, float]:
+    """The score rows as arrays, and the gold continuations' mean bits per byte."""
+    shape = (len(items), pc.max(scores["option"]).as_py() + 1)
+
+    def grid(rows: pa.Table, values: pa.Array) -> Floats:
+        variants = pc.index_in(rows["variant"], pc.unique(rows["variant"])).to_numpy()
+        filled = np.full((variants.max() + 1, *shape), np.nan)
+        lines = pc.index_in(rows["item"], items["item"].combine_chunks()).to_numpy()
+        filled[variants, lines, rows["option"].to_numpy()] = values.to_numpy()
+        return filled
+
+    by_view = {
+        view: rows_where(scores, "view", view) for view in pc.unique(scores["view"]).to_pylist()
+    }
+    asked = by_view["question"]
+    views = Views(
+        scores={view: grid(rows, rows["logprob"]) for view, rows in by_view.items()},
+        tokens=grid(asked, asked["tokens"])[0],
+        characters=grid(asked, pc.utf8_length(asked["option_text"]))[0],
+        bytes=grid(asked, pc.binary_length(asked["option_text"]))[0],
+    )
+    bits = (
+        -views["question"] / math.log(2) / grid(asked, pc.binary_length(asked["continuation"]))[0]
+    )
+    return views, float(bits[np.arange(len(items)), items["gold"].to_numpy()].mean())
+
+
+def has_views_for(record: RunRecord, rule: str) -> bool:
+    stored = record.scores.group_by(["benchmark", "format", "view"]).aggregate([]).to_pylist()
+    return all(
+        {"benchmark": template["benchmark"], "format": template["format"], "view": view} in stored
+        for template in record.meta["templates"]
+        if applies(rule, template["traits"])
+        for view in RULES[rule].views
+    )
+
+
+def build_cells(record: RunRecord, label: str, rules: Sequence[str]) -> Iterator[Cell]:
+    for template in record.meta["templates"]:
+        benchmark, name = template["benchmark"], template["format"]
+        items = rows_where(record.items, "benchmark", benchmark)
+        scores = rows_where(rows_where(record.scores, "benchmark", benchmark), "format", name)
+        views, bits_per_byte = _views(items, scores)
+        as_in_paper = template["own_tokenisation"] and not record.meta["chat"]
+        for rule in rules:
+            if not applies(rule, template["traits"]):
+                continue
+            if absent := set(RULES[rule].views) - views.scores.keys():
+                raise InputError(
+                    f"{rule} needs the {absent.pop()} view, which the run of {label} did not "
+                    f"store. Run it again with -r {rule}; cached scores are reused."
+                )
+            strategy = STRATEGIES.get((name, rule)) if as_in_paper else None
+            results = RULES[rule].apply(views)
+            yield Cell(
+                label,
+                benchmark,
+                name,
+                rule,
+                strategy,
+                items,
+                results,
+                views.characters,
+                bits_per_byte,
+            )

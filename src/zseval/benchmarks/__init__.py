@@ -1,0 +1,1 @@
+"""The questions: the five benchmarks, the built-in sample, and users' own."""

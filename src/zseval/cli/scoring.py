@@ -1,0 +1,221 @@
+"""The commands that run a model."""
+
+import json
+import logging
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from zseval.analysis.summary import combined_json
+from zseval.benchmarks.catalog import CATALOG
+from zseval.benchmarks.selection import SAMPLE, Selection
+from zseval.benchmarks.user import FileOptions
+from zseval.benchmarks.user.requests import read_requests
+from zseval.cli import flags
+from zseval.cli.reporting import print_json, show
+from zseval.core import check_name, import_extra
+from zseval.options import ModelOptions
+from zseval.paper import published
+from zseval.plan import make_plan
+from zseval.report.terminal import print_table, say
+from zseval.sweep import run_sweep
+from zseval.targets import Target, expand
+
+log = logging.getLogger(__name__)
+
+DEMO_MODEL = "google/flan-t5-small"
+
+
+def demo(out: flags.Out = None) -> None:
+    """Run the whole study on the built-in sample, with a small model.
+
+    The sample's 150 questions are model-written and model-labelled, so no data is downloaded.
+
+    Example: zseval demo
+    """
+    log.info("%s on the built-in sample, which is model-written and model-labelled", DEMO_MODEL)
+    show(*run_sweep(expand([DEMO_MODEL], []), make_plan(Selection(SAMPLE)), ModelOptions(), out))
+    say("\nFor the real study, on 6,013 items of the five benchmarks:")
+    say("  zseval run openai-community/gpt2")
+
+
+def run(
+    models: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="MODEL...",
+            help="A Hub id, a model or adapter folder, a folder of checkpoints, or a .gguf file.",
+        ),
+    ],
+    benchmarks: flags.Benchmarks = None,
+    formats: flags.Formats = None,
+    rules: flags.Rules = None,
+    split: flags.Split = "dev",
+    limit: flags.Limit = None,
+    sample: flags.Sample = None,
+    seed: flags.Seed = 0,
+    data_dir: flags.DataDir = None,
+    columns: flags.Columns = None,
+    answers: flags.Answers = None,
+    sheet: flags.Sheet = None,
+    encoding: flags.Encoding = None,
+    group_by: flags.GroupBy = None,
+    device: flags.Device = None,
+    dtype: flags.Dtype = None,
+    revision: flags.Revision = None,
+    tokenizer: flags.Tokenizer = None,
+    trust_remote_code: flags.TrustRemoteCode = False,
+    tokenize: flags.Tokenize = None,
+    chat: flags.Chat = False,
+    system: flags.System = None,
+    batch_tokens: flags.BatchTokens = None,
+    workers: flags.Workers = None,
+    out: flags.Out = None,
+    labels: flags.Labels = None,
+    as_json: flags.Json = False,
+    no_cache: flags.NoCache = False,
+) -> None:
+    """Evaluate models, and say whether calibration and the prompt help.
+
+    Running the same command again resumes it.
+
+    Example: zseval run openai-community/gpt2 -b copa --limit 100
+    """
+    options = ModelOptions(
+        device=device,
+        dtype=dtype,
+        revision=revision,
+        tokenizer=tokenizer,
+        trust_remote_code=trust_remote_code,
+        tokenize=tokenize,
+        chat=chat,
+        system=system,
+        batch_tokens=batch_tokens,
+        workers=workers,
+        cache=not no_cache,
+    )
+    targets = expand(models, labels or [])
+    files = FileOptions(flags.parse_columns(columns), answers, sheet, encoding, group_by)
+    selection = Selection(benchmarks, split, limit, sample, seed, data_dir, files)
+    log.info("Reading the questions")
+    show(*run_sweep(targets, make_plan(selection, formats, rules, tokenize), options, out), as_json)
+
+
+def reproduce(
+    models: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[MODEL]...", help="Any of the paper's 11 models. Default: the three smallest."
+        ),
+    ] = None,
+    as_published: Annotated[
+        bool,
+        flags.option(
+            "--as-published", None, "Replay the paper's unmasked T5 batches.", flags.MODEL
+        ),
+    ] = False,
+    benchmarks: Annotated[
+        list[str] | None,
+        flags.option(
+            "-b --benchmark", "NAME", "A benchmark; repeatable. Default: the five.", flags.WHAT
+        ),
+    ] = None,
+    data_dir: flags.DataDir = None,
+    device: flags.Device = None,
+    out: flags.Out = None,
+    as_json: flags.Json = False,
+) -> None:
+    """Measure the paper's cells in float32, beside its published figures.
+
+    Example: zseval reproduce google/flan-t5-small -b copa --as-published
+    """
+    names = dict.fromkeys(map(published.paper_model, models or published.SMALLEST_MODELS))
+    chosen = [check_name("benchmark of the paper", name, CATALOG) for name in benchmarks or CATALOG]
+    options = ModelOptions(device=device, dtype="float32")
+    log.info("Reading the questions")
+    plan = make_plan(Selection(chosen, data_dir=data_dir))
+    open_replay = None
+    if as_published:
+        from zseval.paper.replay import replay_scorer
+
+        open_replay = partial(replay_scorer, plan)
+    analyses, report = run_sweep(
+        [Target(name, name, None) for name in names], plan, options, out, open_replay
+    )
+    compared = [published.beside_published(analysis) for analysis in analyses]
+    if as_json:
+        print_json(
+            {**combined_json(analyses), "results": [r for records in compared for r in records]}
+        )
+    else:
+        for records in compared:
+            print_table(published.comparison_table(records))
+        if as_published:
+            say("T5's figures are a replay of the paper's conditions, with padding unmasked.")
+        elif any(analysis.meta["model"]["family"] == "t5" for analysis in analyses):
+            say("T5 differs as the paper left padding unmasked; --as-published replays that.")
+    log.info("Report: %s", report)
+
+
+def score(
+    model: Annotated[
+        str, typer.Argument(metavar="MODEL", help="A Hub id, a folder or a .gguf file.")
+    ],
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help='JSON Lines of {"context", "continuation"}.')
+    ],
+    device: flags.Device = None,
+    dtype: flags.Dtype = None,
+    revision: flags.Revision = None,
+    tokenizer: flags.Tokenizer = None,
+    trust_remote_code: flags.TrustRemoteCode = False,
+    tokenize: flags.Tokenize = None,
+    chat: flags.Chat = False,
+    system: flags.System = None,
+    batch_tokens: flags.BatchTokens = None,
+    workers: flags.Workers = None,
+    no_cache: flags.NoCache = False,
+) -> None:
+    """Print the log-probability of each continuation in a file.
+
+    The output is JSON Lines of {"logprob", "tokens"}, in order. Tokenisation is joint by default.
+
+    Example: zseval score openai-community/gpt2 requests.jsonl
+    """
+    options = ModelOptions(
+        device=device,
+        dtype=dtype,
+        revision=revision,
+        tokenizer=tokenizer,
+        trust_remote_code=trust_remote_code,
+        tokenize=tokenize,
+        chat=chat,
+        system=system,
+        batch_tokens=batch_tokens,
+        workers=workers,
+        cache=not no_cache,
+    )
+    groups = read_requests(file, tokenize or "joint")
+    log.info("%s requests", f"{len(groups):,}")
+    from zseval.engine.opening import stored_scorer  # imports torch, which takes seconds
+    from zseval.engine.source import ModelSource
+
+    with stored_scorer(ModelSource(model, options)) as scorer:
+        for result in sorted(scorer.score(groups)):
+            print(json.dumps({"logprob": result.logprob, "tokens": result.tokens}))
+
+
+def lm_eval(context: typer.Context) -> None:
+    """Run lm-eval's own command line, with zseval's engine as the model.
+
+    Every argument goes to lm-eval; `zseval lm-eval run -h` lists them.
+
+    Example: zseval lm-eval --model_args pretrained=gpt2 --tasks arc_easy --device cpu
+    """
+    log.info("Starting lm-eval")
+    import_extra("lm_eval", "lm-eval")
+    from zseval.integrations.harness import run_command_line
+
+    run_command_line(context.args)

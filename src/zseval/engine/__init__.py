@@ -1,0 +1,1 @@
+"""From text requests to log-probabilities. Importing the package alone does not import torch."""

@@ -1,0 +1,50 @@
+"""Put a PEFT adapter on its base model, or refuse: a dropped adapter would score as the base."""
+
+from typing import Any
+
+from torch import nn
+
+from zseval.core import InputError
+from zseval.engine.source import Location
+
+
+def acts_through_wrapper(model: Any) -> bool:
+    """Prompt tuning and activated LoRA work in the PEFT wrapper, not in the layers."""
+    config = model.active_peft_config
+    return bool(config.is_prompt_learning or getattr(config, "alora_invocation_tokens", None))
+
+
+def _saved_vocabulary(model: Any, tensors: dict[str, Any]) -> int | None:
+    """An adapter that was trained with added tokens carries the resized embeddings."""
+    embeddings = model.get_input_embeddings()
+    name = next(name for name, module in model.named_modules() if module is embeddings)
+    endings = (
+        f"{name}.weight",
+        f"{name}.base_layer.weight",
+        f"{name}.token_adapter.base_layer.weight",
+    )
+    return next((len(tensor) for key, tensor in tensors.items() if key.endswith(endings)), None)
+
+
+def with_adapter(model: Any, adapter: Location) -> Any:
+    import peft
+
+    path, revision = adapter.arguments["pretrained_model_name_or_path"], adapter.commit
+    vocabulary = _saved_vocabulary(model, peft.load_peft_weights(path, "cpu", revision=revision))
+    if vocabulary:
+        model.resize_token_embeddings(vocabulary, mean_resizing=False)
+    adapted: Any = peft.PeftModel.from_pretrained(model, path, revision=revision)
+    # from_pretrained keeps quiet about tensors that found no place; load_adapter returns them.
+    loaded = adapted.load_adapter(path, adapted.active_adapter, revision=revision)
+    if unmatched := [*loaded.missing_keys, *loaded.unexpected_keys]:
+        raise InputError(
+            f"The adapter {adapter.name} does not fit its base: {len(unmatched)} tensors are "
+            f"missing or unused, such as {unmatched[0]}. Check the base in adapter_config.json."
+        )
+    if acts_through_wrapper(adapted):
+        return adapted
+    # Merging into an embedding that is tied to the head would change both.
+    ends = (model.get_input_embeddings(), model.get_output_embeddings())
+    if isinstance(ends[0], nn.Embedding) and isinstance(ends[1], nn.Linear):
+        return adapted.merge_and_unload()
+    return adapted.get_base_model()

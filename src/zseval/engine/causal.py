@@ -1,0 +1,49 @@
+"""The tuned path for causal models: every shared prefix is computed once."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+
+from zseval.core import Score
+from zseval.engine.architectures import sliding_window
+from zseval.engine.attention import TiledAttention, tree_mask
+from zseval.engine.head import score_hidden
+from zseval.engine.packing import Batch, TokenRequest, pack_batches, pack_rows, sorted_entries
+from zseval.engine.plain import device_of
+
+# Dense attention grows with the square of a row's width; with tiles, only the mask does.
+DENSE_ROW_SLOTS = 384
+TILED_ROW_SLOTS = 2048
+
+
+class TreePath:
+    name = "tree"
+
+    def __init__(self, model: Any) -> None:
+        self.model = model
+        self.device = device_of(model)
+        self.window = sliding_window(model.config)
+        self.tiled = self.device.type == "cpu" and model.config._attn_implementation == "sdpa"
+
+    def accepts(self, request: TokenRequest) -> bool:
+        return self.window is None or request.input_length <= self.window
+
+    def score(
+        self, requests: Sequence[TokenRequest], indices: list[int], budget: int
+    ) -> Iterator[list[Score]]:
+        slots = min(budget, TILED_ROW_SLOTS if self.tiled else DENSE_ROW_SLOTS)
+        rows = pack_rows(sorted_entries(requests, indices, None), slots)
+        return map(self._score_batch, pack_batches(rows, budget))
+
+    def _score_batch(self, batch: Batch) -> list[Score]:
+        mask = tree_mask(torch.as_tensor(batch.ends(), device=self.device), self.model.dtype)
+        with TiledAttention(mask) if self.tiled else nullcontext():
+            hidden = self.model.base_model(
+                input_ids=torch.as_tensor(batch.tokens, device=self.device),
+                position_ids=torch.as_tensor(batch.depths(), device=self.device),
+                attention_mask=mask,
+                use_cache=False,
+            )[0]
+        return score_hidden(self.model, hidden.flatten(0, 1)[batch.needed], batch)

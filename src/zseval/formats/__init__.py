@@ -1,0 +1,1 @@
+"""Formats: template files that turn an item into requests."""

@@ -1,0 +1,31 @@
+# The paper's engineered prompt (Ma 2023, arXiv:2304.06962). Every space counts.
+# A list prints as Python prints it: ['bank', "driver's seat"].
+version: 1
+name: listed
+tokenize: separate
+question: "{{ context }}{{ ' ' if context }}{{ question }}"
+option: "{{ option }}"
+context: "Given answers in square brackets [], choose the best for the question. Answers: {{ options }}. Question: {{ question }} The best answer is: "
+domain: "Given answers in square brackets [], choose the best one. Answers: {{ options }}. The best answer is: "
+continuation: "{{ option }}"
+benchmarks:
+  csqa:
+    question: "{{ (question[:-1] if question[-1] in '?.!' else question) | lower }}"
+    option: "{{ option | lower }}"
+    context: "Given answers in square brackets [], choose the best for the question. Answers: {{ options }}. Question:  {{ question }}? The best answer is: "
+    continuation: ' "{{ option }}"'
+  copa:
+    question: "{{ context[:-1] }}"
+    option: "{{ option[0] | lower }}{{ option[1:] }}"
+    context: " Given answers in square brackets [], choose the one that best completes the sentence. Answers: {{ options }}. Sentence: {{ question }} {{ 'because' if asks_for == 'cause' else 'so' }}. The best completion is: "
+    domain: "Given answers in square brackets [], choose the best one. Answers: {{ options }}. {{ 'because' if asks_for == 'cause' else 'so' }}. The best completion is: "
+    continuation: " {{ option }}"
+  obqa:
+    context: "Given answers in square brackets [], choose the one that best completes the sentence. Answers: {{ options }}. Sentence: {{ question }}. The best completion is: "
+    domain: "Given answers in square brackets [], choose the best one. Answers: {{ options }}. The best completion is: "
+    continuation: " {{ option }}"
+  piqa:
+    context: "Given answers in square brackets [], choose the one that best completes the sentence. Answers: {{ options }}. Sentence: {{ question }} The best completion is: "
+    domain: "Given answers in square brackets [], choose the best one. Answers: {{ options }}. The best completion is: "
+  file:
+    tokenize: joint

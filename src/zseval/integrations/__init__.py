@@ -1,0 +1,24 @@
+"""zseval inside other tools. Each name is imported on first use."""
+
+from typing import TYPE_CHECKING, Any
+
+from zseval.core import import_extra
+
+if TYPE_CHECKING:
+    from zseval.integrations.harness import ZsevalLM
+    from zseval.integrations.trainer import ZsevalCallback
+
+__all__ = ["ZsevalCallback", "ZsevalLM"]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "ZsevalCallback":
+        from zseval.integrations.trainer import ZsevalCallback
+
+        return ZsevalCallback
+    if name == "ZsevalLM":
+        import_extra("lm_eval", "lm-eval")
+        from zseval.integrations.harness import ZsevalLM
+
+        return ZsevalLM
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,99 @@
+"""zseval's engine as a model for lm-evaluation-harness."""
+
+import logging
+import sys
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any
+from unittest.mock import patch
+
+from lm_eval.api.registry import register_model
+from lm_eval.models.huggingface import HFLM
+from tqdm import tqdm
+
+from zseval.core import InputError
+from zseval.engine.live import borrowed, modes_restored
+from zseval.engine.packing import TokenRequest
+from zseval.engine.runner import Runner
+
+log = logging.getLogger(__name__)
+
+MODEL_NAME = "zseval"
+
+
+@register_model(MODEL_NAME)
+class ZsevalLM(HFLM):  # type: ignore[misc]
+    """lm-eval's `hf` model, with log-likelihoods from the prefix tree.
+
+    It takes HFLM's arguments and `batch_tokens`. Tokenisation, generation and rolling likelihood
+    stay lm-eval's own.
+    """
+
+    def __init__(
+        self, pretrained: Any, batch_tokens: int | None = None, **hflm_arguments: Any
+    ) -> None:
+        self._batch_tokens = batch_tokens
+        with ExitStack() as self._while_starting:
+            if not isinstance(pretrained, str):
+                self._while_starting.enter_context(modes_restored(pretrained))
+                self._forbid_tying(pretrained)
+            super().__init__(pretrained, **hflm_arguments)
+
+    def _create_model(self, *args: Any, **kwargs: Any) -> None:
+        super()._create_model(*args, **kwargs)
+        self._forbid_tying(self.model)
+
+    def _forbid_tying(self, model: Any) -> None:
+        """HFLM calls tie_weights() on a loaded model, which destroys Flan-T5's head."""
+        self._while_starting.enter_context(patch.object(model, "tie_weights", lambda: None))
+
+    def _encode_pair(self, context: str, continuation: str) -> tuple[list[int], list[int]]:
+        head, tail = super()._encode_pair(context, continuation)
+        # Where one token spans the join, lm-eval is left with nothing to score.
+        return head, tail or self.tok_encode(continuation, add_special_tokens=False)
+
+    def _fitted(self, context: list[int], continuation: list[int]) -> TokenRequest:
+        """Truncated as lm-eval does it."""
+        if not 0 < len(continuation) <= self.max_length:
+            raise InputError(
+                f"A continuation needs 1 to {self.max_length} tokens, not {len(continuation)}."
+            )
+        room = self.max_length + (1 - len(continuation) if self.backend == "causal" else 0)
+        return TokenRequest(tuple(context[-room:]), tuple(continuation))
+
+    def _loglikelihood_tokens(
+        self, requests: list[Any], disable_tqdm: bool = False, override_bs: int | None = None
+    ) -> list[tuple[float, bool]]:
+        # Rolling windows come without their text, and share no prefixes.
+        if all(text is None for text, _, _ in requests):
+            return super()._loglikelihood_tokens(requests, disable_tqdm, override_bs)  # type: ignore[no-any-return]
+        fitted = [self._fitted(context, continuation) for _, context, continuation in requests]
+        if cut := sum(len(f.context) < len(r[1]) for f, r in zip(fitted, requests, strict=True)):
+            log.warning(
+                "%d requests were over %d tokens and lost their start.", cut, self.max_length
+            )
+        distinct = list(dict.fromkeys(fitted))
+        answers = {}
+        with (
+            borrowed(self.model) as model,
+            tqdm(
+                total=len(distinct), desc="Scoring", disable=disable_tqdm or self.rank != 0
+            ) as bar,
+        ):
+            for scores in Runner(model, self._batch_tokens).score(distinct):
+                answers.update({distinct[s.index]: (s.logprob, s.greedy) for s in scores})
+                bar.update(len(scores))
+        for (text, _, _), request in zip(requests, fitted, strict=True):
+            self.cache_hook.add_partial("loglikelihood", text, answers[request])
+        return [answers[request] for request in fitted]
+
+
+def run_command_line(arguments: Sequence[str]) -> None:
+    """Run lm-eval's own command, with this model unless the arguments name another."""
+    from lm_eval.__main__ import cli_evaluate
+
+    flags = {argument.partition("=")[0] for argument in arguments}
+    evaluates = bool(arguments) and arguments[0] not in ("ls", "validate", "-h", "--help")
+    model = ["--model", MODEL_NAME] if evaluates and not flags & {"--model", "-M"} else []
+    with patch.object(sys, "argv", ["lm-eval", *arguments, *model]):
+        cli_evaluate()

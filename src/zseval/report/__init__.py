@@ -1,0 +1,1 @@
+"""Show analyses: in the terminal, as one HTML file, and as exports."""

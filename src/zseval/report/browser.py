@@ -1,0 +1,53 @@
+"""The data behind the report's item browser."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import groupby
+
+import numpy as np
+
+from zseval.analysis.cells import rows_where
+from zseval.analysis.effects import by_benchmark
+from zseval.analysis.summary import Analysis
+from zseval.core import Record
+
+_PROMPT_COLUMNS = ("item", "format", "view", "variant", "context", "continuation", "logprob")
+
+
+def browser_data(analyses: Sequence[Analysis]) -> Record:
+    """Prompts refer to a table of strings, since views, formats and models repeat them."""
+    strings: dict[str, int] = {}
+
+    def place(text: str) -> int:
+        return strings.setdefault(text, len(strings))
+
+    sets = []
+    for analysis in analyses:
+        for benchmark, cells in by_benchmark(analysis.cells).items():
+            scores = rows_where(analysis.record.scores, "benchmark", benchmark)
+            rows = zip(*(scores[column].to_pylist() for column in _PROMPT_COLUMNS), strict=True)
+            prompts = defaultdict(list)
+            for (item, *view, context), group in groupby(rows, key=lambda row: row[:5]):
+                options = [(place(text), round(logprob, 3)) for *_, text, logprob in group]
+                prompts[item].append(
+                    (place(", ".join(filter(None, view))), place(context), options)
+                )
+            items = (
+                cells[0]
+                .items.select(["item", "context", "question", "options", "gold"])
+                .to_pylist()
+            )
+            outcomes = [
+                {
+                    "name": cell.name,
+                    "predictions": cell.predictions.tolist(),
+                    "results": np.nan_to_num(cell.results).round(3).tolist(),
+                }
+                for cell in cells
+            ]
+            for item in items:
+                item["prompts"] = prompts[item["item"]]
+            sets.append(
+                {"model": analysis.label, "benchmark": benchmark, "items": items, "cells": outcomes}
+            )
+    return {"strings": list(strings), "sets": sets}

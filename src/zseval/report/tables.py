@@ -1,0 +1,164 @@
+"""Tables as plain strings, shared by the terminal, the HTML report and the exports."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from zseval.analysis.effects import UNCLEAR, Comparisons
+from zseval.analysis.summary import Analysis, grouped
+from zseval.core import Record
+from zseval.report.findings import STRATEGY_KEY, method_note
+
+BEST_IS_BIASED = "The best of many cells is biased upward."
+_SIDE_BY_SIDE = 4  # cells that fit beside each other in 80 columns
+
+
+class Table(NamedTuple):
+    title: str
+    header: list[str]
+    rows: list[list[str]]  # a newline in a cell parts a figure from its interval
+    note: str = ""
+    labels: int = 1  # leading columns of text; the rest are figures
+
+
+def cell_name(record: Record) -> str:
+    return record.get("strategy") or f"{record['format']}:{record['rule']}"
+
+
+def _with_interval(record: Record | None) -> str:
+    return "{accuracy:.1f}\n{ci_low:.1f}-{ci_high:.1f}".format_map(record) if record else "-"
+
+
+def _side_by_side(title: str, records: Sequence[Record], row_keys: tuple[str, ...]) -> Table:
+    names = list(dict.fromkeys(map(cell_name, records)))
+    has_chance = "chance" in records[0]
+    rows = []
+    for key, cells in grouped(records, *row_keys).items():
+        named = {cell_name(cell): cell for cell in cells}
+        chance = [f"{cells[0]['chance']:.1f}"] if has_chance else []
+        figures = [_with_interval(named.get(name)) for name in names]
+        rows.append([*(part or "(none)" for part in key), f"{cells[0]['n']:,}", *chance, *figures])
+    key_line = f" {STRATEGY_KEY}" if any(record["strategy"] for record in records) else ""
+    note = f"Percent correct, with 95% Wilson intervals.{key_line}"
+    return Table(
+        title, [*row_keys, "n", *["chance"] * has_chance, *names], rows, note, len(row_keys)
+    )
+
+
+def is_grid(analysis: Analysis) -> bool:
+    return len({cell.name for cell in analysis.cells}) > _SIDE_BY_SIDE
+
+
+def _headline(records: list[Record]) -> list[Record]:
+    """The cells to show side by side: all of a few, or else the paper's."""
+    few = len(set(map(cell_name, records))) <= _SIDE_BY_SIDE
+    return records if few else [record for record in records if record["strategy"]]
+
+
+def accuracy_tables(analysis: Analysis) -> list[Table]:
+    records = _headline(analysis.results + analysis.means)
+    return [_side_by_side("Accuracy", records, ("benchmark",))] if records else []
+
+
+def group_tables(analysis: Analysis) -> list[Table]:
+    names = list(dict.fromkeys(map(cell_name, analysis.groups)))
+    return [
+        _side_by_side(
+            f"Accuracy by {analysis.meta['group_by']}",
+            [
+                group
+                for group in analysis.groups
+                if cell_name(group) in names[at : at + _SIDE_BY_SIDE]
+            ],
+            ("benchmark", "group"),
+        )
+        for at in range(0, len(names), _SIDE_BY_SIDE)
+    ]
+
+
+def grid_tables(analysis: Analysis) -> list[Table]:
+    """Each benchmark's rules by formats."""
+    tables = []
+    for (benchmark,), cells in grouped(analysis.results + analysis.means, "benchmark").items():
+        formats = list(dict.fromkeys(cell["format"] for cell in cells))
+        rows = []
+        for (rule,), own in grouped(cells, "rule").items():
+            figures = {cell["format"]: f"{cell['accuracy']:.1f}" for cell in own}
+            rows.append([rule, *(figures.get(name, "-") for name in formats)])
+        reach = max(max(c["ci_high"] - c["accuracy"], c["accuracy"] - c["ci_low"]) for c in cells)
+        note = "n = {n:,}, chance {chance:.1f}".format_map(cells[0])
+        note += f"; 95% intervals reach {reach:.1f} points each way."
+        tables.append(Table(f"Accuracy: {benchmark}", ["rule", *formats], rows, note))
+    return tables
+
+
+def spread_tables(analysis: Analysis) -> list[Table]:
+    if not analysis.spreads:
+        return []
+    rule = analysis.spreads[0]["rule"]
+    columns = (
+        "{benchmark}",
+        "{lowest:.1f} {lowest_format}",
+        "{highest:.1f} {highest_format}",
+        "{points:.1f}",
+    )
+    rows = [
+        [c.format_map(spread) for c in columns]
+        for spread in analysis.spreads
+        if spread["rule"] == rule
+    ]
+    header = ["benchmark", "lowest", "highest", "spread"]
+    return [Table(f"How much is the prompt: formats under {rule}", header, rows, BEST_IS_BIASED, 3)]
+
+
+def _p(value: float) -> str:
+    return "<0.001" if value < 0.001 else f"{value:.3f}"
+
+
+def effect_tables(title: str, comparisons: Comparisons, compact: bool = False) -> list[Table]:
+    """`compact` fits 80 columns."""
+    if not comparisons.effects:
+        return []
+    rows = []
+    for record in comparisons.effects + comparisons.means:
+        subject = cell_name(record) if "format" in record else record["effect"]
+        verdict = record["verdict"]
+        if verdict == UNCLEAR:
+            verdict += f"\ndetectable: {record['detectable']:.1f}"
+        size = "{points:+.1f}\n{ci_low:+.1f} to {ci_high:+.1f}".format_map(record)
+        raw_p = [] if compact else [_p(record["p"])]
+        rows.append([record["benchmark"], subject, verdict, size, *raw_p, _p(record["p_adjusted"])])
+    subject = "cell" if "format" in comparisons.effects[0] else "effect"
+    header = ["benchmark", subject, "verdict", "points", *([] if compact else ["p"]), "adj. p"]
+    note = method_note(comparisons.effects)
+    if comparisons.means:
+        note += f" The means form a family of {comparisons.means[0]['family_size']}."
+    return [Table(title, header, rows, note, labels=3)]
+
+
+def baseline_tables(analysis: Analysis, compact: bool = False) -> list[Table]:
+    return effect_tables(f"Each cell minus {analysis.baseline}", analysis.versus_baseline, compact)
+
+
+def measure_table(analysis: Analysis) -> Table:
+    measures = ("gold_probability", "bits_per_byte", "brier", "ece")
+    rows = [
+        [
+            result["benchmark"],
+            cell_name(result),
+            _with_interval(result),
+            str(result["ties"]),
+            *("-" if result[name] is None else f"{result[name]:.3f}" for name in measures),
+        ]
+        for result in analysis.results
+    ]
+    header = [
+        "benchmark",
+        "cell",
+        "accuracy",
+        "ties",
+        "gold probability",
+        "bits per byte",
+        "Brier",
+        "ECE",
+    ]
+    return Table("Every cell", header, rows, labels=2)

@@ -1,0 +1,60 @@
+"""Expand the models that a user names into single models, each with a label and a step."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from zseval.core import InputError, unique_names
+
+_CHECKPOINT = re.compile(r"checkpoint-(\d+)")
+
+
+class Target(NamedTuple):
+    name: str
+    label: str
+    step: int | None
+    in_series: bool = False  # one of a folder of checkpoints, to which more may come
+
+
+def _step(path: Path) -> int | None:
+    match = _CHECKPOINT.fullmatch(path.name)
+    return int(match[1]) if match and path.is_dir() else None
+
+
+def single_target(name: str, label: str | None) -> Target:
+    path = Path(name).expanduser()
+    if not path.exists():
+        return Target(name, label or name, None)
+    path = path.resolve() if path.name in ("", "..") else path.absolute()
+    step = _step(path)
+    own_label = path.name if step is None else f"{path.parent.name}/{path.name}"
+    return Target(name, label or own_label, step)
+
+
+def checkpoints(name: str, label: str | None) -> list[Target]:
+    """A folder's checkpoint-N folders, in numeric order."""
+    folder = Path(name).expanduser()
+    found = {
+        step: path for path in folder.glob("checkpoint-*") if (step := _step(path)) is not None
+    }
+    series = label or folder.resolve().name
+    return [
+        Target(str(path), f"{series}/{path.name}", step, True)
+        for step, path in sorted(found.items())
+    ]
+
+
+def expand(names: Sequence[str], labels: Sequence[str]) -> list[Target]:
+    if labels and len(labels) != len(names):
+        raise InputError(
+            f"There are {len(names)} models and {len(labels)} labels. Give --label once per model."
+        )
+    given: Sequence[str | None] = labels or [None] * len(names)
+    targets = [
+        target
+        for name, label in zip(names, given, strict=True)
+        for target in checkpoints(name, label) or [single_target(name, label)]
+    ]
+    unique = unique_names(target.label for target in targets)
+    return [target._replace(label=label) for target, label in zip(targets, unique, strict=True)]
