@@ -52,7 +52,7 @@ class Score(NamedTuple):
     index: int  # type: ignore[assignment]  # hides tuple.index
     logprob: float
     tokens: int
-    greedy: bool  # every token was the model's first choice
+    greedy: bool  # at every step, no other token was more likely
 
 
 class Scorer(Protocol):

@@ -48,7 +48,7 @@ def _log_sum(values: Floats, axis: int) -> Floats:
 
 
 def log_softmax(values: Floats) -> Floats:
-    return values - _log_sum(values, -1)[..., None]
+    return np.asarray(values - _log_sum(values, -1)[..., None])
 
 
 def _log_mean_probability(variants: Floats) -> Floats:

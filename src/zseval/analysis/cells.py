@@ -64,7 +64,7 @@ class Cell:
         return np.nan_to_num(np.exp(log_softmax(self.results)))
 
     def reliability(self) -> list[tuple[float, float, int]]:
-        """The mean confidence, the share correct and the count, of each bin that has items."""
+        """Mean confidence, share correct and count, for each bin that has items."""
         confidence = self.probabilities.max(1)
         bins = np.minimum((confidence * RELIABILITY_BINS).astype(int), RELIABILITY_BINS - 1)
         members = (bins == index for index in np.unique(bins))
@@ -74,7 +74,7 @@ class Cell:
         ]
 
     def bias(self) -> Record:
-        """How often each position, and the shortest option, is predicted and is gold, in percent."""
+        """The percentages predicted and gold, of each position and of the shortest option."""
         n, width = self.results.shape
         shortest = self.option_lengths == np.nanmin(self.option_lengths, axis=1, keepdims=True)
         return {

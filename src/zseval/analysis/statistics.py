@@ -31,7 +31,7 @@ def mean_standard_error(errors: Sequence[float]) -> float:
 def _fair_coin_counts(n: int) -> NDArray[np.float64]:
     """The binomial distribution, through logs so that a large n does not overflow."""
     steps = np.log(np.arange(n, 0, -1)) - np.log(np.arange(1, n + 1))
-    return np.exp(np.concatenate([[0.0], np.cumsum(steps)]) - n * math.log(2))
+    return np.asarray(np.exp(np.concatenate([[0.0], np.cumsum(steps)]) - n * math.log(2)))
 
 
 def sign_flip_p(differences: NDArray[np.int64]) -> float:

@@ -5,7 +5,7 @@ from typing import Any
 from torch import nn
 
 from zseval.core import InputError
-from zseval.engine.source import Location
+from zseval.engine.location import Location
 
 
 def acts_through_wrapper(model: Any) -> bool:
@@ -29,14 +29,16 @@ def _saved_vocabulary(model: Any, tensors: dict[str, Any]) -> int | None:
 def with_adapter(model: Any, adapter: Location) -> Any:
     import peft
 
-    path, revision = adapter.arguments["pretrained_model_name_or_path"], adapter.commit
-    vocabulary = _saved_vocabulary(model, peft.load_peft_weights(path, "cpu", revision=revision))
+    path, hub = adapter.arguments["pretrained_model_name_or_path"], adapter.hub_arguments
+    vocabulary = _saved_vocabulary(model, peft.load_peft_weights(path, "cpu", **hub))
     if vocabulary:
         model.resize_token_embeddings(vocabulary, mean_resizing=False)
-    adapted: Any = peft.PeftModel.from_pretrained(model, path, revision=revision)
+    adapted: Any = peft.PeftModel.from_pretrained(model, path, **hub)
     # from_pretrained keeps quiet about tensors that found no place; load_adapter returns them.
-    loaded = adapted.load_adapter(path, adapted.active_adapter, revision=revision)
-    if unmatched := [*loaded.missing_keys, *loaded.unexpected_keys]:
+    loaded = adapted.load_adapter(path, adapted.active_adapter, **hub)
+    # PEFT saves a second copy of a fully trained module under this name, and never reads it.
+    unused = [key for key in loaded.unexpected_keys if ".modules_to_save." not in key]
+    if unmatched := [*loaded.missing_keys, *unused]:
         raise InputError(
             f"The adapter {adapter.name} does not fit its base: {len(unmatched)} tensors are "
             f"missing or unused, such as {unmatched[0]}. Check the base in adapter_config.json."

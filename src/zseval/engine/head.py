@@ -85,5 +85,5 @@ def score_logits(logits: Tensor, batch: Batch) -> list[Score]:
     readers = torch.as_tensor(batch.readers, device=logits.device)
     targets = torch.as_tensor(batch.targets, device=logits.device)
     logprobs = logits.float().log_softmax(-1)[readers, targets]
-    greedy = logits.argmax(-1)[readers] == targets
+    greedy = logits[readers, targets] == logits.amax(-1)[readers]
     return batch.scores(logprobs.cpu().numpy(), greedy.cpu().numpy())

@@ -20,7 +20,7 @@ _HAS_ONEDNN = torch.backends.mkldnn.is_available()
 
 
 def _onednn(inputs: Tensor, weight: Tensor, bias: Tensor | None, gelu: bool = False) -> Tensor:
-    after = ("gelu", [], "tanh") if gelu else ("none", [], "")
+    after: tuple[str, list[float], str] = ("gelu", [], "tanh") if gelu else ("none", [], "")
     result: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, *after)
     return result
 

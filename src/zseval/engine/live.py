@@ -1,6 +1,7 @@
 """Borrow a model that is in memory, and give it back as it was."""
 
 import random
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache
@@ -14,11 +15,12 @@ from torch import nn
 
 from zseval.core import InputError, Record, RequestGroup, Score
 from zseval.engine.adapters import acts_through_wrapper
+from zseval.engine.location import locate_tokenizer
 from zseval.engine.packing import TokenRequest
 from zseval.engine.plain import device_of
 from zseval.engine.runner import Runner
 from zseval.engine.scorer import LocalScorer
-from zseval.engine.source import load_tokenizer, locate_tokenizer
+from zseval.engine.source import load_tokenizer
 from zseval.engine.tokenising import RequestEncoder
 from zseval.options import ModelOptions
 
@@ -96,7 +98,9 @@ class _LiveEngine:
 class _RememberingEncoder(RequestEncoder):
     """Keeps each tokenizer's last result, since a training loop asks for it again and again."""
 
-    _last: ClassVar[WeakKeyDictionary[Any, tuple[Any, ...]]] = WeakKeyDictionary()
+    _last: ClassVar[WeakKeyDictionary[Any, tuple[Any, list[TokenRequest], Counter[str]]]] = (
+        WeakKeyDictionary()
+    )
 
     def encode(self, groups: Sequence[RequestGroup]) -> list[TokenRequest]:
         tokenizer = self.tokenizer
@@ -104,7 +108,6 @@ class _RememberingEncoder(RequestEncoder):
         key = (groups, state, self.chat, self.system, self.seq2seq, self.limit)
         if tokenizer not in self._last or self._last[tokenizer][0] != key:
             self._last[tokenizer] = (key, super().encode(groups), self.counts)
-        requests: list[TokenRequest]
         _, requests, self.counts = self._last[tokenizer]
         return requests
 

@@ -55,8 +55,9 @@ def plain_score(model: Any, request: TokenRequest, index: int = 0) -> Score:
         logits = call_for_logits(model, ids(context), {"decoder_input_ids": decoder_input})
     logprobs = logits[0, -len(continuation) :].float().log_softmax(-1)
     targets = torch.tensor(continuation, device=logprobs.device)
-    total = logprobs.gather(1, targets[:, None]).sum().item()
-    return Score(index, total, len(continuation), bool((logprobs.argmax(-1) == targets).all()))
+    chosen = logprobs.gather(1, targets[:, None])[:, 0]
+    greedy = bool((chosen == logprobs.amax(-1)).all())
+    return Score(index, chosen.sum().item(), len(continuation), greedy)
 
 
 class PlainPath:

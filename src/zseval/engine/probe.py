@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 
 from zseval.core import InputError, Score
-from zseval.engine.packing import TokenRequest
+from zseval.engine.packing import TokenRequest, Tokens
 
 _CONTEXT = (5, 17, 9, 23)
 # The last option repeats the others' tokens: a model that can see them copies, and its score moves.
@@ -19,7 +19,7 @@ def probe_requests(vocabulary: int) -> list[TokenRequest]:
         return tuple((token + offset) % vocabulary for token in tokens)
 
     whole = _OPTIONS[-1]
-    pairs = [(_CONTEXT, option) for option in _OPTIONS]
+    pairs: list[tuple[Tokens, Tokens]] = [(_CONTEXT, option) for option in _OPTIONS]
     pairs += [(_CONTEXT[:2], whole[:2]), (_CONTEXT, whole[:1]), (_CONTEXT + whole[:1], whole[1:])]
     return [TokenRequest(ids(context), ids(continuation)) for context, continuation in pairs]
 

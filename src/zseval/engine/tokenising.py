@@ -17,9 +17,21 @@ log = logging.getLogger(__name__)
 
 CHAT_DATE = date(2024, 7, 26)  # what Llama's templates use when they are given none
 _THINKING_TAGS = ("<think>", "<thinking>", "[THINK]", "<seed:think>", "<|START_THINKING|>")
+_CLOCK_CALL = re.compile(r"""strftime_now\s*\(\s*(['"])([^'"]*)\1\s*\)""")
 _GROUPS_AT_ONCE = 2048  # bounds the tokenizer's working memory
 # Texts that a continuation is unlikely to merge with.
 _ANCHORS = ("☃", "\n")
+
+
+def _dated(template: str) -> str:
+    """transformers lets no argument replace a template's clock, so the date is written in."""
+    dated = _CLOCK_CALL.sub(lambda call: repr(CHAT_DATE.strftime(call[2])), template)
+    if re.search(r"strftime_now\s*\(", dated):
+        raise InputError(
+            "This chat template reads today's date in a way that cannot be fixed, so scores would "
+            "change by the day. Drop --chat, or name another --tokenizer."
+        )
+    return dated
 
 
 class RequestEncoder:
@@ -31,6 +43,7 @@ class RequestEncoder:
             )
         self.tokenizer = tokenizer
         self.chat = chat
+        self._chat_template = _dated(tokenizer.get_chat_template()) if chat else None
         self.system = system
         self.seq2seq = is_encoder_decoder(config)
         self.limit = position_limit(config)
@@ -100,7 +113,7 @@ class RequestEncoder:
                 add_generation_prompt=True,
                 enable_thinking=False,
                 thinking=False,
-                strftime_now=CHAT_DATE.strftime,
+                chat_template=self._chat_template,
             )
         except jinja2.TemplateError as error:
             fix = "--system" if self.system is not None else "--chat"

@@ -9,9 +9,12 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import ray
 import torch
+from ray._private import ray_constants
+from ray._private.node import Node
 from ray.util import ActorPool
 
 from zseval.core import InputError, Record, Score, ZsevalError, first_line
@@ -72,6 +75,23 @@ def _explained() -> Iterator[None]:
         raise InputError(f"Cannot reach Ray: {first_line(error)}. Check RAY_ADDRESS.") from error
 
 
+@contextmanager
+def loopback_only() -> Iterator[None]:
+    """A Ray that starts in here listens on loopback alone, and contacts no other machine."""
+
+    def skip_dashboard(node: Any, **_: Any) -> None:
+        node._webui_url = None
+
+    settings = {"RAY_USAGE_STATS_ENABLED": "0", ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0"}
+    with (
+        patch.dict(os.environ, settings),
+        patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+        # Even with the dashboard and statistics off, its process asks the clouds' metadata hosts.
+        patch.object(Node, "start_api_server", skip_dashboard),
+    ):
+        yield
+
+
 def _connect() -> None:
     """Ray stays up until the process ends, so that a sweep starts it once."""
     if ray.is_initialized():
@@ -80,14 +100,13 @@ def _connect() -> None:
     if os.environ.get("RAY_ADDRESS"):
         ray.init(logging_level=logging.ERROR, log_to_driver=False)
         return
-    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    ray.init(
-        address="local",
-        include_dashboard=False,
-        _node_ip_address="127.0.0.1",
-        logging_level=logging.ERROR,
-        log_to_driver=False,
-    )
+    with loopback_only():
+        ray.init(
+            address="local",
+            include_dashboard=False,
+            logging_level=logging.ERROR,
+            log_to_driver=False,
+        )
 
 
 def worker_resources(nodes: Sequence[Record], workers: int, device: str | None) -> Record:

@@ -140,7 +140,7 @@ def _built_in(name: str) -> Format:
 
 def load_formats(given: Iterable[str | os.PathLike[str]]) -> list[Format]:
     formats: dict[str, Format] = {}
-    for source in dict.fromkeys(map(os.fspath, given)):
+    for source in dict.fromkeys(os.fspath(source) for source in given):
         if not Path(source).suffix and os.sep not in source:
             names = (
                 BUILT_IN if check_name("format", source, (*BUILT_IN, "all")) == "all" else [source]

@@ -29,7 +29,7 @@ class ReplayScorer:
         self.plan = plan
         self.device = choose_device(source.options.device)
         self.model = load_model(source, self.device, "float32")
-        file = hf_hub_download(source.name, "tokenizer.json", revision=source.base.commit)
+        file = hf_hub_download(source.name, "tokenizer.json", **source.base.hub_arguments)
         self.tokenizer = Tokenizer.from_file(file)
         self._distinct = 0
 

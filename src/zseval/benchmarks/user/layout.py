@@ -92,7 +92,7 @@ class _Header:
         for key in self.free:
             if key not in _OPTION_LIST and (match := _OPTION_COLUMN.fullmatch(key)):
                 families[match[1], match[2].isdigit()].append(match[2])
-        found = [(key,) for key in self.free if key in _OPTION_LIST]
+        found: list[tuple[str, ...]] = [(key,) for key in self.free if key in _OPTION_LIST]
         for (prefix, numbered), marks in families.items():
             marks.sort(key=lambda mark: (len(mark), mark))
             start = int(marks[0]) if numbered else LETTERS.index(marks[0].upper())
@@ -135,9 +135,9 @@ def find_layout(names: Sequence[str], options: FileOptions) -> Layout:
         raise header.missing("question", "--column question=NAME")
     option_keys = given.get("options") or _only(header.option_candidates(), "options", header)
     group = column_key(options.group_by) if options.group_by else None
-    answers = [(key,) for key in dict.fromkeys(header.free) if key in _ANSWER]
-    answers = [key for key in answers if key != (group,)] or answers
-    (answer, *_) = given.get("answer") or _only(answers, "answer", header)
+    answers = [key for key in dict.fromkeys(header.free) if key in _ANSWER]
+    answers = [key for key in answers if key != group] or answers
+    (answer, *_) = given.get("answer") or _only([(key,) for key in answers], "answer", header)
     if group and group not in keys:
         raise header.missing(repr(options.group_by), "--group-by NAME")
     context, identifier = single("context", _CONTEXT), single("id", _ID)

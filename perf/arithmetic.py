@@ -1,0 +1,43 @@
+"""The matrix products that a set of requests cannot avoid, and the machine's rate for them."""
+
+from itertools import groupby
+
+import torch
+from measuring import timed
+from transformers.pytorch_utils import Conv1D
+
+from zseval.engine.architectures import decoder_start
+from zseval.engine.packing import pack_rows, sorted_entries
+
+
+def necessary_flops(model, requests):
+    """Linear layers on each distinct token, and the head on each distinct predicting position.
+
+    Attention's own products are left out, so the share reached is a lower bound.
+    """
+    entries = sorted_entries(requests, range(len(requests)), decoder_start(model))
+    trees = list(pack_rows(entries, 10**12))
+    encoded = sum(len(source) for source, _ in groupby(tree.source for tree in trees))
+    decoded = sum(map(len, trees))
+    predicting = sum(len(set(tree.predictors)) for tree in trees)
+    flops = 0
+    for name, layer in model.named_modules():
+        if isinstance(layer, torch.nn.Linear | Conv1D):
+            reads_source = name.startswith("encoder") or name.endswith(
+                ("EncDecAttention.k", "EncDecAttention.v")
+            )
+            tokens = predicting if name == "lm_head" else encoded if reads_source else decoded
+            flops += 2 * layer.weight.numel() * tokens
+    return flops
+
+
+def matrix_rate(device, dtype):
+    """The best FLOP/s of a large square product, over the matrix libraries that torch has."""
+    size = 2048 if device == "cpu" else 8192
+    matrix = torch.randn(size, size, device=device).to(getattr(torch, dtype))
+    products = [lambda: matrix @ matrix]
+    if device == "cpu" and dtype == "float32" and torch.backends.mkldnn.is_available():
+        products.append(
+            lambda: torch.ops.mkldnn._linear_pointwise(matrix, matrix, None, "none", [], "")
+        )
+    return 2 * size**3 / min(timed(product)[0] for product in products * 10)

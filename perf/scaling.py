@@ -1,0 +1,87 @@
+"""Time everything around the forward passes, on the whole study and on ten times its items.
+
+Reading, rendering, tokenising and packing use GPT-2's tokenizer. The copies are made distinct: each
+has its own number in the question and in every option.
+"""
+
+import argparse
+import json
+import logging
+import tempfile
+from pathlib import Path
+
+import transformers
+from measuring import hardware, in_new_process, peak_gigabytes, print_table, timed
+
+from zseval.benchmarks.selection import Selection
+from zseval.engine.packing import pack_batches, pack_rows, sorted_entries
+from zseval.engine.runner import CPU_BATCH_TOKENS
+from zseval.engine.tokenising import RequestEncoder
+from zseval.plan import make_plan
+
+MODEL = "openai-community/gpt2"
+
+
+def pack(requests):
+    distinct = list(dict.fromkeys(requests))
+    rows = pack_rows(sorted_entries(distinct, range(len(distinct)), None), CPU_BATCH_TOKENS)
+    return sum(batch.ends().size for batch in pack_batches(rows, CPU_BATCH_TOKENS))
+
+
+def prepare(selection):
+    logging.disable(logging.WARNING)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
+    encoder = RequestEncoder(tokenizer, transformers.AutoConfig.from_pretrained(MODEL), False, None)
+    planning, plan = timed(make_plan, selection, None, None, "separate")
+    tokenising, requests = timed(encoder.encode, plan.groups)
+    packing, slots = timed(pack, requests)
+    seconds = (planning, tokenising, packing, planning + tokenising + packing)
+    counts = (len(plan.items), len(requests), slots)
+    return [
+        *(f"{n:,}" for n in counts),
+        *(f"{s:.1f} s" for s in seconds),
+        f"{peak_gigabytes():.1f} GB",
+    ]
+
+
+def write_copies(items, copies, path):
+    with path.open("w") as file:
+        for copy in range(copies):
+            for item in items:
+                row = {
+                    "question": f"{copy} {item.context} {item.question}",
+                    "choices": [f"{copy} {option}" for option in item.options],
+                    "answer": item.gold,
+                }
+                print(json.dumps(row), file=file)
+    return Selection(path)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data-dir")
+    study = Selection(data_dir=parser.parse_args().data_dir)
+    items = [item for benchmark in study.load() for _, item in benchmark.items]
+    print(f"{hardware('cpu')}\n")
+    with tempfile.TemporaryDirectory() as folder:
+        once, tenfold = (write_copies(items, n, Path(folder, f"x{n}.jsonl")) for n in (1, 10))
+        inputs = {"the study": study, "as a file": once, "ten copies": tenfold}
+        header = [
+            "Input",
+            "Items",
+            "Requests",
+            "Slots",
+            "Read, render",
+            "Tokenise",
+            "Pack",
+            "Total",
+            "Peak memory",
+        ]
+        print_table(
+            header, [[name, *in_new_process(prepare, given)] for name, given in inputs.items()]
+        )
+        print(f"\nReading the ten copies alone: {timed(tenfold.load)[0]:.1f} s")
+
+
+if __name__ == "__main__":
+    main()

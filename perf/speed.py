@@ -1,0 +1,188 @@
+"""Time zseval and lm-eval side by side on the same requests.
+
+Both get the paper's requests for a seeded share of every benchmark, as text, with no cache. Each
+timing is a first call in a new process, from loaded model to scores, with tokenising included. For
+zseval that also covers its probe and its choice of kernels.
+"""
+
+import argparse
+import math
+import os
+import statistics
+import sys
+
+os.environ.update(
+    TRANSFORMERS_VERBOSITY="error", HF_HUB_DISABLE_PROGRESS_BARS="1", TQDM_DISABLE="1"
+)
+
+import torch
+import transformers
+from arithmetic import matrix_rate, necessary_flops
+from measuring import hardware, in_new_process, peak_gigabytes, print_table, timed
+
+from zseval.benchmarks.catalog import CATALOG
+from zseval.benchmarks.selection import Selection
+from zseval.engine.live import live_scorer
+from zseval.options import ModelOptions
+from zseval.plan import make_plan
+
+GPT2, FLAN, SMOL = MODELS = (
+    "openai-community/gpt2",
+    "google/flan-t5-small",
+    "HuggingFaceTB/SmolLM2-135M-Instruct",
+)
+# Random weights at real shapes: the small model whose config and tokenizer each starts from.
+SHAPES = {
+    "gpt2-xl": (GPT2, {"n_embd": 1600, "n_head": 25, "n_layer": 48}),
+    "flan-t5-xl": (
+        FLAN,
+        {
+            "d_model": 2048,
+            "d_ff": 5120,
+            "num_heads": 32,
+            "num_layers": 24,
+            "num_decoder_layers": 24,
+        },
+    ),
+    "llama-8b": (
+        SMOL,
+        {
+            **{"hidden_size": 4096, "intermediate_size": 14336, "num_hidden_layers": 32},
+            **{"num_attention_heads": 32, "num_key_value_heads": 8, "head_dim": 128},
+            **{"vocab_size": 128256, "tie_word_embeddings": False},
+        },
+    ),
+}
+
+
+def load(name, settings):
+    source, shape = SHAPES.get(name, (name, None))
+    config = transformers.AutoConfig.from_pretrained(source)
+    is_seq2seq = config.is_encoder_decoder
+    auto = transformers.AutoModelForSeq2SeqLM if is_seq2seq else transformers.AutoModelForCausalLM
+    dtype = getattr(torch, settings.dtype)
+    if shape:
+        config.update(shape)
+        torch.manual_seed(0)
+        with torch.device(settings.device):
+            model = auto.from_config(config, dtype=dtype)
+    else:
+        model = auto.from_pretrained(source, dtype=dtype).to(settings.device)
+    return model.eval(), transformers.AutoTokenizer.from_pretrained(source)
+
+
+def time_zseval(name, groups, settings):
+    model, tokenizer = load(name, settings)
+
+    def score():
+        with live_scorer(model, tokenizer, ModelOptions(), progress=False) as scorer:
+            return scorer, [score.logprob for score in sorted(scorer.score(groups))]
+
+    seconds, (scorer, scores) = timed(score)
+    memory = peak_gigabytes()
+    flops = necessary_flops(model, scorer.encoder.encode(groups))
+    return {"seconds": seconds, "memory": memory, "scores": scores, "flops": flops}
+
+
+def time_lm_eval(name, pairs, batch_sizes, settings):
+    from lm_eval.api.instance import Instance
+    from lm_eval.models.huggingface import HFLM
+
+    model, tokenizer = load(name, settings)
+    model.tie_weights = lambda: None  # or lm-eval would replace Flan-T5's head
+    requests = [Instance("loglikelihood", {}, pair, 0) for pair in pairs]
+    timings = []
+    for size in batch_sizes:
+        harness = HFLM(model, tokenizer=tokenizer, batch_size=size, max_length=1024)
+        try:
+            seconds, answers = timed(harness.loglikelihood, requests, True)
+        except torch.OutOfMemoryError:
+            break
+        scores = [score for score, _ in answers]
+        timings.append(
+            {"size": size, "seconds": seconds, "memory": peak_gigabytes(), "scores": scores}
+        )
+    return timings
+
+
+def best_batch_size(name, pairs, settings):
+    """Tried on runs of requests of like length, which pad as the whole sorted set does."""
+    run = max(settings.batch_sizes)
+    ordered = sorted(dict.fromkeys(pairs), key=lambda pair: len("".join(pair)))
+    trial = [
+        pair for at in range(5 * run, len(ordered), 12 * run) for pair in ordered[at : at + run]
+    ]
+    sizes = [settings.batch_sizes[0], *settings.batch_sizes]  # the first call warms up
+    timings = in_new_process(time_lm_eval, name, trial or ordered, sizes, settings)[1:]
+    note(
+        name, "lm-eval's trial by batch size:", {t["size"]: round(t["seconds"], 1) for t in timings}
+    )
+    return min(timings, key=lambda timing: timing["seconds"])["size"]
+
+
+def note(*parts):
+    print(*parts, file=sys.stderr, flush=True)
+
+
+def compare(name, groups, rate, settings):
+    pairs = [(group.context, text) for group in groups for text in group.continuations]
+    size = best_batch_size(name, pairs, settings)
+    ours, theirs = [], []
+    for _ in range(settings.repeats):
+        theirs += in_new_process(time_lm_eval, name, pairs, [size], settings)
+        ours.append(in_new_process(time_zseval, name, groups, settings))
+        note(name, f"lm-eval {theirs[-1]['seconds']:.1f} s, zseval {ours[-1]['seconds']:.1f} s")
+    mine, other = (statistics.median(run["seconds"] for run in side) for side in (ours, theirs))
+    gap = max(abs(a - b) for a, b in zip(ours[0]["scores"], theirs[0]["scores"], strict=True))
+    return [
+        name,
+        f"{other:.1f} s (batch {size})",
+        f"{mine:.1f} s",
+        f"{other / mine:.1f}",
+        " / ".join(f"{max(run['memory'] for run in side):.1f} GB" for side in (theirs, ours)),
+        f"{ours[0]['flops'] / mine / rate:.0%}",
+        f"{gap:.4f}",
+    ]
+
+
+def request_groups(settings):
+    """Under `joint`, so that both sides score the same token ids."""
+    groups = []
+    for name in CATALOG:
+        (whole,) = Selection(name, data_dir=settings.data_dir).load()
+        count = math.ceil(len(whole.items) * settings.share)
+        selection = Selection(name, sample=count, seed=settings.seed, data_dir=settings.data_dir)
+        groups += make_plan(selection, tokenize="joint").groups
+    return groups
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", help=f"Hub ids, or the shapes {', '.join(SHAPES)}")
+    parser.add_argument("--shapes", action="store_true", help="all the random-weight shapes")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--dtype", help="default: float32 on a CPU, bfloat16 on a GPU")
+    parser.add_argument("--share", type=float, default=0.02, help="of each benchmark's items")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--repeats", type=int, default=3, help="the table gives the medians")
+    parser.add_argument("--batch-sizes", type=int, nargs="+", help="to try for lm-eval")
+    parser.add_argument("--data-dir")
+    settings = parser.parse_args()
+    on_cpu = settings.device == "cpu"
+    settings.dtype = settings.dtype or ("float32" if on_cpu else "bfloat16")
+    settings.batch_sizes = settings.batch_sizes or ([2, 4, 8, 16] if on_cpu else [32, 64, 128, 256])
+
+    groups = request_groups(settings)
+    rate = matrix_rate(settings.device, settings.dtype)
+    print(f"{hardware(settings.device)}; {settings.dtype}; matrix rate {rate / 1e9:.0f} GFLOP/s")
+    print(
+        f"{sum(len(g.continuations) for g in groups):,} requests; medians of {settings.repeats}\n"
+    )
+    header = ["Model", "lm-eval", "zseval", "Ratio", "Peak memory", "Matrix rate", "Largest gap"]
+    print_table(header, [])
+    for name in settings.models or (SHAPES if settings.shapes else MODELS):
+        print(f"| {' | '.join(compare(name, groups, rate, settings))} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,82 @@
+import json
+import logging
+import os
+import sys
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+# Tiny models gain nothing from threads, and parallel tests would fight over the cores.
+os.environ["OMP_NUM_THREADS"] = "1"
+os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
+
+import pooch
+import pytest
+from hypothesis import settings
+
+pytest.register_assert_rewrite("tiny")
+
+import tiny  # noqa: E402
+
+from zseval.cli.main import main  # noqa: E402
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """Each test has its own state and working folder, and may download data from loopback only."""
+    monkeypatch.setenv("ZSEVAL_HOME", str(tmp_path / "home"))
+    for name in ("ZSEVAL_DATA_DIR", "RAY_ADDRESS"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.chdir(tmp_path)
+    retrieve = pooch.retrieve
+
+    def loopback_retrieve(url, **settings):
+        if urlsplit(url).hostname != "127.0.0.1":
+            pytest.fail(f"a test asked for {url}")
+        return retrieve(url, **settings)
+
+    monkeypatch.setattr(pooch, "retrieve", loopback_retrieve)
+    yield
+    logging.getLogger("zseval").handlers.clear()
+
+
+@pytest.fixture
+def offline(monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+
+
+@pytest.fixture(scope="session")
+def model_folder(tmp_path_factory):
+    return tiny.save(tiny.model(), tmp_path_factory.mktemp("models") / "tiny")
+
+
+class Outcome(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    @property
+    def lines(self):
+        return [json.loads(line) for line in self.out.splitlines()]
+
+
+@pytest.fixture
+def zseval(monkeypatch, capsys):
+    """Run the command in this process, and check its exit code."""
+
+    def call(*arguments, code=0):
+        monkeypatch.setattr(sys, "argv", ["zseval", *map(str, arguments)])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main()
+        outcome = Outcome(stop.value.code or 0, *capsys.readouterr())
+        assert outcome.code == code, outcome.err
+        return outcome
+
+    return call

@@ -1,0 +1,104 @@
+import json
+from pathlib import Path
+
+import lm_eval
+import pytest
+import tiny
+import transformers
+import yaml
+from lm_eval.api.instance import Instance
+from lm_eval.models.huggingface import HFLM
+from lm_eval.tasks import TaskManager
+
+from zseval.engine.runner import Runner
+from zseval.integrations import ZsevalLM
+
+
+@pytest.fixture
+def tasks(tmp_path, monkeypatch):
+    """A folder with one task, `quiz`, on a local file."""
+    # Otherwise `datasets` reports each load to a counter on the internet.
+    monkeypatch.setattr("datasets.config.HF_UPDATE_DOWNLOAD_COUNTS", False)
+    files = {"test": str(tiny.INPUTS / "clean.jsonl")}
+    task = {
+        "task": "quiz",
+        "dataset_path": "json",
+        "dataset_kwargs": {"data_files": files, "cache_dir": str(tmp_path / "datasets")},
+        "test_split": "test",
+        "fewshot_split": "test",
+        "output_type": "multiple_choice",
+        "doc_to_text": "Q: {{question}}\nA:",
+        "doc_to_choice": "choices",
+        "doc_to_target": "answer",
+        "metric_list": [{"metric": "acc"}, {"metric": "acc_norm"}],
+    }
+    (tmp_path / "tasks").mkdir()
+    (tmp_path / "tasks/quiz.yaml").write_text(yaml.safe_dump(task))
+    return tmp_path / "tasks"
+
+
+def asked(kind, *arguments):
+    return [Instance(kind, {}, arguments, 0)]
+
+
+@pytest.mark.parametrize(("shots", "max_length"), [(0, None), (5, None), (5, 40)])
+def test_per_item_results_equal_lm_evals_own(shots, max_length, tasks, model_folder, monkeypatch):
+    runners, start = [], Runner.__init__
+    monkeypatch.setattr(
+        Runner, "__init__", lambda self, *a: runners.append(self) or start(self, *a)
+    )
+    ours, theirs = (
+        lm_eval.simple_evaluate(
+            kind(str(model_folder), device="cpu", max_length=max_length),
+            tasks=["quiz"],
+            num_fewshot=shots,
+            task_manager=TaskManager(include_path=str(tasks), include_defaults=False),
+            bootstrap_iters=0,
+        )["samples"]["quiz"]
+        for kind in (ZsevalLM, HFLM)
+    )
+    assert [dict(runner.path_counts) for runner in runners] == [{"tree": 18}]
+    for mine, other in zip(ours, theirs, strict=True):
+        (scores, flags), (expected, expected_flags) = (
+            zip(*s["filtered_resps"], strict=True) for s in (mine, other)
+        )
+        assert scores == tiny.close_to(expected)
+        assert (flags, mine["acc"], mine["acc_norm"]) == (
+            expected_flags,
+            other["acc"],
+            other["acc_norm"],
+        )
+
+
+def test_generation_and_rolling_likelihood_stay_lm_evals(model_folder, monkeypatch):
+    monkeypatch.setattr(Runner, "score", None)
+    ours, theirs = (kind(str(model_folder), device="cpu") for kind in (ZsevalLM, HFLM))
+    rolling = asked("loglikelihood_rolling", "Ice is cold")
+    generating = asked("generate_until", "Ice is", {"until": ["."], "max_gen_toks": 3})
+    assert ours.loglikelihood_rolling(rolling) == theirs.loglikelihood_rolling(rolling)
+    assert ours.generate_until(generating) == theirs.generate_until(generating)
+
+
+def test_a_token_across_the_join_is_still_scored(model_folder):
+    ((score, _),) = ZsevalLM(str(model_folder), device="cpu").loglikelihood(
+        asked("loglikelihood", "Answe", "r")
+    )
+    assert score < 0
+
+
+@pytest.mark.parametrize("loaded", [False, True])
+def test_flan_t5_keeps_its_head(loaded):
+    name = "google/flan-t5-small"
+    model = transformers.AutoModelForSeq2SeqLM.from_pretrained(name).train() if loaded else name
+    ours = ZsevalLM(model, device="cpu")
+    ((score, _),) = ours.loglikelihood(asked("loglikelihood", "Ice is", " cold"))
+    assert -15 < score < 0
+    assert ours.model.lm_head.weight is not ours.model.shared.weight
+    assert ours.model.training == loaded
+
+
+def test_the_command_passes_its_arguments_through(zseval, tasks, model_folder):
+    model = ("--model_args", f"pretrained={model_folder},batch_tokens=64", "--device", "cpu")
+    zseval("lm-eval", *model, "--tasks", tasks / "quiz.yaml", "--limit", 2, "--output_path", "out")
+    (written,) = (json.loads(path.read_text()) for path in Path("out").rglob("results_*.json"))
+    assert (written["config"]["model"], written["n-samples"]["quiz"]["effective"]) == ("zseval", 2)
