@@ -106,8 +106,7 @@ def run_sweep(
     """Return the targets' analyses and the report's path. A run that is already there is kept."""
     out = out or new_folder(targets[0].label if len(targets) == 1 else f"{len(targets)}-models")
     folders = _folders(out, targets, may_grow=any(target.in_series for target in targets))
-    counts = (len(plan.items), len(plan.requests), " per model" * (len(targets) > 1))
-    log.info("%s", "{:,} items need {:,} requests{}".format(*counts))
+    log.info("%s", f"Requests per model: {len(plan.requests):,} (items: {len(plan.items):,})")
 
     from zseval.engine.opening import stored_scorer  # imports torch, which takes seconds
     from zseval.engine.source import ModelSource

@@ -28,7 +28,7 @@ def test_run_then_report(zseval, model_folder):
         "scores.parquet",
         "report.html",
     }
-    assert "4 items need 32 requests" in output.err
+    assert "Requests per model: 32 (items: 4)" in output.err
     assert [result["strategy"] for result in output.json["results"]] == ["ZS", "CA", "PE", "FULL"]
     assert set(RESULT_KEYS.split()) <= output.json["results"][0].keys()
     assert set(EFFECT_KEYS.split()) <= output.json["effects"][0].keys()
@@ -270,4 +270,4 @@ def test_any_locale_and_no_torch_until_a_model_runs(model_folder):
     )
     assert "Łódź→雪" in done.stdout.decode(), done.stderr
     assert "Łódź→雪" in Path("run/report.html").read_text("utf-8")
-    assert done.stderr.index(b"items need") < done.stderr.index(b"TORCH")
+    assert done.stderr.index(b"Requests per model") < done.stderr.index(b"TORCH")

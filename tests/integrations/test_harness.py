@@ -102,3 +102,12 @@ def test_the_command_passes_its_arguments_through(zseval, tasks, model_folder):
     zseval("lm-eval", *model, "--tasks", tasks / "quiz.yaml", "--limit", 2, "--output_path", "out")
     (written,) = (json.loads(path.read_text()) for path in Path("out").rglob("results_*.json"))
     assert (written["config"]["model"], written["n-samples"]["quiz"]["effective"]) == ("zseval", 2)
+
+
+def test_the_example_in_the_docs(tasks, model_folder):
+    page = (Path(__file__).parents[2] / "docs/training.md").read_text("utf-8")
+    example = page.rpartition("```python\n")[2].partition("```")[0]
+    example = example.replace("openai-community/gpt2", str(model_folder))
+    names = {"local": TaskManager(include_path=str(tasks), include_defaults=False)}
+    exec(example.replace('["arc_easy"]', '["quiz"], task_manager=local'), names)
+    assert names["results"]["n-shot"] == {"quiz": 5}

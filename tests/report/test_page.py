@@ -64,7 +64,7 @@ def test_the_item_browser_filters_and_keeps_text_as_text(tmp_path):
             page.select_option("#filter", name)
             count = sum(b < a for b, a in zip(right[before], right[after], strict=True))
             assert page.inner_text("#count").startswith(f"{count} of 32 items")
-            assert page.locator("article").count() == min(count, 10) > 0
+            assert page.locator("article").count() == min(count, 5) > 0
 
 
 def test_several_models_get_trends(tmp_path):

@@ -58,6 +58,8 @@ def load_model(source: ModelSource, device: str, dtype: str) -> Any:
             device_map=None if device == "cpu" else device,
             trust_remote_code=source.options.trust_remote_code,
             output_loading_info=True,
+            # Its search for an adapter ignores local_files_only, and would wait on the Hub.
+            adapter_kwargs={"local_files_only": source.base.offline},
         )
         _refuse_missing(source.base.name, report["missing_keys"])
         _refuse_missing(source.base.name, ["lm_head.weight"] * _lost_its_own_head(source, model))

@@ -33,6 +33,7 @@ _EFFECT_TITLES = {
     "interaction": "Interaction: FULL - PE - CA + ZS",
     "both-vs-best": "Both vs best: FULL - max(CA, PE)",
 }
+_FEWEST_IN_A_JOINED_BIN = 10  # emptier bins are drawn, but are too noisy for the line
 _SIZE_SUFFIX = re.compile(r"[-_](small|base|medium|large|xx?l|\d+(\.\d+)?[bm])\b.*", re.IGNORECASE)
 
 
@@ -66,7 +67,12 @@ def _shown(analysis: Analysis) -> dict[str, int]:
     return {name: index for index, name in enumerate(names)}
 
 
-def _accuracy(records: list[Record], shown: dict[str, int], axes: Axes) -> None:
+def _extent(records: list[Record]) -> tuple[float, float]:
+    ends = [record[key] for record in records for key in ("ci_low", "ci_high", "chance")]
+    return min(ends), max(ends)
+
+
+def _accuracy(records: list[Record], shown: dict[str, int], span: float, axes: Axes) -> None:
     values, low, high = _columns(records, "accuracy", "ci_low", "ci_high")
     for row, record in enumerate(records):
         style = _style(shown[cell_name(record)])
@@ -81,7 +87,10 @@ def _accuracy(records: list[Record], shown: dict[str, int], axes: Axes) -> None:
         )
     axes.axvline(records[0]["chance"], color=GREY, linestyle="--", linewidth=1)
     axes.set_yticks(range(len(records)), [cell_name(record) for record in records])
-    axes.set(ylim=(len(records) - 0.5, -0.8), xlabel="accuracy (%)", xmargin=0.1)
+    axes.set(ylim=(len(records) - 0.5, -0.8), xlabel="accuracy (%)")
+    left = max(-2, min(sum(_extent(records)) / 2 - span / 2, 102 - span))
+    axes.set_xlim(left, left + span)
+    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
 
 
 def _forest(records: list[Record], limits: tuple[float, float], axes: Axes) -> None:
@@ -121,7 +130,9 @@ def _reliability(cells: list[Cell], shown: dict[str, int], axes: Axes) -> None:
     for cell in cells:
         confidence, right, counts = np.array(cell.reliability()).T
         style = _style(shown[cell.name])
-        axes.plot(100 * confidence, 100 * right, color=style["color"], linewidth=1, label=cell.name)
+        joined = counts >= _FEWEST_IN_A_JOINED_BIN
+        line = (100 * confidence[joined], 100 * right[joined])
+        axes.plot(*line, **style, markersize=3, linewidth=1, label=cell.name)
         axes.scatter(100 * confidence, 100 * right, 5 + 90 * counts / counts.sum(), **style)
     axes.set(xlabel="confidence (%)", ylabel="correct (%)", xlim=(0, 104), ylim=(-4, 104))
     _legend(axes, 4 if cells[0].strategy else 2)
@@ -130,9 +141,12 @@ def _reliability(cells: list[Cell], shown: dict[str, int], axes: Axes) -> None:
 def accuracy_sections(analysis: Analysis) -> list[Section]:
     shown = _shown(analysis)
     records = [r for r in analysis.results + analysis.means if cell_name(r) in shown]
+    benchmarks = grouped(records, "benchmark")
+    # One scale for all panels, so that a small difference looks small.
+    span = 4 + max(high - low for low, high in map(_extent, benchmarks.values()))
     panels = [
-        Panel(benchmark_title(name), partial(_accuracy, own, shown))
-        for (name,), own in grouped(records, "benchmark").items()
+        Panel(benchmark_title(name), partial(_accuracy, own, shown, span))
+        for (name,), own in benchmarks.items()
     ]
     return [
         Section(

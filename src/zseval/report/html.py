@@ -13,12 +13,15 @@ from zseval.report.findings import caveats, findings, method_note
 REPORT_FILE = "report.html"
 # Past this many models the page keeps tables and trends; each run's own report has the rest.
 MAX_DETAILED_RUNS = 4
+_LEAST_HEAT_RANGE = 20  # points; on a narrower scale, noise would look like a finding
 
 
 def _heat(table: tables.Table, figure: str) -> float:
-    """Where a figure lies between its table's lowest and highest, from 0 to 1."""
+    """How far a figure lies above its table's lowest, from 0 to 1."""
     figures = [float(cell) for row in table.rows for cell in row[1:] if cell != "-"]
-    return round((float(figure) - min(figures)) / ((max(figures) - min(figures)) or 1), 2)
+    return round(
+        (float(figure) - min(figures)) / max(max(figures) - min(figures), _LEAST_HEAT_RANGE), 2
+    )
 
 
 def as_html(analyses: Sequence[Analysis]) -> bytes:

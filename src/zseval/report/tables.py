@@ -38,7 +38,7 @@ def _side_by_side(title: str, records: Sequence[Record], row_keys: tuple[str, ..
         figures = [_with_interval(named.get(name)) for name in names]
         rows.append([*(part or "(none)" for part in key), f"{cells[0]['n']:,}", *chance, *figures])
     key_line = f" {STRATEGY_KEY}" if any(record["strategy"] for record in records) else ""
-    note = f"Percent correct, with 95% Wilson intervals.{key_line}"
+    note = f"Percent correct, with 95% intervals (Wilson's, combined for a mean).{key_line}"
     return Table(
         title, [*row_keys, "n", *["chance"] * has_chance, *names], rows, note, len(row_keys)
     )

@@ -1,6 +1,6 @@
 "use strict";
 const { strings, sets } = JSON.parse(document.getElementById("data").textContent);
-const PAGE = 10;
+const PAGE = 5;
 const byId = (id) => document.getElementById(id);
 
 // Strings become text nodes, so a question can never become markup.
