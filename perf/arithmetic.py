@@ -11,7 +11,7 @@ from zseval.engine.packing import pack_rows, sorted_entries
 
 
 def necessary_flops(model, requests):
-    """Linear layers on each distinct token, and the head on each distinct predicting position.
+    """Linear layers on each distinct token, but the head and last MLP only where they predict.
 
     Attention's own products are left out, so the share reached is a lower bound.
     """
@@ -20,13 +20,20 @@ def necessary_flops(model, requests):
     encoded = sum(len(source) for source, _ in groupby(tree.source for tree in trees))
     decoded = sum(map(len, trees))
     predicting = sum(len(set(tree.predictors)) for tree in trees)
+    last_mlp = [f"{name}." for name, _ in model.named_modules() if name.endswith(".mlp")][-1:]
     flops = 0
     for name, layer in model.named_modules():
         if isinstance(layer, torch.nn.Linear | Conv1D):
             reads_source = name.startswith("encoder") or name.endswith(
                 ("EncDecAttention.k", "EncDecAttention.v")
             )
-            tokens = predicting if name == "lm_head" else encoded if reads_source else decoded
+            tokens = (
+                predicting
+                if name.startswith(("lm_head", *last_mlp))
+                else encoded
+                if reads_source
+                else decoded
+            )
             flops += 2 * layer.weight.numel() * tokens
     return flops
 

@@ -20,7 +20,9 @@ class ScriptedScorer:
 
     def describe(self):
         return {
-            **dict.fromkeys(("revision", "weights", "base", "tokenizer", "chat_template")),
+            **dict.fromkeys(
+                ("revision", "weights", "adapter_weights", "base", "tokenizer", "chat_template")
+            ),
             **{"id": "scripted", "family": "scripted", "dequantised": False},
             **{"parameters": self.parameters, "dtype": "float32", "device": "cpu", "workers": []},
             "paths": {"plain": 1},

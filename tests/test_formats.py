@@ -149,3 +149,17 @@ def test_prompts_shows_spaces_and_keeps_users_text(zseval):
     shown = zseval("prompts", "-b", INPUTS / "hostile-text.jsonl", "-f", "cloze").out
     assert "<script>alert(1)</script> show, or {{ 7*7 }}, or {LIST}?" in shown
     assert '" [bold]text[/bold]"' in shown
+
+
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [
+        ('context: "{{ question }}"\nquestion: "{{ question }}"', "leaves out the context"),
+        ('context: "Answer:"', "never shows the question"),
+        ("context: |\n  {{ question }}\n", "line 3: this block ends in a newline"),
+    ],
+)
+def test_likely_mistakes_in_a_template_get_a_warning(text, warning, zseval):
+    Path("t.yaml").write_text(f'continuation: " {{{{ option }}}}"\n{text}')
+    assert warning in zseval("prompts", "-f", "t.yaml", "-b", "sample:siqa").err
+    assert "Warning" not in zseval("prompts", "-f", "all", "-b", "sample", "--limit", 1).err

@@ -51,6 +51,6 @@ def test_the_replay_queues_as_the_author_did_and_is_never_cached(
     assert calls[0]["input_ids"][4:6, :2].tolist() == [[25, 0]] * 2
     assert torch.equal(calls[0]["labels"][:2], calls[0]["labels"][4:6])
     assert not any("attention_mask" in call for call in calls)
-    assert output["runs"][0]["engine"] == "replay"
+    assert output["runs"][0]["replay"]
     assert "replay of the paper's conditions" in zseval("report", "run").out
     assert not cache_path().exists()

@@ -81,7 +81,7 @@ def test_every_pair_runs_and_each_distinct_request_is_scored_once(
         rules="all",
         limit=2,
     )
-    assert len(sent) == len(set(sent)) < tiny.meta(run)["counts"]["requests"]
+    assert len(sent) == len(set(sent)) < run.info["counts"]["requests"]
     always = {"sum", "pmi", "pmi-empty", "contextual", "blind"}
     text, letter = {"per-token", "per-char", "per-byte"}, {"batch", "cyclic"}
     extra = {

@@ -154,10 +154,6 @@ def logprobs(run):
     return run._analysis.record.scores["logprob"].to_pylist()
 
 
-def meta(run):
-    return run._analysis.meta
-
-
 def close_to(values):
     return pytest.approx(values, rel=1e-5, abs=1e-4)
 

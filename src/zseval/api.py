@@ -6,14 +6,12 @@ from typing import Any
 
 from zseval.benchmarks.selection import Selection
 from zseval.benchmarks.user import FileOptions
-from zseval.core import InputError
+from zseval.core import InputError, PathLike
 from zseval.options import ModelOptions
 from zseval.plan import make_plan
 from zseval.run import Run
 from zseval.study import run_study
-from zseval.targets import checkpoints, single_target
-
-PathLike = str | os.PathLike[str]
+from zseval.targets import checkpoints, holds_model, single_target
 
 
 def evaluate(
@@ -70,8 +68,8 @@ def evaluate(
     files = FileOptions(columns or {}, answers, sheet, encoding, group_by)
     plan = make_plan(
         Selection(benchmarks, split, limit, sample, seed, data_dir, files),
-        [formats] if isinstance(formats, str | os.PathLike) else formats,
-        [rules] if isinstance(rules, str) else rules,
+        formats,
+        rules,
         tokenize,
     )
     # Imported here, so that importing zseval does not import torch.
@@ -84,7 +82,7 @@ def evaluate(
         with live_scorer(model, loaded_tokenizer, options, progress) as scorer:
             return Run(run_study(plan, scorer, options, label or name_of(model)))
     name = os.fspath(model)
-    if inside := checkpoints(name, None):
+    if (inside := checkpoints(name, None)) and not holds_model(name):
         raise InputError(f"A Run is one model. Pass one checkpoint, such as {inside[-1].name}.")
     target = single_target(name, label)
     with stored_scorer(ModelSource(name, options, loaded_tokenizer), progress) as scorer:

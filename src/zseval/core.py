@@ -2,6 +2,7 @@
 
 import difflib
 import importlib
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, count
@@ -10,9 +11,11 @@ from types import ModuleType
 from typing import Any, NamedTuple, Protocol
 
 LETTERS = ascii_uppercase
+MEAN = "mean"  # stands in place of a benchmark's name
 TOKENISATIONS = ("joint", "separate")
 
 Record = dict[str, Any]
+PathLike = str | os.PathLike[str]
 
 
 class ZsevalError(Exception):

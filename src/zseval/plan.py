@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from zseval.benchmarks.benchmark import Benchmark, content_hash
 from zseval.benchmarks.selection import Selection
-from zseval.core import InputError, Record, RequestGroup
+from zseval.core import InputError, PathLike, Record, RequestGroup
 from zseval.formats.files import DEFAULT_FORMATS, load_formats
 from zseval.formats.template import Template
 from zseval.record import ITEM_SCHEMA, REQUEST_SCHEMA
@@ -43,14 +43,22 @@ class Plan:
                 yield {**row, "gold": golds[row["benchmark"], row["item"]] == row["option"]}
 
 
+def _listed(name: str, given: Any, default: Iterable[str]) -> list[Any]:
+    if isinstance(given, str | os.PathLike):
+        return [given]
+    if not (listed := list(default if given is None else given)):
+        raise InputError(f"The list of {name} is empty. Name one, or leave the argument out.")
+    return listed
+
+
 def make_plan(
     selection: Selection,
-    formats: Iterable[str | os.PathLike[str]] | None = None,
-    rules: Iterable[str] | None = None,
+    formats: PathLike | Iterable[PathLike] | None = None,
+    rules: str | Iterable[str] | None = None,
     tokenize: str | None = None,
 ) -> Plan:
-    chosen_rules = rule_names(rules or DEFAULT_RULES)
-    chosen_formats = load_formats(formats or DEFAULT_FORMATS)
+    chosen_rules = rule_names(_listed("rules", rules, DEFAULT_RULES))
+    chosen_formats = load_formats(_listed("formats", formats, DEFAULT_FORMATS))
     benchmarks = selection.load()
     pairings = []
     for benchmark in benchmarks:
@@ -62,6 +70,7 @@ def make_plan(
             log.info("%s, so it is left out.", reason)
         for form in chosen_formats:
             if template := form.templates.get(benchmark.kind):
+                _warn_of_lost_text(benchmark, form.name, template)
                 used = [RULES[rule] for rule in chosen_rules if applies(rule, template.traits)]
                 # The question view gives the lengths, and lets any run be read under `sum`.
                 views = dict.fromkeys(["question", *(view for rule in used for view in rule.views)])
@@ -74,7 +83,7 @@ def make_plan(
     pairings = [pairing for pairing in pairings if pairing.views]
     settings = {
         "benchmarks": [_describe(b) for b in dict.fromkeys(p.benchmark for p in pairings)],
-        "selection": {key: getattr(selection, key) for key in ("split", "limit", "sample", "seed")},
+        "selection": {key: getattr(selection, key) for key in ("limit", "sample", "seed")},
         "group_by": selection.files.group_by,
         "templates": [_describe_pairing(pairing, tokenize) for pairing in pairings],
         "rules": chosen_rules,
@@ -82,10 +91,19 @@ def make_plan(
     return Plan(*_render(tuple(pairings), tokenize), settings)
 
 
+def _warn_of_lost_text(benchmark: Benchmark, name: str, template: Template) -> None:
+    if "question" not in template.context.variables | template.continuation.variables:
+        log.warning("%s never shows the question of %s. Use {{ question }}.", name, benchmark.name)
+    elif template.drops_context and any(item.context for _, item in benchmark.items):
+        message = "%s leaves out the context of %s's items. Use {{ context }} in its `question`."
+        log.warning(message, name, benchmark.name)
+
+
 def _describe(benchmark: Benchmark) -> Record:
     return {
         "name": benchmark.name,
         "kind": benchmark.kind,
+        "source": benchmark.source,
         "origin": benchmark.origin,
         "split": benchmark.split,
         "sha256": dict(benchmark.hashes),
@@ -99,7 +117,7 @@ def _describe_pairing(pairing: Pairing, tokenize: str | None) -> Record:
         "benchmark": pairing.benchmark.name,
         "format": pairing.format,
         **replace(pairing.template, tokenize=tokenize or own).describe(),
-        "own_tokenisation": tokenize in (None, own),
+        "tokenize_overridden": tokenize not in (None, own),
     }
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from zseval.analysis.summary import Analysis
 from zseval.core import InputError, Record
+from zseval.files import write_whole
 from zseval.record import RunRecord, is_run, read_record, run_folders, write_record
-from zseval.report.exports import write_whole
 from zseval.report.html import REPORT_FILE, as_html
 
 _MEASURES = ("accuracy", "gold_probability", "bits_per_byte", "brier", "ece")
@@ -21,6 +21,11 @@ class Run:
 
     def __repr__(self) -> str:
         return f"<zseval.Run of {self._analysis.label}: {len(self._analysis.cells)} cells>"
+
+    @property
+    def info(self) -> Record:
+        """What run.json holds: the label, the step, the model, the settings and the counts."""
+        return copy.deepcopy(self._analysis.meta)
 
     @property
     def results(self) -> list[Record]:

@@ -45,7 +45,8 @@ def run_study(
         "created": datetime.now(UTC).isoformat(timespec="seconds"),
         "dtype": model.pop("dtype"),
         "device": model.pop("device"),
-        "engine": max(paths, key=paths.get, default="cache"),
+        "engine": max(paths, key=paths.get, default=None),
+        "replay": model.pop("replay", False),
         "workers": model.pop("workers"),
         "counts": {
             "items": len(plan.items),

@@ -32,17 +32,27 @@ def single_target(name: str, label: str | None) -> Target:
     return Target(name, label or own_label, step)
 
 
+def holds_model(name: str) -> bool:
+    folder = Path(name).expanduser()
+    return any(
+        (folder / file).is_file() for file in ("config.json", "adapter_config.json")
+    ) and any(any(folder.glob(pattern)) for pattern in ("*.safetensors", "*model*.bin"))
+
+
 def checkpoints(name: str, label: str | None) -> list[Target]:
-    """A folder's checkpoint-N folders, in numeric order."""
+    """A folder's checkpoint-N folders, in numeric order, then any final model beside them."""
     folder = Path(name).expanduser()
     found = {
         step: path for path in folder.glob("checkpoint-*") if (step := _step(path)) is not None
     }
     series = label or folder.resolve().name
-    return [
+    steps = [
         Target(str(path), f"{series}/{path.name}", step, True)
         for step, path in sorted(found.items())
     ]
+    if steps and holds_model(name):
+        steps.append(Target(name, f"{series}/final", None, True))
+    return steps
 
 
 def expand(names: Sequence[str], labels: Sequence[str]) -> list[Target]:

@@ -146,3 +146,20 @@ def test_baseline_comparisons_form_their_own_family(zseval, tmp_path):
     assert (
         "Did you mean 'plain:sum'" in zseval("report", "run", "--baseline", "plain:sun", code=2).err
     )
+
+
+def test_bits_per_byte_counts_the_space_that_joint_tokenisation_moves():
+    record = scripted.record(scripted.questions([0]), lambda *_: -2 * math.log(2), ["lettered"])
+    assert Analysis(record).results[0]["bits_per_byte"] == pytest.approx(1)
+
+
+def test_compare_warns_of_other_wording_under_other_names(zseval, tmp_path):
+    for name in ("a", "b"):
+        (tmp_path / "own.yaml").write_text(
+            f'context: "{name} {{{{ question }}}}"\ncontinuation: "{{{{ option }}}}"'
+        )
+        write_record(
+            scripted.record({name: scripted.questions([0])}, formats="own.yaml"), tmp_path / name
+        )
+    assert "differ in the wording" in zseval("compare", "a", "b").err
+    assert "differ" not in zseval("compare", "a", "a").err

@@ -103,7 +103,7 @@ def test_separators_encodings_and_line_ends(separator, encoding, ending):
     assert read("quiz.csv") == SIX
 
 
-@pytest.mark.parametrize("text", ["Łódź→雪", "¿¡§¶ ±÷ ©®?", "Ã©"])
+@pytest.mark.parametrize("text", ["Łódź→雪", "¿¡§¶ ±÷ ©®?", "Ã©", "é charset=cp1252"])
 def test_utf8_is_never_taken_for_something_else(text):
     assert load(written("q.csv", f"question,A,B,answer\n{text},x,y,A\n"))[0].question == text
 
@@ -196,6 +196,22 @@ def test_copa_from_the_hub_asks_its_question():
     assert (item.context, item.question, item.gold) == ("It fell.", "What was the cause?", 1)
 
 
+def test_quotes_in_unquoted_tsv_are_text():
+    name = written("q.tsv", 'question\tA\tB\tanswer\n"Break a leg" means?\tluck\t6" of pain\tA')
+    assert read(name) == [('"Break a leg" means?', ("luck", '6" of pain'), 0)]
+
+
+def test_records_under_a_key_and_unused_columns(zseval):
+    written(
+        "q.json",
+        json.dumps({"items": [{"text": "Q", "note": "", "options": ["x", "y"], "answer": 0}]}),
+    )
+    assert (
+        "not using the columns note"
+        in zseval("prompts", "-b", "q.json", "--column", "question=text").err
+    )
+
+
 def test_records_in_python():
     rows = [{"question": q, "choices": list(options), "answer": gold} for q, options, gold in SIX]
     assert read(rows) == read(datasets.Dataset.from_list(rows)) == read(pd.DataFrame(rows)) == SIX
@@ -271,6 +287,10 @@ def test_named_columns(zseval):
         ("q.csv", "question,A,B,C,answer\nQ,x,x,y,x", "matches 2 options"),
         ("q.csv", "question,A,B,answer\n", "no questions"),
         ("q.csv", "", "empty"),
+        ("q.csv", "question,A,B,C,answer\n1+1?,3,1,2,2.0", "--answers text"),
+        ("q.csv", "question,A,B,C,answer\nQ,3,1,2,3\nR,2,3,1,1\nS,7,8,9,2", "--answers text"),
+        ("q.csv", "question,A,B,C (optional),answer\nQ,x,y,z,A", "one more option"),
+        ("q.csv", 'question,choices,answer\nQ,"[1,500, 2,500]",B', "inside a number"),
         ("q.csv", "question,A,B,answer\n" + "Q" * 100_001 + ",x,y,A", "longer than 100,000"),
         ("q.csv", "question,A,B,answer\n" + "Q" * 200_000 + ",x,y,A", "over 100,000"),
         ("q.jsonl", '{"question": "Q", "choices": ["x", "y"], "answer": 1}', "--answers from-0"),
@@ -325,3 +345,5 @@ def test_limits_on_size_and_unpacked_size(monkeypatch):
 def test_a_users_file_cannot_pass_for_a_benchmark():
     written("copa.csv", "question,A,B,answer\nQ,x,y,A")
     assert Selection("copa.csv").load()[0].name == "copa.csv"
+    with pytest.raises(InputError, match="a name that is not"):
+        Selection({"copa": "copa.csv"}).load()

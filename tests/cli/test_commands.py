@@ -54,8 +54,8 @@ def test_commands_without_a_model_import_no_model_library():
     run = str(FIXTURES / "run-v1")
     script = (
         "import sys\nfrom zseval.cli.main import app\n"
-        f"for arguments in (['list'], ['prompts', '-b', 'sample'], ['compare', {run!r}, {run!r}]):\n"
-        "    app(arguments, standalone_mode=False)\n"
+        f"for given in (['list'], ['prompts', '-b', 'sample'], ['compare', {run!r}, {run!r}]):\n"
+        "    app(given, standalone_mode=False)\n"
         "slow = {'torch', 'transformers', 'huggingface_hub', 'matplotlib'}\n"
         "sys.exit(sorted(slow & set(sys.modules)) or 0)"
     )

@@ -37,6 +37,13 @@ def test_run_then_report(zseval, model_folder):
         "model-written, model-labelled"
         in zseval("report", folder, "-r", "blind", "-r", "per-char").out
     )
+    assert (
+        "blind"
+        not in (folder / "report.html")
+        .read_text("utf-8")
+        .partition("<script")[0]
+        .partition("</style>")[2]
+    )
     assert "needs the filler view" in zseval("report", folder, "-r", "contextual", code=2).err
     assert "never overwritten" in zseval("run", model_folder, *SMALL, "--out", folder, code=2).err
 
@@ -57,6 +64,18 @@ def test_several_models_share_a_parent_that_may_grow(zseval, model_folder):
             "other weights or settings"
             in zseval("run", model_folder, *SMALL, *other, "--out", "all", code=2).err
         )
+
+
+def test_a_final_model_beside_its_checkpoints_and_a_changed_config(zseval, tmp_path):
+    for folder in ("training", "training/checkpoint-5"):
+        tiny.save(tiny.model(), tmp_path / folder)
+    arguments = ("run", "training", *SMALL, "-f", "cloze", "--out", "curve", "--json")
+    assert [run["label"] for run in zseval(*arguments).json["runs"]] == [
+        "training/checkpoint-5",
+        "training/final",
+    ]
+    tiny.save(tiny.model(layer_norm_epsilon=0.1), tmp_path / "training")
+    assert "other weights or settings" in zseval(*arguments, code=2).err
 
 
 def test_checkpoints_in_numeric_order_and_then_one_more(zseval, tmp_path, monkeypatch):
@@ -219,6 +238,7 @@ def test_remote_code_runs_only_when_trusted(score, tmp_path, monkeypatch):
         ("MODEL --device cuda:99", "no device cuda:99"),
         ("MODEL --dtype bf16", "Did you mean 'bfloat16'?"),
         ("MODEL -b piqa --split test", "-b copa -b obqa"),
+        ("MODEL --split harness", "Drop it"),
         ("MODEL --limit 0", "1 or more"),
         ("MODEL --limit 1 --sample 1", "Give one"),
         ("MODEL --system Hi", "Add --chat"),

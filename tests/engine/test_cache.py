@@ -17,7 +17,7 @@ SMALL = {"benchmarks": "sample:copa", "limit": 5}
 
 
 def cached(run):
-    return tiny.meta(run)["counts"]["cached"]
+    return run.info["counts"]["cached"]
 
 
 def test_a_fully_cached_run_loads_no_weights(model_folder, monkeypatch):
@@ -25,7 +25,7 @@ def test_a_fully_cached_run_loads_no_weights(model_folder, monkeypatch):
     monkeypatch.setattr(loading, "load_model", None)
     again = zseval.evaluate(model_folder, **SMALL, batch_tokens=7)
     assert tiny.logprobs(again) == tiny.logprobs(first)
-    assert (tiny.meta(first)["engine"], tiny.meta(again)["engine"]) == ("tree", "cache")
+    assert (first.info["engine"], again.info["engine"]) == ("tree", None)
 
 
 def test_no_cache_neither_reads_nor_writes(model_folder):

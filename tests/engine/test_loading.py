@@ -93,7 +93,7 @@ def test_a_model_spread_by_accelerate_scores_the_same(kind, path, tmp_path):
     )
     run = zseval.evaluate(model, tokenizer=tiny.tokenizer(), **SMALL)
     assert tiny.logprobs(run) == tiny.close_to(expected)
-    assert tiny.meta(run)["engine"] == path
+    assert run.info["engine"] == path
 
 
 @pytest.fixture
@@ -116,7 +116,7 @@ def test_an_adapter_scores_as_its_merged_model_and_not_as_its_base(base):
     assert tiny.logprobs(stored) == tiny.close_to(merged)
     assert tiny.logprobs(live) == tiny.close_to(merged)
     assert merged != pytest.approx(unadapted, abs=0.01)
-    assert tiny.meta(stored)["engine"] == tiny.meta(live)["engine"] == "tree"
+    assert stored.info["engine"] == live.info["engine"] == "tree"
 
 
 def test_an_adapters_cache_key_covers_its_base(base, tmp_path):
@@ -124,6 +124,9 @@ def test_an_adapters_cache_key_covers_its_base(base, tmp_path):
     before = scores("adapter")
     tiny.save(tiny.model("llama", seed=1), tmp_path / "base")
     assert scores("adapter") != pytest.approx(before, abs=0.01)
+    (tmp_path / "base").rename(tmp_path / "moved")
+    with pytest.raises(InputError, match="Set base_model_name_or_path"):
+        scores("adapter")
 
 
 @pytest.mark.filterwarnings("ignore:Setting `save_embedding_layers`")
@@ -204,4 +207,4 @@ def test_a_gguf_file_scores_as_its_source():
     assert tiny.logprobs(run) == tiny.close_to(
         scores(source, tokenizer=tiny.tokenizer(), formats="plain")
     )
-    assert tiny.meta(run)["model"]["dequantised"]
+    assert run.info["model"]["dequantised"]

@@ -86,7 +86,7 @@ def test_tiles_hold_only_the_keys_that_they_see(monkeypatch):
 @pytest.mark.parametrize("use_onednn", [True, False])
 def test_both_matrix_libraries(name, use_onednn, monkeypatch):
     monkeypatch.setattr(kernels, "_SMALLEST_WORTH_TIMING", 1)
-    monkeypatch.setattr(kernels, "_onednn_is_faster", lambda: use_onednn)
+    monkeypatch.setattr(kernels, "_onednn_is_faster", lambda *_: use_onednn)
     tiny.assert_equals_plain(built(name), long_requests(8), MODELS[name][0])
     assert not any("forward" in vars(module) for module in built(name).modules())
 
@@ -224,3 +224,9 @@ def test_a_token_past_the_vocabulary_names_the_tokenizer():
 @pytest.mark.parametrize("name", MODELS)
 def test_cuda(name):
     tiny.assert_equals_plain(MODELS[name][1]().cuda(), long_requests(), MODELS[name][0])
+
+
+def test_the_cpu_gelu_equals_torchs_even_at_extremes():
+    inputs = torch.cat([torch.linspace(-12, 12, 999), torch.tensor([-1e4, 1e4])])
+    expected = torch.nn.functional.gelu(inputs.double(), approximate="tanh").float()
+    torch.testing.assert_close(kernels._gelu(inputs), expected, rtol=1e-6, atol=1e-6)

@@ -41,9 +41,9 @@ def test_scores_equal_a_plain_forward_pass(name, path):
     ]
     assert tiny.logprobs(run) == pytest.approx(expected, abs=1e-3)
     assert min(expected) > -100  # with its head tied by mistake, Flan-T5 gives thousands
-    assert tiny.meta(run)["engine"] == path
-    assert tiny.meta(run)["model"]["parameters"] == model.num_parameters()
-    assert len(tiny.meta(run)["model"]["revision"]) == 40
+    assert run.info["engine"] == path
+    assert run.info["model"]["parameters"] == model.num_parameters()
+    assert len(run.info["model"]["revision"]) == 40
 
 
 def test_a_real_chat_model_in_its_own_template():
@@ -64,7 +64,7 @@ def test_a_real_chat_model_in_its_own_template():
         model, encode(f"{turns}<|im_start|>assistant\n"), encode(row["option_text"])
     )
     assert row["logprob"] == pytest.approx(expected, abs=1e-3)
-    assert tiny.meta(run)["engine"] == "tree"
+    assert run.info["engine"] == "tree"
 
 
 NO_NETWORK = """

@@ -70,7 +70,7 @@ def compiled_in_place():
 def test_wrapped_and_bare_modules(make, path, process_group, model_folder):
     run = evaluate(make().train())
     assert tiny.logprobs(run) == tiny.close_to(tiny.logprobs(evaluate(model_folder)))
-    assert tiny.meta(run)["engine"] == path
+    assert run.info["engine"] == path
 
 
 @pytest.mark.parametrize("last", [lambda logits: logits[:, -1:], lambda logits: logits[:, -1]])

@@ -37,10 +37,10 @@ def assert_same_as_one_process(run, model_folder):
 def test_any_number_of_workers_gives_the_same_predictions(count, model_folder):
     run = zseval.evaluate(model_folder, **SETTINGS, workers=count)
     assert_same_as_one_process(run, model_folder)
-    scored = [worker["requests"] for worker in tiny.meta(run)["workers"]]
-    assert (len(scored), sum(scored)) == (count, tiny.meta(run)["counts"]["distinct"])
+    scored = [worker["requests"] for worker in run.info["workers"]]
+    assert (len(scored), sum(scored)) == (count, run.info["counts"]["distinct"])
     assert all(scored)
-    assert tiny.meta(run)["engine"] == "tree"
+    assert run.info["engine"] == "tree"
     family = [psutil.Process(), *psutil.Process().children(recursive=True)]
     sockets = [s for s in psutil.net_connections("tcp") if s.pid in {p.pid for p in family}]
     assert {s.laddr.ip.removeprefix("::ffff:") for s in sockets if s.status == "LISTEN"} == {
@@ -68,7 +68,7 @@ def test_a_worker_killed_in_the_middle_of_a_shard(model_folder, tmp_path, monkey
     monkeypatch.setattr(workers, "_Worker", Doomed)
     run = zseval.evaluate(model_folder, **SETTINGS, workers=2, batch_tokens=256)
     assert marker.exists()
-    assert all(worker["requests"] for worker in tiny.meta(run)["workers"])
+    assert all(worker["requests"] for worker in run.info["workers"])
     assert_same_as_one_process(run, model_folder)
 
 

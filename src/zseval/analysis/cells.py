@@ -114,7 +114,7 @@ def rows_where(table: pa.Table, column: str, value: str) -> pa.Table:
     return table.filter(pc.equal(table[column], value))
 
 
-def _views(items: pa.Table, scores: pa.Table) -> tuple[Views, float]:
+def _views(items: pa.Table, scores: pa.Table, moves_spaces: bool) -> tuple[Views, float]:
     """The score rows as arrays, and the gold continuations' mean bits per byte."""
     shape = (len(items), pc.max(scores["option"]).as_py() + 1)
 
@@ -135,9 +135,11 @@ def _views(items: pa.Table, scores: pa.Table) -> tuple[Views, float]:
         characters=grid(asked, pc.utf8_length(asked["option_text"]))[0],
         bytes=grid(asked, pc.binary_length(asked["option_text"]))[0],
     )
-    bits = (
-        -views["question"] / math.log(2) / grid(asked, pc.binary_length(asked["continuation"]))[0]
-    )
+    scored_bytes = grid(asked, pc.binary_length(asked["continuation"]))[0]
+    if moves_spaces:
+        kept = pc.binary_length(pc.utf8_rtrim_whitespace(asked["context"]))
+        scored_bytes += grid(asked, pc.subtract(pc.binary_length(asked["context"]), kept))[0]
+    bits = -views["question"] / math.log(2) / scored_bytes
     return views, float(bits[np.arange(len(items)), items["gold"].to_numpy()].mean())
 
 
@@ -156,8 +158,9 @@ def build_cells(record: RunRecord, label: str, rules: Sequence[str]) -> Iterator
         benchmark, name = template["benchmark"], template["format"]
         items = rows_where(record.items, "benchmark", benchmark)
         scores = rows_where(rows_where(record.scores, "benchmark", benchmark), "format", name)
-        views, bits_per_byte = _views(items, scores)
-        as_in_paper = template["own_tokenisation"] and not record.meta["chat"]
+        is_joint = template["tokenize"] == "joint" and not record.meta["chat"]
+        views, bits_per_byte = _views(items, scores, moves_spaces=is_joint)
+        as_in_paper = not template["tokenize_overridden"] and not record.meta["chat"]
         for rule in rules:
             if not applies(rule, template["traits"]):
                 continue

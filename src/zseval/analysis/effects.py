@@ -9,11 +9,10 @@ import numpy as np
 
 from zseval.analysis.cells import Cell
 from zseval.analysis.statistics import ALPHA, Difference, detectable, holm
-from zseval.core import InputError, Record, check_name
+from zseval.core import MEAN, InputError, Record, check_name
 
 log = logging.getLogger(__name__)
 
-MEAN = "mean"
 UNCLEAR = "no clear difference"
 # Each effect is one weighted sum of the strategies' outcomes, or the smaller of two.
 EFFECTS: dict[str, list[dict[str, int]]] = {
@@ -132,33 +131,38 @@ def _places(cell: Cell) -> dict[tuple[str, int], int]:
     return places
 
 
-def between_models(first: Sequence[Cell], second: Sequence[Cell]) -> Comparisons:
-    """The second model minus the first, on shared items, whatever their files' names."""
-    theirs = by_benchmark(second)
-    their_places = {name: _places(cells[0]) for name, cells in theirs.items()}
-    tests, any_shared = [], False
+def shared_items(
+    first: Sequence[Cell], second: Sequence[Cell]
+) -> dict[str, tuple[str, list[int], list[int]]]:
+    """For each of the first's benchmarks: its match in the second, and the shared rows of each."""
+    their_places = {name: _places(cells[0]) for name, cells in by_benchmark(second).items()}
+    pairs = {}
     for benchmark, own in by_benchmark(first).items():
         places = _places(own[0])
         overlaps = {name: places.keys() & other.keys() for name, other in their_places.items()}
-        match = (
-            benchmark if overlaps.get(benchmark) else max(overlaps, key=lambda n: len(overlaps[n]))
-        )
-        if not (shared := list(overlaps[match])):
-            continue
-        any_shared = True
-        rows, their_rows = (
-            [side[item] for item in shared] for side in (places, their_places[match])
-        )
-        counterparts = {(cell.format, cell.rule): cell for cell in theirs[match]}
-        for cell in own:
-            if other := counterparts.get((cell.format, cell.rule)):
-                difference = Difference.paired(other.correct[their_rows] - cell.correct[rows])
-                tests.append(
-                    _Test(_cell_key(other, "model", cell.model), benchmark, len(rows), [difference])
-                )
+        largest = max(overlaps, key=lambda name: len(overlaps[name]))
+        match = benchmark if overlaps.get(benchmark) else largest
+        if shared := sorted(overlaps[match]):
+            pairs[benchmark] = (
+                match,
+                [places[i] for i in shared],
+                [their_places[match][i] for i in shared],
+            )
+    return pairs
+
+
+def between_models(first: Sequence[Cell], second: Sequence[Cell]) -> Comparisons:
+    """The second model minus the first, on shared items, whatever their files' names."""
+    if not (pairs := shared_items(first, second)):
+        raise InputError("The two runs share no items. Run both with the same -b and --split.")
+    counterparts = {(cell.benchmark, cell.format, cell.rule): cell for cell in second}
+    tests = []
+    for cell in (cell for cell in first if cell.benchmark in pairs):
+        match, rows, their_rows = pairs[cell.benchmark]
+        if other := counterparts.get((match, cell.format, cell.rule)):
+            difference = Difference.paired(other.correct[their_rows] - cell.correct[rows])
+            key = _cell_key(other, "model", cell.model)
+            tests.append(_Test(key, cell.benchmark, len(rows), [difference]))
     if not tests:
-        lacking, flags = (
-            ("format and rule", "-f and -r") if any_shared else ("items", "-b and --split")
-        )
-        raise InputError(f"The two runs share no {lacking}. Run both with the same {flags}.")
+        raise InputError("The two runs share no format and rule. Run both with the same -f and -r.")
     return _own_families(tests)

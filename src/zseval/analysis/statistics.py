@@ -18,9 +18,9 @@ def wilson(correct: int, n: int) -> tuple[float, float]:
     z = _NORMAL.inv_cdf(1 - ALPHA / 2)
     centre = (correct + z * z / 2) / (n + z * z)
     half = z * math.sqrt(correct * (n - correct) / n + z * z / 4) / (n + z * z)
-    return 100 * (centre - half) if correct else 0.0, 100 * (
-        centre + half
-    ) if correct < n else 100.0
+    low = 100 * (centre - half) if correct else 0.0
+    high = 100 * (centre + half) if correct < n else 100.0
+    return low, high
 
 
 def mean_standard_error(errors: Sequence[float]) -> float:

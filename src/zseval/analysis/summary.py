@@ -8,9 +8,9 @@ from statistics import fmean
 import numpy as np
 
 from zseval.analysis.cells import accuracy, build_cells, has_views_for
-from zseval.analysis.effects import MEAN, Comparisons, against_baseline, strategy_effects
+from zseval.analysis.effects import Comparisons, against_baseline, shared_items, strategy_effects
 from zseval.analysis.statistics import Z_95, mean_standard_error
-from zseval.core import Record, unique_names
+from zseval.core import MEAN, Record, unique_names
 from zseval.record import RunRecord
 from zseval.rules import announce_left_out, rule_names
 
@@ -149,11 +149,22 @@ def combined_json(analyses: Sequence[Analysis]) -> dict[str, list[Record]]:
 
 def setting_differences(first: Analysis, second: Analysis) -> list[str]:
     """What besides the model could explain a difference between two runs."""
-    differences = [key for key in ("dtype", "chat") if first.meta[key] != second.meta[key]]
-    theirs = grouped(second.meta["templates"], "benchmark", "format")
-    for key, own in grouped(first.meta["templates"], "benchmark", "format").items():
-        if theirs.get(key, own) != own:
-            differences.append(f"the wording or tokenisation of {key[1]}")
-    if (first.meta["engine"] == "replay") != (second.meta["engine"] == "replay"):
-        differences.append("replaying the paper's conditions")
+
+    def settings(meta: Record) -> Record:
+        chat = meta["chat"] and [meta["chat"]["system"]]
+        return {
+            "dtype": meta["dtype"],
+            "--chat or --system": chat,
+            "--as-published": meta["replay"],
+        }
+
+    ours, theirs = settings(first.meta), settings(second.meta)
+    differences = [name for name in ours if ours[name] != theirs[name]]
+    their_templates = grouped(second.meta["templates"], "benchmark", "format")
+    pairs = shared_items(first.cells, second.cells)
+    for template in first.meta["templates"]:
+        match = pairs[template["benchmark"]][0] if template["benchmark"] in pairs else ""
+        for other in their_templates.get((match, template["format"]), []):
+            if other != {**template, "benchmark": match}:
+                differences.append(f"the wording or tokenisation of {template['format']}")
     return list(dict.fromkeys(differences))

@@ -4,7 +4,7 @@ import hashlib
 import json
 import random
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Literal, Self
 
 from zseval.core import Item
 
@@ -16,7 +16,8 @@ CAUSAL_QUESTIONS = {"cause": "What was the cause?", "effect": "What happened as 
 class Benchmark:
     name: str
     kind: str  # which of a format's overrides applies: one of the five, or USER_KIND
-    origin: str
+    source: Literal["published", "sample", "file", "records"]
+    origin: str  # for people to read
     split: str | None
     hashes: tuple[tuple[str, str], ...]  # file name and SHA-256
     items: tuple[tuple[int, Item], ...]  # each with its position in the whole set

@@ -10,13 +10,14 @@ from zseval.benchmarks.benchmark import Benchmark
 from zseval.benchmarks.catalog import CATALOG, SPLITS
 from zseval.benchmarks.download import data_folder, sha256, verified_paths
 from zseval.benchmarks.user import FileOptions, read_file, read_records
-from zseval.core import InputError, check_name, unique_names
+from zseval.core import MEAN, InputError, check_name, unique_names
 from zseval.options import check_positive
 
 SAMPLE = "sample"
 SAMPLE_ORIGIN = "built-in sample, model-written and model-labelled"
 SAMPLE_NAMES = tuple(f"{SAMPLE}:{name}" for name in CATALOG)
 _SAMPLE_FOLDER = Path(__file__).with_name(SAMPLE)
+_RESERVED_NAMES = (*CATALOG, MEAN)  # a user's copa.csv must not pass for COPA
 _RECORDS_NAME = "questions"
 
 
@@ -51,6 +52,8 @@ class Selection:
                 "--column, --answers, --sheet, --encoding and --group-by describe your own "
                 "question file. Name it with -b FILE."
             )
+        if self.split != "dev" and not CATALOG.keys() & names:
+            raise InputError("--split chooses among the five benchmarks' own splits. Drop it.")
         loaded = [self._load(source) for _, source in sources]
         labels = unique_names(name or b.name for (name, _), b in zip(sources, loaded, strict=True))
         return tuple(self._cut(replace(b, name=n)) for b, n in zip(loaded, labels, strict=True))
@@ -70,8 +73,7 @@ class Selection:
         if not isinstance(source, str | os.PathLike):
             return read_records(_RECORDS_NAME, source, self.files)
         path = Path(source).expanduser()
-        # A user's copa.csv must not pass for COPA.
-        name = path.name if path.stem.lower() in CATALOG else path.stem
+        name = path.name if path.stem.lower() in _RESERVED_NAMES else path.stem
         return read_file(name, path, self.files)
 
     def _published(self, name: str) -> Benchmark:
@@ -80,7 +82,9 @@ class Selection:
         items = entry.read(*verified_paths(files, data_folder(self.data_dir)))[skip:]
         hashes = tuple((file.path, file.sha256) for file in files)
         origin = f"{entry.title} ({entry.credit})"
-        return Benchmark(name, name, origin, self.split, hashes, tuple(enumerate(items)))
+        return Benchmark(
+            name, name, "published", origin, self.split, hashes, tuple(enumerate(items))
+        )
 
     def _cut(self, benchmark: Benchmark) -> Benchmark:
         if self.sample:
@@ -93,7 +97,9 @@ def _sample(name: str) -> Benchmark:
     entry = CATALOG[kind]
     paths = [_SAMPLE_FOLDER / file.path for file in entry.splits["dev"].files]
     hashes = tuple((path.name, sha256(path.read_bytes())) for path in paths)
-    return Benchmark(name, kind, SAMPLE_ORIGIN, None, hashes, tuple(enumerate(entry.read(*paths))))
+    return Benchmark(
+        name, kind, "sample", SAMPLE_ORIGIN, None, hashes, tuple(enumerate(entry.read(*paths)))
+    )
 
 
 def _is_name(source: Any) -> bool:
@@ -102,6 +108,13 @@ def _is_name(source: Any) -> bool:
 
 def _named_sources(given: Any) -> list[tuple[str | None, Any]]:
     if isinstance(given, Mapping):
+        for name, source in given.items():
+            named = source if isinstance(source, str) else None
+            if named == SAMPLE or (name in _RESERVED_NAMES and named != name):
+                raise InputError(
+                    f"benchmarks[{name!r}] must be one set of questions, under a name that is not "
+                    f"{', '.join(_RESERVED_NAMES)}."
+                )
         return [(str(name), source) for name, source in given.items()]
     if given is None:
         given = CATALOG

@@ -25,6 +25,10 @@ Benchmarks = Annotated[
         WHAT,
     ),
 ]
+PublishedBenchmarks = Annotated[
+    list[str] | None,
+    option("-b --benchmark", "NAME", "A benchmark; repeatable. Default: the five.", WHAT),
+]
 Formats = Annotated[
     list[str] | None,
     option(

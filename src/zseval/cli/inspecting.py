@@ -78,12 +78,7 @@ def list_available() -> None:
 
 
 def data(
-    benchmarks: Annotated[
-        list[str] | None,
-        flags.option(
-            "-b --benchmark", "NAME", "A benchmark; repeatable. Default: the five.", flags.WHAT
-        ),
-    ] = None,
+    benchmarks: flags.PublishedBenchmarks = None,
     data_dir: flags.DataDir = None,
 ) -> None:
     """Download the benchmarks' files, and verify their hashes.

@@ -12,13 +12,14 @@ from zseval.analysis.effects import between_models
 from zseval.analysis.summary import Analysis, analyse, combined_json, setting_differences
 from zseval.cli import flags
 from zseval.core import InputError, ZsevalError
+from zseval.files import write_whole
+from zseval.folders import new_folder, read_runs
 from zseval.record import TABLE_FILES, is_run
 from zseval.report import tables
-from zseval.report.exports import EXPORTS, ITEM_EXPORTS, write_whole, writer_for
+from zseval.report.exports import EXPORTS, ITEM_EXPORTS, writer_for
 from zseval.report.findings import caveats
 from zseval.report.html import REPORT_FILE, as_html
 from zseval.report.terminal import print_analyses, print_table, say
-from zseval.sweep import new_folder, read_runs
 
 log = logging.getLogger(__name__)
 
@@ -85,6 +86,8 @@ def report(
         log.info("Wrote %s", path)
     show(analyses, None, as_json)
     page = (folders[0] if len(folders) == 1 else new_folder("report")) / REPORT_FILE
+    if rules or baseline:  # the run's own report stays as it is
+        page = page.with_stem("report-custom")
     try:
         write_whole(page, as_html(analyses))
     except ZsevalError as error:  # a run that one may only read still gives its tables

@@ -12,9 +12,9 @@ from zseval.analysis.summary import combined_json
 from zseval.benchmarks.catalog import CATALOG
 from zseval.benchmarks.selection import SAMPLE, Selection
 from zseval.benchmarks.user import FileOptions
-from zseval.benchmarks.user.requests import read_requests
 from zseval.cli import flags
 from zseval.cli.reporting import print_json, show
+from zseval.cli.request_file import read_requests
 from zseval.core import check_name, import_extra
 from zseval.options import ModelOptions
 from zseval.paper import published
@@ -116,12 +116,7 @@ def reproduce(
             "--as-published", None, "Replay the paper's unmasked T5 batches.", flags.MODEL
         ),
     ] = False,
-    benchmarks: Annotated[
-        list[str] | None,
-        flags.option(
-            "-b --benchmark", "NAME", "A benchmark; repeatable. Default: the five.", flags.WHAT
-        ),
-    ] = None,
+    benchmarks: flags.PublishedBenchmarks = None,
     data_dir: flags.DataDir = None,
     device: flags.Device = None,
     out: flags.Out = None,

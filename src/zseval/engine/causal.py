@@ -1,10 +1,12 @@
 """The tuned path for causal models: every shared prefix is computed once."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack, contextmanager
 from typing import Any
+from unittest.mock import patch
 
 import torch
+from torch import Tensor
 
 from zseval.core import Score
 from zseval.engine.architectures import sliding_window
@@ -18,12 +20,31 @@ DENSE_ROW_SLOTS = 384
 TILED_ROW_SLOTS = 2048
 
 
+@contextmanager
+def _only_where_needed(mlp: Any, needed: Tensor) -> Iterator[None]:
+    """The last block's MLP feeds nothing but the head, so it skips slots that predict nothing."""
+    whole = mlp.forward
+
+    def forward(hidden: Tensor) -> Tensor:
+        flat, slots = hidden.flatten(0, -2), needed.to(hidden.device)
+        computed: Tensor = whole(flat[slots])
+        return (
+            computed.new_zeros(flat.shape)
+            .index_copy_(0, slots.to(computed.device), computed)
+            .view_as(hidden)
+        )
+
+    with patch.object(mlp, "forward", forward):
+        yield
+
+
 class TreePath:
     name = "tree"
 
     def __init__(self, model: Any) -> None:
         self.model = model
         self.device = device_of(model)
+        self.mlps = [module for name, module in model.named_modules() if name.endswith(".mlp")]
         self.window = sliding_window(model.config)
         self.tiled = self.device.type == "cpu" and model.config._attn_implementation == "sdpa"
 
@@ -39,7 +60,13 @@ class TreePath:
 
     def _score_batch(self, batch: Batch) -> list[Score]:
         mask = tree_mask(torch.as_tensor(batch.ends(), device=self.device), self.model.dtype)
-        with TiledAttention(mask) if self.tiled else nullcontext():
+        with ExitStack() as tricks:
+            if self.tiled:
+                tricks.enter_context(TiledAttention(mask))
+            if self.mlps:
+                tricks.enter_context(
+                    _only_where_needed(self.mlps[-1], torch.as_tensor(batch.needed))
+                )
             hidden = self.model.base_model(
                 input_ids=torch.as_tensor(batch.tokens, device=self.device),
                 position_ids=torch.as_tensor(batch.depths(), device=self.device),

@@ -1,5 +1,6 @@
 """Faster stand-ins for a model's linear layers and GELUs, in place only while a batch runs."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -13,41 +14,52 @@ from torch.nn import functional
 from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
-# Blocks in which a GELU directly follows the named linear layer, so that oneDNN can fuse them.
-_LAYER_BEFORE_GELU = {"GPT2MLP": "c_fc", "T5DenseGatedActDense": "wi_0"}
 _SMALLEST_WORTH_TIMING = 1 << 16  # weights
 _HAS_ONEDNN = torch.backends.mkldnn.is_available()
+_GELU_SLOPE = -2 * math.sqrt(2 / math.pi) * math.log2(math.e)
 
 
-def _onednn(inputs: Tensor, weight: Tensor, bias: Tensor | None, gelu: bool = False) -> Tensor:
-    after: tuple[str, list[float], str] = ("gelu", [], "tanh") if gelu else ("none", [], "")
-    result: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, *after)
+def _gelu(inputs: Tensor) -> Tensor:
+    """GPT-2's GELU. On a CPU torch's tanh is slow, so it is written as x / (1 + 2^u)."""
+    if not inputs.is_cpu or inputs.dtype != torch.float32:
+        return functional.gelu(inputs, approximate="tanh")
+    slope = inputs.new_tensor(_GELU_SLOPE)
+    power = torch.addcmul(slope, inputs, inputs, value=0.044715 * _GELU_SLOPE).mul_(inputs).exp2_()
+    return torch.div(inputs, power.add_(1), out=power)
+
+
+def _onednn(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    result: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
     return result
 
 
 @cache
-def _onednn_is_faster() -> bool:
-    """Which of torch's two matrix libraries wins depends on the processor, so time both."""
-    inputs, weight = torch.ones(512, 768), torch.ones(2048, 768)
+def _onednn_is_faster(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
+    """Which of torch's two matrix libraries wins depends on the processor and the shape."""
+    inputs, weight = torch.ones(768, shape[1]), torch.empty_strided(shape, strides).fill_(1)
+    rivals = [
+        partial(_onednn, inputs, weight.contiguous()),
+        partial(functional.linear, inputs, weight),
+    ]
 
-    def seconds(multiply: Callable[[Tensor, Tensor, None], Tensor]) -> float:
+    def seconds(multiply: Callable[[None], Tensor]) -> float:
         start = time.perf_counter()
-        multiply(inputs, weight, None)
+        multiply(None)
         return time.perf_counter() - start
 
-    rounds = [(seconds(_onednn), seconds(functional.linear)) for _ in range(6)]
-    onednn, default = map(min, zip(*rounds, strict=True))
+    onednn, default = map(min, zip(*(map(seconds, rivals) for _ in range(4)), strict=True))
     return bool(onednn < default)
 
 
-def _suits_onednn(weight: Tensor) -> bool:
+def _prefers_onednn(weight: Tensor) -> bool:
+    is_candidate = _HAS_ONEDNN and weight.is_cpu and weight.dtype == torch.float32
     is_large = weight.numel() >= _SMALLEST_WORTH_TIMING
-    return _HAS_ONEDNN and is_large and weight.is_cpu and weight.dtype == torch.float32
+    return is_candidate and is_large and _onednn_is_faster(weight.shape, weight.stride())
 
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    if _suits_onednn(weight) and _onednn_is_faster():
-        return _onednn(inputs, weight, bias)
+    if _prefers_onednn(weight):
+        return _onednn(inputs, weight.contiguous(), bias)
     return functional.linear(inputs, weight, bias)
 
 
@@ -61,48 +73,33 @@ def _lacks_hardware(weight: Tensor) -> bool:
 def _widened_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """Sum in float32 and round once, as hardware does. Torch's own emulation is far slower."""
     wide_bias = None if bias is None else bias.float()
-    return linear(inputs.float(), weight.float(), wide_bias).to(inputs.dtype)
+    return functional.linear(inputs.float(), weight.float(), wide_bias).to(inputs.dtype)
 
 
-def _is_stock(module: Any, *kinds: type) -> bool:
-    """Subclasses, accelerate and hooks all change what a module does; those are left alone."""
-    return type(module) in kinds and "forward" not in vars(module) and not module._forward_hooks
-
-
-def _weight(layer: Any) -> Tensor:
-    """The weight as (outputs, inputs)."""
-    weight: Tensor = layer.weight.detach()
-    return weight.t() if isinstance(layer, Conv1D) else weight
+def _stand_in(module: Any) -> Callable[[Tensor], Tensor] | None:
+    if "forward" in vars(module):  # accelerate's, which moves inputs or weights
+        return None
+    # Exact types: a subclass, such as a quantised layer, does something else.
+    if type(module) is NewGELUActivation:
+        return _gelu
+    if type(module) not in (nn.Linear, Conv1D):
+        return None
+    weight = module.weight.detach().t() if type(module) is Conv1D else module.weight.detach()
+    if module._forward_pre_hooks or type(weight) is not Tensor:  # pruned, or quantised in place
+        return None
+    if _lacks_hardware(weight):
+        return partial(_widened_linear, weight=weight, bias=module.bias)
+    if _prefers_onednn(weight):
+        return partial(_onednn, weight=weight.contiguous(), bias=module.bias)
+    return None
 
 
 class Kernels:
     """Holds copies of some weights, so it must not outlive a change to the model."""
 
     def __init__(self, model: nn.Module, head: nn.Module | None) -> None:
-        self._forwards: dict[nn.Module, Callable[[Tensor], Tensor]] = {}
-        for module in model.modules():
-            if module is head or module in self._forwards:
-                continue
-            if _is_stock(module, nn.Linear, Conv1D):
-                self._replace_linear(module)
-            elif _is_stock(module, NewGELUActivation):
-                self._forwards[module] = partial(functional.gelu, approximate="tanh")
-            elif name := _LAYER_BEFORE_GELU.get(type(module).__name__):
-                self._fuse_gelu(getattr(module, name), module.act)
-
-    def _replace_linear(self, layer: Any) -> None:
-        weight = _weight(layer)
-        if _lacks_hardware(weight):
-            self._forwards[layer] = partial(_widened_linear, weight=weight, bias=layer.bias)
-        elif _suits_onednn(weight) and _onednn_is_faster():
-            self._forwards[layer] = partial(_onednn, weight=weight.contiguous(), bias=layer.bias)
-
-    def _fuse_gelu(self, layer: Any, activation: Any) -> None:
-        is_stock = _is_stock(layer, nn.Linear, Conv1D) and _is_stock(activation, NewGELUActivation)
-        if is_stock and _suits_onednn(layer.weight):
-            weight = _weight(layer).contiguous()
-            self._forwards[layer] = partial(_onednn, weight=weight, bias=layer.bias, gelu=True)
-            self._forwards[activation] = lambda activated: activated
+        found = {module: _stand_in(module) for module in model.modules() if module is not head}
+        self._forwards = {module: forward for module, forward in found.items() if forward}
 
     @contextmanager
     def installed(self) -> Iterator[None]:

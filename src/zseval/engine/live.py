@@ -84,7 +84,7 @@ class _LiveEngine:
         weights = list(self.model.parameters())
         return {
             "id": name_of(self.model),
-            **dict.fromkeys(("revision", "weights", "base")),
+            **dict.fromkeys(("revision", "weights", "base", "adapter_weights", "setup_sha256")),
             "dequantised": False,
             "family": getattr(self.runner.config, "model_type", type(self.model).__name__),
             "parameters": sum(weight.numel() for weight in weights),

@@ -89,11 +89,9 @@ class StoredEngine:
         return self._runner.score(requests)
 
     def identity(self) -> Record:
-        config = self.source.config.to_dict()
-        config.pop("_name_or_path", None)
         return {
             "weights": self.source.weights,
-            "config": json.dumps(config, sort_keys=True, default=str),
+            "config": self.source.config_json(),
             "dtype": self.dtype,
             "device": "cuda" if self.device == "auto" else torch.device(self.device).type,
             "transformers": transformers.__version__,

@@ -1,6 +1,7 @@
 """Read and check a stored model's config and tokenizer, without loading its weights."""
 
 import copy
+import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from transformers.models.auto import modeling_auto
 
 from zseval.core import InputError, Record, ZsevalError, first_line, import_extra
 from zseval.engine.architectures import is_encoder_decoder
+from zseval.engine.cache import SCORING_VERSION
 from zseval.engine.location import ADAPTER_CONFIG, WELL_KNOWN, Location, locate, locate_tokenizer
 from zseval.options import DTYPES, ModelOptions
 
@@ -38,6 +40,20 @@ def load_tokenizer(location: Location, trust_remote_code: bool) -> Any:
         )
 
 
+def _base_of(adapter: Location) -> Location:
+    settings = json.loads((adapter.folder / ADAPTER_CONFIG).read_bytes())
+    name = settings.get("base_model_name_or_path")
+    fault = "names no base model"
+    if name:
+        try:
+            return locate(name, settings.get("revision"), ("config.json",))
+        except InputError as error:
+            fault = f"needs the base model {name} ({first_line(error)})"
+    raise InputError(
+        f"The adapter {adapter.name} {fault}.\nSet base_model_name_or_path in its {ADAPTER_CONFIG}."
+    )
+
+
 class ModelSource:
     """A stored model: its base weights, perhaps an adapter, its config and its tokenizer."""
 
@@ -52,9 +68,7 @@ class ModelSource:
             if self.base.holds(ADAPTER_CONFIG):
                 import_extra("peft", "peft")
                 self.adapter = self.base
-                settings = json.loads((self.adapter.folder / ADAPTER_CONFIG).read_bytes())
-                base = settings["base_model_name_or_path"]
-                self.base = locate(base, settings.get("revision"), ("config.json",))
+                self.base = _base_of(self.adapter)
             self.config = transformers.AutoConfig.from_pretrained(
                 **self.base.arguments, trust_remote_code=options.trust_remote_code
             )
@@ -106,12 +120,26 @@ class ModelSource:
         """The Hub revision or a hash of the files, of the base and of any adapter."""
         return "+".join(part.fingerprint for part in (self.base, self.adapter) if part)
 
+    def config_json(self) -> str:
+        config = self.config.to_dict()
+        config.pop("_name_or_path", None)
+        return json.dumps(config, sort_keys=True, default=str)
+
+    def setup_hash(self) -> str:
+        """Changes with the weights, the config, the tokenizer or our scoring."""
+        tokenizer = self.load_tokenizer()
+        tokenising = [tokenizer.get_vocab(), tokenizer.chat_template, tokenizer.encode("A b\n1")]
+        setup = [SCORING_VERSION, self.weights, self.config_json(), *tokenising]
+        return hashlib.sha256(json.dumps(setup, sort_keys=True).encode()).hexdigest()
+
     def describe(self) -> Record:
         own = self.adapter or self.base
         return {
             "id": self.name,
             "revision": own.commit,
-            "weights": self.weights,
+            "weights": self.base.fingerprint,
+            "adapter_weights": self.adapter and self.adapter.fingerprint,
+            "setup_sha256": self.setup_hash(),
             "base": self.base.name if self.adapter else None,
             "dequantised": own.gguf_file is not None,
             "family": self.config.model_type,

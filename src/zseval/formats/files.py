@@ -1,5 +1,6 @@
 """Read and check template files, built-in or a user's."""
 
+import logging
 import os
 import re
 from collections.abc import Iterable
@@ -12,11 +13,12 @@ import yaml
 
 from zseval.benchmarks.benchmark import USER_KIND
 from zseval.benchmarks.catalog import CATALOG
-from zseval.benchmarks.user.items import reading
-from zseval.benchmarks.user.text_files import read_text
 from zseval.core import TOKENISATIONS, InputError, check_name
+from zseval.files import read_text, reading
 from zseval.formats.sandbox import compile_snippet
 from zseval.formats.template import Template
+
+log = logging.getLogger(__name__)
 
 FILE_VERSION = "1"
 BUILT_IN = {
@@ -93,6 +95,11 @@ class _Reader:
                     raise self.error(
                         node, "The continuation must use {{ option }} or {{ letter }}."
                     )
+                if node.style in ("|", ">") and source.endswith("\n"):
+                    message = (
+                        "%s: this block ends in a newline, which the model sees. %s- drops it."
+                    )
+                    log.warning(message, snippet.place, node.style)
                 settings[key] = snippet
         return settings
 

@@ -38,6 +38,10 @@ class Template:
         }
         return [trait for trait, holds in found.items() if holds]
 
+    @property
+    def drops_context(self) -> bool:
+        return self.question is not None and "context" not in self.question.variables
+
     def describe(self) -> Record:
         strings = {
             key: value.source for key, value in vars(self).items() if isinstance(value, Snippet)

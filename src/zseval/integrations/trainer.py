@@ -1,14 +1,14 @@
 """A callback for transformers' Trainer."""
 
-import os
-from collections.abc import Iterable
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from transformers import TrainerCallback
 
-from zseval.api import PathLike, evaluate
+from zseval.api import evaluate
 from zseval.benchmarks.selection import Selection
-from zseval.core import InputError
+from zseval.benchmarks.user import FileOptions
+from zseval.core import InputError, PathLike
 from zseval.plan import make_plan
 
 
@@ -18,7 +18,7 @@ class ZsevalCallback(TrainerCallback):  # type: ignore[misc]
         trainer.add_callback(ZsevalCallback(trainer, sample=200))
 
     It takes the Trainer because transformers gives a callback no other way to log. The keywords
-    are those of `zseval.evaluate`; the tokenizer defaults to the Trainer's.
+    mean what they do in `zseval.evaluate`; the tokenizer defaults to the Trainer's.
     """
 
     def __init__(
@@ -27,13 +27,17 @@ class ZsevalCallback(TrainerCallback):  # type: ignore[misc]
         *,
         tokenizer: Any = None,
         benchmarks: Any = None,
-        formats: PathLike | Iterable[PathLike] = "cloze",
-        rules: str | Iterable[str] = ("sum", "per-char"),
+        formats: PathLike | Sequence[PathLike] = "cloze",
+        rules: str | Sequence[str] = ("sum", "per-char"),
         split: str = "dev",
         limit: int | None = None,
         sample: int | None = None,
         seed: int = 0,
         data_dir: PathLike | None = None,
+        columns: Mapping[str, str | Sequence[str]] | None = None,
+        answers: str | None = None,
+        sheet: str | None = None,
+        encoding: str | None = None,
         chat: bool = False,
         system: str | None = None,
         batch_tokens: int | None = None,
@@ -47,20 +51,25 @@ class ZsevalCallback(TrainerCallback):  # type: ignore[misc]
         self._tokenizer = tokenizer
         self._settings: dict[str, Any] = {
             "benchmarks": benchmarks,
-            "formats": [formats] if isinstance(formats, str | os.PathLike) else list(formats),
-            "rules": [rules] if isinstance(rules, str) else list(rules),
+            "formats": formats,
+            "rules": rules,
             "split": split,
             "limit": limit,
             "sample": sample,
             "seed": seed,
             "data_dir": data_dir,
+            "columns": columns,
+            "answers": answers,
+            "sheet": sheet,
+            "encoding": encoding,
             "chat": chat,
             "system": system,
             "batch_tokens": batch_tokens,
         }
         if trainer.is_world_process_zero():  # a misspelt name should fail now, not hours in
-            selection = Selection(benchmarks, split, limit, sample, seed, data_dir)
-            make_plan(selection, self._settings["formats"], self._settings["rules"])
+            files = FileOptions(columns or {}, answers, sheet, encoding)
+            selection = Selection(benchmarks, split, limit, sample, seed, data_dir, files)
+            make_plan(selection, formats, rules)
 
     def on_evaluate(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         if not state.is_world_process_zero:

@@ -84,7 +84,8 @@ class ReplayScorer:
             "chat_template": None,
             "dtype": "float32",
             "device": self.device,
-            "paths": {"replay": self._distinct},
+            "paths": {"padded": self._distinct},
+            "replay": True,
             "workers": [],
             "counts": {"truncated": 0, "split_at_join": 0, "distinct": self._distinct, "cached": 0},
         }

@@ -4,7 +4,6 @@ import csv
 import io
 import json
 import re
-import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -12,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from zseval.analysis.summary import Analysis
-from zseval.core import InputError, Record, ZsevalError, first_line
+from zseval.core import InputError, Record
 from zseval.report import tables
 from zseval.report.findings import caveats
 from zseval.report.html import as_html
@@ -173,20 +172,3 @@ def writer_for(path: Path, writers: Mapping[str, Writer]) -> Writer:
             f"Cannot write {path.name}. End its name with one of {', '.join(writers)}."
         )
     return writers[path.suffix.lower()]
-
-
-def write_whole(path: Path, content: bytes) -> None:
-    """A failed write leaves any older file as it was."""
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            partial.write_bytes(content)
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
-    except OSError as error:
-        reason = error.strerror or first_line(error)
-        raise ZsevalError(
-            f"Cannot write {path}: {reason}. Free some space or pick another."
-        ) from error

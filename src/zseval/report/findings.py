@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from zseval.analysis.effects import UNCLEAR
 from zseval.analysis.summary import Analysis, grouped
 from zseval.benchmarks.catalog import CATALOG
-from zseval.benchmarks.selection import SAMPLE_ORIGIN
 from zseval.core import Record
 
 # The subject, then what it does if the verdict is "helps" and if it is "hurts".
@@ -72,9 +71,9 @@ def method_note(effects: Sequence[Record]) -> str:
 def caveats(analysis: Analysis) -> list[str]:
     """What a reader must know before quoting the figures."""
     meta, notes = analysis.meta, []
-    if any(benchmark["origin"] == SAMPLE_ORIGIN for benchmark in meta["benchmarks"]):
+    if any(benchmark["source"] == "sample" for benchmark in meta["benchmarks"]):
         notes.append("sample:* is a model-written, model-labelled sample, not the real benchmark.")
-    if meta["engine"] == "replay":
+    if meta["replay"]:
         notes.append("This is a replay of the paper's conditions, with padding unmasked.")
     if meta["model"]["dequantised"]:
         notes.append("The GGUF weights were dequantised before scoring.")
@@ -82,10 +81,8 @@ def caveats(analysis: Analysis) -> list[str]:
         notes.append(f"At most the first {limit:,} items of each benchmark were scored.")
     if sample := meta["selection"]["sample"]:
         notes.append(f"At most {sample:,} random items of each benchmark were scored.")
-    if meta["selection"]["split"] != "dev":
-        notes.append(
-            f"The split is {meta['selection']['split']}, not the paper's development sets."
-        )
+    for split in {benchmark["split"] for benchmark in meta["benchmarks"]} - {"dev", None}:
+        notes.append(f"The split is {split}, not the paper's development sets.")
     if cut := meta["counts"]["truncated"]:
         notes.append(f"{cut:,} requests were truncated to fit the model.")
     if ties := max(result["ties"] for result in analysis.results):

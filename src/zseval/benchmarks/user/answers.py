@@ -41,6 +41,13 @@ def _by_letter(answer: Answer, layout: Layout) -> list[int]:
     return []
 
 
+def _by_text(answer: Answer, layout: Layout) -> list[int]:
+    number = _POSITION.fullmatch(answer.text)
+    return _matching(answer.options, answer.text) or _matching(
+        answer.options, number[1] if number else ""
+    )
+
+
 def _by_position(first: int) -> Callable[[Answer, Layout], list[int]]:
     def read(answer: Answer, layout: Layout) -> list[int]:
         number = _POSITION.fullmatch(answer.text)
@@ -52,7 +59,7 @@ def _by_position(first: int) -> Callable[[Answer, Layout], list[int]]:
 
 _READERS: dict[str, Callable[[Answer, Layout], list[int]]] = {
     "letter": _by_letter,
-    "text": lambda answer, _: _matching(answer.options, answer.text),
+    "text": _by_text,
     "from-0": _by_position(0),
     "from-1": _by_position(1),
 }
@@ -71,6 +78,13 @@ def gold_positions(answers: Sequence[Answer], layout: Layout, kind: str | None) 
     kinds = [kind] if kind else _possible_kinds(answers, layout)
     readings = {name: [_READERS[name](answer, layout) for answer in answers] for name in kinds}
     fitting = [name for name, places in readings.items() if all(places)]
+    # One typo in a file of answers given as text must not turn them all into positions.
+    if (
+        fitting
+        and "text" not in fitting
+        and 2 * sum(map(bool, readings.get("text", []))) > len(answers)
+    ):
+        fitting.append("text")
     if any(readings[name] != readings[fitting[0]] for name in fitting):
         raise InputError(
             f"the answers could be {' or '.join(_MEANINGS[name] for name in fitting)}. "

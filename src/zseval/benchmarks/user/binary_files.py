@@ -15,7 +15,13 @@ import pyarrow.parquet as pq
 from zseval.benchmarks.user.cells import Unreadable
 from zseval.benchmarks.user.layout import NoLayoutError
 from zseval.benchmarks.user.options import MAX_UNPACKED_BYTES, FileOptions
-from zseval.benchmarks.user.tables import Table, check_row_count, grid_table, is_blank, record_table
+from zseval.benchmarks.user.tables import (
+    QuestionRows,
+    check_row_count,
+    grid_table,
+    is_blank,
+    record_table,
+)
 from zseval.core import InputError, check_name, first_line
 
 _DIGITS_FORMAT = re.compile(r"(0+)(?:\.(0+))?(%?)")
@@ -38,7 +44,7 @@ def _parquet_records(file: Any) -> Iterator[tuple[str, Any]]:
         yield f"row {number}", record
 
 
-def read_parquet(path: Path, options: FileOptions) -> Table:
+def read_parquet(path: Path, options: FileOptions) -> QuestionRows:
     try:
         with pq.ParquetFile(path) as file:
             return record_table(_parquet_records(file), options)
@@ -94,7 +100,7 @@ def _open_workbook(path: Path, results: bool) -> Any:
         return openpyxl.load_workbook(path, read_only=True, data_only=results)
 
 
-def _only_table(path: Path, book: Any, options: FileOptions) -> Table:
+def _only_table(path: Path, book: Any, options: FileOptions) -> QuestionRows:
     sheets = {sheet.title: sheet for sheet in book.worksheets}
     names = [check_name("sheet", options.sheet, sheets)] if options.sheet else sheets
     tables, failures = {}, []
@@ -113,7 +119,7 @@ def _only_table(path: Path, book: Any, options: FileOptions) -> Table:
     return tables.popitem()[1]
 
 
-def read_workbook(path: Path, options: FileOptions) -> Table:
+def read_workbook(path: Path, options: FileOptions) -> QuestionRows:
     try:
         with zipfile.ZipFile(path) as archive:
             _check_unpacked(sum(member.file_size for member in archive.infolist()))

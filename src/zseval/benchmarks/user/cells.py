@@ -11,7 +11,8 @@ from typing import Any
 
 from zseval.benchmarks.user.layout import column_key
 
-_ATOM = re.compile(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|(?<![\w.])-?\d+\.?\d*(?![\w.]))""")
+_STRING = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
+_ATOM = re.compile(rf"({_STRING.pattern}|(?<![\w.])-?\d+\.?\d*(?![\w.]))")
 _NUMPY_WRAPPING = re.compile(r"array|np\.\w+|,\s*dtype=\w+")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -46,6 +47,9 @@ def cell_text(value: Any) -> str:
 
 def _parse_list(text: str) -> Any:
     """A list or mapping as JSON, Python or NumPy prints it."""
+    unquoted = _STRING.sub("''", text)
+    if re.search(r"\d,\d{3}\b", unquoted) and ", " in unquoted:
+        raise BadRowError("a comma that may be inside a number; put each option in quotes")
     try:
         return json.loads(text, parse_float=str, parse_int=str)
     except (ValueError, RecursionError):

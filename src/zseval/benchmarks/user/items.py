@@ -1,7 +1,7 @@
 """Turn a table's rows into items, and report every bad row at once."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+import logging
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,9 +13,12 @@ from zseval.benchmarks.user.binary_files import read_parquet, read_workbook
 from zseval.benchmarks.user.cells import BadRowError, Unreadable, cell_options, cell_text
 from zseval.benchmarks.user.layout import Layout
 from zseval.benchmarks.user.options import MAX_FILE_BYTES, MAX_ITEM_CHARACTERS, FileOptions
-from zseval.benchmarks.user.tables import Table, record_table
+from zseval.benchmarks.user.tables import QuestionRows, record_table
 from zseval.benchmarks.user.text_files import read_delimited, read_json
 from zseval.core import LETTERS, InputError, Item
+from zseval.files import reading
+
+log = logging.getLogger(__name__)
 
 _READERS = {
     **dict.fromkeys((".csv", ".tsv", ".txt"), read_delimited),
@@ -26,28 +29,18 @@ _READERS = {
 _PLACES_SHOWN = 1000  # per fault
 
 
-@contextmanager
-def reading(name: object) -> Iterator[None]:
-    """Put the file's name before whatever is wrong with it."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from error
-    except OSError as error:
-        raise InputError(
-            f"Cannot read {name}: {error.strerror or error}. Check the path."
-        ) from error
-
-
 def read_file(name: str, path: Path, options: FileOptions) -> Benchmark:
     with reading(path):
         if path.stat().st_size > MAX_FILE_BYTES:
             raise InputError(f"it is larger than {MAX_FILE_BYTES >> 20} MB. Split it.")
         if path.suffix.lower() not in _READERS:
             raise InputError(f"save the questions as one of {', '.join(_READERS)}.")
-        items = _items(_READERS[path.suffix.lower()](path, options), options)
+        table = _READERS[path.suffix.lower()](path, options)
+        items = _items(table, options)
+        if table.layout.unused:
+            log.info("%s: not using the columns %s", path, ", ".join(table.layout.unused))
         hashes = ((path.name, sha256(path.read_bytes())),)
-    return Benchmark(name, USER_KIND, f"your file {path.name}", None, hashes, items)
+    return Benchmark(name, USER_KIND, "file", f"your file {path.name}", None, hashes, items)
 
 
 def read_records(name: str, records: Iterable[Any], options: FileOptions) -> Benchmark:
@@ -56,7 +49,7 @@ def read_records(name: str, records: Iterable[Any], options: FileOptions) -> Ben
     with reading(name):
         placed = ((f"record {number}", record) for number, record in enumerate(records, 1))
         items = _items(record_table(placed, options), options)
-    return Benchmark(name, USER_KIND, "records passed in Python", None, (), items)
+    return Benchmark(name, USER_KIND, "records", "records passed in Python", None, (), items)
 
 
 def _options(row: Mapping[str, Any], layout: Layout) -> tuple[list[str], list[str]]:
@@ -94,7 +87,7 @@ def _read_row(row: Mapping[str, Any] | Unreadable, layout: Layout) -> tuple[Item
     return item, Answer(answer, options, labels)
 
 
-def _items(table: Table, options: FileOptions) -> tuple[tuple[int, Item], ...]:
+def _items(table: QuestionRows, options: FileOptions) -> tuple[tuple[int, Item], ...]:
     if not table.rows:
         raise InputError("it has a header but no questions. Add one row per question.")
     faults: dict[int, str] = {}
@@ -123,7 +116,7 @@ def _items(table: Table, options: FileOptions) -> tuple[tuple[int, Item], ...]:
     return tuple(enumerate(items))
 
 
-def _describe(faults: dict[int, str], table: Table) -> str:
+def _describe(faults: dict[int, str], table: QuestionRows) -> str:
     places: dict[str, list[str]] = {}
     for index, fault in sorted(faults.items()):
         places.setdefault(fault, []).append(table.rows[index][0])

@@ -21,14 +21,14 @@ _QUESTION = (
     "ctx",
     "q",
 )
-_CONTEXT = ("context", "passage", "premise", "ctx", "paragraph", "story", "article")
+_CONTEXT = ("context", "passage", "premise", "ctx", "paragraph", "story", "article", "scenario")
 _ID = ("id", "questionid", "qid", "idx", "ind")
 # Of these a table must have just one, since the wrong one would give a wrong accuracy.
 _ANSWER = (
     *("answer", "answerkey", "answerindex", "answeridx", "label", "gold", "goldlabel", "target"),
     *("correct", "correctanswer", "correctoption", "correctchoice", "rightanswer", "key"),
 )
-_OPTION_LIST = ("choices", "options", "endings", "answers", "alternatives", "answerchoices")
+OPTION_LISTS = ("choices", "options", "endings", "answers", "alternatives", "answerchoices")
 _OPTION_COLUMN = re.compile(
     r"(option|opt|choice|answer|solution|sol|ending|alternative|)([a-z]|\d+)"
 )
@@ -56,6 +56,7 @@ class Layout:
     id: str | None
     group: str | None
     numbering: str | None
+    unused: tuple[str, ...]  # the names of the other columns
 
 
 @lru_cache(maxsize=4096)
@@ -80,6 +81,8 @@ class _Header:
         return key
 
     def named(self, name: str, flag: str) -> str:
+        if column_key(name) not in self.free and column_key(name) in map(column_key, self.names):
+            raise InputError(f"the column {name!r} is given two roles. Give each its own column.")
         if column_key(name) not in self.free:
             raise self.missing(repr(name), flag)
         return self.take(column_key(name))
@@ -90,9 +93,9 @@ class _Header:
     def option_candidates(self) -> list[tuple[str, ...]]:
         families = defaultdict(list)
         for key in self.free:
-            if key not in _OPTION_LIST and (match := _OPTION_COLUMN.fullmatch(key)):
+            if key not in OPTION_LISTS and (match := _OPTION_COLUMN.fullmatch(key)):
                 families[match[1], match[2].isdigit()].append(match[2])
-        found: list[tuple[str, ...]] = [(key,) for key in self.free if key in _OPTION_LIST]
+        found: list[tuple[str, ...]] = [(key,) for key in self.free if key in OPTION_LISTS]
         for (prefix, numbered), marks in families.items():
             marks.sort(key=lambda mark: (len(mark), mark))
             start = int(marks[0]) if numbered else LETTERS.index(marks[0].upper())
@@ -118,6 +121,20 @@ def _only(candidates: list[tuple[str, ...]], role: str, header: _Header) -> tupl
     return tuple(map(header.take, candidates[0]))
 
 
+def _check_no_option_is_left(keys: Sequence[str], unused: Sequence[str]) -> None:
+    """After A, B and C, a column "D (optional)" would otherwise be dropped without a word."""
+    if len(keys) < 2 or not (last := _OPTION_COLUMN.fullmatch(keys[-1])):
+        return
+    prefix, mark = last.groups()
+    following = str(int(mark) + 1) if mark.isdigit() else chr(ord(mark) + 1)
+    for name in unused:
+        if re.match(rf"{prefix}[\W_]*{re.escape(following)}[\W_]", name.casefold()):
+            raise InputError(
+                f"the column {name!r} may be one more option. Rename it, or list the options with "
+                "--column options=NAME,NAME."
+            )
+
+
 def find_layout(names: Sequence[str], options: FileOptions) -> Layout:
     header = _Header(names)
     keys = set(header.free)
@@ -141,5 +158,8 @@ def find_layout(names: Sequence[str], options: FileOptions) -> Layout:
     if group and group not in keys:
         raise header.missing(repr(options.group_by), "--group-by NAME")
     context, identifier = single("context", _CONTEXT), single("id", _ID)
+    unused = tuple(name for name in header.names if column_key(name) in set(header.free) - {group})
+    if "options" not in given:
+        _check_no_option_is_left(option_keys, unused)
     numbering = _KNOWN_LAYOUTS.get(frozenset({question, *option_keys, answer, context} - {None}))  # type: ignore[arg-type]
-    return Layout(question, option_keys, answer, context, identifier, group, numbering)
+    return Layout(question, option_keys, answer, context, identifier, group, numbering, unused)

@@ -12,7 +12,7 @@ HEADER_WITHIN = 30  # rows that are not empty
 TOO_DEEP = f"it nests more than {MAX_NESTING} levels deep. Give one flat record per question."
 
 
-class Table(NamedTuple):
+class QuestionRows(NamedTuple):
     layout: Layout
     rows: list[tuple[str, Mapping[str, Any] | Unreadable]]  # each after its place, such as "line 3"
 
@@ -39,7 +39,7 @@ def find_header(rows: Sequence[Sequence[Any]], options: FileOptions) -> tuple[in
     raise max(failures, key=lambda failure: failure[0])[1]
 
 
-def grid_table(rows: Sequence[tuple[str, Sequence[Any]]], options: FileOptions) -> Table:
+def grid_table(rows: Sequence[tuple[str, Sequence[Any]]], options: FileOptions) -> QuestionRows:
     """`rows` holds no empty row."""
     start, layout = find_header([cells for _, cells in rows[:HEADER_WITHIN]], options)
     keys = ["" if is_blank(cell) else column_key(str(cell)) for cell in rows[start][1]]
@@ -51,7 +51,7 @@ def grid_table(rows: Sequence[tuple[str, Sequence[Any]]], options: FileOptions) 
             return Unreadable("more cells than the header has; quote text that holds the separator")
         return dict(zip(keys, cells, strict=False))
 
-    return Table(layout, [(place, record(cells)) for place, cells in rows[start + 1 :]])
+    return QuestionRows(layout, [(place, record(cells)) for place, cells in rows[start + 1 :]])
 
 
 def _check_nesting(value: Any, depth: int = 1) -> None:
@@ -62,7 +62,7 @@ def _check_nesting(value: Any, depth: int = 1) -> None:
             _check_nesting(inner, depth + 1)
 
 
-def record_table(records: Iterable[tuple[str, Any]], options: FileOptions) -> Table:
+def record_table(records: Iterable[tuple[str, Any]], options: FileOptions) -> QuestionRows:
     names: dict[str, str] = {}
     rows: list[tuple[str, Mapping[str, Any] | Unreadable]] = []
     for place, record in records:
@@ -88,4 +88,4 @@ def record_table(records: Iterable[tuple[str, Any]], options: FileOptions) -> Ta
     if not names:
         why = f" ({rows[0][0]}: {rows[0][1].reason})" if rows else ""  # type: ignore[union-attr]
         raise InputError(f"it holds no questions{why}. Give one object per question.")
-    return Table(find_layout(list(names.values()), options), rows)
+    return QuestionRows(find_layout(list(names.values()), options), rows)

@@ -3,49 +3,39 @@
 import csv
 import io
 import json
-import logging
+import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
-
 from zseval.benchmarks.user.cells import Unreadable
-from zseval.benchmarks.user.layout import NoLayoutError
+from zseval.benchmarks.user.layout import OPTION_LISTS, NoLayoutError, column_key
 from zseval.benchmarks.user.options import MAX_ITEM_CHARACTERS, FileOptions
 from zseval.benchmarks.user.tables import (
     HEADER_WITHIN,
     TOO_DEEP,
-    Table,
+    QuestionRows,
     check_row_count,
     find_header,
     grid_table,
     record_table,
 )
 from zseval.core import InputError
-
-log = logging.getLogger(__name__)
+from zseval.files import read_text
 
 SEPARATORS = ",;\t|"
-
-
-def read_text(path: Path, encoding: str | None = None) -> str:
-    allowed = [encoding] if encoding else ["utf_8", "utf_16", "cp1252"]
-    match = charset_normalizer.from_bytes(
-        path.read_bytes(), cp_isolation=allowed, threshold=1
-    ).best()
-    if match is None:
-        tried = encoding or "UTF-8, UTF-16 or Windows-1252"
-        raise InputError(f"it is not text in {tried}. Save it as UTF-8, or give its --encoding.")
-    if match.encoding == "cp1252" and not encoding:
-        log.warning("Reading %s as Windows-1252. If that is wrong, give --encoding.", path)
-    return str(match)
+_QUOTED_TSV_CELL = re.compile(r'(?<![^\t\r\n]) *"(?:[^"]|"")*+"(?![^\t\r\n])')
 
 
 def _split(text: str, separator: str, strict: bool) -> Iterator[tuple[str, list[str]]]:
     lines = io.StringIO(text, newline="")
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+    # Much TSV has no quoting. Where no cell is wrapped in quotes, a quote is just a character.
+    is_unquoted = separator == "\t" and not _QUOTED_TSV_CELL.search(text)
+    quoting: Any = csv.QUOTE_NONE if is_unquoted else csv.QUOTE_MINIMAL
+    reader = csv.reader(
+        lines, delimiter=separator, skipinitialspace=True, strict=strict, quoting=quoting
+    )
     line = 1
     try:
         for cells in reader:
@@ -61,7 +51,7 @@ def _split(text: str, separator: str, strict: bool) -> Iterator[tuple[str, list[
         raise NoLayoutError(f"a cell on line {line} {fault}") from error
 
 
-def read_delimited(path: Path, options: FileOptions) -> Table:
+def read_delimited(path: Path, options: FileOptions) -> QuestionRows:
     """The separator is the one under which a row reads as a header."""
     text = read_text(path, options.encoding)
     first_lines = "\n".join(text.split("\n", HEADER_WITHIN)[:HEADER_WITHIN])
@@ -98,7 +88,7 @@ def _parse(text: str) -> Any:
         return Unreadable(f"not valid JSON ({where}column {error.colno}: {error.msg})")
 
 
-def json_lines(text: str) -> Iterator[tuple[str, Any]]:
+def _json_lines(text: str) -> Iterator[tuple[str, Any]]:
     """Each line's place and value. Only a newline ends a line: U+2028 may stand in a string."""
     for number, line in enumerate(io.StringIO(text, newline=None), 1):
         if line.strip():
@@ -123,14 +113,14 @@ def _unwrapped(document: Any) -> list[Any]:
         if isinstance(value, list)
         and value
         and isinstance(value[0], dict)
-        and "text" not in value[0]
+        and column_key(name) not in OPTION_LISTS
     }
     if len(lists) > 1:
         raise InputError(f"it holds several lists ({', '.join(lists)}). Save one list per file.")
     return next(iter(lists.values()), [document])
 
 
-def read_json(path: Path, options: FileOptions) -> Table:
+def read_json(path: Path, options: FileOptions) -> QuestionRows:
     """One document or one per line, whatever the suffix: `datasets` writes lines to .json."""
     text = read_text(path, options.encoding)
     document = _parse(text)
@@ -139,4 +129,4 @@ def read_json(path: Path, options: FileOptions) -> Table:
         return record_table(((f"record {number}", record) for number, record in records), options)
     if text.lstrip().startswith("[") or text.lstrip().partition("\n")[0].strip() == "{":
         raise InputError(f"it is {document.reason}. Mend it there.")
-    return record_table(json_lines(text), options)
+    return record_table(_json_lines(text), options)
