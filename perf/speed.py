@@ -6,6 +6,7 @@ zseval that also covers its probe and its choice of kernels.
 """
 
 import argparse
+import logging
 import math
 import os
 import statistics
@@ -88,6 +89,7 @@ def time_lm_eval(name, pairs, batch_sizes, settings):
     from lm_eval.api.instance import Instance
     from lm_eval.models.huggingface import HFLM
 
+    logging.disable(logging.WARNING)
     model, tokenizer = load(name, settings)
     model.tie_weights = lambda: None  # or lm-eval would replace Flan-T5's head
     requests = [Instance("loglikelihood", {}, pair, 0) for pair in pairs]

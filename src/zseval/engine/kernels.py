@@ -1,6 +1,7 @@
 """Faster stand-ins for a model's linear layers and GELUs, in place only while a batch runs."""
 
 import math
+import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -36,6 +37,10 @@ def _onednn(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 @cache
 def _onednn_is_faster(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
     """Which of torch's two matrix libraries wins depends on the processor and the shape."""
+    # oneDNN keeps a plan for each of its last 1,024 shapes. Every batch has new ones, and the plans
+    # fragment the heap by a gigabyte. These are read once, at its first use, which is below.
+    for capacity in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(capacity, "16")
     inputs, weight = torch.ones(768, shape[1]), torch.empty_strided(shape, strides).fill_(1)
     rivals = [
         partial(_onednn, inputs, weight.contiguous()),
