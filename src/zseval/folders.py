@@ -7,13 +7,7 @@ from datetime import datetime
 from pathlib import Path
 
 from zseval.core import InputError, unique_names
-from zseval.record import (
-    TABLE_FILES,
-    RunRecord,
-    check_not_finished,
-    read_record,
-    run_folders,
-)
+from zseval.record import TABLE_FILES, RunRecord, check_not_finished, read_record, run_folders
 from zseval.report.html import REPORT_FILE
 from zseval.targets import Target
 
@@ -26,9 +20,8 @@ def _slug(label: str) -> str:
 
 def new_folder(label: str) -> Path:
     taken = [path.name for path in RUNS_FOLDER.glob("*")]
-    return (
-        RUNS_FOLDER / unique_names([*taken, f"{datetime.now():%Y%m%d-%H%M%S}-{_slug(label)}"])[-1]
-    )
+    name = f"{datetime.now():%Y%m%d-%H%M%S}-{_slug(label)}"
+    return RUNS_FOLDER / unique_names([*taken, name])[-1]
 
 
 def read_runs(folders: Sequence[Path]) -> list[RunRecord]:
@@ -47,11 +40,9 @@ def read_runs(folders: Sequence[Path]) -> list[RunRecord]:
 
 
 def _check_writable(out: Path) -> None:
+    nearest = next(folder for folder in (out, *out.absolute().parents) if folder.exists())
     try:
-        with tempfile.TemporaryFile(
-            dir=next(p for p in (out, *out.absolute().parents) if p.exists())
-        ):
-            pass
+        tempfile.TemporaryFile(dir=nearest).close()
     except OSError as error:
         raise InputError(f"Cannot write in {out}: {error.strerror}. Pick another --out.") from error
 

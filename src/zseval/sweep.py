@@ -12,12 +12,7 @@ from zseval.files import write_whole
 from zseval.folders import folders_for, new_folder, read_runs
 from zseval.options import ModelOptions
 from zseval.plan import Plan
-from zseval.record import (
-    RunRecord,
-    is_run,
-    read_record,
-    write_record,
-)
+from zseval.record import RunRecord, is_run, read_record, write_record
 from zseval.report.html import REPORT_FILE, as_html
 from zseval.study import run_study
 from zseval.targets import Target
@@ -29,12 +24,12 @@ ScorerOpener = Callable[[Any], AbstractContextManager[Scorer]]  # takes a ModelS
 
 def _is_same_run(record: RunRecord, source: Any, plan: Plan) -> bool:
     meta, options = record.meta, source.options
+    chat = (True, meta["chat"]["system"]) if meta["chat"] else (False, None)
     return (
         all(meta[key] == value for key, value in plan.settings.items())
         and meta["model"]["setup_sha256"] == source.setup_hash()
         and meta["dtype"] == source.dtype_on(meta["device"])
-        and (meta["chat"] is not None, (meta["chat"] or {}).get("system"))
-        == (options.chat, options.system)
+        and chat == (options.chat, options.system)
     )
 
 

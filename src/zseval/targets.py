@@ -34,9 +34,7 @@ def single_target(name: str, label: str | None) -> Target:
 
 def holds_model(name: str) -> bool:
     folder = Path(name).expanduser()
-    return any(
-        (folder / file).is_file() for file in ("config.json", "adapter_config.json")
-    ) and any(any(folder.glob(pattern)) for pattern in ("*.safetensors", "*model*.bin"))
+    return any(any(folder.glob(weights)) for weights in ("*model*.safetensors", "*model*.bin"))
 
 
 def checkpoints(name: str, label: str | None) -> list[Target]:

@@ -24,5 +24,6 @@ def stored_scorer(source: ModelSource, progress: bool = True) -> Iterator[LocalS
         else:
             engine = StoredEngine(source)
         stack.callback(engine.close)
-        cache = ScoreCache(source.name, engine.identity()) if options.cache else None
+        identity = engine.identity()
+        cache = ScoreCache(source.name, identity) if options.cache else None
         yield LocalScorer(encoder, engine, cache, progress)

@@ -102,7 +102,15 @@ class Runner:
 
     @property
     def _half_precision(self) -> bool:
-        return bool(self._dtypes & {torch.bfloat16, torch.float16})
+        """Trainers often turn on TF32, whose products are no more exact than float16's."""
+        matmul = torch.backends.cuda.matmul
+        is_tf32 = (
+            matmul.fp32_precision == "tf32"
+            if hasattr(matmul, "fp32_precision")
+            else matmul.allow_tf32
+        )
+        on_gpu = device_of(self.model).type == "cuda"
+        return bool(self._dtypes & {torch.bfloat16, torch.float16}) or (on_gpu and bool(is_tf32))
 
     @cached_property
     def _plain_probe(self) -> list[float]:

@@ -171,10 +171,10 @@ class RayEngine:
         return expected
 
     def identity(self) -> Record:
+        """Waits for the workers, and checks that they agree."""
         return self._identity
 
     def score(self, requests: Sequence[TokenRequest]) -> Iterator[list[Score]]:
-        self.identity()  # no worker scores before all are known to agree
         shards = contiguous_shards(requests, len(self._actors), BATCHES_PER_SHARD * self._budget)
         with _explained():
             for rank, scores, paths in ActorPool(self._actors).map_unordered(
