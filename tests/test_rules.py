@@ -99,7 +99,7 @@ def test_every_pair_runs_and_each_distinct_request_is_scored_once(
             applicable = extra.get(name, harness)
             assert rules == (always | applicable if applicable else set())
     assert all(np.isfinite(value) for value in run.metrics().values())
-    assert "batch leaves out plain, listed, cloze, harness on sample:copa" in caplog.text
+    assert "Skipping batch for plain, listed, cloze, harness on sample:copa" in caplog.text
 
 
 def test_adding_a_rule_changes_no_other_cell_or_verdict():

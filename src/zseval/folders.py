@@ -34,7 +34,9 @@ def read_runs(folders: Sequence[Path]) -> list[RunRecord]:
     records = []
     for folder in folders:
         if not (found := run_folders(folder)):
-            raise InputError(f"{folder} holds no run. Give a folder that `zseval run` wrote.")
+            beside = ", ".join(map(str, run_folders(folder.parent)[-3:]))
+            hint = f", such as {beside}" if beside else ""
+            raise InputError(f"{folder} holds no run. Give a folder that `zseval run` wrote{hint}.")
         records += sorted(map(read_record, found), key=order)
     return records
 

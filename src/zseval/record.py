@@ -50,7 +50,8 @@ def is_run(folder: Path) -> bool:
 def check_not_finished(folder: Path) -> None:
     if is_run(folder):
         raise InputError(
-            f"{folder} holds a finished run, which is never overwritten. Pick another."
+            f"{folder} holds a finished run, which is never overwritten. Pick another folder or "
+            "delete this one; cached scores are reused."
         )
 
 

@@ -21,9 +21,9 @@ STRATEGIES = {
     ("listed", "pmi"): "FULL",
 }
 _TRAITS = {
-    "scores-text": "score the option's text",
-    "scores-letter": "score a letter",
-    "lists-options": "list the options",
+    "scores-text": "scores the option's text",
+    "scores-letter": "scores a letter",
+    "lists-options": "lists the options",
 }
 
 
@@ -82,7 +82,9 @@ def _per(unit: str) -> Rule:
         lengths: Floats = getattr(views, unit)
         return views["question"] / np.maximum(lengths, 1)
 
-    return Rule(f"sum, over the option's {unit}", apply, needs="scores-text", gives_logprobs=False)
+    return Rule(
+        f"sum, divided by the option's {unit}", apply, needs="scores-text", gives_logprobs=False
+    )
 
 
 RULES = {
@@ -137,7 +139,9 @@ def announce_left_out(rules: Iterable[str], traits: Mapping[tuple[str, str], lis
                 f"{name} on {on}" if name in kept else name for on, name in skipped
             )
             needed = _TRAITS[RULES[rule].needs or ""]
-            reasons.append(f"{rule} leaves out {', '.join(where)}: it needs a format to {needed}.")
+            reasons.append(
+                f"Skipping {rule} for {', '.join(where)}: it needs a format that {needed}."
+            )
     if not any(applies(rule, has) for rule in rules for has in traits.values()):
         raise InputError(f"Nothing to score. {' '.join(reasons)} Choose another -r or -f.")
     for reason in reasons:

@@ -111,6 +111,7 @@ def test_findings_read_as_sentences():
     assert sentence.startswith(
         "Calibration helps on many; no clear difference on few (detectable: "
     )
+    assert "Mean: +100.0 points" in sentence
 
 
 def saved(folder, name, numbers, right_when, formats=("cloze",)):
@@ -139,7 +140,7 @@ def test_compare_pairs_shuffled_and_partly_overlapping_runs(zseval, tmp_path):
 def test_baseline_comparisons_form_their_own_family(zseval, tmp_path):
     write_record(scripted.record(["sample:copa", "sample:piqa"]), tmp_path / "run")
     plain = zseval("report", "run", "--json").json
-    output = zseval("report", "run", "--json", "--baseline", "plain:sum").json
+    output = zseval("report", "run", "--json", "--baseline", "ZS").json
     assert output["effects"] == plain["effects"]
     assert [e["family_size"] for e in output["baseline_effects"]] == [6] * 6
     assert output["baseline_effects"][0]["points"] == plain["effects"][0]["points"]

@@ -83,6 +83,11 @@ def test_an_unknown_kind_of_export_is_refused(zseval, results):
     assert "finished run" in zseval("report", "run", "--items", "run/items.parquet", code=2).err
 
 
+def test_an_export_never_replaces_the_runs_question_file(zseval, results):
+    Path("mine.jsonl").write_bytes((INPUTS / "hostile-text.jsonl").read_bytes())
+    assert "questions" in zseval("report", "run", "--items", "mine.jsonl", code=2).err
+
+
 def test_control_characters_never_reach_the_terminal(zseval, tmp_path):
     Path("q.jsonl").write_text(
         json.dumps({"question": "\x1b[2J\x9b?", "choices": ["x", "y"], "answer": "A"})

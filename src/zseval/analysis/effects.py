@@ -10,6 +10,7 @@ import numpy as np
 from zseval.analysis.cells import Cell
 from zseval.analysis.statistics import ALPHA, Difference, detectable, holm
 from zseval.core import MEAN, InputError, Record, check_name
+from zseval.rules import STRATEGIES
 
 log = logging.getLogger(__name__)
 
@@ -102,7 +103,8 @@ def strategy_effects(cells: Sequence[Cell], benchmarks: int) -> Comparisons:
 
 def against_baseline(cells: Sequence[Cell], baseline: str) -> Comparisons:
     names = {f"{cell.format}:{cell.rule}": None for cell in cells}
-    check_name("baseline", baseline, names)
+    aliases = {strategy: ":".join(cell) for cell, strategy in STRATEGIES.items()}
+    baseline = check_name("baseline", aliases.get(baseline, baseline), names)
     tests = []
     for benchmark, own in by_benchmark(cells).items():
         others = {f"{cell.format}:{cell.rule}": cell for cell in own}

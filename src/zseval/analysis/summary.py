@@ -1,5 +1,6 @@
 """Everything that is derived from one run."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
@@ -13,6 +14,8 @@ from zseval.analysis.statistics import Z_95, mean_standard_error
 from zseval.core import MEAN, Record, unique_names
 from zseval.record import RunRecord
 from zseval.rules import announce_left_out, rule_names
+
+log = logging.getLogger(__name__)
 
 
 def grouped(records: Iterable[Record], *keys: str) -> dict[tuple[str, ...], list[Record]]:
@@ -44,7 +47,10 @@ class Analysis:
             return list(self.meta["rules"])
         rules = rule_names(asked)
         if "all" in asked:
-            rules = [rule for rule in rules if rule in asked or has_views_for(self.record, rule)]
+            absent = [r for r in rules if r not in asked and not has_views_for(self.record, r)]
+            rules = [rule for rule in rules if rule not in absent]
+            if absent:
+                log.info("Not stored, so skipped: %s. `run -r all` stores them.", ", ".join(absent))
         traits = {(t["benchmark"], t["format"]): t["traits"] for t in self.meta["templates"]}
         announce_left_out(rules, traits)
         return rules

@@ -36,18 +36,19 @@ def prompts(
 ) -> None:
     """Print the exact strings that a run would score.
 
-    Each is in quotes, so that leading and trailing spaces show.
+    Each is in quotes, so that leading and trailing spaces show. Under joint tokenisation, spaces
+    at a context's end are scored with the continuation. No chat template is applied.
 
     Example: zseval prompts -b sample:copa --limit 1
     """
     files = FileOptions(flags.parse_columns(columns), answers, sheet, encoding, group_by)
     selection = Selection(benchmarks, split, limit, sample, seed, data_dir, files)
-    rows = make_plan(selection, formats, rules).prompt_rows()
+    plan = make_plan(selection, formats, rules)
     if as_json:
-        for row in rows:
+        for row in plan.prompt_rows():
             print(json.dumps(row))
     else:
-        print_prompts(rows)
+        print_prompts(plan.prompt_rows(), plan.settings["templates"])
 
 
 def list_available() -> None:

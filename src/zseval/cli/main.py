@@ -14,7 +14,12 @@ from zseval.core import ZsevalError, first_line
 from zseval.report.terminal import printable
 from zseval.study import DISTRIBUTION
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode="markdown")
+app = typer.Typer(
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="markdown",
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 
 
 def _print_version(asked: bool) -> None:
@@ -45,9 +50,13 @@ for _command in (scoring.demo, scoring.run, reporting.report, reporting.compare,
     app.command()(_command)
 app.command()(inspecting.prompts)
 app.command()(scoring.score)
-app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(
-    scoring.lm_eval
-)
+app.command(
+    context_settings={
+        "allow_extra_args": True,
+        "ignore_unknown_options": True,
+        "help_option_names": ["--help"],
+    }
+)(scoring.lm_eval)
 app.command("list")(inspecting.list_available)
 app.command()(inspecting.data)
 app.command()(inspecting.cache)

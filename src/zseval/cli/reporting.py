@@ -10,6 +10,7 @@ import typer
 
 from zseval.analysis.effects import between_models
 from zseval.analysis.summary import Analysis, analyse, combined_json, setting_differences
+from zseval.benchmarks.download import sha256
 from zseval.cli import flags
 from zseval.core import InputError, ZsevalError
 from zseval.files import write_whole
@@ -37,9 +38,18 @@ def show(analyses: Sequence[Analysis], page: Path | None, as_json: bool = False)
         log.info("Report: %s", page)
 
 
+def _check_is_no_input(path: Path, analyses: Sequence[Analysis]) -> None:
+    scored = {
+        digest for a in analyses for b in a.meta["benchmarks"] for digest in b["sha256"].values()
+    }
+    is_stored = path.name in TABLE_FILES and is_run(path.parent)
+    if is_stored or (path.is_file() and sha256(path.read_bytes()) in scored):
+        raise InputError(f"{path} holds a finished run's data or questions. Write to another name.")
+
+
 def report(
     folders: Annotated[
-        list[Path], typer.Argument(metavar="RUN...", help="A run's folder, or a folder of runs.")
+        list[Path], typer.Argument(metavar="RUN", help="A run's folder, or a folder of runs.")
     ],
     rules: Annotated[
         list[str] | None,
@@ -77,10 +87,10 @@ def report(
     """
     writers = [(path, writer_for(path, EXPORTS)) for path in exports or ()]
     if items:
-        if items.name in TABLE_FILES and is_run(items.parent):
-            raise InputError(f"{items} is part of a finished run. Give --items another name.")
         writers.append((items, writer_for(items, ITEM_EXPORTS)))
     analyses = analyse(read_runs(folders), rules, baseline)
+    for path, _ in writers:
+        _check_is_no_input(path, analyses)
     for path, writer in writers:
         write_whole(path, writer(analyses))
         log.info("Wrote %s", path)

@@ -2,6 +2,9 @@
 
 import json
 import logging
+import shlex
+import shutil
+import sys
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -31,21 +34,23 @@ DEMO_MODEL = "google/flan-t5-small"
 def demo(out: flags.Out = None) -> None:
     """Run the whole study on the built-in sample, with a small model.
 
-    The sample's 150 questions are model-written and model-labelled, so no data is downloaded.
+    The sample's 150 questions are model-written and model-labelled, so only the model,
+    google/flan-t5-small, is downloaded.
 
     Example: zseval demo
     """
     log.info("%s on the built-in sample, which is model-written and model-labelled", DEMO_MODEL)
     show(*run_sweep(expand([DEMO_MODEL], []), make_plan(Selection(SAMPLE)), ModelOptions(), out))
     say("\nFor the real study, on 6,013 items of the five benchmarks:")
-    say("  zseval run openai-community/gpt2")
+    command = "zseval" if shutil.which("zseval") else shlex.quote(sys.argv[0])
+    print(f"  {command} run openai-community/gpt2")
 
 
 def run(
     models: Annotated[
         list[str],
         typer.Argument(
-            metavar="MODEL...",
+            metavar="MODEL",
             help="A Hub id, a model or adapter folder, a folder of checkpoints, or a .gguf file.",
         ),
     ],
@@ -79,9 +84,9 @@ def run(
 ) -> None:
     """Evaluate models, and say whether calibration and the prompt help.
 
-    Running the same command again resumes it.
+    If it is interrupted, the same command resumes from the cache.
 
-    Example: zseval run openai-community/gpt2 -b copa --limit 100
+    Example: zseval run openai-community/gpt2 -b copa --out runs/gpt2
     """
     options = ModelOptions(
         device=device,
@@ -107,7 +112,7 @@ def reproduce(
     models: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[MODEL]...", help="Any of the paper's 11 models. Default: the three smallest."
+            metavar="MODEL", help="Any of the paper's 11 models. Default: the three smallest."
         ),
     ] = None,
     as_published: Annotated[

@@ -20,10 +20,13 @@ _WORDING = {
     "both-vs-best": ("Using both", "beats the better one alone", "loses to the better one alone"),
 }
 _TOPICS = {
-    "interaction": "The joint gain against the two gains' sum",
+    "interaction": "Whether the two gains add up",
     "both-vs-best": "Using both against the better one alone",
 }
-STRATEGY_KEY = "ZS zero-shot, CA calibrated, PE prompt-engineered, FULL both."
+STRATEGY_KEY = (
+    "ZS zero-shot (plain:sum), CA calibrated (plain:pmi), PE prompt-engineered (listed:sum), "
+    "FULL both (listed:pmi)."
+)
 
 
 def benchmark_title(name: str) -> str:
@@ -52,13 +55,22 @@ def _sentence(effect: str, records: list[Record]) -> str:
         names, needed = where(UNCLEAR), _listed([f"{size:.1f}" for size in sizes])
         if not clear and len(sizes) > 2:
             names, needed = "any benchmark", f"{min(sizes):.1f} to {max(sizes):.1f}"
+        if min(sizes) >= 100:
+            needed = "over 100"
         sentence += f"{';' if clear else ':'} {UNCLEAR} on {names} (detectable: {needed} points)"
     return f"{sentence}."
 
 
 def findings(analysis: Analysis) -> list[str]:
     by_effect = grouped(analysis.effects.effects, "effect")
-    return [_sentence(effect, records) for (effect,), records in by_effect.items()]
+    overall = grouped(analysis.effects.means, "effect") or by_effect
+    sentences = []
+    for key, records in by_effect.items():
+        size = "{points:+.1f} points ({ci_low:+.1f} to {ci_high:+.1f})".format_map(overall[key][0])
+        sentences.append(
+            f"{_sentence(key[0], records)} {'Mean' if len(records) > 1 else 'Size'}: {size}."
+        )
+    return sentences
 
 
 def method_note(effects: Sequence[Record]) -> str:

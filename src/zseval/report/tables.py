@@ -86,7 +86,7 @@ def grid_tables(analysis: Analysis) -> list[Table]:
             rows.append([rule, *(figures.get(name, "-") for name in formats)])
         reach = max(max(c["ci_high"] - c["accuracy"], c["accuracy"] - c["ci_low"]) for c in cells)
         note = "n = {n:,}, chance {chance:.1f}".format_map(cells[0])
-        note += f"; 95% intervals reach {reach:.1f} points each way."
+        note += f"; 95% intervals are within {reach:.1f} points."
         tables.append(Table(f"Accuracy: {benchmark}", ["rule", *formats], rows, note))
     return tables
 

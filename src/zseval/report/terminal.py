@@ -83,13 +83,15 @@ def _quoted(text: str) -> str:
     return _INVISIBLE.sub(_escape, printable(json.dumps(text, ensure_ascii=False)))
 
 
-def print_prompts(rows: Iterable[Record]) -> None:
+def print_prompts(rows: Iterable[Record], templates: Iterable[Record]) -> None:
+    tokenisations = {(t["benchmark"], t["format"]): t["tokenize"] for t in templates}
     heading = "{benchmark} item {item}, {format}, {view} view"
     for (title, variant), group in groupby(
         rows, lambda row: (heading.format_map(row), row["variant"])
     ):
         options = list(group)
-        print(printable(f"{title} {variant}".rstrip()))
+        tokenisation = tokenisations[options[0]["benchmark"], options[0]["format"]]
+        print(printable(f"{title} {variant}".rstrip()) + f" ({tokenisation} tokenisation)")
         print(f"    {_quoted(options[0]['context'])}")
         for row in options:
             gold = "  (gold)" if row["gold"] else ""
