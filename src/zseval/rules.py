@@ -53,7 +53,8 @@ def log_softmax(values: Floats) -> Floats:
 
 def _log_mean_probability(variants: Floats) -> Floats:
     with np.errstate(divide="ignore", invalid="ignore"):
-        return _log_sum(log_softmax(variants), 0) - np.log((~np.isnan(variants)).sum(0))
+        present = (~np.isnan(variants)).sum(0)
+        return np.asarray(_log_sum(log_softmax(variants), 0) - np.log(present))
 
 
 def _batch(views: Views) -> Floats:
