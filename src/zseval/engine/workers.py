@@ -100,7 +100,8 @@ def _connect() -> None:
     if os.environ.get("RAY_ADDRESS"):
         ray.init(logging_level=logging.ERROR, log_to_driver=False)
         return
-    with loopback_only():
+    # Ray would give its workers a low priority, and on a busy machine they would starve.
+    with loopback_only(), patch.dict(os.environ, RAY_worker_niceness="0"):
         ray.init(
             address="local",
             include_dashboard=False,
