@@ -85,8 +85,8 @@ def test_tiles_hold_only_the_keys_that_they_see(monkeypatch):
 @pytest.mark.parametrize("name", ["gpt2", "llama", "flan-t5"])
 @pytest.mark.parametrize("use_onednn", [True, False])
 def test_both_matrix_libraries(name, use_onednn, monkeypatch):
-    monkeypatch.setattr(kernels, "_SMALLEST_WORTH_TIMING", 1)
-    monkeypatch.setattr(kernels, "_onednn_is_faster", lambda *_: use_onednn)
+    monkeypatch.setattr(kernels, "_SMALLEST_FOR_ONEDNN", 1)
+    monkeypatch.setattr(kernels, "_onednn_is_faster", lambda: use_onednn)
     tiny.assert_equals_plain(built(name), long_requests(8), MODELS[name][0])
     assert not any("forward" in vars(module) for module in built(name).modules())
 

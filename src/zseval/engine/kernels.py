@@ -15,7 +15,8 @@ from torch.nn import functional
 from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
-_SMALLEST_WORTH_TIMING = 1 << 16  # weights
+_SMALLEST_FOR_ONEDNN = 1 << 16  # weights
+_CLEAR_LEAD = 1.15  # a smaller one may be noise, and oneDNN needs copies of GPT-2's weights
 _HAS_ONEDNN = torch.backends.mkldnn.is_available()
 _GELU_SLOPE = -2 * math.sqrt(2 / math.pi) * math.log2(math.e)
 
@@ -35,31 +36,27 @@ def _onednn(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 
 @cache
-def _onednn_is_faster(shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
-    """Which of torch's two matrix libraries wins depends on the processor and the shape."""
+def _onednn_is_faster() -> bool:
+    """Which of torch's two matrix libraries wins depends on the processor."""
     # oneDNN keeps a plan for each of its last 1,024 shapes. Every batch has new ones, and the plans
     # fragment the heap by a gigabyte. These are read once, at its first use, which is below.
     for capacity in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
         os.environ.setdefault(capacity, "16")
-    inputs, weight = torch.ones(768, shape[1]), torch.empty_strided(shape, strides).fill_(1)
-    rivals = [
-        partial(_onednn, inputs, weight.contiguous()),
-        partial(functional.linear, inputs, weight),
-    ]
+    matrix = torch.ones(768, 768, dtype=torch.float32, device="cpu")
 
-    def seconds(multiply: Callable[[None], Tensor]) -> float:
+    def seconds(multiply: Callable[[Tensor, Tensor, None], Tensor]) -> float:
         start = time.perf_counter()
-        multiply(None)
+        multiply(matrix, matrix, None)
         return time.perf_counter() - start
 
-    onednn, default = map(min, zip(*(map(seconds, rivals) for _ in range(4)), strict=True))
-    return bool(onednn < default)
+    rounds = [(seconds(_onednn), seconds(functional.linear)) for _ in range(4)]
+    onednn, default = map(min, zip(*rounds, strict=True))
+    return bool(onednn * _CLEAR_LEAD < default)
 
 
 def _prefers_onednn(weight: Tensor) -> bool:
     is_candidate = _HAS_ONEDNN and weight.is_cpu and weight.dtype == torch.float32
-    is_large = weight.numel() >= _SMALLEST_WORTH_TIMING
-    return is_candidate and is_large and _onednn_is_faster(weight.shape, weight.stride())
+    return is_candidate and weight.numel() >= _SMALLEST_FOR_ONEDNN and _onednn_is_faster()
 
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:

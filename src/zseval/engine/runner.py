@@ -14,6 +14,7 @@ from zseval.engine import probe
 from zseval.engine.architectures import is_encoder_decoder, rope_switch, takes_tree_mask
 from zseval.engine.causal import TreePath
 from zseval.engine.head import float32_head, has_sliceable_head, output_head
+from zseval.engine.heap import keep_freed_memory
 from zseval.engine.kernels import Kernels
 from zseval.engine.packing import TokenRequest
 from zseval.engine.padded import PaddedPath
@@ -51,6 +52,8 @@ class Runner:
         self.model = model
         self.config = getattr(model, "config", None)
         on_cpu = device_of(model).type == "cpu"
+        if on_cpu:
+            keep_freed_memory()
         self.budget = batch_tokens or (CPU_BATCH_TOKENS if on_cpu else GPU_BATCH_TOKENS)
         self.path_counts: Counter[str] = Counter()
         self._dtypes = {weight.dtype for weight in model.parameters()}
