@@ -49,7 +49,7 @@ def _onednn_is_faster() -> bool:
         multiply(matrix, matrix, None)
         return time.perf_counter() - start
 
-    rounds = [(seconds(_onednn), seconds(functional.linear)) for _ in range(4)]
+    rounds = [(seconds(_onednn), seconds(functional.linear)) for _ in range(10)]
     onednn, default = map(min, zip(*rounds, strict=True))
     return bool(onednn * _CLEAR_LEAD < default)
 
