@@ -1,6 +1,7 @@
 """Name run folders, and find the runs in them."""
 
 import re
+import secrets
 import tempfile
 from collections.abc import Sequence
 from datetime import datetime
@@ -19,9 +20,8 @@ def _slug(label: str) -> str:
 
 
 def new_folder(label: str) -> Path:
-    taken = [path.name for path in RUNS_FOLDER.glob("*")]
-    name = f"{datetime.now():%Y%m%d-%H%M%S}-{_slug(label)}"
-    return RUNS_FOLDER / unique_names([*taken, name])[-1]
+    """Runs may start in the same second, and a folder is made only when its run ends."""
+    return RUNS_FOLDER / f"{datetime.now():%Y%m%d-%H%M%S}-{_slug(label)}-{secrets.token_hex(3)}"
 
 
 def read_runs(folders: Sequence[Path]) -> list[RunRecord]:

@@ -33,6 +33,19 @@ def _is_same_run(record: RunRecord, source: Any, plan: Plan) -> bool:
     )
 
 
+def _finished_run(folder: Path, source: Any, plan: Plan, replays_t5: bool) -> RunRecord | None:
+    if not is_run(folder):
+        return None
+    record = read_record(folder)
+    is_replayed = replays_t5 and source.config.is_encoder_decoder
+    if record.meta["replay"] != is_replayed or not _is_same_run(record, source, plan):
+        raise InputError(
+            f"{folder} holds a finished run of other weights or settings, which is never "
+            "overwritten. Pick another --out or --label."
+        )
+    return record
+
+
 def run_sweep(
     targets: Sequence[Target],
     plan: Plan,
@@ -50,22 +63,16 @@ def run_sweep(
 
     # Every model is checked before the first is scored.
     sources = [ModelSource(target.name, options) for target in targets]
+    kept, replays_t5 = [], open_replay is not None
     for source, folder in zip(sources, folders, strict=True):
         source.find_tokenizer()
-        if is_run(folder):
-            record = read_record(folder)
-            was_replayed = record.meta["replay"]
-            is_replayed = open_replay is not None and source.config.is_encoder_decoder
-            if was_replayed != is_replayed or not _is_same_run(record, source, plan):
-                raise InputError(
-                    f"{folder} holds a finished run of other weights or settings, which is never "
-                    "overwritten. Pick another --out or --label."
-                )
+        kept.append(_finished_run(folder, source, plan, replays_t5))
     records = []
-    for target, source, folder in zip(targets, sources, folders, strict=True):
-        if is_run(folder):
+    for target, source, folder, record in zip(targets, sources, folders, kept, strict=True):
+        # Another process may have finished this folder since the check above.
+        if record := record or _finished_run(folder, source, plan, replays_t5):
             log.info("%s is already in %s", target.label, folder)
-            records.append(read_record(folder))
+            records.append(record)
             continue
         opener = open_replay if open_replay and source.config.is_encoder_decoder else stored_scorer
         with opener(source) as scorer:

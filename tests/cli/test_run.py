@@ -12,7 +12,10 @@ import pytest
 import tiny
 import transformers
 
+from zseval import sweep
 from zseval.engine import causal, loading
+from zseval.folders import new_folder
+from zseval.record import write_record
 
 SMALL = ("-b", "sample:copa", "--limit", 4)
 RESULT_KEYS = "model benchmark format rule strategy n correct accuracy ci_low ci_high ties"
@@ -59,11 +62,27 @@ def test_several_models_share_a_parent_that_may_grow(zseval, model_folder):
         "report.html",
     }
     assert "third" in Path("all/report.html").read_text("utf-8")
-    for other in (("--seed", 1), ("--dtype", "bfloat16"), ("-r", "sum")):
+    for other in (("--seed", 1), ("--dtype", "bfloat16"), ("-r", "sum"), ("--tokenize", "joint")):
         assert (
             "other weights or settings"
             in zseval("run", model_folder, *SMALL, *other, "--out", "all", code=2).err
         )
+
+
+def test_runs_that_start_together_get_folders_of_their_own():
+    assert len({new_folder("gpt2") for _ in range(3)}) == 3
+
+
+def test_a_run_that_arrives_during_a_sweep_is_checked_too(zseval, model_folder, monkeypatch):
+    zseval("run", model_folder, *SMALL, "--dtype", "bfloat16", "--out", "rival")
+
+    def write_as_a_rival_finishes(record, folder):
+        write_record(record, folder)
+        Path("rival").rename("all/tiny-2")
+
+    monkeypatch.setattr(sweep, "write_record", write_as_a_rival_finishes)
+    outcome = zseval("run", model_folder, model_folder, *SMALL, "--out", "all", code=2)
+    assert "other weights or settings" in outcome.err
 
 
 def test_a_final_model_beside_its_checkpoints_and_a_changed_config(zseval, tmp_path):
