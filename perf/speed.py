@@ -23,6 +23,7 @@ from measuring import hardware, in_new_process, peak_gigabytes, print_table, tim
 
 from zseval.benchmarks.catalog import CATALOG
 from zseval.benchmarks.selection import Selection
+from zseval.engine import kernels
 from zseval.engine.live import live_scorer
 from zseval.options import ModelOptions
 from zseval.plan import make_plan
@@ -74,6 +75,8 @@ def load(name, settings):
 
 def time_zseval(name, groups, settings):
     model, tokenizer = load(name, settings)
+    if settings.no_onednn:
+        kernels._onednn_is_faster = lambda: False
 
     def score():
         with live_scorer(model, tokenizer, ModelOptions(), progress=False) as scorer:
@@ -168,11 +171,16 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--repeats", type=int, default=3, help="the table gives the medians")
     parser.add_argument("--batch-sizes", type=int, nargs="+", help="to try for lm-eval")
+    parser.add_argument(
+        "--no-onednn", action="store_true", help="lm-eval's matrix library for both"
+    )
     parser.add_argument("--data-dir")
     settings = parser.parse_args()
     on_cpu = settings.device == "cpu"
     settings.dtype = settings.dtype or ("float32" if on_cpu else "bfloat16")
-    settings.batch_sizes = settings.batch_sizes or ([2, 4, 8, 16] if on_cpu else [32, 64, 128, 256])
+    settings.batch_sizes = settings.batch_sizes or (
+        [4, 8, 16, 32] if on_cpu else [32, 64, 128, 256]
+    )
 
     groups = request_groups(settings)
     rate = matrix_rate(settings.device, settings.dtype)
