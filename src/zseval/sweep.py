@@ -33,11 +33,10 @@ def _is_same_run(record: RunRecord, source: Any, plan: Plan) -> bool:
     )
 
 
-def _finished_run(folder: Path, source: Any, plan: Plan, replays_t5: bool) -> RunRecord | None:
+def _finished_run(folder: Path, source: Any, plan: Plan, is_replayed: bool) -> RunRecord | None:
     if not is_run(folder):
         return None
     record = read_record(folder)
-    is_replayed = replays_t5 and source.config.is_encoder_decoder
     if record.meta["replay"] != is_replayed or not _is_same_run(record, source, plan):
         raise InputError(
             f"{folder} holds a finished run of other weights or settings, which is never "
@@ -61,20 +60,23 @@ def run_sweep(
     from zseval.engine.opening import stored_scorer  # imports torch, which takes seconds
     from zseval.engine.source import ModelSource
 
+    def replay_of(source: ModelSource) -> ScorerOpener | None:
+        return open_replay if source.config.is_encoder_decoder else None
+
     # Every model is checked before the first is scored.
     sources = [ModelSource(target.name, options) for target in targets]
-    kept, replays_t5 = [], open_replay is not None
+    kept = []
     for source, folder in zip(sources, folders, strict=True):
         source.find_tokenizer()
-        kept.append(_finished_run(folder, source, plan, replays_t5))
+        kept.append(_finished_run(folder, source, plan, bool(replay_of(source))))
     records = []
     for target, source, folder, record in zip(targets, sources, folders, kept, strict=True):
         # Another process may have finished this folder since the check above.
-        if record := record or _finished_run(folder, source, plan, replays_t5):
+        if record := record or _finished_run(folder, source, plan, bool(replay_of(source))):
             log.info("%s is already in %s", target.label, folder)
             records.append(record)
             continue
-        opener = open_replay if open_replay and source.config.is_encoder_decoder else stored_scorer
+        opener = replay_of(source) or stored_scorer
         with opener(source) as scorer:
             records.append(run_study(plan, scorer, options, target.label, target.step))
         write_record(records[-1], folder)  # before any analysis, which could fail
