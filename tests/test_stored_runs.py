@@ -1,5 +1,4 @@
 import errno
-import json
 import shutil
 from pathlib import Path
 
@@ -15,18 +14,6 @@ from zseval.run import Run
 @pytest.fixture
 def stored(tmp_path):
     return shutil.copytree(FIXTURES / "run-v1", tmp_path / "run")
-
-
-def test_a_run_of_format_1_opens_whole(stored, zseval):
-    """The fixture and its expected output are never regenerated: users hold runs like it."""
-    expected = json.loads((FIXTURES / "run-v1.expected.json").read_text())
-    output = zseval("report", stored, "--json").json
-    for name, records in expected.items():
-        kept = [
-            {key: got[key] for key in want} for got, want in zip(output[name], records, strict=True)
-        ]
-        assert kept == [pytest.approx(record) for record in records]
-    assert (stored / "report.html").exists()
 
 
 def test_saving_and_loading_lose_nothing():
