@@ -4,7 +4,7 @@ import inspect
 
 from typer.main import get_command
 
-from zseval.cli.main import app
+from zseval.cli.app import app
 
 INTRODUCTION = """\
 # Commands

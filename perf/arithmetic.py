@@ -6,8 +6,8 @@ import torch
 from measuring import timed
 from transformers.pytorch_utils import Conv1D
 
-from zseval.engine.architectures import decoder_start
-from zseval.engine.packing import pack_rows, sorted_entries
+from zseval.backends.local.packing import pack_rows, sorted_entries
+from zseval.models.architectures import decoder_start
 
 
 def necessary_flops(model, requests):

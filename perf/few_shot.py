@@ -9,8 +9,8 @@ from lm_eval.models.huggingface import HFLM
 from local_tasks import TASKS, evaluate_locally
 from measuring import hardware, print_table, timed
 
-from zseval.benchmarks.download import data_folder
 from zseval.integrations import ZsevalLM
+from zseval.tasks.download import data_folder
 
 
 def main():

@@ -12,7 +12,7 @@ from lm_eval.models.huggingface import HFLM
 from local_tasks import TASKS, evaluate_locally
 from measuring import print_table
 
-from zseval.benchmarks.download import data_folder
+from zseval.tasks.download import data_folder
 
 
 def zseval(*arguments):

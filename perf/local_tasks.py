@@ -10,6 +10,8 @@ from defusedxml import ElementTree
 from lm_eval.api.task import ConfigurableTask
 from lm_eval.tasks import TaskManager
 
+datasets.config.HF_HUB_OFFLINE = True  # it may have been imported before `measuring`
+
 TASKS = {
     "csqa": "commonsense_qa",
     "copa": "copa",

@@ -1,6 +1,7 @@
 """What the scripts here share: a fresh process per timing, and the machine's description."""
 
 import multiprocessing
+import os
 import platform
 import resource
 import sys
@@ -10,6 +11,9 @@ from importlib import metadata
 from pathlib import Path
 
 import torch
+
+# The benchmarks' files must be on disk already: no script here may reach a data set's address.
+os.environ.update(ZSEVAL_DATA_HOSTS="", HF_DATASETS_OFFLINE="1")
 
 
 def in_new_process(function, *arguments):

@@ -10,14 +10,15 @@ import logging
 import tempfile
 from pathlib import Path
 
-import transformers
 from measuring import hardware, in_new_process, peak_gigabytes, print_table, timed
 
-from zseval.benchmarks.selection import Selection
-from zseval.engine.packing import pack_batches, pack_rows, sorted_entries
-from zseval.engine.runner import CPU_BATCH_TOKENS
-from zseval.engine.tokenising import RequestEncoder
-from zseval.plan import make_plan
+from zseval.backends.local.packing import pack_batches, pack_rows, sorted_entries
+from zseval.backends.local.runner import CPU_BATCH_TOKENS
+from zseval.models.source import ModelSource
+from zseval.prompts.plan import make_plan
+from zseval.scoring.tokenising import RequestEncoder
+from zseval.settings import ModelSettings, TaskSettings
+from zseval.tasks.selection import load_benchmarks
 
 MODEL = "openai-community/gpt2"
 
@@ -28,12 +29,13 @@ def pack(requests):
     return sum(batch.ends().size for batch in pack_batches(rows, CPU_BATCH_TOKENS))
 
 
-def prepare(selection):
+def prepare(task):
     logging.disable(logging.WARNING)
-    tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
-    encoder = RequestEncoder(tokenizer, transformers.AutoConfig.from_pretrained(MODEL), False, None)
-    planning, plan = timed(make_plan, selection, None, None, "separate")
-    tokenising, requests = timed(encoder.encode, plan.groups)
+    source = ModelSource(MODEL, ModelSettings())
+    encoder = RequestEncoder(source.load_tokenizer(), source.info("cpu"), source.settings)
+    planning, plan = timed(make_plan, task, "separate")
+    tokenising, encoded = timed(encoder.encode, plan.groups)
+    requests = encoded.requests
     packing, slots = timed(pack, requests)
     seconds = (planning, tokenising, packing, planning + tokenising + packing)
     counts = (len(plan.items), len(requests), slots)
@@ -54,14 +56,14 @@ def write_copies(items, copies, path):
                     "answer": item.gold,
                 }
                 print(json.dumps(row), file=file)
-    return Selection(path)
+    return TaskSettings(path)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data-dir")
-    study = Selection(data_dir=parser.parse_args().data_dir)
-    items = [item for benchmark in study.load() for _, item in benchmark.items]
+    study = TaskSettings(data_dir=parser.parse_args().data_dir)
+    items = [item for benchmark in load_benchmarks(study) for _, item in benchmark.items]
     print(f"{hardware('cpu')}\n")
     with tempfile.TemporaryDirectory() as folder:
         once, tenfold = (write_copies(items, n, Path(folder, f"x{n}.jsonl")) for n in (1, 10))
@@ -80,7 +82,7 @@ def main():
         print_table(
             header, [[name, *in_new_process(prepare, given)] for name, given in inputs.items()]
         )
-        print(f"\nReading the ten copies alone: {timed(tenfold.load)[0]:.1f} s")
+        print(f"\nReading the ten copies alone: {timed(load_benchmarks, tenfold)[0]:.1f} s")
 
 
 if __name__ == "__main__":

@@ -12,6 +12,10 @@ import os
 import statistics
 import sys
 
+from zseval.backends.local.process import tune_process
+from zseval.settings import TaskSettings
+from zseval.tasks.selection import load_benchmarks
+
 os.environ.update(
     TRANSFORMERS_VERBOSITY="error", HF_HUB_DISABLE_PROGRESS_BARS="1", TQDM_DISABLE="1"
 )
@@ -21,12 +25,11 @@ import transformers
 from arithmetic import matrix_rate, necessary_flops
 from measuring import hardware, in_new_process, peak_gigabytes, print_table, timed
 
-from zseval.benchmarks.catalog import CATALOG
-from zseval.benchmarks.selection import Selection
-from zseval.engine import kernels
-from zseval.engine.live import live_scorer
-from zseval.options import ModelOptions
-from zseval.plan import make_plan
+from zseval.backends.local import kernels
+from zseval.backends.opening import live_scorer
+from zseval.prompts.plan import make_plan
+from zseval.settings import ModelSettings
+from zseval.tasks.catalog import CATALOG
 
 GPT2, FLAN, SMOL = MODELS = (
     "openai-community/gpt2",
@@ -74,17 +77,18 @@ def load(name, settings):
 
 
 def time_zseval(name, groups, settings):
+    tune_process()  # as the command line does
     model, tokenizer = load(name, settings)
     if settings.no_onednn:
         kernels._onednn_is_faster = lambda: False
 
     def score():
-        with live_scorer(model, tokenizer, ModelOptions(), progress=False) as scorer:
-            return scorer, [score.logprob for score in sorted(scorer.score(groups))]
+        with live_scorer(model, ModelSettings(tokenizer=tokenizer)) as scorer:
+            return scorer, [score.logprob for score in scorer.score(groups, progress=False).scores]
 
     seconds, (scorer, scores) = timed(score)
     memory = peak_gigabytes()
-    flops = necessary_flops(model, scorer.encoder.encode(groups))
+    flops = necessary_flops(model, scorer.encoder.encode(groups).requests)
     return {"seconds": seconds, "memory": memory, "scores": scores, "flops": flops}
 
 
@@ -130,7 +134,7 @@ def note(*parts):
 
 
 def compare(name, groups, rate, settings):
-    pairs = [(group.context, text) for group in groups for text in group.continuations]
+    pairs = [tuple(request) for group in groups for request in group.requests]
     size = best_batch_size(name, pairs, settings)
     ours, theirs = [], []
     for _ in range(settings.repeats):
@@ -154,10 +158,10 @@ def request_groups(settings):
     """Under `joint`, so that both sides score the same token ids."""
     groups = []
     for name in CATALOG:
-        (whole,) = Selection(name, data_dir=settings.data_dir).load()
+        (whole,) = load_benchmarks(TaskSettings(name, data_dir=settings.data_dir))
         count = math.ceil(len(whole.items) * settings.share)
-        selection = Selection(name, sample=count, seed=settings.seed, data_dir=settings.data_dir)
-        groups += make_plan(selection, tokenize="joint").groups
+        task = TaskSettings(name, sample=count, seed=settings.seed, data_dir=settings.data_dir)
+        groups += make_plan(task, tokenize="joint").groups
     return groups
 
 
@@ -185,9 +189,7 @@ def main():
     groups = request_groups(settings)
     rate = matrix_rate(settings.device, settings.dtype)
     print(f"{hardware(settings.device)}; {settings.dtype}; matrix rate {rate / 1e9:.0f} GFLOP/s")
-    print(
-        f"{sum(len(g.continuations) for g in groups):,} requests; medians of {settings.repeats}\n"
-    )
+    print(f"{sum(len(g.requests) for g in groups):,} requests; medians of {settings.repeats}\n")
     header = ["Model", "lm-eval", "zseval", "Ratio", "Peak memory", "Matrix rate", "Largest gap"]
     print_table(header, [])
     for name in settings.models or (SHAPES if settings.shapes else MODELS):

@@ -3,13 +3,14 @@ import logging
 import os
 import sys
 from typing import NamedTuple
-from urllib.parse import urlsplit
 
 # Tiny models gain nothing from threads, and parallel tests would fight over the cores.
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
+# No test, nor a process that it starts, may reach a data set's real address.
+os.environ["ZSEVAL_DATA_HOSTS"] = "127.0.0.1"
+os.environ["HF_DATASETS_OFFLINE"] = "1"
 
-import pooch
 import pytest
 from hypothesis import settings
 
@@ -25,19 +26,11 @@ settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
-    """Each test has its own state and working folder, and may download data from loopback only."""
+    """Each test has its own state and working folder."""
     monkeypatch.setenv("ZSEVAL_HOME", str(tmp_path / "home"))
     for name in ("ZSEVAL_DATA_DIR", "RAY_ADDRESS"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.chdir(tmp_path)
-    retrieve = pooch.retrieve
-
-    def loopback_retrieve(url, **settings):
-        if urlsplit(url).hostname != "127.0.0.1":
-            pytest.fail(f"a test asked for {url}")
-        return retrieve(url, **settings)
-
-    monkeypatch.setattr(pooch, "retrieve", loopback_retrieve)
     yield
     logging.getLogger("zseval").handlers.clear()
 

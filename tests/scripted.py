@@ -1,33 +1,17 @@
 """Runs whose scores a test chooses, so that analysis and reports need no model."""
 
 import random
+from collections import Counter
 
-from zseval.benchmarks.selection import Selection
-from zseval.core import Score
-from zseval.options import ModelOptions
-from zseval.plan import make_plan
-from zseval.study import run_study
-
-
-class ScriptedScorer:
-    def __init__(self, logprob, parameters):
-        self.logprob, self.parameters = logprob, parameters
-
-    def score(self, groups):
-        requests = [(group.context, text) for group in groups for text in group.continuations]
-        for index, (context, text) in enumerate(requests):
-            yield Score(index, self.logprob(context, text), len(text.split()), False)
-
-    def describe(self):
-        return {
-            **dict.fromkeys(
-                ("revision", "weights", "adapter_weights", "base", "tokenizer", "chat_template")
-            ),
-            **{"id": "scripted", "family": "scripted", "dequantised": False},
-            **{"parameters": self.parameters, "dtype": "float32", "device": "cpu", "workers": []},
-            "paths": {"plain": 1},
-            "counts": dict.fromkeys(("truncated", "split_at_join", "distinct", "cached"), 0),
-        }
+from zseval.analysis.summary import Analysis
+from zseval.models.info import ModelInfo
+from zseval.paper.study import STUDY
+from zseval.prompts.plan import make_plan
+from zseval.runs.building import build_record
+from zseval.scoring.backend import Work
+from zseval.scoring.scorer import Scored
+from zseval.settings import TaskSettings
+from zseval.types import Score
 
 
 def noise(seed):
@@ -35,17 +19,32 @@ def noise(seed):
 
 
 def record(
-    selection="sample",
+    benchmarks="sample",
     logprob=None,
     formats=None,
     rules=None,
     label="model",
     step=None,
     parameters=1000,
+    **task,
 ):
-    selection = selection if isinstance(selection, Selection) else Selection(selection)
-    scorer = ScriptedScorer(logprob or noise(0), parameters)
-    return run_study(make_plan(selection, formats, rules), scorer, ModelOptions(), label, step)
+    plan, logprob = make_plan(TaskSettings(benchmarks, formats, rules, **task)), logprob or noise(0)
+    requests = [request for group in plan.groups for request in group.requests]
+    scores = [
+        Score(at, logprob(*r), len(r.continuation.split()), False) for at, r in enumerate(requests)
+    ]
+    counts = dict.fromkeys(("truncated", "split_at_join", "distinct", "cached"), 0)
+    scored = Scored(scores, model_info(parameters=parameters), counts, Work(Counter(plain=1)), 0.0)
+    return build_record(plan, scored, label, step)
+
+
+def model_info(**facts):
+    usual = {"id": "scripted", "family": "scripted", "dtype": "float32", "device": "cpu"}
+    return ModelInfo(**{**usual, "parameters": 1000, "tokenizer": None, **facts})
+
+
+def analysed(*arguments, **settings):
+    return Analysis(record(*arguments, **settings), STUDY)
 
 
 def questions(numbers):

@@ -9,8 +9,9 @@ from pathlib import Path
 import pytest
 import tiny
 
-from zseval.benchmarks import selection
-from zseval.cli.main import app
+from zseval.api.evaluation import evaluate
+from zseval.cli.app import app
+from zseval.tasks import selection
 
 ROOT = Path(__file__).parents[1]
 GPT2 = "openai-community/gpt2"
@@ -32,19 +33,33 @@ def test_commands_on_the_example_files(page, language, file, zseval, model_folde
         assert Path(file).stem in zseval(*shlex.split(line)[2:]).out
 
 
+CALLBACK, LIVE = blocks("training.md", "python")[:2]
+(RECORDS,) = blocks("your-questions.md", "python")
+ICE = [{"question": "Is ice cold?", "choices": ["yes", "no"], "answer": "A"}]
+
+
 @pytest.mark.parametrize(
-    "example",
-    blocks("training.md", "python")[:2] + blocks("your-questions.md", "python"),
+    ("example", "questions", "measure"),
+    [
+        (CALLBACK, "copa", "gold_probability"),
+        (LIVE, "copa", "accuracy"),
+        (RECORDS, ICE, "accuracy"),
+    ],
     ids=["callback", "live", "records"],
 )
-def test_python_examples(example, model_folder, monkeypatch, capsys):
-    def sample_instead(self, name):
+def test_python_examples(example, questions, measure, model_folder, monkeypatch, capsys):
+    def sample_instead(name, settings):
         return replace(selection._sample(f"sample:{name}"), name=name)
 
-    monkeypatch.setattr(selection.Selection, "_published", sample_instead)
+    monkeypatch.setattr(selection, "_published", sample_instead)
     names = {"trainer": tiny.trainer(), "model": tiny.model(), "tokenizer": tiny.tokenizer()}
     exec(example.replace(GPT2, str(model_folder)), names)
-    assert 0 <= float(capsys.readouterr().out.splitlines()[-1]) <= 100
+    printed = float(capsys.readouterr().out.splitlines()[-1])
+    model = names["trainer"].model if example is CALLBACK else model_folder
+    run = evaluate(
+        model, tokenizer=tiny.tokenizer(), benchmarks=questions, formats="cloze", rules="sum"
+    )
+    assert printed == pytest.approx(run.results[0][measure], abs=1e-5)
 
 
 def test_the_command_reference_is_current():

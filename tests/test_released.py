@@ -14,7 +14,7 @@ from typer.main import get_command
 
 import zseval as package
 from zseval import integrations
-from zseval.cli.main import app
+from zseval.cli.app import app
 
 SELECTING = {"split": "dev", "limit": None, "sample": None, "seed": 0, "data_dir": None}
 READING = dict.fromkeys(("columns", "answers", "sheet", "encoding"))

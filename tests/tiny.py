@@ -9,9 +9,10 @@ import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
-from zseval.benchmarks.selection import Selection
-from zseval.engine.plain import plain_score
-from zseval.engine.runner import Runner
+from zseval.backends.local.paths.plain import plain_score
+from zseval.backends.local.runner import Runner
+from zseval.settings import TaskSettings
+from zseval.tasks.selection import load_benchmarks
 
 FIXTURES = Path(__file__).with_name("fixtures")
 INPUTS = FIXTURES / "inputs"
@@ -102,7 +103,9 @@ def _trained(pre_tokenizer):
         trainer = {
             "special_tokens": ["<unk>", "<s>", "</s>", *(f"<0x{n:02X}>" for n in range(256))]
         }
-    items = [item for benchmark in Selection("sample").load() for _, item in benchmark.items]
+    items = [
+        item for benchmark in load_benchmarks(TaskSettings("sample")) for _, item in benchmark.items
+    ]
     texts = [" ".join([item.context, item.question, *item.options]) for item in items]
     texts += ["Answer", "Ice is cold"] * 200
     backend.train_from_iterator(
@@ -143,7 +146,7 @@ def assert_equals_plain(built, requests, paths, budget=None):
     scores = all_scores(runner, requests)
     with torch.no_grad():
         expected = [plain_score(built, request, index) for index, request in enumerate(requests)]
-    assert set(runner.path_counts) == set(paths.split())
+    assert set(runner.work.paths) == set(paths.split())
     assert [s.logprob for s in scores] == pytest.approx(
         [s.logprob for s in expected], rel=1e-5, abs=1e-4
     )

@@ -1,7 +1,22 @@
-"""Zero-shot commonsense evaluation of language models, with paired tests."""
+"""Fast multiple-choice evaluation of language models, with paired tests."""
 
-from zseval.api import evaluate
-from zseval.core import InputError, ZsevalError
-from zseval.run import Run, load_run
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from zseval.errors import InputError, ZsevalError
+
+if TYPE_CHECKING:
+    from zseval.api import Run, evaluate, load_run
 
 __all__ = ["InputError", "Run", "ZsevalError", "evaluate", "load_run"]
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that the command handles Ctrl-C from its first moment.
+    if name in __all__:
+        return getattr(importlib.import_module("zseval.api"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,16 +1,28 @@
-"""Read a user's text file, and write a file whole."""
+"""Where zseval keeps its files; reading a user's text, and writing a file whole."""
 
+import hashlib
 import logging
+import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import charset_normalizer
+import platformdirs
 
-from zseval.core import InputError, ZsevalError, first_line
+from zseval.errors import InputError, ZsevalError, first_line
 
 log = logging.getLogger(__name__)
+
+
+def home() -> Path:
+    """The folder that holds downloaded data and the cache."""
+    return Path(os.environ.get("ZSEVAL_HOME") or platformdirs.user_cache_dir("zseval")).expanduser()
+
+
+def sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 @contextmanager

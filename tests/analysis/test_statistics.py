@@ -60,15 +60,22 @@ def test_the_smaller_of_two_differences():
     gain, small_gain, loss, level = (
         Difference.paired(differences(*pair)) for pair in [(30, 0), (10, 0), (0, 10), (5, 5)]
     )
+    # Worked out from Bonett and Price's formula: 12 of 502 differ, and the net gain is 10.
     both = Difference.smaller([gain, small_gain])
-    assert (both.points, both.p, both.ci_low) == (2, small_gain.p, small_gain.ci_low)
-    assert both.ci_high == pytest.approx(
-        100 * 10 / 502 + 2.2414 * small_gain.standard_error, abs=1e-4
-    )
-    assert Difference.smaller([gain, loss]).p == 2 * loss.p
+    assert (both.points, both.ci_low, both.ci_high) == pytest.approx((2, 0.651, 3.526), abs=1e-3)
+    assert both.p == pytest.approx(2 / 2**10)
+    assert Difference.smaller([gain, loss]).p == pytest.approx(4 / 2**10)
     assert Difference.smaller([gain, level]).p == 1
 
 
-def test_a_mean_over_benchmarks():
-    mean = Difference.mean([Difference(2, 0, 0, 3, 1), Difference(7.8, 0, 0, 4, 1)])
-    assert mean == pytest.approx((4.9, 0, 9.8, 2.5, 0.05), abs=1e-4)
+def test_a_mean_weighs_benchmarks_alike():
+    mean = Difference.mean([differences(10, 0), differences(0, 4, n=100)])
+    # z = (0.01 - 0.005) / sqrt(10 * 0.001**2 + 4 * 0.005**2), and the errors are 0.6843 and 2.3699.
+    assert (mean.points, mean.standard_error, mean.p) == pytest.approx(
+        (-1, 1.2334, 0.6336), abs=1e-3
+    )
+
+
+def test_four_wins_and_no_loss_in_a_mean():
+    assert round(Difference.mean([differences(2, 0, n=2)] * 2).p, 3) == 0.134
+    assert Difference.mean([differences(0, 0)] * 2).p == 1

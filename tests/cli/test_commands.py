@@ -1,3 +1,5 @@
+import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -53,7 +55,7 @@ def test_debug_lets_the_traceback_through(zseval):
 def test_commands_without_a_model_import_no_model_library():
     run = str(FIXTURES / "run-v1")
     script = (
-        "import sys\nfrom zseval.cli.main import app\n"
+        "import sys\nfrom zseval.cli.app import app\n"
         f"for given in (['list'], ['prompts', '-b', 'sample'], ['compare', {run!r}, {run!r}]):\n"
         "    app(given, standalone_mode=False)\n"
         "slow = {'torch', 'transformers', 'huggingface_hub', 'matplotlib'}\n"
@@ -61,3 +63,27 @@ def test_commands_without_a_model_import_no_model_library():
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("flags", [["--json"], []])
+def test_a_closed_pipe_ends_quietly(flags):
+    shutil.copytree(FIXTURES / "models-v1/first", "run")
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "zseval", "report", "run", *flags]
+    done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, text=True)
+    os.close(writer)
+    assert (done.returncode, done.stderr.replace("Report: run/report.html\n", "")) == (1, "")
+    assert Path("run/report.html").exists()
+
+
+def test_ctrl_c_at_the_first_library_import_is_quiet():
+    script = (
+        "import sys\n"
+        "def stop(event, details):\n"
+        "    if event == 'import' and details[0] in ('typer', 'numpy', 'platformdirs'):\n"
+        "        raise KeyboardInterrupt\n"
+        "sys.addaudithook(stop)\nfrom zseval.cli.main import main\nmain()"
+    )
+    done = subprocess.run([sys.executable, "-c", script, "list"], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (130, "")

@@ -1,21 +1,16 @@
 """`zseval run` and `zseval score`, flag by flag."""
 
-import gc
 import json
 import os
 import subprocess
 import sys
-import weakref
 from pathlib import Path
 
 import pytest
 import tiny
 import transformers
 
-from zseval import sweep
-from zseval.engine import causal, loading
-from zseval.folders import new_folder
-from zseval.record import write_record
+from zseval.backends.local.paths import tree
 
 SMALL = ("-b", "sample:copa", "--limit", 4)
 RESULT_KEYS = "model benchmark format rule strategy n correct accuracy ci_low ci_high ties"
@@ -48,76 +43,6 @@ def test_run_then_report(zseval, model_folder):
         .partition("</style>")[2]
     )
     assert "needs the filler view" in zseval("report", folder, "-r", "contextual", code=2).err
-    assert "never overwritten" in zseval("run", model_folder, *SMALL, "--out", folder, code=2).err
-
-
-def test_several_models_share_a_parent_that_may_grow(zseval, model_folder):
-    output = zseval("run", model_folder, model_folder, *SMALL, "--out", "all", "--json").json
-    assert [run["label"] for run in output["runs"]] == ["tiny", "tiny-2"]
-    zseval("run", model_folder, *SMALL, "--out", "all", "--label", "third")
-    assert {path.name for path in Path("all").iterdir()} == {
-        "tiny",
-        "tiny-2",
-        "third",
-        "report.html",
-    }
-    assert "third" in Path("all/report.html").read_text("utf-8")
-    for other in (("--seed", 1), ("--dtype", "bfloat16"), ("-r", "sum"), ("--tokenize", "joint")):
-        assert (
-            "other weights or settings"
-            in zseval("run", model_folder, *SMALL, *other, "--out", "all", code=2).err
-        )
-
-
-def test_runs_that_start_together_get_folders_of_their_own():
-    assert len({new_folder("gpt2") for _ in range(3)}) == 3
-
-
-def test_a_run_that_arrives_during_a_sweep_is_checked_too(zseval, model_folder, monkeypatch):
-    zseval("run", model_folder, *SMALL, "--dtype", "bfloat16", "--out", "rival")
-
-    def write_as_a_rival_finishes(record, folder):
-        write_record(record, folder)
-        Path("rival").rename("all/tiny-2")
-
-    monkeypatch.setattr(sweep, "write_record", write_as_a_rival_finishes)
-    outcome = zseval("run", model_folder, model_folder, *SMALL, "--out", "all", code=2)
-    assert "other weights or settings" in outcome.err
-
-
-def test_a_final_model_beside_its_checkpoints_and_a_changed_config(zseval, tmp_path):
-    for folder in ("training", "training/checkpoint-5"):
-        tiny.save(tiny.model(), tmp_path / folder)
-    arguments = ("run", "training", *SMALL, "-f", "cloze", "--out", "curve", "--json")
-    assert [run["label"] for run in zseval(*arguments).json["runs"]] == [
-        "training/checkpoint-5",
-        "training/final",
-    ]
-    tiny.save(tiny.model(layer_norm_epsilon=0.1), tmp_path / "training")
-    assert "other weights or settings" in zseval(*arguments, code=2).err
-
-
-def test_checkpoints_in_numeric_order_and_then_one_more(zseval, tmp_path, monkeypatch):
-    loaded, load = [], loading.load_model
-
-    def load_alone(source, *settings):
-        gc.collect()
-        assert all(model() is None for _, model in loaded)
-        model = load(source, *settings)
-        loaded.append((Path(source.name).name, weakref.ref(model)))
-        return model
-
-    monkeypatch.setattr(loading, "load_model", load_alone)
-    tiny.tokenizer().save_pretrained("training")
-    for steps in ((100, 2, 10), (20,)):
-        for step in steps:
-            tiny.model(seed=step).save_pretrained(f"training/checkpoint-{step}")
-        output = zseval(
-            "run", "training", *SMALL, "-f", "cloze", "--out", "curve", "--no-cache", "--json"
-        ).json
-    assert [name for name, _ in loaded] == [f"checkpoint-{step}" for step in (2, 10, 100, 20)]
-    assert [run["step"] for run in output["runs"]] == [2, 10, 20, 100]
-    assert "Learning curves" in Path("curve/report.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize(
@@ -164,8 +89,6 @@ def test_a_grid_and_groups_fit_the_terminal(zseval, model_folder):
     assert "spelling of the special token <|endoftext|>" in output.err
     stored = zseval("report", "run", "-r", "sum", "--json").json
     assert [(group["group"], group["n"]) for group in stored["groups"][:2]] == [("x", 2), ("z", 1)]
-    accuracies = [result["accuracy"] for result in stored["results"]]
-    assert stored["spreads"][0]["points"] == max(accuracies) - min(accuracies)
 
 
 @pytest.fixture
@@ -184,9 +107,9 @@ def test_score_keeps_the_order_and_obeys_its_flags(score, monkeypatch):
     assert [line["tokens"] for line in joint] == [1, 1, 3, 1]
     assert joint[0] == joint[3] != score("--tokenize", "separate").lines[0]
     assert 0 < abs(score("--dtype", "bfloat16").lines[2]["logprob"] - joint[2]["logprob"]) < 0.2
-    batches, score_batch = [], causal.TreePath._score_batch
+    batches, score_batch = [], tree.TreePath._score_batch
     monkeypatch.setattr(
-        causal.TreePath, "_score_batch", lambda *a: batches.append(a) or score_batch(*a)
+        tree.TreePath, "_score_batch", lambda *a: batches.append(a) or score_batch(*a)
     )
     assert [line["logprob"] for line in score("--batch-tokens", 1).lines] == tiny.close_to(
         [x["logprob"] for x in joint]

@@ -10,7 +10,7 @@ from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
 from lm_eval.tasks import TaskManager
 
-from zseval.engine.runner import Runner
+from zseval.backends.local.runner import Runner
 from zseval.integrations import ZsevalLM
 
 
@@ -57,7 +57,7 @@ def test_per_item_results_equal_lm_evals_own(shots, max_length, tasks, model_fol
         )["samples"]["quiz"]
         for kind in (ZsevalLM, HFLM)
     )
-    assert [dict(runner.path_counts) for runner in runners] == [{"tree": 18}]
+    assert [dict(runner.work.paths) for runner in runners] == [{"tree": 18}]
     for mine, other in zip(ours, theirs, strict=True):
         (scores, flags), (expected, expected_flags) = (
             zip(*s["filtered_resps"], strict=True) for s in (mine, other)

@@ -11,7 +11,8 @@ from markdown_it import MarkdownIt
 from tiny import INPUTS
 
 from zseval.analysis.summary import Analysis
-from zseval.record import write_record
+from zseval.paper.study import STUDY
+from zseval.runs.record import write_record
 
 LABEL = r"=Łódź_[b]50%|$x$ & <i>\y"
 
@@ -20,7 +21,7 @@ LABEL = r"=Łódź_[b]50%|$x$ & <i>\y"
 def results(tmp_path):
     record = scripted.record(INPUTS / "hostile-text.jsonl", label=LABEL)
     write_record(record, tmp_path / "run")
-    return Analysis(record).results
+    return Analysis(record, STUDY).results
 
 
 def csv_rows(name):

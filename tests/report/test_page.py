@@ -9,6 +9,7 @@ from playwright.sync_api import sync_playwright
 from tiny import INPUTS
 
 from zseval.analysis.summary import analyse
+from zseval.paper.study import STUDY
 from zseval.report.html import as_html
 
 CHROMIUM = next(
@@ -43,7 +44,7 @@ def opened(analyses, folder):
 def test_the_item_browser_filters_and_keeps_text_as_text(tmp_path):
     label = "</title><img src=x onerror=alert(2)>"
     (analysis,) = analyse(
-        [scripted.record([INPUTS / "hostile-text.jsonl", "sample:copa"], label=label)]
+        [scripted.record([INPUTS / "hostile-text.jsonl", "sample:copa"], label=label)], STUDY
     )
     right = {
         s: [x for cell in analysis.cells if cell.strategy == s for x in cell.correct]
@@ -70,7 +71,7 @@ def test_the_item_browser_filters_and_keeps_text_as_text(tmp_path):
 def test_several_models_get_trends(tmp_path):
     sized = [scripted.record("sample:copa", scripted.noise(n), parameters=10**n) for n in (6, 7, 8)]
     stepped = [scripted.record("sample:copa", label=f"run/checkpoint-{n}", step=n) for n in (2, 10)]
-    with opened(analyse(sized + stepped), tmp_path) as page:
+    with opened(analyse(sized + stepped, STUDY), tmp_path) as page:
         assert page.locator(".trend h2").all_inner_texts() == [
             "Learning curves",
             "Effects against model size",

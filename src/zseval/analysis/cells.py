@@ -1,19 +1,24 @@
 """A cell is one model, benchmark, format and rule: its predictions and its measures."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from zseval.analysis.records import Accuracy, CellKey, Result
 from zseval.analysis.statistics import wilson
-from zseval.core import InputError, Record
-from zseval.record import RunRecord
-from zseval.rules import RULES, STRATEGIES, Floats, Views, applies, log_softmax
+from zseval.analysis.study import Study
+from zseval.errors import InputError
+from zseval.prompts.rules import RULES, Floats, Views, applies, log_softmax
+from zseval.runs.schema import RunRecord
+from zseval.types import Record
 
 RELIABILITY_BINS = 10
 
@@ -28,17 +33,35 @@ class Cell:
     items: pa.Table
     results: Floats  # (items, options), NaN where an item has fewer options
     option_lengths: Floats
-    bits_per_byte: float
+    bits_per_byte: Floats  # of each item's gold continuation
 
     @property
     def name(self) -> str:
-        return self.strategy or f"{self.format}:{self.rule}"
+        return self.strategy or self.grid_name
 
     @property
-    def key(self) -> Record:
-        return {
-            key: getattr(self, key) for key in ("model", "benchmark", "format", "rule", "strategy")
-        }
+    def grid_name(self) -> str:
+        return f"{self.format}:{self.rule}"
+
+    def on(self, rows: Sequence[int]) -> Self:
+        """The same cell on some of its items."""
+        return replace(
+            self,
+            items=self.items.take(rows),
+            results=self.results[rows],
+            option_lengths=self.option_lengths[rows],
+            bits_per_byte=self.bits_per_byte[rows],
+        )
+
+    @property
+    def key(self) -> CellKey:
+        return CellKey(
+            model=self.model,
+            benchmark=self.benchmark,
+            format=self.format,
+            rule=self.rule,
+            strategy=self.strategy,
+        )
 
     @cached_property
     def gold(self) -> NDArray[np.int64]:
@@ -85,37 +108,43 @@ class Cell:
             for name, chosen in (("predicted", self.predictions), ("gold", self.gold))
         }
 
-    def summary(self) -> Record:
+    def summary(self) -> Result:
         n, width = self.results.shape
         is_gold = np.eye(width, dtype=bool)[self.gold]
         gaps = (count * abs(confidence - right) for confidence, right, count in self.reliability())
-        calibration = {
-            "brier": float(((self.probabilities - is_gold) ** 2).sum(1).mean()),
-            "ece": sum(gaps) / n,
-        }
+        brier = float(((self.probabilities - is_gold) ** 2).sum(1).mean())
+        is_probability = RULES[self.rule].gives_logprobs
         return {
             **self.key,
             **accuracy(self.correct),
             "ties": int(self.tied.sum()),
             "chance": float((100 / (~np.isnan(self.results)).sum(1)).mean()),
             "gold_probability": float(self.probabilities[is_gold].mean()),
-            "bits_per_byte": self.bits_per_byte,
-            **(calibration if RULES[self.rule].gives_logprobs else dict.fromkeys(calibration)),
+            "bits_per_byte": float(self.bits_per_byte.mean()),
+            "brier": brier if is_probability else None,
+            "ece": sum(gaps) / n if is_probability else None,
         }
 
 
-def accuracy(correct: NDArray[np.int64]) -> Record:
+def accuracy(correct: NDArray[np.int64]) -> Accuracy:
     n, right = len(correct), int(correct.sum())
     low, high = wilson(right, n)
     return {"n": n, "correct": right, "accuracy": 100 * right / n, "ci_low": low, "ci_high": high}
+
+
+def by_benchmark(cells: Iterable[Cell]) -> dict[str, list[Cell]]:
+    groups = defaultdict(list)
+    for cell in cells:
+        groups[cell.benchmark].append(cell)
+    return dict(groups)
 
 
 def rows_where(table: pa.Table, column: str, value: str) -> pa.Table:
     return table.filter(pc.equal(table[column], value))
 
 
-def _views(items: pa.Table, scores: pa.Table, moves_spaces: bool) -> tuple[Views, float]:
-    """The score rows as arrays, and the gold continuations' mean bits per byte."""
+def _views(items: pa.Table, scores: pa.Table, moves_spaces: bool) -> tuple[Views, Floats]:
+    """The score rows as arrays, and the gold continuations' bits per byte."""
     shape = (len(items), pc.max(scores["option"]).as_py() + 1)
 
     def grid(rows: pa.Table, values: pa.Array) -> Floats:
@@ -140,27 +169,29 @@ def _views(items: pa.Table, scores: pa.Table, moves_spaces: bool) -> tuple[Views
         kept = pc.binary_length(pc.utf8_rtrim_whitespace(asked["context"]))
         scored_bytes += grid(asked, pc.subtract(pc.binary_length(asked["context"]), kept))[0]
     bits = -views["question"] / math.log(2) / scored_bytes
-    return views, float(bits[np.arange(len(items)), items["gold"].to_numpy()].mean())
+    return views, bits[np.arange(len(items)), items["gold"].to_numpy()]
 
 
 def has_views_for(record: RunRecord, rule: str) -> bool:
     stored = record.scores.group_by(["benchmark", "format", "view"]).aggregate([]).to_pylist()
     return all(
         {"benchmark": template["benchmark"], "format": template["format"], "view": view} in stored
-        for template in record.meta["templates"]
+        for template in record.info["templates"]
         if applies(rule, template["traits"])
         for view in RULES[rule].views
     )
 
 
-def build_cells(record: RunRecord, label: str, rules: Sequence[str]) -> Iterator[Cell]:
-    for template in record.meta["templates"]:
+def build_cells(
+    record: RunRecord, study: Study, label: str, rules: Sequence[str]
+) -> Iterator[Cell]:
+    for template in record.info["templates"]:
         benchmark, name = template["benchmark"], template["format"]
         items = rows_where(record.items, "benchmark", benchmark)
         scores = rows_where(rows_where(record.scores, "benchmark", benchmark), "format", name)
-        is_joint = template["tokenize"] == "joint" and not record.meta["chat"]
+        is_joint = template["tokenize"] == "joint" and not record.info["chat"]
         views, bits_per_byte = _views(items, scores, moves_spaces=is_joint)
-        as_in_paper = not template["tokenize_overridden"] and not record.meta["chat"]
+        as_in_paper = not template["tokenize_overridden"] and not record.info["chat"]
         for rule in rules:
             if not applies(rule, template["traits"]):
                 continue
@@ -169,7 +200,7 @@ def build_cells(record: RunRecord, label: str, rules: Sequence[str]) -> Iterator
                     f"{rule} needs the {absent.pop()} view, which the run of {label} did not "
                     f"store. Run it again with -r {rule}; cached scores are reused."
                 )
-            strategy = STRATEGIES.get((name, rule)) if as_in_paper else None
+            strategy = study.strategy_of(name, rule) if as_in_paper else None
             results = RULES[rule].apply(views)
             yield Cell(
                 label,

@@ -79,10 +79,15 @@ class Difference(NamedTuple):
         )
 
     @classmethod
-    def mean(cls, parts: Sequence["Difference"]) -> Self:
+    def mean(cls, benchmarks: Sequence[NDArray[np.int64]]) -> Self:
+        """Each benchmark weighs the same."""
+        parts = [cls.paired(differences) for differences in benchmarks]
         points = fmean(part.points for part in parts)
         error = mean_standard_error([part.standard_error for part in parts])
-        p = math.erfc(abs(points) / error / math.sqrt(2))
+        weighted = np.concatenate([d / len(d) for d in benchmarks])
+        # Less one item's weight, since the sum moves in steps and a normal law does not.
+        excess = abs(weighted.sum()) - 1 / min(map(len, benchmarks))
+        p = math.erfc(excess / math.sqrt(2 * (weighted**2).sum())) if excess > 0 else 1.0
         return cls(points, points - Z_95 * error, points + Z_95 * error, error, p)
 
     @classmethod

@@ -1,57 +1,54 @@
 """Everything that is derived from one run."""
 
 import logging
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from statistics import fmean
 
 import numpy as np
 
 from zseval.analysis.cells import accuracy, build_cells, has_views_for
-from zseval.analysis.effects import Comparisons, against_baseline, shared_items, strategy_effects
+from zseval.analysis.contrasts import Comparisons, against_baseline, study_effects
+from zseval.analysis.records import GroupResult, MeanResult, Result, Spread, grouped
 from zseval.analysis.statistics import Z_95, mean_standard_error
-from zseval.core import MEAN, Record, unique_names
-from zseval.record import RunRecord
-from zseval.rules import announce_left_out, rule_names
+from zseval.analysis.study import Study
+from zseval.names import in_words, unique_names
+from zseval.prompts.rules import announce_left_out, rule_names
+from zseval.runs.schema import RunRecord
+from zseval.types import MEAN, Record
 
 log = logging.getLogger(__name__)
-
-
-def grouped(records: Iterable[Record], *keys: str) -> dict[tuple[str, ...], list[Record]]:
-    groups = defaultdict(list)
-    for record in records:
-        groups[tuple(record[key] for key in keys)].append(record)
-    return dict(groups)
 
 
 class Analysis:
     def __init__(
         self,
         record: RunRecord,
+        study: Study,
         label: str | None = None,
         rules: Sequence[str] | None = None,
         baseline: str | None = None,
     ) -> None:
         self.record = record
-        self.meta = record.meta
-        self.label: str = label or self.meta["label"]
-        self.cells = list(build_cells(record, self.label, self._rules(rules)))
+        self.study = study
+        self.info = record.info
+        self.label: str = label or self.info["label"]
+        self.cells = list(build_cells(record, study, self.label, self._rules(rules)))
         self.baseline = baseline
         self.versus_baseline = (
-            against_baseline(self.cells, baseline) if baseline else Comparisons([], [])
+            against_baseline(study, self.cells, baseline) if baseline else Comparisons([], [])
         )
 
     def _rules(self, asked: Sequence[str] | None) -> list[str]:
         if not asked:
-            return list(self.meta["rules"])
+            return list(self.info["rules"])
         rules = rule_names(asked)
         if "all" in asked:
             absent = [r for r in rules if r not in asked and not has_views_for(self.record, r)]
             rules = [rule for rule in rules if rule not in absent]
             if absent:
                 log.info("Not stored, so skipped: %s. `run -r all` stores them.", ", ".join(absent))
-        traits = {(t["benchmark"], t["format"]): t["traits"] for t in self.meta["templates"]}
+        traits = {(t["benchmark"], t["format"]): t["traits"] for t in self.info["templates"]}
         announce_left_out(rules, traits)
         return rules
 
@@ -60,17 +57,17 @@ class Analysis:
         return list(dict.fromkeys(cell.benchmark for cell in self.cells))
 
     @cached_property
-    def results(self) -> list[Record]:
+    def results(self) -> list[Result]:
         return [cell.summary() for cell in self.cells]
 
     @cached_property
     def effects(self) -> Comparisons:
-        return strategy_effects(self.cells, len(self.meta["benchmarks"]))
+        return study_effects(self.study, self.cells, len(self.info["benchmarks"]))
 
     @cached_property
-    def means(self) -> list[Record]:
+    def means(self) -> list[MeanResult]:
         """Mean accuracies, for the formats and rules that every benchmark has."""
-        means = []
+        means: list[MeanResult] = []
         for cells in grouped(self.results, "format", "rule").values():
             if len(cells) == len(self.benchmarks) > 1:
                 mean = fmean(cell["accuracy"] for cell in cells)
@@ -80,7 +77,9 @@ class Analysis:
                 strategies = {cell["strategy"] for cell in cells}
                 means.append(
                     {
-                        **{key: cells[0][key] for key in ("model", "format", "rule")},
+                        "model": self.label,
+                        "format": cells[0]["format"],
+                        "rule": cells[0]["rule"],
                         "benchmark": MEAN,
                         "strategy": strategies.pop() if len(strategies) == 1 else None,
                         "n": sum(cell["n"] for cell in cells),
@@ -92,10 +91,14 @@ class Analysis:
                 )
         return means
 
+    @property
+    def results_and_means(self) -> list[Record]:
+        return [*self.results, *self.means]
+
     @cached_property
-    def spreads(self) -> list[Record]:
+    def spreads(self) -> list[Spread]:
         """How far the choice of format alone moves each benchmark's accuracy."""
-        spreads = []
+        spreads: list[Spread] = []
         for (benchmark, rule), cells in grouped(self.results, "benchmark", "rule").items():
             if len(cells) > 1:
                 worst, *_, best = sorted(cells, key=lambda cell: cell["accuracy"])
@@ -114,9 +117,9 @@ class Analysis:
         return spreads
 
     @cached_property
-    def groups(self) -> list[Record]:
+    def groups(self) -> list[GroupResult]:
         """Accuracy by the category that --group-by named."""
-        records = []
+        records: list[GroupResult] = []
         for cell in self.cells:
             names, members = np.unique(cell.items["group"].to_numpy(), return_inverse=True)
             for index, name in enumerate(names if any(names) else ()):
@@ -125,7 +128,7 @@ class Analysis:
                 )
         return records
 
-    def as_json(self) -> dict[str, list[Record]]:
+    def as_json(self) -> dict[str, Sequence[Record]]:
         return {
             "results": self.results,
             "effects": self.effects.effects,
@@ -136,41 +139,38 @@ class Analysis:
             "spreads": self.spreads,
             "groups": self.groups,
             "bias": [{**cell.key, **cell.bias()} for cell in self.cells],
-            "runs": [{**self.meta, "label": self.label}],
+            "runs": [{**self.info, "label": self.label}],
         }
 
 
 def analyse(
-    records: Sequence[RunRecord], rules: Sequence[str] | None = None, baseline: str | None = None
+    records: Sequence[RunRecord],
+    study: Study,
+    rules: Sequence[str] | None = None,
+    baseline: str | None = None,
 ) -> list[Analysis]:
     """Analyse runs that are shown together, under labels that tell them apart."""
-    labels = unique_names(record.meta["label"] for record in records)
-    return [Analysis(r, label, rules, baseline) for r, label in zip(records, labels, strict=True)]
+    labels = unique_names(record.info["label"] for record in records)
+    return [
+        Analysis(r, study, label, rules, baseline) for r, label in zip(records, labels, strict=True)
+    ]
 
 
-def combined_json(analyses: Sequence[Analysis]) -> dict[str, list[Record]]:
+def combined_json(analyses: Sequence[Analysis]) -> dict[str, Sequence[Record]]:
     parts = [analysis.as_json() for analysis in analyses]
     return {key: [record for part in parts for record in part[key]] for key in parts[0]}
 
 
-def setting_differences(first: Analysis, second: Analysis) -> list[str]:
-    """What besides the model could explain a difference between two runs."""
-
-    def settings(meta: Record) -> Record:
-        chat = meta["chat"] and [meta["chat"]["system"]]
-        return {
-            "dtype": meta["dtype"],
-            "--chat or --system": chat,
-            "--as-published": meta["replay"],
-        }
-
-    ours, theirs = settings(first.meta), settings(second.meta)
-    differences = [name for name in ours if ours[name] != theirs[name]]
-    their_templates = grouped(second.meta["templates"], "benchmark", "format")
-    pairs = shared_items(first.cells, second.cells)
-    for template in first.meta["templates"]:
-        match = pairs[template["benchmark"]][0] if template["benchmark"] in pairs else ""
-        for other in their_templates.get((match, template["format"]), []):
-            if other != {**template, "benchmark": match}:
-                differences.append(f"the wording or tokenisation of {template['format']}")
-    return list(dict.fromkeys(differences))
+def version_notes(analyses: Sequence[Analysis]) -> list[str]:
+    """Where runs that are shown together were not scored by the same code."""
+    infos = [analysis.info for analysis in analyses]
+    notes = []
+    if len(versions := sorted({info["scoring_version"] for info in infos})) > 1:
+        older = [a.label for a in analyses if a.info["scoring_version"] < versions[-1]]
+        notes.append(
+            f"These runs mix scoring versions {in_words(map(str, versions))}, which can move a "
+            f"score. Run {in_words(older)} again to bring them up to date."
+        )
+    if len(libraries := sorted({info["versions"]["transformers"] for info in infos})) > 1:
+        notes.append(f"These runs were scored with transformers {in_words(libraries)}.")
+    return notes

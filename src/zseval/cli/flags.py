@@ -1,11 +1,17 @@
-"""The options that several commands share."""
+"""The flags that several commands share, and how they become settings."""
 
+import inspect
+from collections.abc import Callable
+from dataclasses import fields, is_dataclass
+from functools import wraps
+from inspect import Parameter
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from zseval.core import InputError
+from zseval.errors import InputError
+from zseval.settings import gather
 
 WHAT, FILES, MODEL, OUTPUT = "What to score", "Your own question files", "Model", "Output"
 
@@ -16,63 +22,9 @@ def option(names: str, metavar: str | None, help: str, panel: str | None = None)
     )
 
 
-Benchmarks = Annotated[
-    list[str] | None,
-    option(
-        "-b --benchmark",
-        "NAME|FILE",
-        "A benchmark, sample:NAME or a question file; repeatable. Default: the five.",
-        WHAT,
-    ),
-]
-PublishedBenchmarks = Annotated[
-    list[str] | None,
-    option("-b --benchmark", "NAME", "A benchmark; repeatable. Default: the five.", WHAT),
-]
-Formats = Annotated[
-    list[str] | None,
-    option(
-        "-f --format",
-        "NAME|FILE",
-        "A format, a template file or all; repeatable. Default: plain and listed.",
-        WHAT,
-    ),
-]
-Rules = Annotated[
-    list[str] | None,
-    option("-r --rule", "NAME", "A rule or all; repeatable. Default: sum and pmi.", WHAT),
-]
-Split = Annotated[
-    str, option("--split", "NAME", "dev (default), test, or harness for lm-eval's items.", WHAT)
-]
-Limit = Annotated[int | None, option("--limit", "N", "The first N items of each benchmark.", WHAT)]
-Sample = Annotated[int | None, option("--sample", "N", "N random items of each benchmark.", WHAT)]
-Seed = Annotated[int, option("--seed", "S", "The seed of --sample. Default: 0.", WHAT)]
 DataDir = Annotated[
     Path | None, option("--data-dir", "DIR", "The benchmarks' folder. Also ZSEVAL_DATA_DIR.", WHAT)
 ]
-
-Columns = Annotated[
-    list[str] | None,
-    option(
-        "--column",
-        "ROLE=NAME",
-        "The column of a role: question, options (A,B,C for several), answer, context or id.",
-        FILES,
-    ),
-]
-Answers = Annotated[
-    str | None,
-    option("--answers", "KIND", "What answers are: letter, text, from-0 or from-1.", FILES),
-]
-Sheet = Annotated[str | None, option("--sheet", "NAME", "The sheet of a workbook.", FILES)]
-Encoding = Annotated[
-    str | None, option("--encoding", "NAME", "The file's encoding, such as cp1250.", FILES)
-]
-GroupBy = Annotated[
-    str | None, option("--group-by", "COLUMN", "Also give accuracy by this column.", FILES)
-]
-
 Device = Annotated[
     str | None,
     option(
@@ -82,31 +34,101 @@ Device = Annotated[
         MODEL,
     ),
 ]
-Dtype = Annotated[
-    str | None,
-    option(
-        "--dtype",
-        "NAME",
-        "float32, bfloat16 or float16. Default: float32 on a CPU, the checkpoint's on a GPU.",
-        MODEL,
-    ),
-]
-Revision = Annotated[str | None, option("--revision", "REV", "A Hub branch, tag or commit.", MODEL)]
-Tokenizer = Annotated[
-    str | None, option("--tokenizer", "NAME", "Another tokenizer's Hub id or folder.", MODEL)
-]
-TrustRemoteCode = Annotated[
-    bool, option("--trust-remote-code", None, "Run the model's own code.", MODEL)
-]
-Tokenize = Annotated[
-    str | None,
-    option("--tokenize", "HOW", "Encode context and continuation joint or separate.", MODEL),
-]
-Chat = Annotated[bool, option("--chat", None, "Send each context as a chat message.", MODEL)]
-System = Annotated[str | None, option("--system", "TEXT", "A system message for --chat.", MODEL)]
-BatchTokens = Annotated[int | None, option("--batch-tokens", "N", "Tokens per batch.", MODEL)]
-Workers = Annotated[int | None, option("--workers", "N", "Score on N Ray workers.", MODEL)]
+# One flag for each field of the settings, in the order of --help.
+FLAGS: dict[str, Any] = {
+    "benchmarks": Annotated[
+        list[str] | None,
+        option(
+            "-b --benchmark",
+            "NAME|FILE",
+            "A benchmark, sample:NAME or a question file; repeatable. Default: the five.",
+            WHAT,
+        ),
+    ],
+    "formats": Annotated[
+        list[str] | None,
+        option(
+            "-f --format",
+            "NAME|FILE",
+            "A format, a template file or all; repeatable. Default: plain and listed.",
+            WHAT,
+        ),
+    ],
+    "rules": Annotated[
+        list[str] | None,
+        option("-r --rule", "NAME", "A rule or all; repeatable. Default: sum and pmi.", WHAT),
+    ],
+    "split": Annotated[
+        str, option("--split", "NAME", "dev (default), test, or harness for lm-eval's items.", WHAT)
+    ],
+    "limit": Annotated[
+        int | None, option("--limit", "N", "The first N items of each benchmark.", WHAT)
+    ],
+    "sample": Annotated[
+        int | None, option("--sample", "N", "N random items of each benchmark.", WHAT)
+    ],
+    "seed": Annotated[int, option("--seed", "S", "The seed of --sample. Default: 0.", WHAT)],
+    "data_dir": DataDir,
+    "columns": Annotated[
+        list[str] | None,
+        option(
+            "--column",
+            "ROLE=NAME",
+            "The column of a role: question, options (A,B,C for several), answer, context or id.",
+            FILES,
+        ),
+    ],
+    "answers": Annotated[
+        str | None,
+        option("--answers", "KIND", "What answers are: letter, text, from-0 or from-1.", FILES),
+    ],
+    "sheet": Annotated[str | None, option("--sheet", "NAME", "The sheet of a workbook.", FILES)],
+    "encoding": Annotated[
+        str | None, option("--encoding", "NAME", "The file's encoding, such as cp1250.", FILES)
+    ],
+    "group_by": Annotated[
+        str | None, option("--group-by", "COLUMN", "Also give accuracy by this column.", FILES)
+    ],
+    "device": Device,
+    "dtype": Annotated[
+        str | None,
+        option(
+            "--dtype",
+            "NAME",
+            "float32, bfloat16 or float16. Default: float32 on a CPU, the checkpoint's on a GPU.",
+            MODEL,
+        ),
+    ],
+    "revision": Annotated[
+        str | None, option("--revision", "REV", "A Hub branch, tag or commit.", MODEL)
+    ],
+    "tokenizer": Annotated[
+        str | None, option("--tokenizer", "NAME", "Another tokenizer's Hub id or folder.", MODEL)
+    ],
+    "trust_remote_code": Annotated[
+        bool, option("--trust-remote-code", None, "Run the model's own code.", MODEL)
+    ],
+    "tokenize": Annotated[
+        str | None,
+        option("--tokenize", "HOW", "Encode context and continuation joint or separate.", MODEL),
+    ],
+    "chat": Annotated[bool, option("--chat", None, "Send each context as a chat message.", MODEL)],
+    "system": Annotated[
+        str | None, option("--system", "TEXT", "A system message for --chat.", MODEL)
+    ],
+    "batch_tokens": Annotated[
+        int | None, option("--batch-tokens", "N", "Tokens per batch.", MODEL)
+    ],
+    "workers": Annotated[int | None, option("--workers", "N", "Score on N Ray workers.", MODEL)],
+    "cache": Annotated[
+        bool, option("--no-cache", None, "Neither read nor write cached scores.", OUTPUT)
+    ],
+}
 
+PublishedBenchmarks = Annotated[
+    list[str] | None,
+    option("-b --benchmark", "NAME", "A benchmark; repeatable. Default: the five.", WHAT),
+]
 Out = Annotated[
     Path | None, option("--out", "DIR", "The run's folder. Default: a new one under runs/.", OUTPUT)
 ]
@@ -115,12 +137,9 @@ Labels = Annotated[
     option("--label", "NAME", "The model's name in results; once per model.", OUTPUT),
 ]
 Json = Annotated[bool, option("--json", None, "Print JSON.", OUTPUT)]
-NoCache = Annotated[
-    bool, option("--no-cache", None, "Neither read nor write cached scores.", OUTPUT)
-]
 
 
-def parse_columns(pairs: list[str] | None) -> dict[str, str]:
+def _parse_columns(pairs: list[str] | None) -> dict[str, str]:
     """A repeated `options=` adds columns."""
     columns: dict[str, str] = {}
     for pair in pairs or ():
@@ -131,3 +150,46 @@ def parse_columns(pairs: list[str] | None) -> dict[str, str]:
             )
         columns[role] = f"{columns[role]},{name}" if role in columns else name
     return columns
+
+
+# Where a flag's value is not its field's: how to read it, and its default.
+_CONVERTED: dict[str, tuple[Callable[[Any], Any], Any]] = {
+    "columns": (_parse_columns, None),
+    "cache": (lambda no_cache: not no_cache, False),
+}
+
+
+def _flags_of(settings: type) -> list[Parameter]:
+    defaults = {own.name: own.default for own in fields(settings)}
+    defaults |= {name: default for name, (_, default) in _CONVERTED.items() if name in defaults}
+    return [
+        Parameter(name, Parameter.KEYWORD_ONLY, default=defaults[name], annotation=flag)
+        for name, flag in FLAGS.items()
+        if name in defaults
+    ]
+
+
+def with_settings(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command a flag for each field of the settings that it takes."""
+    own = inspect.signature(command).parameters
+    kinds: dict[str, Any] = {
+        name: p.annotation for name, p in own.items() if is_dataclass(p.annotation)
+    }
+
+    @wraps(command, assigned=("__name__", "__doc__"))
+    def call(**given: Any) -> None:
+        given |= {
+            name: read(given[name]) for name, (read, _) in _CONVERTED.items() if name in given
+        }
+        command(
+            **{name: gather(kinds[name], given) if name in kinds else given[name] for name in own}
+        )
+
+    shown = [
+        flag.replace(kind=Parameter.KEYWORD_ONLY)
+        for name, parameter in own.items()
+        for flag in (_flags_of(kinds[name]) if name in kinds else [parameter])
+    ]
+    call.__signature__ = inspect.Signature(shown)  # type: ignore[attr-defined]
+    call.__annotations__ = {flag.name: flag.annotation for flag in shown}
+    return call

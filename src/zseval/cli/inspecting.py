@@ -3,37 +3,23 @@
 import json
 from typing import Annotated
 
-from zseval.benchmarks.catalog import CATALOG
-from zseval.benchmarks.download import data_folder, verified_paths
-from zseval.benchmarks.selection import SAMPLE_ORIGIN, Selection
-from zseval.benchmarks.user import FileOptions
 from zseval.cli import flags
-from zseval.core import check_name
-from zseval.engine.cache import cache_path, cached_counts, clear_cache
-from zseval.formats.files import BUILT_IN
+from zseval.errors import check_name
 from zseval.paper.published import paper_models
-from zseval.plan import make_plan
+from zseval.prompts.formats import BUILT_IN
+from zseval.prompts.plan import make_plan
+from zseval.prompts.rules import RULES
 from zseval.report.tables import Table
 from zseval.report.terminal import print_prompts, print_table, say
-from zseval.rules import RULES
+from zseval.scoring.cache import cache_path, cached_counts, clear_cache
+from zseval.settings import TaskSettings
+from zseval.tasks.catalog import CATALOG
+from zseval.tasks.download import data_folder, verified_paths
+from zseval.tasks.selection import SAMPLE_ORIGIN
 
 
-def prompts(
-    benchmarks: flags.Benchmarks = None,
-    formats: flags.Formats = None,
-    rules: flags.Rules = None,
-    split: flags.Split = "dev",
-    limit: flags.Limit = None,
-    sample: flags.Sample = None,
-    seed: flags.Seed = 0,
-    data_dir: flags.DataDir = None,
-    columns: flags.Columns = None,
-    answers: flags.Answers = None,
-    sheet: flags.Sheet = None,
-    encoding: flags.Encoding = None,
-    group_by: flags.GroupBy = None,
-    as_json: flags.Json = False,
-) -> None:
+@flags.with_settings
+def prompts(task: TaskSettings, as_json: flags.Json = False) -> None:
     """Print the exact strings that a run would score.
 
     Each is in quotes, so that leading and trailing spaces show. Under joint tokenisation, spaces
@@ -41,14 +27,12 @@ def prompts(
 
     Example: zseval prompts -b sample:copa --limit 1
     """
-    files = FileOptions(flags.parse_columns(columns), answers, sheet, encoding, group_by)
-    selection = Selection(benchmarks, split, limit, sample, seed, data_dir, files)
-    plan = make_plan(selection, formats, rules)
+    plan = make_plan(task)
     if as_json:
         for row in plan.prompt_rows():
             print(json.dumps(row))
     else:
-        print_prompts(plan.prompt_rows(), plan.settings["templates"])
+        print_prompts(plan.prompt_rows(), plan.info["templates"])
 
 
 def list_available() -> None:

@@ -1,111 +1,20 @@
-"""The `zseval` command: its subcommands, its logging, and how failures become exit codes."""
+"""The entry point. It imports next to nothing, so that Ctrl-C is quiet from the first moment."""
 
-import io
-import logging
 import os
 import sys
-from importlib import metadata
-from typing import Annotated
-
-import typer
-
-from zseval.cli import inspecting, reporting, scoring
-from zseval.core import ZsevalError, first_line
-from zseval.report.terminal import printable
-from zseval.study import DISTRIBUTION
-
-app = typer.Typer(
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode="markdown",
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-
-
-def _print_version(asked: bool) -> None:
-    if asked:
-        print(f"zseval {metadata.version(DISTRIBUTION)}")
-        raise typer.Exit
-
-
-@app.callback()
-def _global_options(
-    version: Annotated[
-        bool,
-        typer.Option(
-            "--version", help="Print the version.", callback=_print_version, is_eager=True
-        ),
-    ] = False,
-    debug: Annotated[
-        bool, typer.Option("--debug", help="Show tracebacks and the libraries' logs.")
-    ] = False,
-) -> None:
-    """Measure a language model zero-shot on multiple-choice commonsense questions.
-
-    Example: zseval demo
-    """
-
-
-for _command in (scoring.demo, scoring.run, reporting.report, reporting.compare, scoring.reproduce):
-    app.command()(_command)
-app.command()(inspecting.prompts)
-app.command()(scoring.score)
-app.command(
-    context_settings={
-        "allow_extra_args": True,
-        "ignore_unknown_options": True,
-        "help_option_names": ["--help"],
-    }
-)(scoring.lm_eval)
-app.command("list")(inspecting.list_available)
-app.command()(inspecting.data)
-app.command()(inspecting.cache)
-
-
-class _StderrLog(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
-        print(printable(prefix + record.getMessage()), file=sys.stderr, flush=True)
-
-
-_HANDLER = _StderrLog()
-
-
-def _prepare_output(debug: bool) -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    log = logging.getLogger("zseval")
-    log.addHandler(_HANDLER)
-    log.setLevel(logging.INFO)
-    if not debug:  # transformers advises on things that zseval checks itself
-        os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
-        os.environ.setdefault("HF_HUB_VERBOSITY", "error")
-    if not sys.stderr.isatty():
-        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
 
 
 def main() -> None:
-    # --debug is taken out here, so that it works in any position.
-    arguments = [argument for argument in sys.argv[1:] if argument != "--debug"]
-    debug = "--debug" in sys.argv
-    _prepare_output(debug)
     try:
-        app(arguments, prog_name="zseval")
-    except Exception as error:
-        if debug:
-            raise
-        if isinstance(error, ZsevalError):
-            message, code = str(error), error.exit_code
-        elif isinstance(error, OSError):
-            message, code = (
-                f"{first_line(error)}. Check the path, its permissions and the free space.",
-                1,
-            )
-        else:
-            message, code = (
-                f"{type(error).__name__}: {first_line(error)}. --debug shows the traceback.",
-                1,
-            )
-        print(f"Error: {printable(message)}", file=sys.stderr)
-        sys.exit(code)
+        try:
+            from zseval.cli.app import run_app
+
+            run_app()
+        finally:
+            sys.stdout.flush()  # here, where a closed pipe can be caught
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:
+        # Python flushes once more as it exits, and would report that failure too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)

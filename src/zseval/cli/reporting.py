@@ -8,19 +8,19 @@ from typing import Annotated
 
 import typer
 
-from zseval.analysis.effects import between_models
-from zseval.analysis.summary import Analysis, analyse, combined_json, setting_differences
-from zseval.benchmarks.download import sha256
+from zseval.analysis.comparing import between_models, setting_differences
+from zseval.analysis.summary import Analysis, analyse, combined_json, version_notes
 from zseval.cli import flags
-from zseval.core import InputError, ZsevalError
-from zseval.files import write_whole
-from zseval.folders import new_folder, read_runs
-from zseval.record import TABLE_FILES, is_run
+from zseval.errors import InputError, ZsevalError
+from zseval.files import sha256, write_whole
+from zseval.paper.study import STUDY
 from zseval.report import tables
 from zseval.report.exports import EXPORTS, ITEM_EXPORTS, writer_for
 from zseval.report.findings import caveats
-from zseval.report.html import REPORT_FILE, as_html
+from zseval.report.html import as_html
 from zseval.report.terminal import print_analyses, print_table, say
+from zseval.runs.folders import REPORT_FILE, new_folder, newest, read_runs
+from zseval.runs.record import TABLE_FILES, is_run
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ def show(analyses: Sequence[Analysis], page: Path | None, as_json: bool = False)
 
 def _check_is_no_input(path: Path, analyses: Sequence[Analysis]) -> None:
     scored = {
-        digest for a in analyses for b in a.meta["benchmarks"] for digest in b["sha256"].values()
+        digest for a in analyses for b in a.info["benchmarks"] for digest in b["sha256"].values()
     }
     is_stored = path.name in TABLE_FILES and is_run(path.parent)
     if is_stored or (path.is_file() and sha256(path.read_bytes()) in scored):
@@ -88,22 +88,22 @@ def report(
     writers = [(path, writer_for(path, EXPORTS)) for path in exports or ()]
     if items:
         writers.append((items, writer_for(items, ITEM_EXPORTS)))
-    analyses = analyse(read_runs(folders), rules, baseline)
+    analyses = analyse(read_runs(folders), STUDY, rules, baseline)
     for path, _ in writers:
         _check_is_no_input(path, analyses)
     for path, writer in writers:
         write_whole(path, writer(analyses))
         log.info("Wrote %s", path)
-    show(analyses, None, as_json)
-    page = (folders[0] if len(folders) == 1 else new_folder("report")) / REPORT_FILE
+    page = (newest(folders[0]) if len(folders) == 1 else new_folder("report")) / REPORT_FILE
     if rules or baseline:  # the run's own report stays as it is
         page = page.with_stem("report-custom")
     try:
         write_whole(page, as_html(analyses))
     except ZsevalError as error:  # a run that one may only read still gives its tables
         log.warning("%s --export FILE.html writes the page elsewhere.", error)
+        show(analyses, None, as_json)
     else:
-        log.info("Report: %s", page)
+        show(analyses, page, as_json)
 
 
 def compare(
@@ -122,7 +122,7 @@ def compare(
         raise InputError(
             f"These folders hold {len(records)} runs. Name one run's folder on each side."
         )
-    a, b = analyse(records)
+    a, b = analyse(records, STUDY)
     comparisons = between_models(a.cells, b.cells)
     shared = {effect["benchmark"]: effect["n"] for effect in comparisons.effects}
     for difference in setting_differences(a, b):
@@ -140,5 +140,5 @@ def compare(
     say(f"The runs share {sum(shared.values()):,} items ({counts}).\n")
     for table in tables.effect_tables(f"{b.label} minus {a.label}", comparisons, compact=True):
         print_table(table)
-    for caveat in dict.fromkeys(caveats(a) + caveats(b)):
+    for caveat in dict.fromkeys(caveats(a) + caveats(b) + version_notes([a, b])):
         say(caveat)

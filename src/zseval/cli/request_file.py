@@ -4,8 +4,9 @@ import io
 import json
 from pathlib import Path
 
-from zseval.core import InputError, RequestGroup
+from zseval.errors import InputError
 from zseval.files import read_text, reading
+from zseval.types import Request, RequestGroup
 
 
 def _request(line: str, tokenize: str) -> RequestGroup | None:
@@ -15,7 +16,7 @@ def _request(line: str, tokenize: str) -> RequestGroup | None:
         return None
     match row:
         case {"context": str(context), "continuation": str(continuation)} if continuation:
-            return RequestGroup(context, (continuation,), tokenize)
+            return RequestGroup((Request(context, continuation),), tokenize)
     return None
 
 

@@ -5,26 +5,24 @@ import logging
 import shlex
 import shutil
 import sys
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from zseval.analysis.summary import combined_json
-from zseval.benchmarks.catalog import CATALOG
-from zseval.benchmarks.selection import SAMPLE, Selection
-from zseval.benchmarks.user import FileOptions
+from zseval.api.sweeping import run_models
 from zseval.cli import flags
 from zseval.cli.reporting import print_json, show
 from zseval.cli.request_file import read_requests
-from zseval.core import check_name, import_extra
-from zseval.options import ModelOptions
+from zseval.errors import check_name, import_extra
+from zseval.models.targets import Target, expand
 from zseval.paper import published
-from zseval.plan import make_plan
+from zseval.prompts.plan import make_plan
 from zseval.report.terminal import print_table, say
-from zseval.sweep import run_sweep
-from zseval.targets import Target, expand
+from zseval.settings import ModelSettings, TaskSettings
+from zseval.tasks.catalog import CATALOG
+from zseval.tasks.selection import SAMPLE
 
 log = logging.getLogger(__name__)
 
@@ -40,12 +38,15 @@ def demo(out: flags.Out = None) -> None:
     Example: zseval demo
     """
     log.info("%s on the built-in sample, which is model-written and model-labelled", DEMO_MODEL)
-    show(*run_sweep(expand([DEMO_MODEL], []), make_plan(Selection(SAMPLE)), ModelOptions(), out))
+    show(
+        *run_models(expand([DEMO_MODEL], []), make_plan(TaskSettings(SAMPLE)), ModelSettings(), out)
+    )
     say("\nFor the real study, on 6,013 items of the five benchmarks:")
     command = "zseval" if shutil.which("zseval") else shlex.quote(sys.argv[0])
     print(f"  {command} run openai-community/gpt2")
 
 
+@flags.with_settings
 def run(
     models: Annotated[
         list[str],
@@ -54,33 +55,11 @@ def run(
             help="A Hub id, a model or adapter folder, a folder of checkpoints, or a .gguf file.",
         ),
     ],
-    benchmarks: flags.Benchmarks = None,
-    formats: flags.Formats = None,
-    rules: flags.Rules = None,
-    split: flags.Split = "dev",
-    limit: flags.Limit = None,
-    sample: flags.Sample = None,
-    seed: flags.Seed = 0,
-    data_dir: flags.DataDir = None,
-    columns: flags.Columns = None,
-    answers: flags.Answers = None,
-    sheet: flags.Sheet = None,
-    encoding: flags.Encoding = None,
-    group_by: flags.GroupBy = None,
-    device: flags.Device = None,
-    dtype: flags.Dtype = None,
-    revision: flags.Revision = None,
-    tokenizer: flags.Tokenizer = None,
-    trust_remote_code: flags.TrustRemoteCode = False,
-    tokenize: flags.Tokenize = None,
-    chat: flags.Chat = False,
-    system: flags.System = None,
-    batch_tokens: flags.BatchTokens = None,
-    workers: flags.Workers = None,
+    task: TaskSettings,
+    settings: ModelSettings,
     out: flags.Out = None,
     labels: flags.Labels = None,
     as_json: flags.Json = False,
-    no_cache: flags.NoCache = False,
 ) -> None:
     """Evaluate models, and say whether calibration and the prompt help.
 
@@ -88,24 +67,9 @@ def run(
 
     Example: zseval run openai-community/gpt2 -b copa --out runs/gpt2
     """
-    options = ModelOptions(
-        device=device,
-        dtype=dtype,
-        revision=revision,
-        tokenizer=tokenizer,
-        trust_remote_code=trust_remote_code,
-        tokenize=tokenize,
-        chat=chat,
-        system=system,
-        batch_tokens=batch_tokens,
-        workers=workers,
-        cache=not no_cache,
-    )
     targets = expand(models, labels or [])
-    files = FileOptions(flags.parse_columns(columns), answers, sheet, encoding, group_by)
-    selection = Selection(benchmarks, split, limit, sample, seed, data_dir, files)
     log.info("Reading the questions")
-    show(*run_sweep(targets, make_plan(selection, formats, rules, tokenize), options, out), as_json)
+    show(*run_models(targets, make_plan(task, settings.tokenize), settings, out), as_json)
 
 
 def reproduce(
@@ -133,17 +97,13 @@ def reproduce(
     """
     names = dict.fromkeys(map(published.paper_model, models or published.SMALLEST_MODELS))
     chosen = [check_name("benchmark of the paper", name, CATALOG) for name in benchmarks or CATALOG]
-    options = ModelOptions(device=device, dtype="float32")
+    settings = ModelSettings(device=device, dtype="float32")
     log.info("Reading the questions")
-    plan = make_plan(Selection(chosen, data_dir=data_dir))
-    open_replay = None
+    plan = make_plan(TaskSettings(chosen, data_dir=data_dir))
     if as_published:
-        from zseval.paper.replay import replay_scorer
-
-        open_replay = partial(replay_scorer, plan)
-    analyses, report = run_sweep(
-        [Target(name, name, None) for name in names], plan, options, out, open_replay
-    )
+        from zseval.paper.replay import replay  # imports torch
+    targets = [Target(name, name, None) for name in names]
+    analyses, report = run_models(targets, plan, settings, out, replay if as_published else None)
     compared = [published.beside_published(analysis) for analysis in analyses]
     if as_json:
         print_json(
@@ -154,11 +114,12 @@ def reproduce(
             print_table(published.comparison_table(records))
         if as_published:
             say("T5's figures are a replay of the paper's conditions, with padding unmasked.")
-        elif any(analysis.meta["model"]["family"] == "t5" for analysis in analyses):
+        elif any(analysis.info["model"]["family"] == "t5" for analysis in analyses):
             say("T5 differs as the paper left padding unmasked; --as-published replays that.")
     log.info("Report: %s", report)
 
 
+@flags.with_settings
 def score(
     model: Annotated[
         str, typer.Argument(metavar="MODEL", help="A Hub id, a folder or a .gguf file.")
@@ -166,17 +127,7 @@ def score(
     file: Annotated[
         Path, typer.Argument(metavar="FILE", help='JSON Lines of {"context", "continuation"}.')
     ],
-    device: flags.Device = None,
-    dtype: flags.Dtype = None,
-    revision: flags.Revision = None,
-    tokenizer: flags.Tokenizer = None,
-    trust_remote_code: flags.TrustRemoteCode = False,
-    tokenize: flags.Tokenize = None,
-    chat: flags.Chat = False,
-    system: flags.System = None,
-    batch_tokens: flags.BatchTokens = None,
-    workers: flags.Workers = None,
-    no_cache: flags.NoCache = False,
+    settings: ModelSettings,
 ) -> None:
     """Print the log-probability of each continuation in a file.
 
@@ -184,26 +135,13 @@ def score(
 
     Example: zseval score openai-community/gpt2 requests.jsonl
     """
-    options = ModelOptions(
-        device=device,
-        dtype=dtype,
-        revision=revision,
-        tokenizer=tokenizer,
-        trust_remote_code=trust_remote_code,
-        tokenize=tokenize,
-        chat=chat,
-        system=system,
-        batch_tokens=batch_tokens,
-        workers=workers,
-        cache=not no_cache,
-    )
-    groups = read_requests(file, tokenize or "joint")
+    groups = read_requests(file, settings.tokenize or "joint")
     log.info("%s requests", f"{len(groups):,}")
-    from zseval.engine.opening import stored_scorer  # imports torch, which takes seconds
-    from zseval.engine.source import ModelSource
+    from zseval.backends.opening import stored_scorer
+    from zseval.models.source import ModelSource
 
-    with stored_scorer(ModelSource(model, options)) as scorer:
-        for result in sorted(scorer.score(groups)):
+    with stored_scorer(ModelSource(model, settings)) as scorer:
+        for result in scorer.score(groups).scores:
             print(json.dumps({"logprob": result.logprob, "tokens": result.tokens}))
 
 

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from zseval.core import import_extra
+from zseval.errors import import_extra
 
 if TYPE_CHECKING:
     from zseval.integrations.harness import ZsevalLM

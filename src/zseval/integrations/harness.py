@@ -5,16 +5,16 @@ import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
-from unittest.mock import patch
 
 from lm_eval.api.registry import register_model
 from lm_eval.models.huggingface import HFLM
 from tqdm import tqdm
 
-from zseval.core import InputError
-from zseval.engine.live import borrowed, modes_restored
-from zseval.engine.packing import TokenRequest
-from zseval.engine.runner import Runner
+from zseval.backends.local.runner import Runner
+from zseval.errors import InputError
+from zseval.models.live import borrowed, modes_restored
+from zseval.patching import replaced
+from zseval.types import TokenRequest
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ class ZsevalLM(HFLM):  # type: ignore[misc]
 
     def _forbid_tying(self, model: Any) -> None:
         """HFLM calls tie_weights() on a loaded model, which destroys Flan-T5's head."""
-        self._while_starting.enter_context(patch.object(model, "tie_weights", lambda: None))
+        self._while_starting.enter_context(replaced(model, "tie_weights", lambda: None))
 
     def _encode_pair(self, context: str, continuation: str) -> tuple[list[int], list[int]]:
         head, tail = super()._encode_pair(context, continuation)
@@ -95,5 +95,5 @@ def run_command_line(arguments: Sequence[str]) -> None:
     flags = {argument.partition("=")[0] for argument in arguments}
     evaluates = bool(arguments) and arguments[0] not in ("ls", "validate", "-h", "--help")
     model = ["--model", MODEL_NAME] if evaluates and not flags & {"--model", "-M"} else []
-    with patch.object(sys, "argv", ["lm-eval", *arguments, *model]):
+    with replaced(sys, "argv", ["lm-eval", *arguments, *model]):
         cli_evaluate()

@@ -1,15 +1,16 @@
 """A callback for transformers' Trainer."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from transformers import TrainerCallback
 
-from zseval.api import evaluate
-from zseval.benchmarks.selection import Selection
-from zseval.benchmarks.user import FileOptions
-from zseval.core import InputError, PathLike
-from zseval.plan import make_plan
+from zseval.api.evaluation import evaluate_plan
+from zseval.errors import InputError
+from zseval.prompts.plan import make_plan
+from zseval.settings import ModelSettings, TaskSettings, gather
+from zseval.types import PathLike
 
 
 class ZsevalCallback(TrainerCallback):  # type: ignore[misc]
@@ -42,41 +43,26 @@ class ZsevalCallback(TrainerCallback):  # type: ignore[misc]
         system: str | None = None,
         batch_tokens: int | None = None,
     ) -> None:
+        arguments = locals()
         if trainer.is_fsdp_enabled or trainer.is_deepspeed_enabled:
             raise InputError(
                 "ZsevalCallback scores on the main process, which under FSDP or DeepSpeed may lack "
                 "the whole model. Score the checkpoints with `zseval run FOLDER` instead."
             )
         self._trainer = trainer
-        self._tokenizer = tokenizer
-        self._settings: dict[str, Any] = {
-            "benchmarks": benchmarks,
-            "formats": formats,
-            "rules": rules,
-            "split": split,
-            "limit": limit,
-            "sample": sample,
-            "seed": seed,
-            "data_dir": data_dir,
-            "columns": columns,
-            "answers": answers,
-            "sheet": sheet,
-            "encoding": encoding,
-            "chat": chat,
-            "system": system,
-            "batch_tokens": batch_tokens,
-        }
+        self._task = gather(TaskSettings, arguments)
+        self._settings = gather(ModelSettings, arguments)
         if trainer.is_world_process_zero():  # a misspelt name should fail now, not hours in
-            files = FileOptions(columns or {}, answers, sheet, encoding)
-            selection = Selection(benchmarks, split, limit, sample, seed, data_dir, files)
-            make_plan(selection, formats, rules)
+            make_plan(self._task)
 
     def on_evaluate(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         if not state.is_world_process_zero:
             return
-        tokenizer = self._trainer.processing_class if self._tokenizer is None else self._tokenizer
-        tokenizer = getattr(tokenizer, "tokenizer", tokenizer)  # a processor holds one
-        run = evaluate(self._trainer.model, tokenizer=tokenizer, progress=False, **self._settings)
+        given = self._settings.tokenizer
+        tokenizer = self._trainer.processing_class if given is None else given
+        # A processor holds its tokenizer.
+        settings = replace(self._settings, tokenizer=getattr(tokenizer, "tokenizer", tokenizer))
+        run = evaluate_plan(self._trainer.model, make_plan(self._task), settings, None, False)
         # Logging clears this flag, which is not ours to clear.
         should_log = control.should_log
         self._trainer.log(run.metrics())

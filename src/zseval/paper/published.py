@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from zseval.analysis.summary import Analysis, grouped
-from zseval.core import Record, check_name
+from zseval.analysis.records import grouped
+from zseval.analysis.summary import Analysis
+from zseval.errors import check_name
+from zseval.paper.study import STUDY
 from zseval.report.tables import Table
-from zseval.rules import STRATEGIES
+from zseval.types import Record
 
 SMALLEST_MODELS = ("openai-community/gpt2", "google-t5/t5-small", "google/flan-t5-small")
 
@@ -30,10 +32,10 @@ def paper_model(name: str) -> str:
 
 
 def beside_published(analysis: Analysis) -> list[Record]:
-    records = []
+    records: list[Record] = []
     for result in analysis.results:
         published = float(
-            _published()[analysis.meta["model"]["id"], result["benchmark"]][result["strategy"]]
+            _published()[analysis.info["model"]["id"], result["benchmark"]][str(result["strategy"])]
         )
         # The paper gives one decimal, so an exact match shows as 0.0.
         difference = round(round(result["accuracy"], 1) - published, 1)
@@ -50,5 +52,8 @@ def comparison_table(records: Sequence[Record]) -> Table:
     equal = sum(record["difference"] == 0 for record in records)
     note = f"Measured above published (difference). {equal} of {len(records)} are equal."
     return Table(
-        f"{records[0]['model']} beside the paper", ["benchmark", *STRATEGIES.values()], rows, note
+        f"{records[0]['model']} beside the paper",
+        ["benchmark", *(s.name for s in STUDY.strategies)],
+        rows,
+        note,
     )

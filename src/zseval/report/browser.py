@@ -6,10 +6,9 @@ from itertools import groupby
 
 import numpy as np
 
-from zseval.analysis.cells import rows_where
-from zseval.analysis.effects import by_benchmark
+from zseval.analysis.cells import by_benchmark, rows_where
 from zseval.analysis.summary import Analysis
-from zseval.core import Record
+from zseval.types import Record
 
 _PROMPT_COLUMNS = ("item", "format", "view", "variant", "context", "continuation", "logprob")
 
@@ -50,4 +49,15 @@ def browser_data(analyses: Sequence[Analysis]) -> Record:
             sets.append(
                 {"model": analysis.label, "benchmark": benchmark, "items": items, "cells": outcomes}
             )
-    return {"strings": list(strings), "sets": sets}
+    changes = [
+        {
+            "cause": effect.cause,
+            "before": min(signs, key=signs.__getitem__),
+            "after": max(signs, key=signs.__getitem__),
+        }
+        for analysis in analyses[:1]
+        for effect in analysis.study.effects
+        for signs in effect.sums
+        if effect.cause
+    ]
+    return {"strings": list(strings), "sets": sets, "changes": changes}

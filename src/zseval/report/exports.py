@@ -11,10 +11,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from zseval.analysis.summary import Analysis
-from zseval.core import InputError, Record
+from zseval.errors import InputError
 from zseval.report import tables
 from zseval.report.findings import caveats
 from zseval.report.html import as_html
+from zseval.types import Record
 
 Writer = Callable[[Sequence[Analysis]], bytes]
 

@@ -1,7 +1,7 @@
 """The figures, as small panels: a page lays them out to fit a phone, and a file in a grid."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,13 +9,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, MaxNLocator, NullFormatter
 
-from zseval.analysis.cells import Cell
-from zseval.analysis.effects import UNCLEAR, by_benchmark, strategy_effects
-from zseval.analysis.summary import Analysis, grouped
-from zseval.core import LETTERS, Record
+from zseval.analysis.cells import Cell, by_benchmark
+from zseval.analysis.contrasts import UNCLEAR, study_effects
+from zseval.analysis.records import grouped
+from zseval.analysis.summary import Analysis
+from zseval.prompts.rules import RULES
 from zseval.report.findings import benchmark_title
 from zseval.report.tables import cell_name
-from zseval.rules import RULES
+from zseval.types import LETTERS, Record
 
 # Okabe and Ito's palette. Markers differ too, so that nothing rests on colour alone.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00")
@@ -25,13 +26,6 @@ _VERDICT_STYLES = {
     "helps": (COLOURS[0], COLOURS[0]),
     "hurts": (COLOURS[5], COLOURS[5]),
     UNCLEAR: (GREY, "white"),
-}
-_EFFECT_TITLES = {
-    "calibration": "Calibration: CA - ZS",
-    "prompt": "Prompt: PE - ZS",
-    "both": "Both: FULL - ZS",
-    "interaction": "Interaction: FULL - PE - CA + ZS",
-    "both-vs-best": "Both vs best: FULL - max(CA, PE)",
 }
 _FEWEST_IN_A_JOINED_BIN = 10  # emptier bins are drawn, but are too noisy for the line
 _SIZE_SUFFIX = re.compile(r"[-_](small|base|medium|large|xx?l|\d+(\.\d+)?[bm])\b.*", re.IGNORECASE)
@@ -67,12 +61,12 @@ def _shown(analysis: Analysis) -> dict[str, int]:
     return {name: index for index, name in enumerate(names)}
 
 
-def _extent(records: list[Record]) -> tuple[float, float]:
+def _extent(records: Sequence[Record]) -> tuple[float, float]:
     ends = [record[key] for record in records for key in ("ci_low", "ci_high", "chance")]
     return min(ends), max(ends)
 
 
-def _accuracy(records: list[Record], shown: dict[str, int], span: float, axes: Axes) -> None:
+def _accuracy(records: Sequence[Record], shown: dict[str, int], span: float, axes: Axes) -> None:
     values, low, high = _columns(records, "accuracy", "ci_low", "ci_high")
     for row, record in enumerate(records):
         style = _style(shown[cell_name(record)])
@@ -93,7 +87,7 @@ def _accuracy(records: list[Record], shown: dict[str, int], span: float, axes: A
     axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
 
 
-def _forest(records: list[Record], limits: tuple[float, float], axes: Axes) -> None:
+def _forest(records: Sequence[Record], limits: tuple[float, float], axes: Axes) -> None:
     axes.axvline(0, color=GREY, linewidth=1)
     for row, record in enumerate(records):
         colour, fill = _VERDICT_STYLES[record["verdict"]]
@@ -140,7 +134,7 @@ def _reliability(cells: list[Cell], shown: dict[str, int], axes: Axes) -> None:
 
 def accuracy_sections(analysis: Analysis) -> list[Section]:
     shown = _shown(analysis)
-    records = [r for r in analysis.results + analysis.means if cell_name(r) in shown]
+    records = [r for r in analysis.results_and_means if cell_name(r) in shown]
     benchmarks = grouped(records, "benchmark")
     # One scale for all panels, so that a small difference looks small.
     span = 4 + max(high - low for low, high in map(_extent, benchmarks.values()))
@@ -164,7 +158,7 @@ def effect_sections(analysis: Analysis) -> list[Section]:
         max(0, *(r["ci_high"] for r in records)) + 1,
     )
     panels = [
-        Panel(_EFFECT_TITLES[effect], partial(_forest, own, limits))
+        Panel(analysis.study.effect(effect).title, partial(_forest, own, limits))
         for (effect,), own in grouped(records, "effect").items()
     ]
     caption = "Lines are unadjusted 95% intervals. A filled point is clear after Holm's correction."
@@ -196,7 +190,7 @@ def diagnostic_sections(analysis: Analysis) -> list[Section]:
     return [section for section in sections if section.panels]
 
 
-def _curves(lines: dict[tuple[str, ...], list[Record]], x: str, y: str, axes: Axes) -> None:
+def _curves(lines: Mapping[tuple[str, ...], Sequence[Record]], x: str, y: str, axes: Axes) -> None:
     for index, (name, records) in enumerate(lines.items()):
         records = sorted(records, key=lambda record: record[x])
         places, values, low, high = _columns(records, x, y, "ci_low", "ci_high")
@@ -206,7 +200,7 @@ def _curves(lines: dict[tuple[str, ...], list[Record]], x: str, y: str, axes: Ax
     _legend(axes, 4 if max(len("".join(name)) for name in lines) < 8 else 2)
 
 
-def _by_size(records: list[Record], axes: Axes) -> None:
+def _by_size(records: Sequence[Record], axes: Axes) -> None:
     axes.axhline(0, color=GREY, linewidth=1)
     _curves(grouped(records, "family"), "parameters", "points", axes)
     axes.set(xscale="log", xlabel="parameters", ylabel="points")
@@ -217,7 +211,7 @@ def _by_size(records: list[Record], axes: Axes) -> None:
     axes.xaxis.set(major_formatter=EngFormatter(sep=""), minor_formatter=NullFormatter())
 
 
-def _by_step(records: list[Record], axes: Axes) -> None:
+def _by_step(records: Sequence[Record], axes: Axes) -> None:
     axes.axhline(records[0]["chance"], color=GREY, linestyle="--", linewidth=1)
     _curves(grouped(records, "series", "cell"), "step", "accuracy", axes)
     axes.set(xlabel="training step", ylabel="accuracy (%)")
@@ -234,18 +228,18 @@ def _family(model: Record) -> str:
 
 
 def _size_section(analyses: Sequence[Analysis]) -> Section:
-    sized = [a for a in analyses if a.meta["step"] is None and a.meta["model"]["parameters"]]
+    sized = [a for a in analyses if a.info["step"] is None and a.info["model"]["parameters"]]
     shared = [name for name in analyses[0].benchmarks if all(name in a.benchmarks for a in sized)]
     records = []
     for analysis in sized if len(sized) > 1 else ():
-        effects, means = strategy_effects(
-            [c for c in analysis.cells if c.benchmark in shared], len(shared)
+        effects, means = study_effects(
+            analysis.study, [c for c in analysis.cells if c.benchmark in shared], len(shared)
         )
-        model = analysis.meta["model"]
+        model = analysis.info["model"]
         placed = {"family": _family(model), "parameters": model["parameters"]}
         records += [{**record, **placed} for record in means or effects]
     panels = [
-        Panel(_EFFECT_TITLES[e], partial(_by_size, own))
+        Panel(analyses[0].study.effect(e).title, partial(_by_size, own))
         for (e,), own in grouped(records, "effect").items()
     ]
     caption = (
@@ -255,17 +249,17 @@ def _size_section(analyses: Sequence[Analysis]) -> Section:
 
 
 def _learning_section(analyses: Sequence[Analysis]) -> Section:
-    stepped = [analysis for analysis in analyses if analysis.meta["step"] is not None]
+    stepped = [analysis for analysis in analyses if analysis.info["step"] is not None]
     series = [analysis.label.rpartition("/")[0] for analysis in stepped]
     records = [
         {
             **record,
-            "step": a.meta["step"],
+            "step": a.info["step"],
             "cell": cell_name(record),
             "series": name * (len(set(series)) > 1),
         }
         for a, name in zip(stepped, series, strict=True)
-        for record in a.results + a.means
+        for record in a.results_and_means
         if len(stepped) > 1 and cell_name(record) in _shown(a)
     ]
     panels = [

@@ -2,74 +2,52 @@
 
 from collections.abc import Sequence
 
-from zseval.analysis.effects import UNCLEAR
-from zseval.analysis.summary import Analysis, grouped
-from zseval.benchmarks.catalog import CATALOG
-from zseval.core import Record
+from zseval.analysis.contrasts import UNCLEAR
+from zseval.analysis.records import Tested, grouped
+from zseval.analysis.study import Effect
+from zseval.analysis.summary import Analysis
+from zseval.names import in_words
+from zseval.tasks.catalog import CATALOG
+from zseval.types import Record
 
-# The subject, then what it does if the verdict is "helps" and if it is "hurts".
-_WORDING = {
-    "calibration": ("Calibration", "helps", "hurts"),
-    "prompt": ("The engineered prompt", "helps", "hurts"),
-    "both": ("Using both", "helps", "hurts"),
-    "interaction": (
-        "The joint gain",
-        "exceeds the two gains' sum",
-        "falls short of the two gains' sum",
-    ),
-    "both-vs-best": ("Using both", "beats the better one alone", "loses to the better one alone"),
-}
-_TOPICS = {
-    "interaction": "Whether the two gains add up",
-    "both-vs-best": "Using both against the better one alone",
-}
-STRATEGY_KEY = (
-    "ZS zero-shot (plain:sum), CA calibrated (plain:pmi), PE prompt-engineered (listed:sum), "
-    "FULL both (listed:pmi)."
-)
+TOO_FEW = "too few items to tell"
 
 
 def benchmark_title(name: str) -> str:
     return name.upper() if name in CATALOG else name
 
 
-def _listed(words: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+def detectable_size(points: float) -> str:
+    return TOO_FEW if points >= 100 else f"detectable: {points:.1f}"
 
 
-def _sentence(effect: str, records: list[Record]) -> str:
-    subject, helps, hurts = _WORDING[effect]
+def _sentence(effect: Effect, records: list[Tested]) -> str:
     verdicts = grouped(records, "verdict")
 
     def where(verdict: str) -> str:
-        return _listed([benchmark_title(record["benchmark"]) for record in verdicts[verdict,]])
+        return in_words(benchmark_title(record["benchmark"]) for record in verdicts[verdict,])
 
     clear = [
-        f"{verb} on {where(v)}"
-        for v, verb in (("helps", helps), ("hurts", hurts))
-        if (v,) in verdicts
+        f"{verb} on {where(verdict)}"
+        for verdict, verb in (("helps", effect.helps), ("hurts", effect.hurts))
+        if (verdict,) in verdicts
     ]
-    sentence = f"{subject} {'; '.join(clear)}" if clear else _TOPICS.get(effect, subject)
+    sentence = f"{effect.subject} {'; '.join(clear)}" if clear else effect.topic or effect.subject
     if unclear := verdicts.get((UNCLEAR,)):
-        sizes = [record["detectable"] for record in unclear]
-        names, needed = where(UNCLEAR), _listed([f"{size:.1f}" for size in sizes])
-        if not clear and len(sizes) > 2:
-            names, needed = "any benchmark", f"{min(sizes):.1f} to {max(sizes):.1f}"
-        if min(sizes) >= 100:
-            needed = "over 100"
-        sentence += f"{';' if clear else ':'} {UNCLEAR} on {names} (detectable: {needed} points)"
+        size = detectable_size(max(record["detectable"] for record in unclear))
+        sentence += f"{';' if clear else ':'} {UNCLEAR} on {where(UNCLEAR)} ({size})"
     return f"{sentence}."
 
 
 def findings(analysis: Analysis) -> list[str]:
-    by_effect = grouped(analysis.effects.effects, "effect")
-    overall = grouped(analysis.effects.means, "effect") or by_effect
+    means = {mean["effect"]: mean for mean in analysis.effects.means}
     sentences = []
-    for key, records in by_effect.items():
-        size = "{points:+.1f} points ({ci_low:+.1f} to {ci_high:+.1f})".format_map(overall[key][0])
-        sentences.append(
-            f"{_sentence(key[0], records)} {'Mean' if len(records) > 1 else 'Size'}: {size}."
-        )
+    for (name,), records in grouped(analysis.effects.effects, "effect").items():
+        overall = means.get(name, records[0])
+        scope = f"Mean of {in_words(map(benchmark_title, overall['benchmarks']))}"
+        size = "{points:+.1f} points ({ci_low:+.1f} to {ci_high:+.1f})".format_map(overall)
+        sentence = _sentence(analysis.study.effect(name), records)
+        sentences.append(f"{sentence} {scope if name in means else 'Size'}: {size}.")
     return sentences
 
 
@@ -82,20 +60,20 @@ def method_note(effects: Sequence[Record]) -> str:
 
 def caveats(analysis: Analysis) -> list[str]:
     """What a reader must know before quoting the figures."""
-    meta, notes = analysis.meta, []
-    if any(benchmark["source"] == "sample" for benchmark in meta["benchmarks"]):
+    info, notes = analysis.info, []
+    if any(benchmark["source"] == "sample" for benchmark in info["benchmarks"]):
         notes.append("sample:* is a model-written, model-labelled sample, not the real benchmark.")
-    if meta["replay"]:
+    if info["replay"]:
         notes.append("This is a replay of the paper's conditions, with padding unmasked.")
-    if meta["model"]["dequantised"]:
+    if info["model"]["dequantised"]:
         notes.append("The GGUF weights were dequantised before scoring.")
-    if limit := meta["selection"]["limit"]:
+    if limit := info["selection"]["limit"]:
         notes.append(f"At most the first {limit:,} items of each benchmark were scored.")
-    if sample := meta["selection"]["sample"]:
+    if sample := info["selection"]["sample"]:
         notes.append(f"At most {sample:,} random items of each benchmark were scored.")
-    for split in {benchmark["split"] for benchmark in meta["benchmarks"]} - {"dev", None}:
+    for split in {benchmark["split"] for benchmark in info["benchmarks"]} - {"dev", None}:
         notes.append(f"The split is {split}, not the paper's development sets.")
-    if cut := meta["counts"]["truncated"]:
+    if cut := info["counts"]["truncated"]:
         notes.append(f"{cut:,} requests were truncated to fit the model.")
     if ties := max(result["ties"] for result in analysis.results):
         notes.append(f"Ties go to the first option; the most in one cell is {ties}.")

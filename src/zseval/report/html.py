@@ -5,12 +5,11 @@ from pathlib import Path
 
 import jinja2
 
-from zseval.analysis.summary import Analysis
+from zseval.analysis.summary import Analysis, version_notes
 from zseval.report import tables
 from zseval.report.browser import browser_data
 from zseval.report.findings import caveats, findings, method_note
 
-REPORT_FILE = "report.html"
 # Past this many models the page keeps tables and trends; each run's own report has the rest.
 MAX_DETAILED_RUNS = 4
 _LEAST_HEAT_RANGE = 20  # points; on a narrower scale, noise would look like a finding
@@ -36,7 +35,7 @@ def as_html(analyses: Sequence[Analysis]) -> bytes:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     detailed = analyses if len(analyses) <= MAX_DETAILED_RUNS else []
-    page = environment.get_template(REPORT_FILE).render(
+    page = environment.get_template("report.html").render(
         analyses=analyses,
         detailed=detailed,
         browser=browser_data(detailed),
@@ -46,6 +45,7 @@ def as_html(analyses: Sequence[Analysis]) -> bytes:
         heat=_heat,
         findings=findings,
         caveats=caveats,
+        version_notes=version_notes(analyses),
         method_note=method_note,
     )
     return page.encode()

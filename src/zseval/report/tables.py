@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from zseval.analysis.effects import UNCLEAR, Comparisons
-from zseval.analysis.summary import Analysis, grouped
-from zseval.core import Record
-from zseval.report.findings import STRATEGY_KEY, method_note
+from zseval.analysis.contrasts import UNCLEAR, Comparisons
+from zseval.analysis.records import grouped
+from zseval.analysis.study import Study
+from zseval.analysis.summary import Analysis
+from zseval.report.findings import detectable_size, method_note
+from zseval.types import MEAN, Record
 
 BEST_IS_BIASED = "The best of many cells is biased upward."
 _SIDE_BY_SIDE = 4  # cells that fit beside each other in 80 columns
@@ -28,7 +30,9 @@ def _with_interval(record: Record | None) -> str:
     return "{accuracy:.1f}\n{ci_low:.1f}-{ci_high:.1f}".format_map(record) if record else "-"
 
 
-def _side_by_side(title: str, records: Sequence[Record], row_keys: tuple[str, ...]) -> Table:
+def _side_by_side(
+    title: str, records: Sequence[Record], row_keys: tuple[str, ...], study: Study
+) -> Table:
     names = list(dict.fromkeys(map(cell_name, records)))
     has_chance = "chance" in records[0]
     rows = []
@@ -37,7 +41,7 @@ def _side_by_side(title: str, records: Sequence[Record], row_keys: tuple[str, ..
         chance = [f"{cells[0]['chance']:.1f}"] if has_chance else []
         figures = [_with_interval(named.get(name)) for name in names]
         rows.append([*(part or "(none)" for part in key), f"{cells[0]['n']:,}", *chance, *figures])
-    key_line = f" {STRATEGY_KEY}" if any(record["strategy"] for record in records) else ""
+    key_line = f" {study.legend}" if any(record["strategy"] for record in records) else ""
     note = f"Percent correct, with 95% intervals (Wilson's, combined for a mean).{key_line}"
     return Table(
         title, [*row_keys, "n", *["chance"] * has_chance, *names], rows, note, len(row_keys)
@@ -48,28 +52,29 @@ def is_grid(analysis: Analysis) -> bool:
     return len({cell.name for cell in analysis.cells}) > _SIDE_BY_SIDE
 
 
-def _headline(records: list[Record]) -> list[Record]:
+def _headline(records: Sequence[Record]) -> Sequence[Record]:
     """The cells to show side by side: all of a few, or else the paper's."""
     few = len(set(map(cell_name, records))) <= _SIDE_BY_SIDE
     return records if few else [record for record in records if record["strategy"]]
 
 
 def accuracy_tables(analysis: Analysis) -> list[Table]:
-    records = _headline(analysis.results + analysis.means)
-    return [_side_by_side("Accuracy", records, ("benchmark",))] if records else []
+    records = _headline(analysis.results_and_means)
+    return [_side_by_side("Accuracy", records, ("benchmark",), analysis.study)] if records else []
 
 
 def group_tables(analysis: Analysis) -> list[Table]:
     names = list(dict.fromkeys(map(cell_name, analysis.groups)))
     return [
         _side_by_side(
-            f"Accuracy by {analysis.meta['group_by']}",
+            f"Accuracy by {analysis.info['group_by']}",
             [
                 group
                 for group in analysis.groups
                 if cell_name(group) in names[at : at + _SIDE_BY_SIDE]
             ],
             ("benchmark", "group"),
+            analysis.study,
         )
         for at in range(0, len(names), _SIDE_BY_SIDE)
     ]
@@ -78,7 +83,7 @@ def group_tables(analysis: Analysis) -> list[Table]:
 def grid_tables(analysis: Analysis) -> list[Table]:
     """Each benchmark's rules by formats."""
     tables = []
-    for (benchmark,), cells in grouped(analysis.results + analysis.means, "benchmark").items():
+    for (benchmark,), cells in grouped(analysis.results_and_means, "benchmark").items():
         formats = list(dict.fromkeys(cell["format"] for cell in cells))
         rows = []
         for (rule,), own in grouped(cells, "rule").items():
@@ -119,14 +124,18 @@ def effect_tables(title: str, comparisons: Comparisons, compact: bool = False) -
     if not comparisons.effects:
         return []
     rows = []
+    benchmarks = {record["benchmark"] for record in comparisons.effects}
     for record in comparisons.effects + comparisons.means:
         subject = cell_name(record) if "format" in record else record["effect"]
         verdict = record["verdict"]
         if verdict == UNCLEAR:
-            verdict += f"\ndetectable: {record['detectable']:.1f}"
+            verdict += f"\n{detectable_size(record['detectable'])}"
+        name = record["benchmark"]
+        if name == MEAN and len(record["benchmarks"]) < len(benchmarks):
+            name += "\n" + ", ".join(record["benchmarks"])
         size = "{points:+.1f}\n{ci_low:+.1f} to {ci_high:+.1f}".format_map(record)
         raw_p = [] if compact else [_p(record["p"])]
-        rows.append([record["benchmark"], subject, verdict, size, *raw_p, _p(record["p_adjusted"])])
+        rows.append([name, subject, verdict, size, *raw_p, _p(record["p_adjusted"])])
     subject = "cell" if "format" in comparisons.effects[0] else "effect"
     header = ["benchmark", subject, "verdict", "points", *([] if compact else ["p"]), "adj. p"]
     note = method_note(comparisons.effects)
@@ -140,6 +149,7 @@ def baseline_tables(analysis: Analysis, compact: bool = False) -> list[Table]:
 
 
 def measure_table(analysis: Analysis) -> Table:
+    results: Sequence[Record] = analysis.results
     measures = ("gold_probability", "bits_per_byte", "brier", "ece")
     rows = [
         [
@@ -149,7 +159,7 @@ def measure_table(analysis: Analysis) -> Table:
             str(result["ties"]),
             *("-" if result[name] is None else f"{result[name]:.3f}" for name in measures),
         ]
-        for result in analysis.results
+        for result in results
     ]
     header = [
         "benchmark",

@@ -10,10 +10,10 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from zseval.analysis.summary import Analysis
-from zseval.core import LETTERS, Record
+from zseval.analysis.summary import Analysis, version_notes
 from zseval.report import tables
 from zseval.report.findings import caveats, findings, method_note
+from zseval.types import LETTERS, Record
 
 WIDTH = 80
 # Control characters and the marks that reorder text: a terminal would obey them.
@@ -76,6 +76,8 @@ def print_analyses(analyses: Sequence[Analysis]) -> None:
         for caveat in caveats(analysis):
             say(caveat)
         say()
+    for note in version_notes(analyses):
+        say(note)
 
 
 def _quoted(text: str) -> str:

@@ -1,5 +1,5 @@
 "use strict";
-const { strings, sets } = JSON.parse(document.getElementById("data").textContent);
+const { strings, sets, changes } = JSON.parse(document.getElementById("data").textContent);
 const PAGE = 5;
 const byId = (id) => document.getElementById(id);
 
@@ -11,16 +11,13 @@ function element(tag, className, ...children) {
   return node;
 }
 
-const changed = (strategy, fixed) => ({
-  needs: ["ZS", strategy],
-  test: (right) => right.get("ZS") !== fixed && right.get(strategy) === fixed,
-});
+const changed = ({ cause, before, after }, fixed) => [
+  `${cause} ${fixed ? "fixed" : "broke"} it`,
+  { needs: [before, after], test: (right) => right.get(before) !== fixed && right.get(after) === fixed },
+];
 const FILTERS = new Map([
   ["all items", { needs: [], test: () => true }],
-  ["calibration fixed it", changed("CA", true)],
-  ["calibration broke it", changed("CA", false)],
-  ["the prompt fixed it", changed("PE", true)],
-  ["the prompt broke it", changed("PE", false)],
+  ...changes.flatMap((change) => [changed(change, true), changed(change, false)]),
   ["some right, some wrong", { needs: [], test: (right) => new Set(right.values()).size > 1 }],
   ["always wrong", { needs: [], test: (right) => ![...right.values()].includes(true) }],
 ]);

@@ -1,0 +1,88 @@
+"""The records that analysis hands to reports and to JSON. docs/runs.md lists their keys."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any, NotRequired, TypedDict, TypeVar
+
+
+class CellKey(TypedDict):
+    model: str
+    benchmark: str
+    format: str
+    rule: str
+    strategy: str | None
+
+
+class Accuracy(TypedDict):
+    n: int
+    correct: int
+    accuracy: float
+    ci_low: float
+    ci_high: float
+
+
+class Result(CellKey, Accuracy):
+    ties: int
+    chance: float
+    gold_probability: float
+    bits_per_byte: float
+    brier: float | None
+    ece: float | None
+
+
+class GroupResult(CellKey, Accuracy):
+    group: str
+
+
+class MeanResult(CellKey):
+    n: int
+    accuracy: float
+    ci_low: float
+    ci_high: float
+    chance: float
+
+
+class Spread(TypedDict):
+    model: str
+    benchmark: str
+    rule: str
+    points: float
+    lowest: float
+    lowest_format: str
+    highest: float
+    highest_format: str
+
+
+class ContrastKey(TypedDict):
+    """What is compared, apart from the benchmark. The last three are for a pair of cells."""
+
+    model: str
+    effect: str
+    format: NotRequired[str]
+    rule: NotRequired[str]
+    baseline: NotRequired[str]
+
+
+class Tested(ContrastKey):
+    benchmark: str
+    benchmarks: list[str]  # that one, or those of a mean
+    n: int
+    points: float
+    ci_low: float
+    ci_high: float
+    standard_error: float
+    p: float
+    p_adjusted: float
+    verdict: str
+    detectable: float
+    family_size: int
+
+
+Keyed = TypeVar("Keyed", bound=Mapping[str, Any])
+
+
+def grouped(records: Iterable[Keyed], *keys: str) -> dict[tuple[str, ...], list[Keyed]]:
+    groups = defaultdict(list)
+    for record in records:
+        groups[tuple(record[key] for key in keys)].append(record)
+    return dict(groups)

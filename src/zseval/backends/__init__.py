@@ -1,0 +1,1 @@
+"""Token requests to scores. Each back end implements `scoring.backend.Backend`."""

@@ -1,0 +1,41 @@
+"""The back end that runs a model in this process."""
+
+import gc
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, Self
+
+import torch
+
+from zseval.backends.local.runner import Runner
+from zseval.models.info import ModelInfo
+from zseval.models.loading import choose_device, load_model
+from zseval.models.source import ModelSource
+from zseval.scoring.backend import Work
+from zseval.types import Score, TokenRequest
+
+
+class LocalBackend:
+    def __init__(self, info: ModelInfo, load: Callable[[], Any], batch_tokens: int | None) -> None:
+        """`load` is called only once a request misses the cache."""
+        self.info = info
+        self.work = Work()
+        self._load = load
+        self._batch_tokens = batch_tokens
+        self._runner: Runner | None = None
+
+    @classmethod
+    def stored(cls, source: ModelSource) -> Self:
+        info = source.info(choose_device(source.settings.device))
+        load = partial(load_model, source, info.device, info.dtype)
+        return cls(info, load, source.settings.batch_tokens)
+
+    def score(self, requests: Sequence[TokenRequest]) -> Iterator[list[Score]]:
+        self._runner = self._runner or Runner(self._load(), self._batch_tokens, self.work)
+        return self._runner.score(requests)
+
+    def close(self) -> None:
+        if self._runner:
+            self._runner = None
+            gc.collect()
+            torch.cuda.empty_cache()

@@ -1,0 +1,36 @@
+"""Choose a model's back end, and put a Scorer on it."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Any
+
+from zseval.backends.local.backend import LocalBackend
+from zseval.errors import import_extra
+from zseval.models.live import borrowed, describe
+from zseval.models.source import ModelSource
+from zseval.scoring.backend import Backend
+from zseval.scoring.scorer import Scorer
+from zseval.settings import ModelSettings
+
+
+def _backend_for(source: ModelSource) -> Backend:
+    if source.settings.workers:
+        import_extra("ray", "ray")
+        from zseval.backends.workers import RayBackend
+
+        return RayBackend(source)
+    return LocalBackend.stored(source)
+
+
+@contextmanager
+def stored_scorer(source: ModelSource) -> Iterator[Scorer]:
+    tokenizer = source.load_tokenizer()
+    with closing(_backend_for(source)) as backend:
+        yield Scorer(backend, tokenizer, source.settings)
+
+
+@contextmanager
+def live_scorer(model: Any, settings: ModelSettings) -> Iterator[Scorer]:
+    with borrowed(model) as inner:
+        info, tokenizer = describe(inner, settings)
+        yield Scorer(LocalBackend(info, lambda: inner, settings.batch_tokens), tokenizer, settings)

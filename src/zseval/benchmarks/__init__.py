@@ -1,1 +1,0 @@
-"""The questions: the five benchmarks, the built-in sample, and users' own."""

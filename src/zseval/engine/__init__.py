@@ -1,1 +1,0 @@
-"""From text requests to log-probabilities. Importing the package alone does not import torch."""

@@ -1,0 +1,44 @@
+"""Failures whose messages name the cause and the fix."""
+
+import difflib
+import importlib
+from collections.abc import Iterable
+from types import ModuleType
+
+
+class ZsevalError(Exception):
+    """A failure whose message names the cause and the fix."""
+
+    exit_code = 1
+
+
+class InputError(ZsevalError, ValueError):
+    """Bad usage or bad input."""
+
+    exit_code = 2
+
+
+def check_name(kind: str, name: str, known: Iterable[str]) -> str:
+    """Return `name` if it is known; otherwise refuse it and offer the nearest."""
+    names = list(known)
+    if name in names:
+        return name
+    nearest = difflib.get_close_matches(name.lower(), names, n=1, cutoff=0.4)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    raise InputError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(names)}.")
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise InputError(
+            f"This needs {module}, which did not import ({error}). "
+            f"In your copy of zseval, run: pip install '.[{extra}]'"
+        ) from error
+
+
+def first_line(error: BaseException) -> str:
+    """A library's error, short enough to quote in one of ours."""
+    return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")

@@ -1,1 +1,0 @@
-"""Formats: template files that turn an item into requests."""

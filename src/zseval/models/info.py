@@ -1,0 +1,24 @@
+"""What the layers above know of a model, wherever it runs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelInfo:
+    id: str  # as the user typed it
+    family: str
+    parameters: int | None
+    dtype: str
+    device: str
+    tokenizer: str | None
+    is_encoder_decoder: bool = False
+    length_limit: int | None = None  # in tokens
+    revision: str | None = None
+    weights: str | None = None  # the Hub commit, or a hash of the files
+    base: str | None = None  # the model under an adapter
+    adapter_weights: str | None = None
+    setup_sha256: str | None = None  # of the weights, the config and the tokenizer
+    dequantised: bool = False
+    # All that moves a score besides the token ids. Without it, nothing is cached.
+    cache_key: Mapping[str, str] | None = None

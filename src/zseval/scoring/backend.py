@@ -1,0 +1,40 @@
+"""The seam: token requests go in, and batches of scores come out."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol, TypedDict
+
+from zseval.models.info import ModelInfo
+from zseval.types import Score, TokenRequest
+
+
+class WorkerInfo(TypedDict):
+    device: str
+    weights: str
+    requests: int
+
+
+@dataclass
+class Work:
+    """What a back end has done so far."""
+
+    paths: Counter[str] = field(default_factory=Counter)  # requests, by how they were computed
+    workers: list[WorkerInfo] = field(default_factory=list)
+
+
+class Backend(Protocol):
+    info: ModelInfo
+    work: Work
+
+    def score(self, requests: Sequence[TokenRequest]) -> Iterator[list[Score]]:
+        """Yield each batch as it finishes, in any order. A score's index is its request's."""
+
+    def close(self) -> None:
+        """Free the model, so that a sweep holds one at a time."""
+
+
+def token_costs(requests: Sequence[TokenRequest]) -> list[float]:
+    """About how many tokens each request adds, its context being shared."""
+    sharing = Counter(request.context for request in requests)
+    return [len(tail) + len(context) / sharing[context] for context, tail in requests]

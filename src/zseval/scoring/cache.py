@@ -1,0 +1,143 @@
+"""Finished scores in SQLite, so that running a command again resumes it."""
+
+import hashlib
+import json
+import logging
+import shutil
+import sqlite3
+import struct
+import zlib
+from array import array
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from zseval.errors import ZsevalError
+from zseval.files import home
+from zseval.models.hashing import hashes_folder
+from zseval.types import Score, TokenRequest
+
+log = logging.getLogger(__name__)
+
+SCORING_VERSION = 1  # raise it when a change to the engine corrects a score
+LOCK_WAIT_SECONDS = 30.0
+_KEYS_AT_ONCE = 900  # older builds of SQLite take 999 values in a statement
+_VALUE = struct.Struct("<d?")
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS models (identity BLOB PRIMARY KEY, name TEXT);
+CREATE TABLE IF NOT EXISTS scores (
+    identity BLOB, request BLOB, value BLOB, checksum INTEGER, PRIMARY KEY (identity, request)
+) WITHOUT ROWID;
+"""
+
+
+def cache_path() -> Path:
+    return home() / "scores.sqlite"
+
+
+def _digest(data: bytes) -> bytes:
+    return hashlib.blake2b(data, digest_size=16).digest()
+
+
+def _request_key(request: TokenRequest) -> bytes:
+    context, continuation = request
+    return _digest(array("q", (len(context), *context, *continuation)).tobytes())
+
+
+class ScoreCache:
+    """One model's scores. A cache that fails is set aside with a warning, and the run goes on."""
+
+    def __init__(self, name: str, identity: Mapping[str, str]) -> None:
+        """`identity` holds everything besides the token ids on which a score depends."""
+        self._name = name
+        self._identity = _digest(json.dumps([SCORING_VERSION, identity], sort_keys=True).encode())
+        self._usable = True
+
+    def read(self, requests: Sequence[TokenRequest]) -> list[Score]:
+        keys = [_request_key(request) for request in requests]
+        rows: list[tuple[bytes, bytes, int]] = []
+        with self._guard(), closing(self._connect()) as database:
+            for first in range(0, len(keys), _KEYS_AT_ONCE):
+                asked = keys[first : first + _KEYS_AT_ONCE]
+                rows += database.execute(
+                    "SELECT request, value, checksum FROM scores "
+                    f"WHERE identity = ? AND request IN ({','.join('?' * len(asked))})",
+                    [self._identity, *asked],
+                )
+        # SQLite does not notice a changed byte inside a value; the checksum does.
+        stored = {key: value for key, value, check in rows if check == self._checksum(key, value)}
+        if len(stored) < len(rows):
+            log.warning(
+                "%d cached scores are damaged and will not be used.", len(rows) - len(stored)
+            )
+        scores = []
+        for index, request in enumerate(requests):
+            if value := stored.get(keys[index]):
+                logprob, greedy = _VALUE.unpack(value)
+                scores.append(Score(index, logprob, len(request.continuation), greedy))
+        return scores
+
+    def write(self, requests: Sequence[TokenRequest], scores: list[Score]) -> None:
+        """Commit one batch."""
+        if not self._usable:
+            return
+        rows = []
+        for score in scores:
+            key, value = (
+                _request_key(requests[score.index]),
+                _VALUE.pack(score.logprob, score.greedy),
+            )
+            rows.append((self._identity, key, value, self._checksum(key, value)))
+        with self._guard(), closing(self._connect()) as database, database:
+            database.execute(
+                "INSERT OR IGNORE INTO models VALUES (?, ?)", (self._identity, self._name)
+            )
+            database.executemany("INSERT OR REPLACE INTO scores VALUES (?, ?, ?, ?)", rows)
+
+    def _checksum(self, key: object, value: object) -> float:
+        if isinstance(key, bytes) and isinstance(value, bytes):
+            return zlib.crc32(self._identity + key + value)
+        return float("nan")  # equals nothing
+
+    def _connect(self) -> sqlite3.Connection:
+        cache_path().parent.mkdir(parents=True, exist_ok=True)
+        database = sqlite3.connect(cache_path(), LOCK_WAIT_SECONDS, isolation_level="IMMEDIATE")
+        database.executescript(_SCHEMA)
+        return database
+
+    @contextmanager
+    def _guard(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError, UnicodeDecodeError) as error:
+            if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
+                raise ZsevalError(
+                    f"The disk that holds {cache_path()} is full. Finished scores are kept: free "
+                    "some space or set ZSEVAL_HOME, then run the same command again."
+                ) from error
+            self._usable = False
+            log.warning(
+                "Going on without the cache at %s (%s). `zseval cache --clear` resets it.",
+                cache_path(),
+                error,
+            )
+
+
+def cached_counts() -> list[tuple[str, int]]:
+    """How many scores the cache holds for each model."""
+    if not cache_path().exists():
+        return []
+    query = "SELECT name, count(*) FROM scores JOIN models USING (identity) GROUP BY 1 ORDER BY 1"
+    try:
+        with closing(sqlite3.connect(cache_path(), LOCK_WAIT_SECONDS)) as database:
+            return database.execute(query).fetchall()
+    except sqlite3.Error as error:
+        raise ZsevalError(
+            f"Cannot read {cache_path()} ({error}). `zseval cache --clear` resets it."
+        ) from error
+
+
+def clear_cache() -> None:
+    for suffix in ("", "-journal"):
+        Path(f"{cache_path()}{suffix}").unlink(missing_ok=True)
+    shutil.rmtree(hashes_folder(), ignore_errors=True)

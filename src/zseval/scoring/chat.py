@@ -1,0 +1,67 @@
+"""Put requests into a model's chat template."""
+
+import re
+from datetime import date
+from typing import Any
+
+import jinja2
+
+from zseval.errors import InputError, first_line
+from zseval.types import Request, RequestGroup
+
+CHAT_DATE = date(2024, 7, 26)  # what Llama's templates use when they are given none
+_THINKING_TAGS = ("<think>", "<thinking>", "[THINK]", "<seed:think>", "<|START_THINKING|>")
+_CLOCK_CALL = re.compile(r"""strftime_now\s*\(\s*(['"])([^'"]*)\1\s*\)""")
+
+
+def _dated(template: str) -> str:
+    """transformers lets no argument replace a template's clock, so the date is written in."""
+    dated = _CLOCK_CALL.sub(lambda call: repr(CHAT_DATE.strftime(call[2])), template)
+    if re.search(r"strftime_now\s*\(", dated):
+        raise InputError(
+            "This chat template reads today's date in a way that cannot be fixed, so scores would "
+            "change by the day. Drop --chat, or name another --tokenizer."
+        )
+    return dated
+
+
+class Chat:
+    def __init__(self, tokenizer: Any, system: str | None) -> None:
+        if not tokenizer.chat_template:
+            raise InputError(
+                "This model's tokenizer has no chat template. Drop --chat, or name a tokenizer "
+                "that has one with --tokenizer."
+            )
+        self._tokenizer = tokenizer
+        self._template = _dated(tokenizer.get_chat_template())
+        self._system = system
+
+    def requests(self, group: RequestGroup) -> list[Request]:
+        prompts = {text: self._prompt(text) for text in {r.context for r in group.requests}}
+        return [
+            Request(prompts[context], text.removeprefix(" " * prompts[context][-1:].isspace()))
+            for context, text in group.requests
+        ]
+
+    def _prompt(self, context: str) -> str:
+        messages = [{"role": "user", "content": context}]
+        if self._system is not None:
+            messages.insert(0, {"role": "system", "content": self._system})
+        try:
+            text: str = self._tokenizer.apply_chat_template(
+                messages,
+                tokenize=False,
+                add_generation_prompt=True,
+                enable_thinking=False,
+                thinking=False,
+                chat_template=self._template,
+            )
+        except jinja2.TemplateError as error:
+            fix = "--system" if self._system is not None else "--chat"
+            raise InputError(f"The chat template says: {first_line(error)}. Drop {fix}.") from error
+        if text.rstrip().endswith(_THINKING_TAGS):
+            raise InputError(
+                "This chat template opens a thinking block even with thinking off, so the options "
+                "would be scored as thoughts. Drop --chat, or name another --tokenizer."
+            )
+        return text

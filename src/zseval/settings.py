@@ -1,0 +1,120 @@
+"""Every option, declared once and checked without importing torch.
+
+A field here is a keyword of `evaluate` and, through cli/flags.py, a flag of the commands.
+"""
+
+import inspect
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from zseval.errors import InputError, check_name
+from zseval.types import TOKENISATIONS, PathLike
+
+SPLITS = ("dev", "test", "harness")
+ROLES = ("question", "options", "answer", "context", "id")
+ANSWER_KINDS = ("letter", "text", "from-0", "from-1")
+DTYPES = ("float32", "bfloat16", "float16")
+DEVICES = ("cpu", "cuda", "cuda:0", "mps", "auto")
+
+
+Settings = TypeVar("Settings")
+
+
+def gather(kind: type[Settings], values: Mapping[str, Any]) -> Settings:
+    """Settings from those of `values`, such as a function's arguments, that are their fields."""
+    return kind(
+        **{name: values[name] for name in inspect.signature(kind).parameters if name in values}
+    )
+
+
+def _check_positive(flag: str, value: int | None) -> None:
+    if value is not None and value < 1:
+        raise InputError(f"{flag} must be 1 or more, not {value}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileSettings:
+    """How to read a user's question file."""
+
+    columns: Mapping[str, str | Sequence[str]] | None = None
+    answers: str | None = None
+    sheet: str | None = None
+    encoding: str | None = None
+    group_by: str | None = None
+
+    def __post_init__(self) -> None:
+        for role in self.columns or ():
+            check_name("column role", role, ROLES)
+        if self.answers is not None:
+            check_name("kind of answer", self.answers, ANSWER_KINDS)
+
+
+@dataclass(frozen=True)
+class TaskSettings(FileSettings):
+    """What to ask."""
+
+    benchmarks: Any = None  # a name, a path or records; a list of those; or a dict of them by name
+    formats: PathLike | Iterable[PathLike] | None = None
+    rules: str | Iterable[str] | None = None
+    split: str = "dev"
+    limit: int | None = None
+    sample: int | None = None
+    seed: int = 0
+    data_dir: PathLike | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_name("split", self.split, SPLITS)
+        _check_positive("--limit", self.limit)
+        _check_positive("--sample", self.sample)
+        if self.limit and self.sample:
+            raise InputError("--limit takes the first items and --sample random ones. Give one.")
+
+
+@dataclass(frozen=True)
+class ModelSettings:
+    """How to load and prompt a model."""
+
+    device: str | None = None
+    dtype: str | None = None
+    revision: str | None = None
+    tokenizer: Any = None  # a name, a path, or a loaded tokenizer
+    trust_remote_code: bool = False
+    tokenize: str | None = None
+    chat: bool = False
+    system: str | None = None
+    batch_tokens: int | None = None
+    workers: int | None = None
+    cache: bool = True
+
+    def __post_init__(self) -> None:
+        for name in ("device", "dtype"):  # Python users may pass torch's own objects
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, str(value).removeprefix("torch."))
+        if self.device is not None and not re.fullmatch(r"cuda:\d+", self.device):
+            check_name("device", self.device, DEVICES)
+        if self.dtype is not None:
+            check_name("dtype", self.dtype, DTYPES)
+        if self.tokenize is not None:
+            check_name("tokenisation", self.tokenize, TOKENISATIONS)
+        if self.system is not None and not self.chat:
+            raise InputError("--system is a message in a chat. Add --chat.")
+        _check_positive("--batch-tokens", self.batch_tokens)
+        _check_positive("--workers", self.workers)
+        if self.workers and self.device not in (None, "cpu", "cuda"):
+            raise InputError(
+                f"Each worker takes one GPU or some cores, so --device {self.device} does not go "
+                "with --workers. Use cpu or cuda."
+            )
+
+    @property
+    def tokenizer_name(self) -> str | None:
+        is_named = isinstance(self.tokenizer, str | os.PathLike)
+        return os.fspath(self.tokenizer) if is_named else None
+
+    @property
+    def loaded_tokenizer(self) -> Any:
+        return None if self.tokenizer_name is not None else self.tokenizer

@@ -1,0 +1,1 @@
+"""What is asked: the catalog's benchmarks, the built-in sample, and users' own questions."""

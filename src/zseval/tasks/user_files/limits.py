@@ -1,0 +1,7 @@
+"""The limits on a question file."""
+
+MAX_FILE_BYTES = 256 << 20
+MAX_UNPACKED_BYTES = 1024 << 20
+MAX_ROWS = 2_000_000
+MAX_NESTING = 20
+MAX_ITEM_CHARACTERS = 100_000

@@ -1,0 +1,203 @@
+import math
+import random
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import scripted
+import tiny
+
+from zseval.analysis.contrasts import UNCLEAR, study_effects
+from zseval.analysis.summary import Analysis
+from zseval.paper.study import STUDY
+from zseval.report.findings import findings
+from zseval.runs.record import write_record
+
+
+def effects(outcomes_by_benchmark):
+    cells = [
+        SimpleNamespace(
+            model="m", benchmark=name, strategy=strategy, correct=np.asarray(correct, int)
+        )
+        for name, outcomes in enumerate(outcomes_by_benchmark)
+        for strategy, correct in outcomes.items()
+    ]
+    return study_effects(STUDY, cells, len(outcomes_by_benchmark)).effects
+
+
+def test_the_five_effects_are_different_claims():
+    right = {"ZS": 20, "CA": 60, "PE": 50, "FULL": 45}
+    found = effects([{strategy: np.arange(100) < count for strategy, count in right.items()}])
+    assert {e["effect"]: (e["points"], e["verdict"]) for e in found} == {
+        "calibration": (40, "helps"),
+        "prompt": (30, "helps"),
+        "both": (25, "helps"),
+        "interaction": (-45, "hurts"),
+        "both-vs-best": (-15, "hurts"),
+    }
+
+
+def test_the_family_keeps_its_size_when_effects_are_absent():
+    first, _ = effects([{"ZS": [0] * 500, "CA": [1] * 10 + [0] * 490}] * 2)
+    assert (first["family_size"], first["p_adjusted"]) == (10, pytest.approx(10 * 2 / 2**10))
+
+
+def test_false_alarms_under_the_null():
+    generator, trials = np.random.default_rng(0), 400
+
+    def benchmark():
+        ease = generator.random(300)
+        return {strategy: generator.random(300) < ease for strategy in ("ZS", "CA", "PE", "FULL")}
+
+    alarms = sum(
+        any(e["verdict"] != UNCLEAR for e in effects([benchmark(), benchmark()]))
+        for _ in range(trials)
+    )
+    assert 0 < alarms / trials <= 0.05 + 2 * math.sqrt(0.05 * 0.95 / trials)
+
+
+def test_an_effect_of_the_detectable_size_is_found_four_times_in_five():
+    generator, n, differing = np.random.default_rng(0), 2000, 0.3
+
+    def trial(points):
+        shares = [(differing + points / 100) / 2, (differing - points / 100) / 2, 1 - differing]
+        drawn = generator.choice([1, -1, 0], n, p=shares)
+        return effects([{"ZS": drawn < 0, "CA": drawn > 0}])[0]
+
+    size = trial(0)["detectable"]
+    assert np.mean([trial(size)["verdict"] == "helps" for _ in range(600)]) == pytest.approx(
+        0.8, abs=0.05
+    )
+
+
+def test_measures_under_uniform_scores_on_two_and_five_options():
+    rows = [
+        {"question": "Q", "choices": [*"vwxyz"][:k], "answer": answer}
+        for k, answer in ((2, "A"), (5, "C"))
+    ]
+    analysis = scripted.analysed(rows, lambda *_: -2 * math.log(2), ["cloze"], ["sum", "per-char"])
+    result, per_char = analysis.results
+    expected = {
+        "brier": 0.65,
+        "ece": 0.35,
+        "chance": 35,
+        "gold_probability": 0.35,
+        "bits_per_byte": 1,
+        "ties": 2,
+        "correct": 1,
+    }
+    assert {key: result[key] for key in expected} == pytest.approx(expected)
+    assert per_char["brier"] is per_char["ece"] is None
+
+
+def test_position_and_length_bias():
+    analysis = scripted.analysed(
+        [{"question": "Q", "choices": ["long", "s"], "answer": "A"}], lambda _, text: -len(text)
+    )
+    assert analysis.cells[0].bias() == {
+        "predicted": {"positions": [0, 100], "shortest": 100},
+        "gold": {"positions": [100, 0], "shortest": 0},
+    }
+
+
+def test_findings_read_as_sentences():
+    def logprob(context, text):  # prefers "wrong", and far more so without a question
+        return -9 + ("wrong" in text) * (1 if "Question" in context else 5)
+
+    sets = {"many": scripted.questions(range(40)), "few": scripted.questions(range(3))}
+    (sentence,) = findings(scripted.analysed(sets, logprob, ["plain"]))
+    assert sentence.startswith(
+        "Calibration helps on many; no clear difference on few (too few items to tell)."
+    )
+    assert "Mean of many and few: +100.0 points" in sentence
+
+
+def saved(folder, name, numbers, right_when, formats=("cloze",)):
+    def logprob(context, text):
+        return -2.0 + (("right" in text) == right_when(int(context.split()[2].rstrip("?"))))
+
+    write_record(
+        scripted.record({name: scripted.questions(numbers)}, logprob, formats, ["sum"]), folder
+    )
+    return folder
+
+
+def test_compare_pairs_shuffled_and_partly_overlapping_runs(zseval, tmp_path):
+    first = saved(tmp_path / "a", "quiz", [*range(60), 30], lambda n: n % 2 == 0)
+    shuffled = random.Random(0).sample(range(20, 100), 80)
+    second = saved(tmp_path / "b", "renamed", shuffled, lambda n: n % 2 == 0 or n < 40)
+    (effect,) = zseval("compare", first, second, "--json").json["effects"]
+    assert (effect["n"], effect["points"], effect["p"]) == (40, 25, pytest.approx(2 / 2**10))
+    assert (effect["format"], effect["rule"], effect["verdict"]) == ("cloze", "sum", "helps")
+    assert (effect["model"], effect["baseline"]) == ("model-2", "model")
+    assert "share 40 items" in zseval("compare", first, second).out
+    apart = saved(tmp_path / "c", "quiz", range(200, 210), bool)
+    assert "share no items" in zseval("compare", first, apart, code=2).err
+
+
+def test_baseline_comparisons_form_their_own_family(zseval, tmp_path):
+    write_record(scripted.record(["sample:copa", "sample:piqa"]), tmp_path / "run")
+    plain = zseval("report", "run", "--json").json
+    output = zseval("report", "run", "--json", "--baseline", "ZS").json
+    assert output["effects"] == plain["effects"]
+    assert [e["family_size"] for e in output["baseline_effects"]] == [6] * 6
+    assert output["baseline_effects"][0]["points"] == plain["effects"][0]["points"]
+    assert (
+        "Did you mean 'plain:sum'" in zseval("report", "run", "--baseline", "plain:sun", code=2).err
+    )
+
+
+def test_bits_per_byte_counts_the_space_that_joint_tokenisation_moves():
+    record = scripted.record(scripted.questions([0]), lambda *_: -2 * math.log(2), ["lettered"])
+    assert Analysis(record, STUDY).results[0]["bits_per_byte"] == pytest.approx(1)
+
+
+def test_compare_warns_of_other_wording_under_other_names(zseval, tmp_path):
+    for name in ("a", "b"):
+        (tmp_path / "own.yaml").write_text(
+            f'context: "{name} {{{{ question }}}}"\ncontinuation: "{{{{ option }}}}"'
+        )
+        write_record(
+            scripted.record({name: scripted.questions([0])}, formats="own.yaml"), tmp_path / name
+        )
+    assert "differ in the wording" in zseval("compare", "a", "b").err
+    assert "differ" not in zseval("compare", "a", "a").err
+
+
+def test_a_mean_says_which_benchmarks_it_covers_and_is_theirs(zseval, model_folder):
+    """On a user's file, separate tokenisation is not the format's own, so it has no effects."""
+    what = ("-b", "sample:csqa", "-b", "sample:obqa", "-b", tiny.INPUTS / "clean.csv")
+    arguments = (
+        "run",
+        model_folder,
+        *what,
+        "-f",
+        "plain",
+        "--tokenize",
+        "separate",
+        "--out",
+        "run",
+    )
+    output = zseval(*arguments, "--json").json
+    (mean,), (first, second) = output["mean_effects"], output["effects"]
+    assert mean["benchmarks"] == ["sample:csqa", "sample:obqa"]
+    assert (
+        first["points"] != mean["points"] == pytest.approx((first["points"] + second["points"]) / 2)
+    )
+    shown = " ".join(zseval(*arguments).out.split())
+    assert f"Mean of sample:csqa and sample:obqa: {mean['points']:+.1f}" in shown
+
+
+def test_the_spread_names_the_lowest_and_the_highest_format():
+    def logprob(context, text):  # always right under cloze; under plain, on even questions only
+        is_right = context.endswith("Answer:") or int(context.split()[1][0]) % 2 == 0
+        return -2.0 + (("right" in text) == is_right)
+
+    (spread,) = scripted.analysed(
+        scripted.questions(range(4)), logprob, ["cloze", "plain"], "sum"
+    ).spreads
+    assert (spread["lowest_format"], spread["highest_format"], spread["points"]) == (
+        "plain",
+        "cloze",
+        50,
+    )

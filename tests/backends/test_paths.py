@@ -1,0 +1,237 @@
+"""Every fast path against the plain scorer."""
+
+from functools import cache
+
+import pytest
+import tiny
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from zseval.backends.local import attention, head, kernels
+from zseval.backends.local.packing import pack_rows, sorted_entries
+from zseval.backends.local.paths import shared_encoder, tree
+from zseval.backends.local.paths.plain import plain_score
+from zseval.backends.local.runner import Runner
+from zseval.backends.workers import contiguous_shards
+from zseval.errors import InputError, ZsevalError
+from zseval.types import TokenRequest
+
+MODELS = {
+    "gpt2": ("tree", lambda: tiny.model("gpt2")),
+    "gpt2-eager": ("tree", lambda: tiny.model("gpt2", attention="eager")),
+    "llama": ("tree", lambda: tiny.model("llama")),
+    "t5": ("shared-encoder", lambda: tiny.model("t5")),
+    "flan-t5": (
+        "shared-encoder",
+        lambda: tiny.model("t5", feed_forward_proj="gated-gelu", tie_word_embeddings=False),
+    ),
+    "bloom": ("padded", lambda: tiny.model("bloom")),
+    "bart": ("padded", lambda: tiny.model("bart")),
+}
+built = cache(lambda name: MODELS[name][1]())
+
+
+@st.composite
+def request_lists(draw):
+    """Few distinct tokens, so that requests share prefixes by chance as well as by design."""
+    tokens = st.lists(st.sampled_from([0, 3, 4, 599]), min_size=1, max_size=7).map(tuple)
+    requests = []
+    for context in draw(st.lists(tokens, min_size=1, max_size=4)):
+        options = draw(st.lists(tokens, min_size=1, max_size=3))
+        options += [options[0], options[0][:1], (*options[0], 5)]
+        requests += [TokenRequest(context, option) for option in options]
+    return draw(st.permutations(requests))
+
+
+def long_requests(count=40):
+    generator = torch.Generator().manual_seed(0)
+
+    def tokens(length):
+        return tuple(torch.randint(1, tiny.VOCABULARY, (length,), generator=generator).tolist())
+
+    lead = tokens(9)
+    contexts = [lead + tokens(3 * n) for n in range(count // 4)]
+    return [TokenRequest(context, tokens(1 + 3 * n)) for context in contexts for n in range(4)]
+
+
+@pytest.mark.parametrize("name", MODELS)
+@given(requests=request_lists(), budget=st.integers(1, 40) | st.just(2000))
+def test_path_equals_plain_for_any_order_and_budget(name, requests, budget):
+    tiny.assert_equals_plain(built(name), requests, MODELS[name][0], budget)
+
+
+@pytest.mark.parametrize("name", ["gpt2", "gpt2-eager", "llama", "flan-t5"])
+@pytest.mark.parametrize("row_slots", [60, 2048])
+def test_many_rows_tiles_and_head_slices(name, row_slots, monkeypatch):
+    monkeypatch.setattr(head, "CPU_SLICE", 128)
+    monkeypatch.setattr(tree, "TILED_ROW_SLOTS", row_slots)
+    monkeypatch.setattr(tree, "DENSE_ROW_SLOTS", row_slots)
+    tiny.assert_equals_plain(built(name), long_requests(), MODELS[name][0])
+
+
+def test_tiles_hold_only_the_keys_that_they_see(monkeypatch):
+    key_counts = []
+    attend = attention.TiledAttention.__torch_function__
+
+    def spy(self, func, types, args=(), kwargs=None):
+        if (kwargs or {}).get("attn_mask") is self.mask:
+            key_counts.append((max(len(keys) for _, keys, _ in self.tiles), self.mask.shape[-1]))
+        return attend(self, func, types, args, kwargs)
+
+    monkeypatch.setattr(attention.TiledAttention, "__torch_function__", spy)
+    tiny.all_scores(Runner(built("gpt2")), long_requests())
+    widest_tile, row = key_counts[-1]
+    assert widest_tile < attention.TILE + 50 < row
+
+
+@pytest.mark.parametrize("name", ["gpt2", "llama", "flan-t5"])
+@pytest.mark.parametrize("use_onednn", [True, False])
+def test_both_matrix_libraries(name, use_onednn, monkeypatch):
+    monkeypatch.setattr(kernels, "_SMALLEST_FOR_ONEDNN", 1)
+    monkeypatch.setattr(kernels, "_onednn_is_faster", lambda: use_onednn)
+    tiny.assert_equals_plain(built(name), long_requests(8), MODELS[name][0])
+    assert not any("forward" in vars(module) for module in built(name).modules())
+
+
+@pytest.mark.parametrize("name", ["gpt2", "t5", "bloom"])
+def test_greedy_flag(name):
+    model, context = built(name), (5, 6, 7)
+    with torch.no_grad():
+        inputs = {"decoder_input_ids": torch.tensor([[0]])} if name == "t5" else {}
+        best = model(torch.tensor([context]), **inputs).logits[0, -1].argmax().item()
+    requests = [TokenRequest(context, (best,)), TokenRequest(context, ((best + 1) % 600,))]
+    assert [score.greedy for score in tiny.all_scores(Runner(model), requests)] == [True, False]
+
+
+@pytest.mark.parametrize("name", ["gpt2", "t5", "bart"])
+def test_oracle_equals_the_models_own_loss(name):
+    context, continuation = (5, 6, 7), (8, 9, 10, 11)
+    if name == "gpt2":
+        inputs, labels = context + continuation, (-100,) * len(context) + continuation
+    else:
+        inputs, labels = context, continuation
+    with torch.no_grad():
+        loss = built(name)(input_ids=torch.tensor([inputs]), labels=torch.tensor([labels])).loss
+        score = plain_score(built(name), TokenRequest(context, continuation))
+    assert score.logprob == pytest.approx(-4 * loss.item(), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "module"), [("gpt2", tree), ("llama", tree), ("t5", shared_encoder)]
+)
+def test_a_broken_mask_trips_the_probe(name, module, monkeypatch, caplog):
+    def options_see_each_other(ends, dtype):
+        return attention.tree_mask(torch.full_like(ends, ends.shape[1]), dtype)
+
+    monkeypatch.setattr(module, "tree_mask", options_see_each_other)
+    tiny.assert_equals_plain(built(name), long_requests(8), "padded", budget=1)
+    assert f"The {MODELS[name][0]} path failed its probe" in caplog.text
+
+
+def test_a_model_that_reads_ahead_is_refused():
+    with pytest.raises(InputError, match="no causal"):
+        tiny.all_scores(Runner(tiny.model("bert")), long_requests(4))
+
+
+def test_no_token_is_computed_twice():
+    requests = long_requests()
+    (row,) = pack_rows(sorted_entries(requests, range(len(requests)), None), 10_000)
+    prefixes = {r.causal_input[:n] for r in requests for n in range(1, r.input_length + 1)}
+    assert len(row) == len(prefixes)
+
+
+def test_a_context_longer_than_a_row_is_still_shared():
+    requests = [TokenRequest(tuple(range(500)), (n, n)) for n in range(4)]
+    assert [len(row) for row in pack_rows(sorted_entries(requests, range(4), None), 100)] == [504]
+
+
+@given(requests=request_lists(), workers=st.integers(1, 3))
+def test_shards_are_contiguous_ranges_of_the_sorted_requests(requests, workers):
+    order = [index for shard in contiguous_shards(requests, workers, 10) for index in shard]
+    assert sorted(order) == list(range(len(requests)))
+    assert [requests[index] for index in order] == sorted(requests)
+
+
+@pytest.mark.parametrize(("kind", "path"), [("gpt2", "tree"), ("bloom", "padded")])
+def test_the_head_gives_float32_in_half_precision(kind, path):
+    """Logits near -100 that differ by 0.1 would all be equal in bfloat16."""
+    model = tiny.model(kind, tie_word_embeddings=False)
+    model.lm_head = torch.nn.Linear(32, tiny.VOCABULARY)
+    with torch.no_grad():
+        model.lm_head.weight.normal_(std=0.01)
+        model.lm_head.bias.fill_(-100)
+    requests = [TokenRequest((5, 6), (n,)) for n in range(20)]
+    exact = tiny.all_scores(Runner(model), requests)
+    runner = Runner(model.to(torch.bfloat16))
+    half = [score.logprob for score in tiny.all_scores(runner, requests)]
+    assert set(runner.work.paths) == {path}
+    assert len(set(half)) == 20
+    assert half == pytest.approx([score.logprob for score in exact], abs=0.01)
+
+
+def test_overflow_in_float16_names_the_dtype_to_use():
+    model = tiny.model("t5")
+    with torch.no_grad():
+        model.shared.weight.mul_(1e6)
+    with pytest.raises(ZsevalError, match="--dtype bfloat16"):
+        tiny.all_scores(Runner(model.half()), long_requests(4))
+
+
+@pytest.mark.parametrize(("kind", "path"), [("gpt2", "tree"), ("bloom", "padded")])
+def test_logits_of_a_huge_vocabulary_stay_bounded(kind, path, monkeypatch):
+    monkeypatch.setattr("zseval.backends.local.paths.padded.MAX_LOGITS", 1 << 22)
+    sizes = []
+
+    class Largest(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, func, types, args=(), kwargs=None):
+            result = func(*args, **(kwargs or {}))
+            if isinstance(result, torch.Tensor) and result.shape[-1:] != (8,):
+                sizes.append(result.numel())
+            return result
+
+    runner = Runner(tiny.model(kind, vocab_size=256_000, hidden_size=8))
+    with Largest():
+        scores = tiny.all_scores(runner, long_requests(16))
+    assert set(runner.work.paths) == {path}
+    assert max(sizes) <= 1 << 22 < sum(score.tokens for score in scores) * 256_000
+
+
+def test_out_of_memory_halves_the_budget_and_goes_on(caplog):
+    model, batches = tiny.model(), []
+
+    def run_out_later(module, args):
+        batches.append(args[0].numel())
+        if len(batches) > 9 and batches[-1] > 100:
+            raise torch.OutOfMemoryError("CUDA out of memory")
+
+    model.transformer.wte.register_forward_pre_hook(run_out_later)
+    tiny.assert_equals_plain(model, long_requests(80), "tree", budget=256)
+    assert "going on with --batch-tokens 128" in caplog.text
+
+
+def test_out_of_memory_on_the_smallest_batch_is_an_error():
+    def run_out(module, args):
+        raise RuntimeError("DefaultCPUAllocator: can't allocate memory")
+
+    model = tiny.model()
+    model.transformer.wte.register_forward_pre_hook(run_out)
+    with pytest.raises(ZsevalError, match="smallest batch"):
+        tiny.all_scores(Runner(model), long_requests(4))
+
+
+def test_a_token_past_the_vocabulary_names_the_tokenizer():
+    with pytest.raises(InputError, match="--tokenizer"):
+        tiny.all_scores(Runner(built("gpt2")), [TokenRequest((1,), (600,))])
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+@pytest.mark.parametrize("name", MODELS)
+def test_cuda(name):
+    tiny.assert_equals_plain(MODELS[name][1]().cuda(), long_requests(), MODELS[name][0])
+
+
+def test_the_cpu_gelu_equals_torchs_even_at_extremes():
+    inputs = torch.cat([torch.linspace(-12, 12, 999), torch.tensor([-1e4, 1e4])])
+    expected = torch.nn.functional.gelu(inputs.double(), approximate="tanh").float()
+    torch.testing.assert_close(kernels._gelu(inputs), expected, rtol=1e-6, atol=1e-6)

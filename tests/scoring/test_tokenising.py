@@ -1,0 +1,131 @@
+import pytest
+import scripted
+import tiny
+import transformers
+
+from zseval.errors import InputError
+from zseval.scoring.tokenising import RequestEncoder
+from zseval.settings import ModelSettings
+from zseval.types import Request, RequestGroup
+
+CHAT = "{{ bos_token }}{% for m in messages %}[{{ m.role }}]{{ m.content }}{% endfor %}[bot]"
+
+
+def encoder(tokenizer, limit=None, seq2seq=False, template=None, system=None):
+    tokenizer.chat_template = template
+    model = scripted.model_info(length_limit=limit, is_encoder_decoder=seq2seq)
+    return RequestEncoder(tokenizer, model, ModelSettings(chat=template is not None, system=system))
+
+
+def group(context, *continuations, tokenize="joint"):
+    return RequestGroup(tuple(Request(context, text) for text in continuations), tokenize)
+
+
+def pieces(encoding, context, continuation, tokenize="joint"):
+    (request,) = encoding.encode([group(context, continuation, tokenize=tokenize)]).requests
+    return [encoding.tokenizer.convert_ids_to_tokens(list(part)) for part in request]
+
+
+def texts(encoding, context, continuation):
+    return [
+        encoding.tokenizer.convert_tokens_to_string(part)
+        for part in pieces(encoding, context, continuation)
+    ]
+
+
+def test_joint_moves_the_contexts_last_space_and_separate_keeps_it():
+    encoding = encoder(tiny.tokenizer())
+    assert pieces(encoding, "Ice is ", "cold") == [["Ice", "Ġis"], ["Ġcold"]]
+    assert pieces(encoding, "Ice is ", "cold", "separate")[0] == ["Ice", "Ġis", "Ġ"]
+    assert encoding.encode([group("Ice is ", "cold")]).split_at_join == 0
+
+
+@pytest.mark.parametrize("make", [tiny.tokenizer, tiny.llama_tokenizer])
+def test_a_token_that_spans_the_join_is_split_and_counted(make):
+    encoding = encoder(make())
+    assert len(encoding.tokenizer.tokenize("Answer")) == 1
+    assert "".join(pieces(encoding, "Ans", "wer")[1]) == "wer"
+    assert encoding.encode([group("Ans", "wer")]).split_at_join == 1
+
+
+@pytest.mark.parametrize("tokenize", ["joint", "separate"])
+def test_sentencepiece_adds_no_space_at_the_join_and_no_end_token(tokenize):
+    tokenizer = tiny.llama_tokenizer(add_eos_token=True)
+    assert tokenizer.encode("Ice")[-1] == tokenizer.eos_token_id
+    assert pieces(encoder(tokenizer), "Ice is", " cold", tokenize) == [
+        ["<s>", "▁Ice", "▁is"],
+        ["▁cold"],
+    ]
+
+
+@pytest.mark.parametrize("context", ["", " ", "Answer:", "<s>Answer:"])
+@pytest.mark.parametrize("template", [None, CHAT])
+def test_exactly_one_start_token(context, template):
+    context = context.removeprefix("<s>") if template else context
+    head, tail = pieces(encoder(tiny.llama_tokenizer(), template=template), context, " cold")
+    assert head[0] == "<s>"
+    assert (head + tail).count("<s>") == 1
+
+
+def test_no_start_token_unless_the_tokenizer_adds_one_or_the_context_is_empty():
+    assert pieces(encoder(tiny.tokenizer()), "Ice", " is")[0] == ["Ice"]
+    assert pieces(encoder(tiny.tokenizer()), "", " is")[0] == [tiny.END]
+
+
+@pytest.mark.parametrize(("tokenize", "ending"), [("separate", ["</s>"]), ("joint", [])])
+def test_an_encoder_decoder_scores_its_end_token_only_under_separate(tokenize, ending):
+    encoding = encoder(
+        transformers.AutoTokenizer.from_pretrained("google/flan-t5-small"), seq2seq=True
+    )
+    assert pieces(encoding, "Ice is ", "cold", tokenize) == [
+        ["▁Ice", "▁is", "</s>"],
+        ["▁cold", *ending],
+    ]
+
+
+@pytest.mark.parametrize(("ending", "continuation"), [("{{ '\\n' }}", "cold"), ("", " cold")])
+def test_chat_drops_the_separator_only_after_whitespace(ending, continuation):
+    context, scored = texts(
+        encoder(tiny.tokenizer(), template=CHAT + ending, system="Be brief"), "Ice is", " cold"
+    )
+    assert context.strip() == f"{tiny.END}[system]Be brief[user]Ice is[bot]"
+    assert scored == continuation
+
+
+def test_chat_has_thinking_off_and_a_fixed_date():
+    template = (
+        "{{ strftime_now('%Y-%m-%d') }}{% if enable_thinking is not false %}<think>{% endif %}"
+    )
+    assert texts(encoder(tiny.tokenizer(), template=template), "Ice", " is")[0] == "2024-07-26"
+
+
+@pytest.mark.parametrize(
+    ("template", "message"),
+    [
+        (CHAT + "<think>\n\n", "thinking block"),
+        ("{{ raise_exception('No system') }}", "No system"),
+        ("", "no chat template"),
+    ],
+)
+def test_unusable_chat_templates_are_refused(template, message):
+    with pytest.raises(InputError, match=message):
+        pieces(encoder(tiny.tokenizer(), template=template), "Ice", " is")
+
+
+def test_truncation_cuts_every_option_alike_and_keeps_the_start_token(caplog):
+    options = group("one two three four five Ice is", " cold", " cold cold cold")
+    whole, _ = encoder(tiny.llama_tokenizer()).encode([options]).requests
+    encoded = encoder(tiny.llama_tokenizer(), limit=6).encode([options])
+    short, long = encoded.requests
+    assert short.context == long.context == whole.context[:1] + whole.context[-3:]
+    assert (len(short.continuation), len(long.continuation), long.input_length) == (1, 3, 6)
+    assert encoded.truncated == 2
+    assert "2 requests were over the model's limit of 6" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("continuation", "message"), [(" cold" * 7, "has 7 tokens"), ("", "no tokens")]
+)
+def test_an_option_that_cannot_be_scored_is_an_error(continuation, message):
+    with pytest.raises(InputError, match=message):
+        pieces(encoder(tiny.tokenizer(), limit=6), "Ice", continuation)

@@ -1,0 +1,35 @@
+"""Each setting is declared once; the flags and the public signatures must keep up with it."""
+
+import inspect
+from dataclasses import fields
+
+import zseval
+from zseval.cli.flags import FLAGS
+from zseval.integrations import ZsevalCallback
+from zseval.settings import ModelSettings, TaskSettings
+
+DEFAULTS = {own.name: own.default for kind in (TaskSettings, ModelSettings) for own in fields(kind)}
+
+
+def keywords(function):
+    parameters = inspect.signature(function).parameters.values()
+    return {p.name: p.default for p in parameters if p.kind is p.KEYWORD_ONLY}
+
+
+def test_evaluate_takes_every_setting_with_its_default():
+    assert keywords(zseval.evaluate) == {**DEFAULTS, "label": None, "progress": True}
+
+
+def test_the_callback_takes_the_settings_that_apply_to_a_live_model():
+    for_stored_models = {"device", "dtype", "revision", "trust_remote_code", "workers", "cache"}
+    unused = for_stored_models | {"group_by", "tokenize"}
+    expected = {name: default for name, default in DEFAULTS.items() if name not in unused}
+    assert keywords(ZsevalCallback) == {
+        **expected,
+        "formats": "cloze",
+        "rules": ("sum", "per-char"),
+    }
+
+
+def test_every_setting_has_a_flag():
+    assert FLAGS.keys() == DEFAULTS.keys()
