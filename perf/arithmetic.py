@@ -6,8 +6,9 @@ import torch
 from measuring import timed
 from transformers.pytorch_utils import Conv1D
 
-from zseval.backends.local.packing import pack_rows, sorted_entries
+from zseval.backends.local.packing import pack_rows
 from zseval.models.architectures import decoder_start
+from zseval.scoring.sharing import sorted_entries
 
 
 def necessary_flops(model, requests):

@@ -6,20 +6,28 @@ from unittest.mock import patch
 
 import datasets
 import lm_eval
+import pyarrow.parquet as pq
 from defusedxml import ElementTree
 from lm_eval.api.task import ConfigurableTask
 from lm_eval.tasks import TaskManager
 
+from zseval.tasks.catalog import CATALOG
+
 datasets.config.HF_HUB_OFFLINE = True  # it may have been imported before `measuring`
 
-TASKS = {
-    "csqa": "commonsense_qa",
-    "copa": "copa",
-    "obqa": "openbookqa",
-    "piqa": "piqa",
-    "siqa": "social_iqa",
-}
-_FOLDERS = ("commonsense_qa", "super_glue/copa", "openbookqa", "piqa", "siqa")
+TASKS = {name: entry.lm_eval for name, entry in CATALOG.items()}
+_FOLDERS = (
+    "commonsense_qa",
+    "super_glue/copa",
+    "openbookqa",
+    "piqa",
+    "siqa",
+    "hellaswag",
+    "winogrande",
+    "arc",
+    "super_glue/boolq",
+    "mmlu/default",
+)
 
 
 def _lines(path):
@@ -59,6 +67,16 @@ def _copa(path):
 
 def hub_splits(task, folder):
     """The Hub's columns and splits. zseval's readers are not used, since they are under test."""
+    name = task.replace("_", "-")
+    if task.startswith("mmlu_"):
+        subject = [("subject", "=", task.removeprefix("mmlu_"))]
+        return {
+            split: pq.read_table(folder / f"mmlu/{split}.parquet", filters=subject).to_pylist()
+            for split in ("test", "dev")
+        }
+    if files := {path.stem: path for path in (folder / name).glob("*.parquet")}:
+        splits = {split: pq.read_table(path).to_pylist() for split, path in files.items()}
+        return {"train": splits["validation"][:10], **splits}
     if task == "copa":
         rows = _copa(folder / "copa/copa-dev.xml")
         return {"train": rows[:400], "validation": rows[400:]}
@@ -76,8 +94,8 @@ def hub_splits(task, folder):
     return {"train": rows, "validation": rows}
 
 
-def evaluate_locally(model, tasks, folder, limit, shots=0):
-    """Each task's per-item records."""
+def evaluate_locally(model, tasks, folder, limit, shots=0, samples=None):
+    """Each task's per-item records. `samples` picks items by task and position."""
 
     def load(task, *_, **__):
         splits = hub_splits(task.config.task, folder)
@@ -93,6 +111,7 @@ def evaluate_locally(model, tasks, folder, limit, shots=0):
             tasks=list(tasks),
             num_fewshot=shots,
             limit=limit,
+            samples=samples,
             task_manager=manager,
             bootstrap_iters=0,
         )["samples"]

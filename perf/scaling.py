@@ -1,4 +1,4 @@
-"""Time everything around the forward passes, on the whole study and on ten times its items.
+"""Time everything around the forward passes, on the study, ten times its items, and `card`.
 
 Reading, rendering, tokenising and packing use GPT-2's tokenizer. The copies are made distinct: each
 has its own number in the question and in every option.
@@ -8,17 +8,18 @@ import argparse
 import json
 import logging
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from measuring import hardware, in_new_process, peak_gigabytes, print_table, timed
 
-from zseval.backends.local.packing import pack_batches, pack_rows, sorted_entries
+from zseval.backends.local.packing import pack_batches, pack_rows
 from zseval.backends.local.runner import CPU_BATCH_TOKENS
 from zseval.models.source import ModelSource
 from zseval.prompts.plan import make_plan
+from zseval.scoring.sharing import sorted_entries
 from zseval.scoring.tokenising import RequestEncoder
 from zseval.settings import ModelSettings, TaskSettings
-from zseval.tasks.selection import load_benchmarks
 
 MODEL = "openai-community/gpt2"
 
@@ -33,7 +34,7 @@ def prepare(task):
     logging.disable(logging.WARNING)
     source = ModelSource(MODEL, ModelSettings())
     encoder = RequestEncoder(source.load_tokenizer(), source.info("cpu"), source.settings)
-    planning, plan = timed(make_plan, task, "separate")
+    planning, plan = timed(make_plan, task, None if task.suite else "separate")
     tokenising, encoded = timed(encoder.encode, plan.groups)
     requests = encoded.requests
     packing, slots = timed(pack, requests)
@@ -51,9 +52,9 @@ def write_copies(items, copies, path):
         for copy in range(copies):
             for item in items:
                 row = {
-                    "question": f"{copy} {item.context} {item.question}",
-                    "choices": [f"{copy} {option}" for option in item.options],
-                    "answer": item.gold,
+                    "question": f"{copy} {item['context']} {item['question']}",
+                    "choices": [f"{copy} {option}" for option in item["options"]],
+                    "answer": item["gold"],
                 }
                 print(json.dumps(row), file=file)
     return TaskSettings(path)
@@ -63,11 +64,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data-dir")
     study = TaskSettings(data_dir=parser.parse_args().data_dir)
-    items = [item for benchmark in load_benchmarks(study) for _, item in benchmark.items]
+    items = make_plan(study).items.to_pylist()
     print(f"{hardware('cpu')}\n")
     with tempfile.TemporaryDirectory() as folder:
         once, tenfold = (write_copies(items, n, Path(folder, f"x{n}.jsonl")) for n in (1, 10))
         inputs = {"the study": study, "as a file": once, "ten copies": tenfold}
+        inputs["`--suite card`"] = replace(study, suite="card")
         header = [
             "Input",
             "Items",
@@ -82,7 +84,6 @@ def main():
         print_table(
             header, [[name, *in_new_process(prepare, given)] for name, given in inputs.items()]
         )
-        print(f"\nReading the ten copies alone: {timed(load_benchmarks, tenfold)[0]:.1f} s")
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ import sys
 
 from zseval.backends.local.process import tune_process
 from zseval.settings import TaskSettings
-from zseval.tasks.selection import load_benchmarks
+from zseval.tasks.catalog import PAPER_FIVE
 
 os.environ.update(
     TRANSFORMERS_VERBOSITY="error", HF_HUB_DISABLE_PROGRESS_BARS="1", TQDM_DISABLE="1"
@@ -29,7 +29,6 @@ from zseval.backends.local import kernels
 from zseval.backends.opening import live_scorer
 from zseval.prompts.plan import make_plan
 from zseval.settings import ModelSettings
-from zseval.tasks.catalog import CATALOG
 
 GPT2, FLAN, SMOL = MODELS = (
     "openai-community/gpt2",
@@ -157,8 +156,8 @@ def compare(name, groups, rate, settings):
 def request_groups(settings):
     """Under `joint`, so that both sides score the same token ids."""
     groups = []
-    for name in CATALOG:
-        (whole,) = load_benchmarks(TaskSettings(name, data_dir=settings.data_dir))
+    for name in PAPER_FIVE:
+        whole = make_plan(TaskSettings(name, "plain", "sum", data_dir=settings.data_dir))
         count = math.ceil(len(whole.items) * settings.share)
         task = TaskSettings(name, sample=count, seed=settings.seed, data_dir=settings.data_dir)
         groups += make_plan(task, tokenize="joint").groups

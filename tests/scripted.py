@@ -7,10 +7,12 @@ from zseval.analysis.summary import Analysis
 from zseval.models.info import ModelInfo
 from zseval.paper.study import STUDY
 from zseval.prompts.plan import make_plan
+from zseval.prompts.suites import tasks_of
 from zseval.runs.building import build_record
 from zseval.scoring.backend import Work
 from zseval.scoring.scorer import Scored
 from zseval.settings import TaskSettings
+from zseval.tasks.selection import load_benchmark
 from zseval.types import Score
 
 
@@ -52,3 +54,8 @@ def questions(numbers):
         {"question": f"Question {n}?", "choices": ["right", "wrong"], "answer": "A"}
         for n in numbers
     ]
+
+
+def benchmarks(*given, **settings):
+    _, tasks = tasks_of(TaskSettings(*given, **settings))
+    return [load_benchmark(task.source, task.settings) for task in tasks]

@@ -24,11 +24,7 @@ def test_the_callback_takes_the_settings_that_apply_to_a_live_model():
     for_stored_models = {"device", "dtype", "revision", "trust_remote_code", "workers", "cache"}
     unused = for_stored_models | {"group_by", "tokenize"}
     expected = {name: default for name, default in DEFAULTS.items() if name not in unused}
-    assert keywords(ZsevalCallback) == {
-        **expected,
-        "formats": "cloze",
-        "rules": ("sum", "per-char"),
-    }
+    assert keywords(ZsevalCallback) == expected
 
 
 def test_every_setting_has_a_flag():

@@ -5,14 +5,13 @@ from functools import cache
 from pathlib import Path
 
 import pytest
+import scripted
 import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
 from zseval.backends.local.paths.plain import plain_score
 from zseval.backends.local.runner import Runner
-from zseval.settings import TaskSettings
-from zseval.tasks.selection import load_benchmarks
 
 FIXTURES = Path(__file__).with_name("fixtures")
 INPUTS = FIXTURES / "inputs"
@@ -103,9 +102,7 @@ def _trained(pre_tokenizer):
         trainer = {
             "special_tokens": ["<unk>", "<s>", "</s>", *(f"<0x{n:02X}>" for n in range(256))]
         }
-    items = [
-        item for benchmark in load_benchmarks(TaskSettings("sample")) for _, item in benchmark.items
-    ]
+    items = [item for benchmark in scripted.benchmarks("sample") for _, item in benchmark.items]
     texts = [" ".join([item.context, item.question, *item.options]) for item in items]
     texts += ["Answer", "Ice is cold"] * 200
     backend.train_from_iterator(

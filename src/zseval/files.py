@@ -68,3 +68,8 @@ def write_whole(path: Path, content: bytes) -> None:
         raise ZsevalError(
             f"Cannot write {path}: {reason}. Free some space or pick another."
         ) from error
+
+
+def is_name(source: object) -> bool:
+    """Whether a user means something built in, and not a file."""
+    return isinstance(source, str) and not Path(source).suffix and os.sep not in source

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from zseval.errors import InputError, check_name
-from zseval.types import TOKENISATIONS, PathLike
+from zseval.types import ITEM_KINDS, TOKENISATIONS, PathLike
 
 SPLITS = ("dev", "test", "harness")
 ROLES = ("question", "options", "answer", "context", "id")
@@ -30,6 +30,16 @@ def gather(kind: type[Settings], values: Mapping[str, Any]) -> Settings:
     )
 
 
+def listed(what: str, given: PathLike | Iterable[PathLike] | None) -> list[str]:
+    """One value or several, as a list."""
+    if isinstance(given, str | os.PathLike):
+        return [os.fspath(given)]
+    values = [os.fspath(value) for value in (() if given is None else given)]
+    if given is not None and not values:
+        raise InputError(f"The list of {what} is empty. Name one, or leave the argument out.")
+    return values
+
+
 def _check_positive(flag: str, value: int | None) -> None:
     if value is not None and value < 1:
         raise InputError(f"{flag} must be 1 or more, not {value}.")
@@ -44,30 +54,39 @@ class FileSettings:
     sheet: str | None = None
     encoding: str | None = None
     group_by: str | None = None
+    kind: str | None = None
 
     def __post_init__(self) -> None:
         for role in self.columns or ():
             check_name("column role", role, ROLES)
         if self.answers is not None:
             check_name("kind of answer", self.answers, ANSWER_KINDS)
+        if self.kind is not None:
+            check_name("kind of item", self.kind, ITEM_KINDS)
 
 
 @dataclass(frozen=True)
 class TaskSettings(FileSettings):
-    """What to ask."""
+    """What to ask. None leaves a choice to the suite, and then to the default."""
 
     benchmarks: Any = None  # a name, a path or records; a list of those; or a dict of them by name
     formats: PathLike | Iterable[PathLike] | None = None
     rules: str | Iterable[str] | None = None
-    split: str = "dev"
+    split: str | None = None
     limit: int | None = None
     sample: int | None = None
-    seed: int = 0
+    seed: int | None = None
     data_dir: PathLike | None = None
+    suite: PathLike | None = None
+    shots: int | None = None
+    examples: PathLike | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_name("split", self.split, SPLITS)
+        if self.split is not None:
+            check_name("split", self.split, SPLITS)
+        if self.shots is not None and self.shots < 0:
+            raise InputError(f"--shots must be 0 or more, not {self.shots}.")
         _check_positive("--limit", self.limit)
         _check_positive("--sample", self.sample)
         if self.limit and self.sample:

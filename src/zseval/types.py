@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 LETTERS = ascii_uppercase
 MEAN = "mean"  # stands in place of a benchmark's name
+ITEM_KINDS = ("question", "completion", "blank")
+BLANK = "_"
 TOKENISATIONS = ("joint", "separate")
 
 Record = Mapping[str, Any]  # any record, to code that only prints it
@@ -33,11 +35,23 @@ class Request(NamedTuple):
     continuation: str
 
 
+class Lead(NamedTuple):
+    """What many items' contexts start with. It is kept apart, to be stored and encoded once."""
+
+    preamble: str = ""
+    examples: tuple[Request, ...] = ()
+
+    @property
+    def text(self) -> str:
+        return self.preamble + "".join(f"{asked}{answer}\n\n" for asked, answer in self.examples)
+
+
 class RequestGroup(NamedTuple):
     """Requests that lose the same tokens if one is too long: an item's options under one view."""
 
     requests: tuple[Request, ...]
     tokenize: str
+    lead: Lead = Lead()
 
 
 class TokenRequest(NamedTuple):

@@ -16,9 +16,7 @@ from zseval.runs.record import write_record
 
 def effects(outcomes_by_benchmark):
     cells = [
-        SimpleNamespace(
-            model="m", benchmark=name, strategy=strategy, correct=np.asarray(correct, int)
-        )
+        SimpleNamespace(model="m", benchmark=name, role=strategy, correct=np.asarray(correct, int))
         for name, outcomes in enumerate(outcomes_by_benchmark)
         for strategy, correct in outcomes.items()
     ]

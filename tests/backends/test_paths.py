@@ -9,12 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from zseval.backends.local import attention, head, kernels
-from zseval.backends.local.packing import pack_rows, sorted_entries
+from zseval.backends.local.packing import pack_rows
 from zseval.backends.local.paths import shared_encoder, tree
 from zseval.backends.local.paths.plain import plain_score
 from zseval.backends.local.runner import Runner
 from zseval.backends.workers import contiguous_shards
 from zseval.errors import InputError, ZsevalError
+from zseval.scoring.sharing import sorted_entries
 from zseval.types import TokenRequest
 
 MODELS = {
@@ -151,6 +152,12 @@ def test_shards_are_contiguous_ranges_of_the_sorted_requests(requests, workers):
     order = [index for shard in contiguous_shards(requests, workers, 10) for index in shard]
     assert sorted(order) == list(range(len(requests)))
     assert [requests[index] for index in order] == sorted(requests)
+
+
+def test_shards_hold_equal_work():
+    requests = [TokenRequest((n,) * 5, (1,)) for n in range(24)]
+    assert list(map(len, contiguous_shards(requests, workers=1, tokens=20))) == [4] * 6
+    assert list(map(len, contiguous_shards(requests, workers=2, tokens=999))) == [3] * 8
 
 
 @pytest.mark.parametrize(("kind", "path"), [("gpt2", "tree"), ("bloom", "padded")])

@@ -44,7 +44,8 @@ def test_exit_codes(fault, code, zseval, monkeypatch):
         raise fault
 
     monkeypatch.setattr(inspecting, "cached_counts", fail)
-    assert "Traceback" not in zseval("cache", code=code).err
+    expected = "Error: RuntimeError: boom. --debug shows the traceback." if code == 1 else ""
+    assert zseval("cache", code=code).err.strip() == expected
 
 
 def test_debug_lets_the_traceback_through(zseval):

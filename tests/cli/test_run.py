@@ -233,3 +233,12 @@ def test_any_locale_and_no_torch_until_a_model_runs(model_folder):
     assert "Łódź→雪" in done.stdout.decode(), done.stderr
     assert "Łódź→雪" in Path("run/report.html").read_text("utf-8")
     assert done.stderr.index(b"Requests per model") < done.stderr.index(b"TORCH")
+
+
+def test_a_long_run_says_how_many_tokens_it_needs(score, monkeypatch):
+    assert "tokens" not in score().err
+    monkeypatch.setattr("zseval.scoring.scorer.LONG_RUN_TOKENS", 1)
+    # "Ice is", "Ans", and the start token before "Ice is"; a last token is no input.
+    expected = 2 + len(tiny.tokenizer().encode("Ans")) + 3
+    expected += len(tiny.tokenizer().encode("wer")) - 1
+    assert f"This needs {expected} tokens" in score().err

@@ -10,8 +10,10 @@ from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
 from lm_eval.tasks import TaskManager
 
+from zseval.backends.local.paths.plain import plain_score
 from zseval.backends.local.runner import Runner
 from zseval.integrations import ZsevalLM
+from zseval.types import TokenRequest
 
 
 @pytest.fixture
@@ -83,7 +85,8 @@ def test_a_token_across_the_join_is_still_scored(model_folder):
     ((score, _),) = ZsevalLM(str(model_folder), device="cpu").loglikelihood(
         asked("loglikelihood", "Answe", "r")
     )
-    assert score < 0
+    request = TokenRequest(*(tuple(tiny.tokenizer().encode(text)) for text in ("Answe", "r")))
+    assert score == tiny.close_to(plain_score(tiny.model(), request).logprob)
 
 
 @pytest.mark.parametrize("loaded", [False, True])

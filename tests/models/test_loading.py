@@ -13,9 +13,11 @@ from safetensors.torch import load_file, save_file
 
 import zseval
 from zseval.backends.local.backend import LocalBackend
+from zseval.backends.local.runner import Runner
 from zseval.errors import InputError
 from zseval.models.source import ModelSource
 from zseval.settings import ModelSettings
+from zseval.types import TokenRequest
 
 SMALL = {"benchmarks": "sample:copa", "limit": 3}
 
@@ -158,6 +160,10 @@ def test_prompt_tuning_is_not_dropped(base):
     )
     adapted.save_pretrained("adapter")
     assert scores("adapter") == tiny.close_to(scores(adapted))
+    ids = torch.tensor([[5, 6, 7, 8]])
+    loss = adapted.eval()(input_ids=ids, labels=ids.where(ids > 6, -100)).loss.item()
+    (score,) = tiny.all_scores(Runner(adapted), [TokenRequest((5, 6), (7, 8))])
+    assert score.logprob == tiny.close_to(-2 * loss)
     assert scores("adapter") != pytest.approx(unadapted, abs=0.01)
 
 

@@ -1,10 +1,12 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import tiny
 import torch
 
 from zseval.paper import published, replay
+from zseval.paper.study import STUDY
 from zseval.scoring.cache import cache_path
 from zseval.tasks import selection
 
@@ -20,16 +22,29 @@ def two_item_copa(monkeypatch):
 
 def test_the_table_has_220_accuracies():
     assert len(published.paper_models()) == 11
-    assert len(published._published()) * 4 == 220
+    assert (
+        len(
+            [
+                float(row[s.name])
+                for row in published._published().values()
+                for s in STUDY.strategies
+            ]
+        )
+        == 220
+    )
     assert published._published()["openai-community/gpt2", "copa"]["ZS"] == "61.0"
+
+
+@pytest.mark.parametrize(("accuracy", "difference"), [(59.84, 0.0), (59.86, 0.1), (50, -9.8)])
+def test_a_difference_is_taken_at_the_papers_precision(accuracy, difference):
+    results = [{"benchmark": "copa", "strategy": "ZS", "accuracy": accuracy}]
+    analysis = SimpleNamespace(results=results, info={"model": {"id": FLAN}})
+    assert published.beside_published(analysis)[0]["difference"] == difference
 
 
 def test_reproduce_puts_measured_beside_published(zseval, two_item_copa):
     results = zseval("reproduce", "flan-t5-small", "-b", "copa", "--json").json["results"]
     assert [result["published"] for result in results] == [59.8, 56.6, 52.0, 49.6]
-    assert [r["difference"] for r in results] == pytest.approx(
-        [r["accuracy"] - r["published"] for r in results]
-    )
     assert "59.8 (" in zseval("reproduce", FLAN, "-b", "copa").out
     assert (
         "Did you mean 'google/flan-t5-xl'" in zseval("reproduce", "google/flan-t5-xxl", code=2).err

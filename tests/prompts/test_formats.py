@@ -1,13 +1,16 @@
 """The formats' exact strings, and users' templates."""
 
+import math
 import re
+from itertools import product
 from pathlib import Path
 
 import pytest
+import scripted
 from tiny import FIXTURES, INPUTS
 
 from zseval.errors import InputError
-from zseval.prompts.formats import load_formats
+from zseval.prompts.formats import BUILT_IN, load_formats
 from zseval.types import Item
 
 ITEM = Item("Who Sat?", ("The cat", "Al's dog"), 0)
@@ -24,7 +27,7 @@ LINES = "\n A. The cat\n B. Al's dog\nAnswer:"
 
 
 def prompts(name, kind, views):
-    template = load_formats([name])[0].templates[kind]
+    template = load_formats([name])[0].templates[kind, "question"]
     item = {"copa": CAUSE, "siqa": STORY, "file": STORY}.get(kind, ITEM)
     return list(template.prompts(*template.prepare(item), item.asks_for, views))
 
@@ -75,7 +78,7 @@ def test_fillers_replace_the_prepared_question():
 
 
 def test_a_rotation_keeps_the_options_original_positions():
-    template = load_formats(["letters"])[0].templates["file"]
+    template = load_formats(["letters"])[0].templates["file", "question"]
     first, _ = template.prompts("Q", ["x", "y", "z"], "", ["rotation"])
     assert first.requests[0].context == "Question: Q\n A. y\n B. z\n C. x\nAnswer:"
     assert [request.continuation for request in first.requests] == [" C", " A", " B"]
@@ -83,7 +86,10 @@ def test_a_rotation_keeps_the_options_original_positions():
 
 def test_a_users_file_takes_joint_tokenisation():
     for form in load_formats(["plain", "listed", "lettered"]):
-        assert (form.templates["siqa"].tokenize, form.templates["file"].tokenize) == (
+        assert (
+            form.templates["siqa", "question"].tokenize,
+            form.templates["file", "question"].tokenize,
+        ) == (
             "separate",
             "joint",
         )
@@ -164,3 +170,79 @@ def test_likely_mistakes_in_a_template_get_a_warning(text, warning, zseval):
     Path("t.yaml").write_text(f'continuation: " {{{{ option }}}}"\n{text}')
     assert warning in zseval("prompts", "-f", "t.yaml", "-b", "sample:siqa").err
     assert "Warning" not in zseval("prompts", "-f", "all", "-b", "sample", "--limit", 1).err
+
+
+def requests(zseval, *arguments, view="question"):
+    rows = zseval("prompts", *arguments, "--json").lines
+    return [(row["context"], row["continuation"]) for row in rows if row["view"] == view]
+
+
+SOUP = "The soup would not fit in the cup because the "
+TEA = "Making tea: A woman fills a kettle and waits for it to boil. She"
+POURS = " pours the water over a tea bag."
+
+
+@pytest.mark.parametrize("name", ["plain", "cloze", "harness"])
+def test_completions_and_blanks(name, zseval):
+    blank, completion = (
+        ("-b", f"sample:{b}", "-f", name, "--limit", 1) for b in ("winogrande", "hellaswag")
+    )
+    rest = " was too small."
+    assert requests(zseval, *blank) == [(f"{SOUP}soup", rest), (f"{SOUP}cup", rest)]
+    assert requests(zseval, *blank, view="domain") == [("soup", rest), ("cup", rest)]
+    assert requests(zseval, *blank, "-r", "contextual", view="filler")[::2] == [
+        ("N/A soup", rest),
+        ("soup", rest),
+        ("[MASK] soup", rest),
+    ]
+    assert requests(zseval, *completion)[0] == (TEA, POURS)
+    assert requests(zseval, *completion, view="domain")[0] == ("", POURS)
+
+
+def test_formats_that_list_the_options_of_the_new_kinds(zseval):
+    assert requests(zseval, "-b", "sample:winogrande", "-f", "letters")[0] == (
+        f"Question: {SOUP}_ was too small.\n A. soup\n B. cup\nAnswer:",
+        " A",
+    )
+    context, continuation = requests(zseval, "-b", "sample:hellaswag", "-f", "listed")[0]
+    assert (context.partition("Sentence: ")[2], continuation) == (f"{TEA}.{ENDING}", POURS)
+    assert (
+        "best continuation:\n A. pours"
+        in requests(zseval, "-b", "sample:hellaswag", "-f", "letters")[0][0]
+    )
+
+
+def test_every_format_and_rule_takes_every_kind_or_says_why(caplog):
+    caplog.set_level("INFO")
+    analysis = scripted.analysed(
+        ["sample:hellaswag", "sample:winogrande"], formats="all", rules="all"
+    )
+    cells = {(r["benchmark"][7:], r["format"], r["rule"]) for r in analysis.results}
+    assert {(b, f) for b, f, rule in cells if rule == "pmi"} == set(
+        product(["hellaswag", "winogrande"], BUILT_IN)
+    )
+    assert {f for b, f, rule in cells if (b, rule) == ("winogrande", "per-char")} == {"listed"}
+    assert (
+        "cloze on sample:winogrande"
+        in caplog.text.partition("Skipping per-char")[2].splitlines()[0]
+    )
+    assert all(math.isfinite(result["gold_probability"]) for result in analysis.results)
+    assert len(analysis.effects.effects) == 10
+    assert {template["tokenize"] for template in analysis.info["templates"]} == {"joint"}
+
+
+def test_a_stored_template_with_kinds_and_a_preamble(zseval):
+    Path("q.csv").write_text("sentence,A,B,answer,topic\nIce is ___ to touch.,cold,hot,A,frost")
+    what = ("-b", "q.csv", "-f", FIXTURES / "template-v1-kinds.yaml", "--group-by", "topic")
+    assert requests(zseval, *what, "--kind", "blank")[1] == ("On frost.\nIce is hot", " to touch.")
+    assert requests(zseval, *what)[1] == ("On frost.\nIce is ___ to touch.", " hot")
+    assert requests(zseval, *what, "-r", "pmi-empty", view="empty")[1] == ("", " hot")
+
+
+@pytest.mark.parametrize(
+    ("sentence", "fault"),
+    [("No gap.", "0 blanks"), ("_ and _.", "2 blanks"), ("Ice is _", "--kind completion")],
+)
+def test_a_blank_must_be_one_and_have_a_rest(sentence, fault, zseval):
+    Path("q.csv").write_text(f"question,A,B,answer\n{sentence},x,y,A")
+    assert fault in zseval("prompts", "-b", "q.csv", "--kind", "blank", code=2).err

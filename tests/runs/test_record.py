@@ -61,7 +61,8 @@ def test_a_full_disk_leaves_no_half_run(monkeypatch):
 )
 def test_a_damaged_or_newer_run_is_refused(file, change, message, stored, zseval):
     (stored / file).write_bytes(change((stored / file).read_bytes()))
-    assert message in zseval("report", stored, code=2).err
+    expected = f"is damaged. {file}:" if message == "damaged" else message
+    assert expected in zseval("report", stored, code=2).err
 
 
 @pytest.mark.parametrize("version", [1, 2])

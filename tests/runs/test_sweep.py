@@ -3,22 +3,25 @@
 import gc
 import json
 import os
+import shutil
 import weakref
 from importlib import metadata
 from pathlib import Path
 
 import openpyxl
 import peft
+import pyarrow.parquet as pq
 import pytest
 import tiny
 import transformers
 
+from zseval.api.run import load_run
 from zseval.backends.local import backend
 from zseval.models import hashing
 from zseval.models.targets import expand
 from zseval.runs import sweep
 from zseval.runs.folders import new_folder
-from zseval.runs.record import write_record
+from zseval.runs.record import TABLE_FILES, write_record
 from zseval.scoring.cache import SCORING_VERSION
 
 SMALL = ("-b", "sample:copa", "--limit", 4)
@@ -140,6 +143,7 @@ def test_a_run_of_an_older_scoring_version_is_scored_again_beside_itself(zseval,
     assert Path(f"all/tiny/scoring-{SCORING_VERSION}/report.html").exists()
     runs = zseval("report", "all", "--json").json["runs"]
     assert [run["scoring_version"] for run in runs] == [SCORING_VERSION, 0]
+    assert load_run("all/tiny").info["scoring_version"] == SCORING_VERSION
     assert "mix scoring versions" in zseval("report", "all").out
     assert "Run tiny-2 again" in Path("all/report.html").read_text("utf-8")
     assert "already in" in zseval("run", model_folder, *arguments).err
@@ -176,6 +180,7 @@ def test_the_same_command_finishes_an_interrupted_report(
     stored = contents("run")
     assert "Loading" not in zseval(*arguments, "--no-cache").err
     assert contents("run").keys() - stored.keys() == {Path("run/report.html")}
+    assert "keeps the label that it has there, tiny" in zseval(*arguments, "--label", "b").err
     assert "never overwritten" in zseval(*arguments, "--limit", 3, code=2).err
     assert contents("run").items() >= stored.items()
 
@@ -229,5 +234,8 @@ def test_a_run_holds_no_path_beyond_what_was_typed(model, zseval, tmp_path):
     base = tiny.save(tiny.model("llama"), tmp_path / "training/checkpoint-2")
     loaded = transformers.AutoModelForCausalLM.from_pretrained(base)
     peft.get_peft_model(loaded, peft.LoraConfig(r=2)).save_pretrained("adapter")
-    zseval("run", model, *SMALL, "-f", "cloze", "--out", "run")
-    assert not any(str(tmp_path).encode() in content for content in contents("run").values())
+    shutil.copy(tiny.INPUTS / "clean.csv", "q.csv")
+    shutil.copy(tiny.FIXTURES / "template-v1.yaml", "own.yaml")
+    zseval("run", model, "-b", "q.csv", "-f", "own.yaml", "--out", "run")
+    tables = [pq.read_table(f"run/{name}").to_pylist() for name in TABLE_FILES]
+    assert str(tmp_path) not in str([tables, contents("run")])

@@ -10,7 +10,7 @@ import tiny
 import zseval
 from zseval.errors import ZsevalError
 from zseval.scoring import cache
-from zseval.scoring.cache import ScoreCache, cache_path, cached_counts
+from zseval.scoring.cache import ScoreCache, cache_path
 from zseval.types import Score, TokenRequest
 
 SMALL = {"benchmarks": "sample:copa", "limit": 5}
@@ -104,10 +104,10 @@ def test_a_full_disk_is_an_error_and_keeps_finished_scores(model_folder, monkeyp
 
 def test_nan_is_an_error_and_is_not_cached(tmp_path):
     model = tiny.model()
-    model.transformer.ln_f.bias.data[0] = float("nan")
-    with pytest.raises(ZsevalError, match="NaN"):
-        zseval.evaluate(tiny.save(model, tmp_path / "model"), **SMALL)
-    assert cached_counts() == []
+    model.transformer.wpe.weight.data[20] = float("nan")  # past the probe's positions
+    for _ in range(2):
+        with pytest.raises(ZsevalError, match="NaN"):
+            zseval.evaluate(tiny.save(model, tmp_path / "model"), **SMALL)
 
 
 STOP_IN_FOURTH_BATCH = """

@@ -2,11 +2,15 @@ import pytest
 import scripted
 import tiny
 import transformers
+from hypothesis import given
+from hypothesis import strategies as st
 
 from zseval.errors import InputError
+from zseval.patching import replaced
+from zseval.scoring.token_ids import TokenIds
 from zseval.scoring.tokenising import RequestEncoder
 from zseval.settings import ModelSettings
-from zseval.types import Request, RequestGroup
+from zseval.types import Lead, Request, RequestGroup
 
 CHAT = "{{ bos_token }}{% for m in messages %}[{{ m.role }}]{{ m.content }}{% endfor %}[bot]"
 
@@ -129,3 +133,63 @@ def test_truncation_cuts_every_option_alike_and_keeps_the_start_token(caplog):
 def test_an_option_that_cannot_be_scored_is_an_error(continuation, message):
     with pytest.raises(InputError, match=message):
         pieces(encoder(tiny.tokenizer(), limit=6), "Ice", continuation)
+
+
+PIECES = ["Ice", " is", " cold", "Answer", ":", " ", "  ", "\n", "\n\n", "12", "é", "雪", "'s", "a"]
+TEXTS = st.lists(st.sampled_from(PIECES), max_size=12).map("".join)
+TURNS = (
+    "{{ bos_token }}{% for m in messages %}[{{ m.role }}]{{ m.content }}\n{% endfor %}[assistant]"
+)
+
+
+@pytest.fixture(scope="module")
+def tokenizers():
+    real = transformers.AutoTokenizer.from_pretrained
+    return {
+        "bytes": real("openai-community/gpt2"),
+        "pieces": tiny.llama_tokenizer(),
+        "unigram": real("google/flan-t5-small"),
+        "chat": tiny.tokenizer(),
+    }
+
+
+@pytest.mark.parametrize("name", ["bytes", "pieces", "unigram", "chat"])
+@given(
+    st.lists(st.tuples(TEXTS, TEXTS), min_size=1, max_size=5),
+    st.lists(TEXTS, min_size=2, max_size=4),
+)
+def test_reused_token_ids_equal_those_of_the_whole_text(name, tokenizers, examples, contexts):
+    lead = Lead("Ice is cold. " * 20, tuple(Request(*pair) for pair in examples))
+    groups = [group(text, " cold", "a")._replace(lead=lead) for text in contexts]
+    encoding = encoder(
+        tokenizers[name], seq2seq=name == "unigram", template=TURNS if name == "chat" else None
+    )
+    reused = encoding.encode(groups).requests
+    # As a tuple, so that the encoder does not give its last result again.
+    with replaced(TokenIds, "_encode_family", TokenIds._encode):
+        assert encoding.encode(tuple(groups)).requests == reused
+
+
+def test_shared_examples_are_encoded_once(monkeypatch):
+    lengths, encode = [], TokenIds._encode
+    monkeypatch.setattr(
+        TokenIds,
+        "_encode",
+        lambda self, texts: lengths.extend(map(len, texts)) or encode(self, texts),
+    )
+    lead = Lead("", (Request("Ice is", " cold"),) * 100)
+    encoder(tiny.tokenizer()).encode(
+        [group(f"{n} is", " cold")._replace(lead=lead) for n in range(9)]
+    )
+    assert sum(length > 200 for length in lengths) == 1
+
+
+def test_under_chat_examples_are_earlier_turns():
+    encoding = encoder(tiny.tokenizer(), template=TURNS, system="Hi")
+    (request,) = encoding.encode(
+        [group("B?", " y")._replace(lead=Lead("Quiz. ", (Request("A?", " x"),)))]
+    ).requests
+    assert (
+        encoding.tokenizer.decode(request.context)
+        == f"{tiny.END}[system]Hi\n[user]Quiz. A?\n[assistant]x\n[user]B?\n[assistant]"
+    )

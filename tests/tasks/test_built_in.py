@@ -10,21 +10,20 @@ from collections import Counter
 from dataclasses import replace
 
 import pytest
+import scripted
 
 from zseval.errors import InputError
 from zseval.files import sha256
-from zseval.settings import TaskSettings
-from zseval.tasks import selection
-from zseval.tasks.catalog import CATALOG, Split
+from zseval.tasks.catalog import CATALOG, PAPER_FIVE, Split
 from zseval.tasks.readers import read_copa
-from zseval.tasks.selection import load_benchmarks
+from zseval.tasks.sources import SAMPLE_FOLDER
 
 
 @pytest.mark.parametrize(
     ("name", "options"), [("csqa", 5), ("copa", 2), ("obqa", 4), ("piqa", 2), ("siqa", 3)]
 )
 def test_the_sample_is_balanced_and_says_what_it_is(name, options):
-    (benchmark,) = load_benchmarks(TaskSettings(f"sample:{name}"))
+    (benchmark,) = scripted.benchmarks(f"sample:{name}")
     golds = Counter(item.gold for _, item in benchmark.items)
     assert {len(set(item.options)) for _, item in benchmark.items} == {options}
     assert (golds.total(), len(golds)) == (30, options)
@@ -33,7 +32,7 @@ def test_the_sample_is_balanced_and_says_what_it_is(name, options):
 
 
 def test_each_reader_finds_the_gold():
-    firsts = [benchmark.items[0][1] for benchmark in load_benchmarks(TaskSettings("sample"))]
+    firsts = [benchmark.items[0][1] for benchmark in scripted.benchmarks("sample")]
     assert [item.options[item.gold] for item in firsts] == [
         "oven",
         "The toast had burned.",
@@ -55,10 +54,7 @@ def test_copa_keeps_stray_spaces_and_never_loads_its_dtd(tmp_path):
 
 def test_limit_and_sample_keep_the_items_numbers():
     def numbers(**settings):
-        return [
-            number
-            for number, _ in load_benchmarks(TaskSettings("sample:copa", **settings))[0].items
-        ]
+        return [number for number, _ in scripted.benchmarks("sample:copa", **settings)[0].items]
 
     assert numbers(limit=3) == [0, 1, 2]
     assert numbers(sample=4, seed=0) == [3, 12, 15, 25]
@@ -75,7 +71,7 @@ def server(tmp_path, monkeypatch):
     threading.Thread(target=httpd.serve_forever, args=(0.01,), daemon=True).start()
 
     def served(file):
-        content = (selection._SAMPLE_FOLDER / file.path).read_bytes()
+        content = (SAMPLE_FOLDER / file.path).read_bytes()
         target = root / "second" / file.urls[0].rpartition("/")[2]
         if target.suffix == ".zip":
             with zipfile.ZipFile(target, "a") as archive:
@@ -91,9 +87,11 @@ def server(tmp_path, monkeypatch):
         urls = [
             f"http://127.0.0.1:{httpd.server_port}/{at}/{target.name}" for at in ("first", "second")
         ]
-        return file._replace(sha256=sha256(content), urls=tuple(urls))
+        return replace(file, sha256=sha256(content), urls=tuple(urls))
 
-    for name, entry in CATALOG.items():
+    monkeypatch.setattr("zseval.tasks.download.FIRST_PAUSE_SECONDS", 0)
+    for name in PAPER_FIVE:
+        entry = CATALOG[name]
         files = tuple(map(served, entry.splits["dev"].files))
         monkeypatch.setitem(
             CATALOG, name, replace(entry, splits={"dev": Split(files), "harness": Split(files, 20)})
@@ -108,26 +106,28 @@ def test_downloads_fall_back_to_the_second_source_and_then_need_no_server(server
     assert zseval("data").out.count("verified") == 7
     server.shutdown()
     server.server_close()
-    assert [b.items for b in load_benchmarks(TaskSettings())] == [
-        b.items for b in load_benchmarks(TaskSettings("sample"))
+    assert [b.items for b in scripted.benchmarks()] == [
+        b.items for b in scripted.benchmarks("sample")
     ]
-    assert load_benchmarks(TaskSettings("copa", split="harness"))[0].items[0][1].id == "21"
+    assert scripted.benchmarks("copa", split="harness")[0].items[0][1].id == "21"
 
 
 @pytest.mark.parametrize("name", ["csqa", "copa", "siqa"])
 def test_a_cut_download_is_never_kept(name, server, zseval, tmp_path):
     for path in (server.root / "second").iterdir():
         path.write_bytes(path.read_bytes()[:-200])
-    zseval("prompts", "-b", name, "--data-dir", "data", code=1)
+    error = zseval("prompts", "-b", name, "--data-dir", "data", code=1).err
+    assert "Could not download" in error
+    assert {"csqa": "wrong SHA-256", "copa": "Error)", "siqa": "BadZipFile"}[name] in error
     assert not any(path.is_file() for path in (tmp_path / "data").rglob("*"))
 
 
 def test_an_altered_file_is_never_scored(server, tmp_path, monkeypatch):
     monkeypatch.setenv("ZSEVAL_DATA_DIR", "data")
-    load_benchmarks(TaskSettings("piqa"))
+    scripted.benchmarks("piqa")
     (tmp_path / "data/piqa/valid-labels.lst").write_text("0\n" * 30)
     with pytest.raises(InputError, match=r"valid-labels\.lst is cut or altered"):
-        load_benchmarks(TaskSettings("piqa"))
+        scripted.benchmarks("piqa")
 
 
 def test_with_no_server_the_error_says_which_file_to_put_where(server, zseval):
@@ -143,3 +143,15 @@ def test_a_host_outside_the_allowed_ones_is_never_asked(server, zseval, monkeypa
     assert "not in ZSEVAL_DATA_HOSTS" in zseval("data", "-b", "copa", code=1).err
     monkeypatch.setenv("ZSEVAL_DATA_HOSTS", "localhost, 127.0.0.1")
     assert "verified" in zseval("data", "-b", "copa").out
+
+
+def test_a_busy_server_is_asked_again_and_an_absent_file_is_not(server, zseval, monkeypatch):
+    asked, answer = [], http.server.SimpleHTTPRequestHandler.do_GET
+
+    def busy_at_first(handler):
+        asked.append(handler.path.split("/")[1])
+        return handler.send_error(503) if asked.count("second") in (1, 2) else answer(handler)
+
+    monkeypatch.setattr(http.server.SimpleHTTPRequestHandler, "do_GET", busy_at_first)
+    assert "verified" in zseval("data", "-b", "csqa").out
+    assert asked == ["first", "second", "second", "second"]

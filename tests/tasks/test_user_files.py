@@ -10,11 +10,10 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+import scripted
 from tiny import INPUTS
 
 from zseval.errors import InputError
-from zseval.settings import TaskSettings
-from zseval.tasks.selection import load_benchmarks
 from zseval.tasks.user_files import binary_files, items
 
 with (INPUTS / "clean.csv").open(encoding="utf-8") as _file:
@@ -23,7 +22,7 @@ SIX = [(row[0], tuple(row[1:4]), gold) for row, gold in zip(ROWS, [1, 0, 2, 0, 1
 
 
 def load(source, **options):
-    (benchmark,) = load_benchmarks(TaskSettings(source, **options))
+    (benchmark,) = scripted.benchmarks(source, **options)
     return [item for _, item in benchmark.items]
 
 
@@ -216,9 +215,7 @@ def test_records_under_a_key_and_unused_columns(zseval):
 def test_records_in_python():
     rows = [{"question": q, "choices": list(options), "answer": gold} for q, options, gold in SIX]
     assert read(rows) == read(datasets.Dataset.from_list(rows)) == read(pd.DataFrame(rows)) == SIX
-    assert [
-        b.name for b in load_benchmarks(TaskSettings({"mine": rows, "cause": "sample:copa"}))
-    ] == [
+    assert [b.name for b in scripted.benchmarks({"mine": rows, "cause": "sample:copa"})] == [
         "mine",
         "cause",
     ]
@@ -347,6 +344,6 @@ def test_limits_on_size_and_unpacked_size(monkeypatch):
 
 def test_a_users_file_cannot_pass_for_a_benchmark():
     written("copa.csv", "question,A,B,answer\nQ,x,y,A")
-    assert load_benchmarks(TaskSettings("copa.csv"))[0].name == "copa.csv"
+    assert scripted.benchmarks("copa.csv")[0].name == "copa.csv"
     with pytest.raises(InputError, match="a name that is not"):
-        load_benchmarks(TaskSettings({"copa": "copa.csv"}))
+        scripted.benchmarks({"copa": "copa.csv"})

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -23,17 +23,25 @@ from zseval.types import Record
 RELIABILITY_BINS = 10
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Cell:
     model: str
     benchmark: str
     format: str
     rule: str
-    strategy: str | None
+    role: str | None  # the strategy that it plays in the effects
+    step: int | None
+    shots: int
+    is_headline: bool
     items: pa.Table
     results: Floats  # (items, options), NaN where an item has fewer options
     option_lengths: Floats
     bits_per_byte: Floats  # of each item's gold continuation
+
+    @property
+    def strategy(self) -> str | None:
+        """With examples, a cell is no longer the study's own."""
+        return None if self.shots else self.role
 
     @property
     def name(self) -> str:
@@ -123,6 +131,9 @@ class Cell:
             "bits_per_byte": float(self.bits_per_byte.mean()),
             "brier": brier if is_probability else None,
             "ece": sum(gaps) / n if is_probability else None,
+            "step": self.step,
+            "shots": self.shots,
+            "headline": self.is_headline,
         }
 
 
@@ -183,33 +194,37 @@ def has_views_for(record: RunRecord, rule: str) -> bool:
 
 
 def build_cells(
-    record: RunRecord, study: Study, label: str, rules: Sequence[str]
+    record: RunRecord, study: Study, label: str, rules: Mapping[str, Sequence[str]]
 ) -> Iterator[Cell]:
-    for template in record.info["templates"]:
-        benchmark, name = template["benchmark"], template["format"]
-        items = rows_where(record.items, "benchmark", benchmark)
-        scores = rows_where(rows_where(record.scores, "benchmark", benchmark), "format", name)
-        is_joint = template["tokenize"] == "joint" and not record.info["chat"]
-        views, bits_per_byte = _views(items, scores, moves_spaces=is_joint)
-        as_in_paper = not template["tokenize_overridden"] and not record.info["chat"]
-        for rule in rules:
-            if not applies(rule, template["traits"]):
-                continue
-            if absent := set(RULES[rule].views) - views.scores.keys():
-                raise InputError(
-                    f"{rule} needs the {absent.pop()} view, which the run of {label} did not "
-                    f"store. Run it again with -r {rule}; cached scores are reused."
+    """`rules` are by benchmark. A benchmark's first cell is its headline."""
+    info = record.info
+    for benchmark in info["benchmarks"]:
+        name, is_first = benchmark["name"], True
+        items, scores = (
+            rows_where(table, "benchmark", name) for table in (record.items, record.scores)
+        )
+        for template in (own for own in info["templates"] if own["benchmark"] == name):
+            is_joint = template["tokenize"] == "joint" and not info["chat"]
+            views, bits = _views(items, rows_where(scores, "format", template["format"]), is_joint)
+            as_in_study = not template["tokenize_overridden"] and not info["chat"]
+            for rule in (rule for rule in rules[name] if applies(rule, template["traits"])):
+                if absent := set(RULES[rule].views) - views.scores.keys():
+                    raise InputError(
+                        f"{rule} needs the {absent.pop()} view, which the run of {label} did not "
+                        f"store. Run it again with -r {rule}; cached scores are reused."
+                    )
+                yield Cell(
+                    model=label,
+                    benchmark=name,
+                    format=template["format"],
+                    rule=rule,
+                    role=study.strategy_of(template["format"], rule) if as_in_study else None,
+                    step=info["step"],
+                    shots=benchmark["shots"],
+                    is_headline=is_first,
+                    items=items,
+                    results=RULES[rule].apply(views),
+                    option_lengths=views.characters,
+                    bits_per_byte=bits,
                 )
-            strategy = study.strategy_of(name, rule) if as_in_paper else None
-            results = RULES[rule].apply(views)
-            yield Cell(
-                label,
-                benchmark,
-                name,
-                rule,
-                strategy,
-                items,
-                results,
-                views.characters,
-                bits_per_byte,
-            )
+                is_first = False

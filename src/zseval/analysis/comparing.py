@@ -77,6 +77,9 @@ def setting_differences(first: Analysis, second: Analysis) -> list[str]:
     differences = [name for name in ours if ours[name] != theirs[name]]
     their_templates = grouped(second.info["templates"], "benchmark", "format")
     pairs = shared_items(first.cells, second.cells)
+    shots = [{cell.benchmark: cell.shots for cell in run.cells} for run in (first, second)]
+    if any(shots[0][name] != shots[1][overlap.their_name] for name, overlap in pairs.items()):
+        differences.append("--shots")
     for template in first.info["templates"]:
         match = pairs[template["benchmark"]][0] if template["benchmark"] in pairs else ""
         for other in their_templates.get((match, template["format"]), []):

@@ -98,7 +98,7 @@ def study_effects(study: Study, cells: Sequence[Cell], benchmarks: int) -> Compa
     """The families' sizes ignore which effects are present, so adding a rule changes no verdict."""
     contrasts = []
     for benchmark, own in by_benchmark(cells).items():
-        named = {cell.strategy: cell for cell in own}
+        named = {cell.role: cell for cell in own}
         for effect in study.effects:
             if all(signs.keys() <= named.keys() for signs in effect.sums):
                 sums = [[(sign, named[s]) for s, sign in signs.items()] for signs in effect.sums]

@@ -28,18 +28,35 @@ class Result(CellKey, Accuracy):
     bits_per_byte: float
     brier: float | None
     ece: float | None
+    step: int | None
+    shots: int
+    headline: bool
 
 
 class GroupResult(CellKey, Accuracy):
     group: str
 
 
-class MeanResult(CellKey):
+class MeanAccuracy(TypedDict):
     n: int
     accuracy: float
     ci_low: float
     ci_high: float
     chance: float
+
+
+class MeanResult(CellKey, MeanAccuracy):
+    pass
+
+
+class HeadlineMean(MeanAccuracy):
+    """Each benchmark's headline weighs the same, whatever its rule."""
+
+    model: str
+    step: int | None
+    benchmarks: list[str]
+    gold_probability: float
+    bits_per_byte: float
 
 
 class Spread(TypedDict):

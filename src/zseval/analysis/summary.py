@@ -9,15 +9,37 @@ import numpy as np
 
 from zseval.analysis.cells import accuracy, build_cells, has_views_for
 from zseval.analysis.contrasts import Comparisons, against_baseline, study_effects
-from zseval.analysis.records import GroupResult, MeanResult, Result, Spread, grouped
+from zseval.analysis.records import (
+    GroupResult,
+    HeadlineMean,
+    MeanAccuracy,
+    MeanResult,
+    Result,
+    Spread,
+    grouped,
+)
 from zseval.analysis.statistics import Z_95, mean_standard_error
 from zseval.analysis.study import Study
 from zseval.names import in_words, unique_names
-from zseval.prompts.rules import announce_left_out, rule_names
+from zseval.prompts.rules import Offer, announce_left_out, rule_names
 from zseval.runs.schema import RunRecord
+from zseval.tasks.benchmark import is_grouping
 from zseval.types import MEAN, Record
 
 log = logging.getLogger(__name__)
+
+
+def _mean_of(cells: Sequence[Result]) -> MeanAccuracy:
+    mean = fmean(cell["accuracy"] for cell in cells)
+    # Wilson's width, unlike the binomial error, is not zero at 0% and 100%.
+    half = Z_95 * mean_standard_error([(c["ci_high"] - c["ci_low"]) / 2 / Z_95 for c in cells])
+    return {
+        "n": sum(cell["n"] for cell in cells),
+        "accuracy": mean,
+        "ci_low": max(0.0, mean - half) if cells[1:] else cells[0]["ci_low"],
+        "ci_high": min(100.0, mean + half) if cells[1:] else cells[0]["ci_high"],
+        "chance": fmean(cell["chance"] for cell in cells),
+    }
 
 
 class Analysis:
@@ -28,6 +50,7 @@ class Analysis:
         label: str | None = None,
         rules: Sequence[str] | None = None,
         baseline: str | None = None,
+        group_by: str | None = None,
     ) -> None:
         self.record = record
         self.study = study
@@ -35,22 +58,31 @@ class Analysis:
         self.label: str = label or self.info["label"]
         self.cells = list(build_cells(record, study, self.label, self._rules(rules)))
         self.baseline = baseline
+        self.groupings = {
+            b["name"]: b["group_by"]
+            for b in self.info["benchmarks"]
+            if b["show_groups"] or is_grouping(b["group_by"], group_by)
+        }
         self.versus_baseline = (
             against_baseline(study, self.cells, baseline) if baseline else Comparisons([], [])
         )
 
-    def _rules(self, asked: Sequence[str] | None) -> list[str]:
+    def _rules(self, asked: Sequence[str] | None) -> dict[str, list[str]]:
+        """By benchmark. Its own first rule stays first, and so keeps the headline."""
+        own = {benchmark["name"]: benchmark["rules"] for benchmark in self.info["benchmarks"]}
         if not asked:
-            return list(self.info["rules"])
+            return own
         rules = rule_names(asked)
         if "all" in asked:
             absent = [r for r in rules if r not in asked and not has_views_for(self.record, r)]
             rules = [rule for rule in rules if rule not in absent]
             if absent:
                 log.info("Not stored, so skipped: %s. `run -r all` stores them.", ", ".join(absent))
-        traits = {(t["benchmark"], t["format"]): t["traits"] for t in self.info["templates"]}
-        announce_left_out(rules, traits)
-        return rules
+        templates = self.info["templates"]
+        announce_left_out(
+            [Offer(t["benchmark"], t["format"], t["traits"], rules) for t in templates]
+        )
+        return {name: sorted(rules, key=first.__ne__) for name, (first, *_) in own.items()}
 
     @property
     def benchmarks(self) -> list[str]:
@@ -70,10 +102,6 @@ class Analysis:
         means: list[MeanResult] = []
         for cells in grouped(self.results, "format", "rule").values():
             if len(cells) == len(self.benchmarks) > 1:
-                mean = fmean(cell["accuracy"] for cell in cells)
-                # Wilson's width, unlike the binomial error, is not zero at 0% and 100%.
-                errors = [(cell["ci_high"] - cell["ci_low"]) / 2 / Z_95 for cell in cells]
-                half = Z_95 * mean_standard_error(errors)
                 strategies = {cell["strategy"] for cell in cells}
                 means.append(
                     {
@@ -82,14 +110,25 @@ class Analysis:
                         "rule": cells[0]["rule"],
                         "benchmark": MEAN,
                         "strategy": strategies.pop() if len(strategies) == 1 else None,
-                        "n": sum(cell["n"] for cell in cells),
-                        "accuracy": mean,
-                        "ci_low": max(0.0, mean - half),
-                        "ci_high": min(100.0, mean + half),
-                        "chance": fmean(cell["chance"] for cell in cells),
+                        **_mean_of(cells),
                     }
                 )
         return means
+
+    @property
+    def headlines(self) -> list[Result]:
+        return [result for result in self.results if result["headline"]]
+
+    @cached_property
+    def headline_mean(self) -> HeadlineMean:
+        return {
+            "model": self.label,
+            "step": self.info["step"],
+            "benchmarks": self.benchmarks,
+            **_mean_of(self.headlines),
+            "gold_probability": fmean(result["gold_probability"] for result in self.headlines),
+            "bits_per_byte": fmean(result["bits_per_byte"] for result in self.headlines),
+        }
 
     @property
     def results_and_means(self) -> list[Record]:
@@ -120,7 +159,7 @@ class Analysis:
     def groups(self) -> list[GroupResult]:
         """Accuracy by the category that --group-by named."""
         records: list[GroupResult] = []
-        for cell in self.cells:
+        for cell in (cell for cell in self.cells if cell.benchmark in self.groupings):
             names, members = np.unique(cell.items["group"].to_numpy(), return_inverse=True)
             for index, name in enumerate(names if any(names) else ()):
                 records.append(
@@ -133,6 +172,7 @@ class Analysis:
             "results": self.results,
             "effects": self.effects.effects,
             "mean_results": self.means,
+            "headline_means": [self.headline_mean],
             "mean_effects": self.effects.means,
             "baseline_effects": self.versus_baseline.effects,
             "mean_baseline_effects": self.versus_baseline.means,
@@ -148,11 +188,13 @@ def analyse(
     study: Study,
     rules: Sequence[str] | None = None,
     baseline: str | None = None,
+    group_by: str | None = None,
 ) -> list[Analysis]:
     """Analyse runs that are shown together, under labels that tell them apart."""
     labels = unique_names(record.info["label"] for record in records)
     return [
-        Analysis(r, study, label, rules, baseline) for r, label in zip(records, labels, strict=True)
+        Analysis(r, study, label, rules, baseline, group_by)
+        for r, label in zip(records, labels, strict=True)
     ]
 
 

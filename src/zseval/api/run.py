@@ -11,10 +11,10 @@ from zseval.errors import InputError
 from zseval.files import write_whole
 from zseval.paper.study import STUDY
 from zseval.report.html import as_html
-from zseval.runs.folders import REPORT_FILE, run_folders
+from zseval.runs.folders import REPORT_FILE, newest, run_folders
 from zseval.runs.record import is_run, read_record, write_record
 from zseval.runs.schema import RunRecord
-from zseval.types import Record
+from zseval.types import MEAN, Record
 
 _MEASURES = ("accuracy", "gold_probability", "bits_per_byte", "brier", "ece")
 
@@ -48,8 +48,9 @@ class Run:
         return _copies(self._analysis.effects.effects)
 
     def metrics(self) -> dict[str, float]:
-        """A flat dict for a logger, keyed `benchmark/format/rule/measure`."""
-        return {
+        """For a logger, keyed `benchmark/format/rule/measure` or `mean/headline/measure`."""
+        mean: Record = self._analysis.headline_mean
+        return {f"{MEAN}/headline/{measure}": mean[measure] for measure in _MEASURES[:3]} | {
             f"{result['benchmark']}/{result['format']}/{result['rule']}/{measure}": result[measure]
             for result in self.results
             for measure in _MEASURES
@@ -64,8 +65,8 @@ class Run:
 
 
 def load_run(path: str | os.PathLike[str]) -> Run:
-    """Read one run's folder. It needs no model, data or network."""
+    """Read one run's folder, or its newest rescoring. It needs no model, data or network."""
     folder = Path(path).expanduser()
     if not is_run(folder) and (inside := run_folders(folder)):
         raise InputError(f"{folder} holds {len(inside)} runs. Load one, such as {inside[0]}.")
-    return Run(read_record(folder))
+    return Run(read_record(newest(folder)))

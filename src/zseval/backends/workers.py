@@ -21,7 +21,8 @@ from zseval.errors import InputError, ZsevalError, first_line
 from zseval.models.loading import load_model
 from zseval.models.source import ModelSource
 from zseval.names import in_words
-from zseval.scoring.backend import Work, token_costs
+from zseval.scoring.backend import Work
+from zseval.scoring.sharing import token_costs
 from zseval.settings import ModelSettings
 from zseval.types import Score, TokenRequest
 
@@ -32,11 +33,11 @@ RETRIES = 3
 
 
 def contiguous_shards(
-    requests: Sequence[TokenRequest], workers: int, tokens: int
+    requests: Sequence[TokenRequest], workers: int, tokens: int, is_encoder_decoder: bool = False
 ) -> list[list[int]]:
     """Cut the sorted requests into ranges of about `tokens`, and at least one per worker."""
     order = sorted(range(len(requests)), key=requests.__getitem__)
-    spent = np.cumsum(np.array(token_costs(requests))[order])
+    spent = np.cumsum(np.array(token_costs(requests, is_encoder_decoder))[order])
     # Several per worker, so that none waits long for the slowest.
     shards = max(4 * workers, math.ceil(spent[-1] / tokens))
     cuts = np.searchsorted(spent, np.linspace(0, spent[-1], shards + 1)[1:-1], side="right")
@@ -143,7 +144,12 @@ class RayBackend:
         return expected
 
     def score(self, requests: Sequence[TokenRequest]) -> Iterator[list[Score]]:
-        shards = contiguous_shards(requests, len(self._actors), BATCHES_PER_SHARD * self._budget)
+        shards = contiguous_shards(
+            requests,
+            len(self._actors),
+            BATCHES_PER_SHARD * self._budget,
+            self.info.is_encoder_decoder,
+        )
         with _explained():
             for rank, scores, work in ActorPool(self._actors).map_unordered(
                 lambda actor, shard: actor.score.remote(

@@ -34,14 +34,24 @@ Device = Annotated[
         MODEL,
     ),
 ]
+SuiteFlag = Annotated[
+    str | None,
+    option(
+        "--suite",
+        "NAME|FILE",
+        "paper, commonsense, card or a file. Beside it, -b picks or adds; -f and -r add.",
+        WHAT,
+    ),
+]
 # One flag for each field of the settings, in the order of --help.
 FLAGS: dict[str, Any] = {
+    "suite": SuiteFlag,
     "benchmarks": Annotated[
         list[str] | None,
         option(
             "-b --benchmark",
             "NAME|FILE",
-            "A benchmark, sample:NAME or a question file; repeatable. Default: the five.",
+            "A benchmark, sample:NAME, FILE or NAME=FILE; repeatable. Default: the paper's five.",
             WHAT,
         ),
     ],
@@ -58,8 +68,15 @@ FLAGS: dict[str, Any] = {
         list[str] | None,
         option("-r --rule", "NAME", "A rule or all; repeatable. Default: sum and pmi.", WHAT),
     ],
+    "shots": Annotated[
+        int | None, option("--shots", "K", "Put K solved examples before each question.", WHAT)
+    ],
+    "examples": Annotated[
+        str | None, option("--examples", "FILE", "Take the examples from this question file.", WHAT)
+    ],
     "split": Annotated[
-        str, option("--split", "NAME", "dev (default), test, or harness for lm-eval's items.", WHAT)
+        str | None,
+        option("--split", "NAME", "dev (default), test, or harness for lm-eval's items.", WHAT),
     ],
     "limit": Annotated[
         int | None, option("--limit", "N", "The first N items of each benchmark.", WHAT)
@@ -67,7 +84,9 @@ FLAGS: dict[str, Any] = {
     "sample": Annotated[
         int | None, option("--sample", "N", "N random items of each benchmark.", WHAT)
     ],
-    "seed": Annotated[int, option("--seed", "S", "The seed of --sample. Default: 0.", WHAT)],
+    "seed": Annotated[
+        int | None, option("--seed", "S", "The seed of all that is drawn. Default: 0.", WHAT)
+    ],
     "data_dir": DataDir,
     "columns": Annotated[
         list[str] | None,
@@ -78,6 +97,10 @@ FLAGS: dict[str, Any] = {
             FILES,
         ),
     ],
+    "kind": Annotated[
+        str | None,
+        option("--kind", "KIND", "What items are: question (default), completion or blank.", FILES),
+    ],
     "answers": Annotated[
         str | None,
         option("--answers", "KIND", "What answers are: letter, text, from-0 or from-1.", FILES),
@@ -87,7 +110,13 @@ FLAGS: dict[str, Any] = {
         str | None, option("--encoding", "NAME", "The file's encoding, such as cp1250.", FILES)
     ],
     "group_by": Annotated[
-        str | None, option("--group-by", "COLUMN", "Also give accuracy by this column.", FILES)
+        str | None,
+        option(
+            "--group-by",
+            "COLUMN",
+            "Also give accuracy by this column, or by MMLU's subject.",
+            FILES,
+        ),
     ],
     "device": Device,
     "dtype": Annotated[

@@ -9,13 +9,16 @@ from zseval.paper.published import paper_models
 from zseval.prompts.formats import BUILT_IN
 from zseval.prompts.plan import make_plan
 from zseval.prompts.rules import RULES
+from zseval.prompts.suites import SUITES, tasks_of
 from zseval.report.tables import Table
 from zseval.report.terminal import print_prompts, print_table, say
 from zseval.scoring.cache import cache_path, cached_counts, clear_cache
 from zseval.settings import TaskSettings
 from zseval.tasks.catalog import CATALOG
 from zseval.tasks.download import data_folder, verified_paths
-from zseval.tasks.selection import SAMPLE_ORIGIN
+from zseval.tasks.hub import hub_items
+from zseval.tasks.selection import SAMPLE_ORIGIN, catalog_entry
+from zseval.tasks.sources import SAMPLE_NAMES
 
 
 @flags.with_settings
@@ -36,16 +39,21 @@ def prompts(task: TaskSettings, as_json: flags.Json = False) -> None:
 
 
 def list_available() -> None:
-    """List the benchmarks, formats and rules, and the paper's models.
+    """List the suites, benchmarks, formats and rules, and the paper's models.
 
     Example: zseval list
     """
-    benchmarks = {name: f"{e.title} ({e.credit}); {e.licence}" for name, e in CATALOG.items()}
+    benchmarks = {
+        name: "; ".join(filter(None, [f"{entry.title} ({entry.credit})", entry.licence]))
+        for name, entry in CATALOG.items()
+    }
+    sampled = ", ".join(name.partition(":")[2] for name in SAMPLE_NAMES)
     samples = {
-        "sample:NAME": f"30 questions in NAME's style: {SAMPLE_ORIGIN}",
-        "sample": "all five samples",
+        "sample:NAME": f"questions in the style of {sampled}: {SAMPLE_ORIGIN}",
+        "sample": "the samples of the paper's five",
     }
     for title, entries in (
+        ("Suites (--suite)", SUITES),
         ("Benchmarks (-b)", benchmarks | samples),
         ("Formats (-f)", BUILT_IN),
         ("Rules (-r)", {name: rule.summary for name, rule in RULES.items()}),
@@ -63,22 +71,30 @@ def list_available() -> None:
 
 
 def data(
+    suite: flags.SuiteFlag = None,
     benchmarks: flags.PublishedBenchmarks = None,
     data_dir: flags.DataDir = None,
 ) -> None:
-    """Download the benchmarks' files, and verify their hashes.
+    """Download the benchmarks' files, and verify them.
 
     Example: zseval data -b copa
     """
     folder = data_folder(data_dir)
     rows = []
-    for name in [check_name("benchmark", name, CATALOG) for name in benchmarks or CATALOG]:
-        files = list(
-            dict.fromkeys(file for split in CATALOG[name].splits.values() for file in split.files)
-        )
+    names = [check_name("benchmark", name, CATALOG) for name in benchmarks] if benchmarks else None
+    _, tasks = tasks_of(TaskSettings(names, suite=suite))
+    for entry in filter(None, (catalog_entry(task.source) for task in tasks)):
+        files = list(dict.fromkeys(file for split in entry.splits.values() for file in split.files))
         verified_paths(files, folder)
         rows += [[file.path, "verified"] for file in files]
-    print_table(Table(f"Data in {folder}", ["file", "SHA-256"], rows, labels=2))
+        for own in filter(None, (entry.scored, entry.examples)):
+            rows.append(
+                [
+                    own.path,
+                    "other items" if hub_items(own, entry, folder).is_altered else "verified",
+                ]
+            )
+    print_table(Table(f"Data in {folder}", ["file", "state"], rows, labels=2))
 
 
 def cache(

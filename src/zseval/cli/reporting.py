@@ -21,6 +21,7 @@ from zseval.report.html import as_html
 from zseval.report.terminal import print_analyses, print_table, say
 from zseval.runs.folders import REPORT_FILE, new_folder, newest, read_runs
 from zseval.runs.record import TABLE_FILES, is_run
+from zseval.tasks.benchmark import is_grouping
 
 log = logging.getLogger(__name__)
 
@@ -62,6 +63,9 @@ def report(
     baseline: Annotated[
         str | None, flags.option("--baseline", "FORMAT:RULE", "Test every cell against this one.")
     ] = None,
+    group_by: Annotated[
+        str | None, flags.option("--group-by", "subject", "Also give MMLU's accuracy by subject.")
+    ] = None,
     exports: Annotated[
         list[Path] | None,
         flags.option(
@@ -88,14 +92,20 @@ def report(
     writers = [(path, writer_for(path, EXPORTS)) for path in exports or ()]
     if items:
         writers.append((items, writer_for(items, ITEM_EXPORTS)))
-    analyses = analyse(read_runs(folders), STUDY, rules, baseline)
+    analyses = analyse(read_runs(folders), STUDY, rules, baseline, group_by)
+    if group_by and not any(
+        is_grouping(own, group_by) for a in analyses for own in a.groupings.values()
+    ):
+        raise InputError(
+            f"No benchmark here has groups called {group_by!r}. Give --group-by to `zseval run`."
+        )
     for path, _ in writers:
         _check_is_no_input(path, analyses)
     for path, writer in writers:
         write_whole(path, writer(analyses))
         log.info("Wrote %s", path)
     page = (newest(folders[0]) if len(folders) == 1 else new_folder("report")) / REPORT_FILE
-    if rules or baseline:  # the run's own report stays as it is
+    if rules or baseline or group_by:  # the run's own report stays as it is
         page = page.with_stem("report-custom")
     try:
         write_whole(page, as_html(analyses))

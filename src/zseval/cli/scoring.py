@@ -21,8 +21,8 @@ from zseval.paper import published
 from zseval.prompts.plan import make_plan
 from zseval.report.terminal import print_table, say
 from zseval.settings import ModelSettings, TaskSettings
-from zseval.tasks.catalog import CATALOG
-from zseval.tasks.selection import SAMPLE
+from zseval.tasks.catalog import PAPER_FIVE
+from zseval.tasks.sources import SAMPLE
 
 log = logging.getLogger(__name__)
 
@@ -96,7 +96,9 @@ def reproduce(
     Example: zseval reproduce google/flan-t5-small -b copa --as-published
     """
     names = dict.fromkeys(map(published.paper_model, models or published.SMALLEST_MODELS))
-    chosen = [check_name("benchmark of the paper", name, CATALOG) for name in benchmarks or CATALOG]
+    chosen = [
+        check_name("benchmark of the paper", name, PAPER_FIVE) for name in benchmarks or PAPER_FIVE
+    ]
     settings = ModelSettings(device=device, dtype="float32")
     log.info("Reading the questions")
     plan = make_plan(TaskSettings(chosen, data_dir=data_dir))

@@ -12,6 +12,8 @@ from zseval.prompts.plan import make_plan
 from zseval.settings import ModelSettings, TaskSettings, gather
 from zseval.types import PathLike
 
+_DEFAULTS = {"formats": "cloze", "rules": ("sum", "per-char")}  # cheap, since they run often
+
 
 class ZsevalCallback(TrainerCallback):  # type: ignore[misc]
     """Log `run.metrics()` at each evaluation, to whatever the Trainer reports to.
@@ -28,14 +30,18 @@ class ZsevalCallback(TrainerCallback):  # type: ignore[misc]
         *,
         tokenizer: Any = None,
         benchmarks: Any = None,
-        formats: PathLike | Sequence[PathLike] = "cloze",
-        rules: str | Sequence[str] = ("sum", "per-char"),
-        split: str = "dev",
+        formats: PathLike | Sequence[PathLike] | None = None,
+        rules: str | Sequence[str] | None = None,
+        split: str | None = None,
+        suite: PathLike | None = None,
+        shots: int | None = None,
+        examples: PathLike | None = None,
         limit: int | None = None,
         sample: int | None = None,
-        seed: int = 0,
+        seed: int | None = None,
         data_dir: PathLike | None = None,
         columns: Mapping[str, str | Sequence[str]] | None = None,
+        kind: str | None = None,
         answers: str | None = None,
         sheet: str | None = None,
         encoding: str | None = None,
@@ -50,7 +56,8 @@ class ZsevalCallback(TrainerCallback):  # type: ignore[misc]
                 "the whole model. Score the checkpoints with `zseval run FOLDER` instead."
             )
         self._trainer = trainer
-        self._task = gather(TaskSettings, arguments)
+        defaults = {} if suite else {k: v for k, v in _DEFAULTS.items() if arguments[k] is None}
+        self._task = gather(TaskSettings, arguments | defaults)
         self._settings = gather(ModelSettings, arguments)
         if trainer.is_world_process_zero():  # a misspelt name should fail now, not hours in
             make_plan(self._task)

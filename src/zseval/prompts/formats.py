@@ -9,15 +9,14 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from zseval.errors import InputError, check_name
-from zseval.files import read_text, reading
-from zseval.prompts.sandbox import compile_snippet
+from zseval.files import is_name
+from zseval.prompts.sandbox import Snippet, compile_snippet
 from zseval.prompts.template import Template
 from zseval.tasks.benchmark import USER_KIND
 from zseval.tasks.catalog import CATALOG
-from zseval.types import TOKENISATIONS
+from zseval.types import ITEM_KINDS, TOKENISATIONS
+from zseval.yaml_files import YamlFile
 
 log = logging.getLogger(__name__)
 
@@ -32,130 +31,109 @@ BUILT_IN = {
 }
 DEFAULT_FORMATS = ("plain", "listed")
 
-_KINDS = (*CATALOG, USER_KIND)
+_BENCHMARKS = (*CATALOG, USER_KIND)
 _FIELDS = {"question", "context", "asks_for"}
 _PREPARED = {"question", "options", "letters", "asks_for"}
 _VARIABLES = {
     "question": _FIELDS,
     "option": _FIELDS | {"option"},
+    "preamble": {"group"},
     "context": _PREPARED,
     "domain": _PREPARED,
     "continuation": _PREPARED | {"option", "letter"},
 }
+_AROUND_A_BLANK = dict.fromkeys(
+    ("context", "domain", "continuation"), frozenset({"before", "after", "option"})
+)
 _TEMPLATE_KEYS = ("tokenize", *_VARIABLES)
 
 
 @dataclass(frozen=True)
 class Format:
     name: str
-    templates: dict[str, Template]  # by kind of benchmark; a format need not cover them all
+    # By a benchmark's kind and its items' kind. A format need not cover them all.
+    templates: dict[tuple[str, str], Template]
 
 
-class _Reader:
-    """Works on YAML's nodes, which know their lines and keep every value as text."""
+class _Reader(YamlFile):
+    def snippet(self, key: str, node: Any, for_blanks: bool) -> Snippet:
+        known = _VARIABLES[key] | (_AROUND_A_BLANK.get(key, set()) if for_blanks else set())
+        source, line = self.text(node), node.start_mark.line + 1
+        snippet = compile_snippet(source, str(self.path), line, node.style == "|", known)
+        if key == "continuation" and not snippet.variables & {"option", "letter", "after"}:
+            raise self.error(node, "The continuation must use {{ option }} or {{ letter }}.")
+        if node.style in ("|", ">") and source.endswith("\n") and key != "preamble":
+            message = "%s: this block ends in a newline, which the model sees. %s- drops it."
+            log.warning(message, snippet.place, node.style)
+        return snippet
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def strings(self, nodes: dict[str, Any], for_blanks: bool = False) -> dict[str, Any]:
+        return {
+            key: self.snippet(key, node, for_blanks)
+            if key in _VARIABLES
+            else self.checked(node, "tokenisation", TOKENISATIONS)
+            for key, node in nodes.items()
+            if key in _TEMPLATE_KEYS
+        }
 
-    def error(self, node: Any, message: object) -> InputError:
-        return InputError(f"{self.path}, line {node.start_mark.line + 1}: {message}")
-
-    def checked(self, node: Any, kind: str, known: Iterable[str]) -> str:
-        text = self.text(node)
-        try:
-            return check_name(kind, text, known)
-        except InputError as error:
-            raise self.error(node, error) from error
-
-    def text(self, node: Any) -> str:
-        if not isinstance(node, yaml.ScalarNode):
-            raise self.error(node, 'Expected text. Put it in quotes, as in "{{ question }}".')
-        return str(node.value)
-
-    def mapping(self, node: Any, kind: str, known: Iterable[str]) -> dict[str, Any]:
-        if not isinstance(node, yaml.MappingNode):
-            raise self.error(node, f"Expected lines of the form `{kind}: value`.")
-        entries: dict[str, Any] = {}
-        for key, value in node.value:
-            if self.checked(key, kind, known) in entries:
-                raise self.error(key, f"{key.value} is given twice. Remove one.")
-            entries[key.value] = value
-        return entries
-
-    def settings(self, nodes: dict[str, Any]) -> dict[str, Any]:
-        settings: dict[str, Any] = {}
-        for key, node in nodes.items():
-            if key == "tokenize":
-                settings[key] = self.checked(node, "tokenisation", TOKENISATIONS)
-            elif key in _VARIABLES:
-                source, line = self.text(node), node.start_mark.line + 1
-                snippet = compile_snippet(
-                    source, str(self.path), line, node.style == "|", _VARIABLES[key]
-                )
-                if key == "continuation" and not snippet.variables & {"option", "letter"}:
-                    raise self.error(
-                        node, "The continuation must use {{ option }} or {{ letter }}."
-                    )
-                if node.style in ("|", ">") and source.endswith("\n"):
-                    message = (
-                        "%s: this block ends in a newline, which the model sees. %s- drops it."
-                    )
-                    log.warning(message, snippet.place, node.style)
-                settings[key] = snippet
-        return settings
+    def overrides(self, node: Any, kind: str, known: Iterable[str]) -> dict[str, dict[str, Any]]:
+        return {
+            name: self.strings(
+                self.mapping(own, "key", _TEMPLATE_KEYS),
+                (CATALOG[name].kind if name in CATALOG else name) == "blank",
+            )
+            for name, own in (self.mapping(node, kind, known) if node else {}).items()
+        }
 
     def read(self) -> Format:
-        with reading(self.path):
-            text = read_text(self.path)
-            try:
-                root = yaml.compose(text, yaml.SafeLoader)
-            except (yaml.YAMLError, RecursionError) as error:
-                problem = " ".join(str(error).split()).replace('in "<unicode string>", ', "at ")
-                raise InputError(
-                    f"not valid YAML: {problem[:240]} Put each string in quotes."
-                ) from error
-            if root is None:
-                raise InputError("it is empty. Give a context and a continuation.")
-        top = self.mapping(root, "key", ("version", "name", *_TEMPLATE_KEYS, "benchmarks"))
-        if "version" in top and self.text(top["version"]) != FILE_VERSION:
-            raise self.error(
-                top["version"], f"This zseval reads version {FILE_VERSION}. Upgrade it."
-            )
+        top = self.top((*_TEMPLATE_KEYS, "kinds", "benchmarks"), FILE_VERSION)
         name = self.text(top["name"]) if "name" in top else self.path.stem
-        if not re.fullmatch(r"\w[\w .+-]*", name):
+        if not re.fullmatch(r"\w[\w .+~-]*", name):
             raise self.error(
-                top.get("name", root), "A name takes letters, digits and . _ + - only."
+                top.get("name", self.root), "A name takes letters, digits and . _ + - ~ only."
             )
-        general = {"tokenize": "joint", **self.settings(top)}
-        overrides = (
-            self.mapping(top["benchmarks"], "benchmark", _KINDS) if "benchmarks" in top else {}
-        )
+        general = {"tokenize": "joint", **self.strings(top)}
+        by_kind = self.overrides(top.get("kinds"), "kind", ITEM_KINDS)
+        by_benchmark = self.overrides(top.get("benchmarks"), "benchmark", _BENCHMARKS)
         templates = {}
-        for kind in _KINDS:
-            own = self.mapping(overrides[kind], "key", _TEMPLATE_KEYS) if kind in overrides else {}
-            settings = {**general, **self.settings(own)}
-            if {"context", "continuation"} <= settings.keys():
-                templates[kind] = Template(**settings)
+        for benchmark in _BENCHMARKS:
+            for kind in [CATALOG[benchmark].kind] if benchmark in CATALOG else ITEM_KINDS:
+                strings = general | by_kind.get(kind, {}) | by_benchmark.get(benchmark, {})
+                if {"context", "continuation"} <= strings.keys():
+                    templates[benchmark, kind] = self.checked_template(Template(**strings))
         if not templates:
-            raise self.error(root, "A format needs a context and a continuation. Add them.")
+            raise self.error(self.root, "A format needs a context and a continuation. Add them.")
         return Format(name, templates)
+
+    def checked_template(self, template: Template) -> Template:
+        if not {"option", "letter"} & (
+            template.context.variables | template.continuation.variables
+        ):
+            raise InputError(
+                f"{template.context.place}: every option would tie. Use {{{{ option }}}}."
+            )
+        return template
+
+
+def _read(path: Path) -> Format:
+    return _Reader(path, "a context and a continuation").read()
 
 
 @cache
 def _built_in(name: str) -> Format:
-    return _Reader(Path(__file__).with_name("templates") / f"{name}.yaml").read()
+    return _read(Path(__file__).with_name("templates") / f"{name}.yaml")
 
 
 def load_formats(given: Iterable[str | os.PathLike[str]]) -> list[Format]:
     formats: dict[str, Format] = {}
     for source in dict.fromkeys(os.fspath(source) for source in given):
-        if not Path(source).suffix and os.sep not in source:
+        if is_name(source):
             names = (
                 BUILT_IN if check_name("format", source, (*BUILT_IN, "all")) == "all" else [source]
             )
             formats.update((name, _built_in(name)) for name in names)
             continue
-        own = _Reader(Path(source).expanduser()).read()
+        own = _read(Path(source).expanduser())
         if own.name in (*BUILT_IN, *formats):
             raise InputError(f"{source}: the name {own.name!r} is taken. Give it another `name`.")
         formats[own.name] = own

@@ -1,34 +1,31 @@
 """Collect every request that the chosen benchmarks, formats and rules need."""
 
 import logging
-import os
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any, NamedTuple
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
 
 import pyarrow as pa
 
 from zseval.errors import InputError
-from zseval.prompts.formats import DEFAULT_FORMATS, load_formats
-from zseval.prompts.rules import DEFAULT_RULES, RULES, announce_left_out, applies, rule_names
-from zseval.prompts.schema import ITEM_SCHEMA, REQUEST_SCHEMA, BenchmarkInfo, PlanInfo, TemplateInfo
+from zseval.files import is_name
+from zseval.names import in_words, unique_names
+from zseval.prompts.formats import Format, load_formats
+from zseval.prompts.rendering import Pairing, render
+from zseval.prompts.rules import RULES, Offer, announce_left_out, applies, rule_names
+from zseval.prompts.schema import BenchmarkInfo, PlanInfo, TemplateInfo
+from zseval.prompts.suites import Task, tasks_of
 from zseval.prompts.template import Template
-from zseval.settings import TaskSettings
-from zseval.tasks.benchmark import Benchmark, content_hash
-from zseval.tasks.selection import load_benchmarks
+from zseval.settings import FileSettings, TaskSettings, gather, listed
+from zseval.tasks.benchmark import Benchmark, is_grouping
+from zseval.tasks.selection import catalog_entry, check_split, load_benchmark
 from zseval.types import Record, RequestGroup
 
 log = logging.getLogger(__name__)
 
 
-class Pairing(NamedTuple):
-    """One benchmark under one format."""
-
-    benchmark: Benchmark
-    format: str
-    template: Template
-    views: tuple[str, ...]
+FALLBACK_FORMAT = "cloze"
 
 
 @dataclass(frozen=True)
@@ -42,64 +39,116 @@ class Plan:
         golds = {(item["benchmark"], item["item"]): item["gold"] for item in self.items.to_pylist()}
         for batch in self.requests.drop_columns(["item_hash", "option_text"]).to_batches(4096):
             for row in batch.to_pylist():
+                row["context"] = row.pop("lead") + row["context"]
                 yield {**row, "gold": golds[row["benchmark"], row["item"]] == row["option"]}
 
 
-def _listed(name: str, given: Any, default: Iterable[str]) -> list[Any]:
-    if isinstance(given, str | os.PathLike):
-        return [given]
-    if not (listed := list(default if given is None else given)):
-        raise InputError(f"The list of {name} is empty. Name one, or leave the argument out.")
-    return listed
+def _check_settings_apply(settings: TaskSettings, tasks: Sequence[Task]) -> None:
+    """Before any download. An option that would change nothing is a mistake."""
+    for task in tasks:
+        check_split(task.source, task.settings.split)
+    entries = list(filter(None, (catalog_entry(task.source) for task in tasks)))
+    about_files = gather(FileSettings, vars(settings))
+    if any(is_grouping(entry.columns.get("group"), settings.group_by) for entry in entries):
+        about_files = replace(about_files, group_by=None)
+    has_file = any(not is_name(task.source.given) or task.settings.examples for task in tasks)
+    if any(vars(about_files).values()) and not has_file:
+        raise InputError(
+            "--column, --answers, --sheet, --encoding, --kind and --group-by describe your own "
+            "question file. Name it with -b FILE. MMLU takes --group-by subject."
+        )
+    if settings.split not in (None, "dev") and not entries:
+        raise InputError("--split chooses among the built-in benchmarks' own splits. Drop it.")
+
+
+def _named_apart(tasks: Sequence[Task]) -> list[Task]:
+    names = [task.source.name for task in tasks]
+    if clashing := [name for name, count in Counter(names).items() if count > 1]:
+        log.warning(
+            "Several benchmarks are called %s. Name each with -b NAME=FILE.", in_words(clashing)
+        )
+    return [
+        task._replace(source=task.source._replace(name=name))
+        for task, name in zip(tasks, unique_names(names), strict=True)
+    ]
+
+
+def _templates(
+    benchmark: Benchmark, formats: Sequence[Format], is_added: bool
+) -> dict[str, Template]:
+    key = (benchmark.kind, benchmark.item_kind)
+    found = {form.name: form.templates[key] for form in formats if key in form.templates}
+    if absent := [form.name for form in formats if form.name not in found]:
+        reason = f"{', '.join(absent)} has no wording for {benchmark.name}"
+        if not found and not is_added:
+            raise InputError(f"{reason}, so it does not apply. Choose another -f, such as cloze.")
+        log.info("%s, so %s.", reason, "it is left out" if found else f"{FALLBACK_FORMAT} is used")
+    return found or _templates(benchmark, load_formats([FALLBACK_FORMAT]), False)
+
+
+def _views(rules: Sequence[str], template: Template) -> tuple[str, ...]:
+    used = [view for rule in rules if applies(rule, template.traits) for view in RULES[rule].views]
+    # The question view gives the lengths, and lets any run be read under `sum`.
+    return tuple(dict.fromkeys(["question", *used])) if used else ()
 
 
 def make_plan(settings: TaskSettings, tokenize: str | None = None) -> Plan:
-    chosen_rules = rule_names(_listed("rules", settings.rules, DEFAULT_RULES))
-    chosen_formats = load_formats(_listed("formats", settings.formats, DEFAULT_FORMATS))
-    benchmarks = load_benchmarks(settings)
-    pairings = []
-    for benchmark in benchmarks:
-        absent = [form.name for form in chosen_formats if benchmark.kind not in form.templates]
-        reason = f"{', '.join(absent)} has no wording for {benchmark.name}"
-        if len(absent) == len(chosen_formats):
-            raise InputError(f"{reason}, so it does not apply. Choose another -f, such as cloze.")
-        if absent:
-            log.info("%s, so it is left out.", reason)
-        for form in chosen_formats:
-            if template := form.templates.get(benchmark.kind):
-                _warn_of_lost_text(benchmark, form.name, template)
-                used = [RULES[rule] for rule in chosen_rules if applies(rule, template.traits)]
-                # The question view gives the lengths, and lets any run be read under `sum`.
-                views = dict.fromkeys(["question", *(view for rule in used for view in rule.views)])
-                pairings.append(
-                    Pairing(benchmark, form.name, template, tuple(views) if used else ())
-                )
-    announce_left_out(
-        chosen_rules, {(p.benchmark.name, p.format): p.template.traits for p in pairings}
-    )
-    pairings = [pairing for pairing in pairings if pairing.views]
+    suite, tasks = tasks_of(settings)
+    _check_settings_apply(settings, tasks)
+    read_once = cache(load_formats)
+    grids = [
+        (read_once(tuple(listed("formats", own.formats))), rule_names(listed("rules", own.rules)))
+        for own in (task.settings for task in tasks)
+    ]
+    pairings, offers, described = [], [], []
+    for task, (formats, rules) in zip(_named_apart(tasks), grids, strict=True):
+        benchmark = load_benchmark(task.source, task.settings)
+        own = []
+        for name, template in _templates(benchmark, formats, task.is_added).items():
+            _warn_of_lost_text(benchmark, name, template)
+            offers.append(Offer(benchmark.name, name, template.traits, rules))
+            if views := _views(rules, template):
+                own.append(Pairing(benchmark, name, template, views))
+        pairings += own
+        described += [_describe(benchmark, task.settings, rules)] if own else []
+    announce_left_out(offers)
     info: PlanInfo = {
-        "benchmarks": [_describe(b) for b in dict.fromkeys(p.benchmark for p in pairings)],
-        "selection": {"limit": settings.limit, "sample": settings.sample, "seed": settings.seed},
-        "group_by": settings.group_by,
+        "suite": suite,
+        "benchmarks": described,
+        "selection": {
+            "limit": settings.limit,
+            "sample": settings.sample,
+            "seed": settings.seed or 0,
+        },
+        "group_by": next(filter(None, (task.settings.group_by for task in tasks)), None),
         "templates": [_describe_pairing(pairing, tokenize) for pairing in pairings],
-        "rules": chosen_rules,
+        "rules": list(dict.fromkeys(rule for _, rules in grids for rule in rules)),
     }
-    return Plan(*_render(tuple(pairings), tokenize), info)
+    return Plan(*render(tuple(pairings), tokenize), info)
 
 
 def _warn_of_lost_text(benchmark: Benchmark, name: str, template: Template) -> None:
-    if "question" not in template.context.variables | template.continuation.variables:
+    if not template.shows_question:
         log.warning("%s never shows the question of %s. Use {{ question }}.", name, benchmark.name)
     elif template.drops_context and any(item.context for _, item in benchmark.items):
         message = "%s leaves out the context of %s's items. Use {{ context }} in its `question`."
         log.warning(message, name, benchmark.name)
 
 
-def _describe(benchmark: Benchmark) -> BenchmarkInfo:
+def _describe(benchmark: Benchmark, settings: TaskSettings, rules: list[str]) -> BenchmarkInfo:
     return {
         "name": benchmark.name,
         "kind": benchmark.kind,
+        "item_kind": benchmark.item_kind,
+        "path": benchmark.path,
+        "altered": benchmark.is_altered,
+        "group_by": benchmark.group_by,
+        "show_groups": is_grouping(benchmark.group_by, settings.group_by),
+        "shots": settings.shots or 0,
+        "limit": settings.limit,
+        "sample": settings.sample,
+        "seed": settings.seed or 0,
+        "rules": rules,
         "source": benchmark.source,
         "origin": benchmark.origin,
         "split": benchmark.split,
@@ -118,42 +167,3 @@ def _describe_pairing(pairing: Pairing, tokenize: str | None) -> TemplateInfo:
         **pairing.template.strings,  # type: ignore[typeddict-item]
         "tokenize_overridden": tokenize not in (None, own),
     }
-
-
-def _table(rows: list[tuple[Any, ...]], schema: pa.Schema) -> pa.Table:
-    return pa.table([list(column) for column in zip(*rows, strict=True)], schema=schema)
-
-
-@lru_cache(maxsize=2)  # a training loop asks for the same requests again and again
-def _render(
-    pairings: tuple[Pairing, ...], tokenize: str | None
-) -> tuple[tuple[RequestGroup, ...], pa.Table, pa.Table]:
-    groups, requests = [], []
-    items: dict[str, pa.Table] = {}
-    for benchmark, name, template, views in pairings:
-        if benchmark.name not in items:
-            described = [
-                (
-                    benchmark.name,
-                    n,
-                    content_hash(i),
-                    i.id,
-                    i.group,
-                    i.context,
-                    i.question,
-                    i.options,
-                    i.gold,
-                )
-                for n, i in benchmark.items
-            ]
-            items[benchmark.name] = _table(described, ITEM_SCHEMA)
-        hashes = items[benchmark.name]["item_hash"].to_pylist()
-        rows = []
-        for (number, item), item_hash in zip(benchmark.items, hashes, strict=True):
-            question, options = template.prepare(item)
-            for view, variant, asked in template.prompts(question, options, item.asks_for, views):
-                groups.append(RequestGroup(asked, tokenize or template.tokenize))
-                shared = (benchmark.name, number, item_hash, name, view, variant)
-                rows += [(*shared, at, options[at], *request) for at, request in enumerate(asked)]
-        requests.append(_table(rows, REQUEST_SCHEMA))
-    return tuple(groups), pa.concat_tables(requests), pa.concat_tables(items.values())

@@ -1,8 +1,9 @@
 """Rules: arithmetic on stored scores. Arrays are (items, options), NaN for an absent option."""
 
 import logging
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -117,27 +118,39 @@ RULES = {
 
 def rule_names(given: Iterable[str]) -> list[str]:
     names = [check_name("rule", name, (*RULES, "all")) for name in given]
-    return list(RULES if "all" in names else dict.fromkeys(names))
+    return list(
+        dict.fromkeys(rule for name in names for rule in (RULES if name == "all" else [name]))
+    )
 
 
 def applies(rule: str, traits: Iterable[str]) -> bool:
     return RULES[rule].needs in (None, *traits)
 
 
-def announce_left_out(rules: Iterable[str], traits: Mapping[tuple[str, str], list[str]]) -> None:
-    """Say which rules skip which formats, given the traits of each benchmark and format."""
+class Offer(NamedTuple):
+    """The rules that are asked of one benchmark under one format."""
+
+    benchmark: str
+    format: str
+    traits: Sequence[str]
+    rules: Sequence[str]
+
+
+def announce_left_out(offers: Sequence[Offer]) -> None:
+    """Say which rules skip which formats."""
     reasons = []
-    for rule in rules:
-        if skipped := [pair for pair, has in traits.items() if not applies(rule, has)]:
-            kept = {name for pair in traits.keys() - skipped for name in pair[1:]}
+    for rule in dict.fromkeys(rule for offer in offers for rule in offer.rules):
+        asked = [offer for offer in offers if rule in offer.rules]
+        if skipped := [offer for offer in asked if not applies(rule, offer.traits)]:
+            kept = {offer.format for offer in offers if offer not in skipped}
             where = dict.fromkeys(
-                f"{name} on {on}" if name in kept else name for on, name in skipped
+                f"{o.format} on {o.benchmark}" if o.format in kept else o.format for o in skipped
             )
             needed = _TRAITS[RULES[rule].needs or ""]
             reasons.append(
                 f"Skipping {rule} for {', '.join(where)}: it needs a format that {needed}."
             )
-    if not any(applies(rule, has) for rule in rules for has in traits.values()):
+    if not any(applies(rule, offer.traits) for offer in offers for rule in offer.rules):
         raise InputError(f"Nothing to score. {' '.join(reasons)} Choose another -r or -f.")
     for reason in reasons:
         log.info("%s", reason)

@@ -5,6 +5,7 @@ from typing import TypedDict
 import pyarrow as pa
 
 _TEXT = pa.large_string()
+LEAD_TYPE = pa.dictionary(pa.int32(), pa.string())
 _ITEM_KEY = [("benchmark", _TEXT), ("item", pa.int32()), ("item_hash", _TEXT)]
 ITEM_SCHEMA = pa.schema(
     [
@@ -20,6 +21,7 @@ REQUEST_SCHEMA = pa.schema(
         *((name, _TEXT) for name in ("format", "view", "variant")),
         ("option", pa.int32()),
         *((name, _TEXT) for name in ("option_text", "context", "continuation")),
+        ("lead", LEAD_TYPE),  # the preamble and examples that stand before `context`
     ]
 )
 
@@ -27,6 +29,16 @@ REQUEST_SCHEMA = pa.schema(
 class BenchmarkInfo(TypedDict):
     name: str
     kind: str
+    item_kind: str
+    path: str | None
+    altered: bool
+    group_by: str | None  # what its items' groups are
+    show_groups: bool
+    shots: int
+    limit: int | None
+    sample: int | None
+    seed: int
+    rules: list[str]
     source: str
     origin: str
     split: str | None
@@ -53,8 +65,9 @@ class SelectionInfo(TypedDict):
 class PlanInfo(TypedDict):
     """The part of run.json that the model does not affect."""
 
+    suite: str | None
     benchmarks: list[BenchmarkInfo]
     selection: SelectionInfo
-    group_by: str | None
+    group_by: str | None  # the breakdown that was asked for
     templates: list[TemplateInfo]
-    rules: list[str]
+    rules: list[str]  # of any benchmark

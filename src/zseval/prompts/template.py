@@ -1,11 +1,11 @@
 """Render one item under each view."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from zseval.prompts.sandbox import Snippet
-from zseval.types import LETTERS, Item, Request
+from zseval.types import BLANK, LETTERS, Item, Lead, Request
 
 FILLERS = ("N/A", "", "[MASK]")
 
@@ -26,6 +26,7 @@ class Template:
     domain: Snippet | None = None
     question: Snippet | None = None
     option: Snippet | None = None
+    preamble: Snippet | None = None
 
     @property
     def traits(self) -> list[str]:
@@ -36,6 +37,10 @@ class Template:
             "lists-options": "options" in self.context.variables,
         }
         return [trait for trait, holds in found.items() if holds]
+
+    @property
+    def shows_question(self) -> bool:
+        return bool({"question", "before"} & (self.context.variables | self.continuation.variables))
 
     @property
     def drops_context(self) -> bool:
@@ -56,25 +61,43 @@ class Template:
             return question, [self.option.render({**fields, "option": o}) for o in item.options]
         return question, [option.strip() for option in item.options]
 
+    def lead(self, group: str, examples: Iterable[Item]) -> Lead:
+        """An example is its own question view and gold continuation."""
+        solved = (
+            next(self.prompts(*self.prepare(item), item.asks_for, ["question"])).requests[item.gold]
+            for item in examples
+        )
+        return Lead(self.preamble.render({"group": group}) if self.preamble else "", tuple(solved))
+
     def prompts(
         self, question: str, options: list[str], asks_for: str, views: Sequence[str]
     ) -> Iterator[Prompt]:
         letters = list(LETTERS[: len(options)])
-        rendered: dict[tuple[str, int], tuple[str, ...]] = {}
+        before, _, after = question.partition(BLANK)
+        rendered: dict[tuple[str, int], list[str]] = {}
 
         def render(snippet: Snippet | None, asked: str, turn: int = 0) -> tuple[Request, ...]:
-            shown = options[turn:] + options[:turn]
-            values = {"question": asked, "options": shown, "letters": letters, "asks_for": asks_for}
-            key = (asked if "question" in self.continuation.variables else "", turn)
+            values = {
+                "question": asked,
+                "options": options[turn:] + options[:turn],
+                "letters": letters,
+                "asks_for": asks_for,
+                # What stands in for a sentence with a blank replaces its start; its end is scored.
+                "before": before if asked == question else asked and f"{asked} ",
+                "after": after,
+            }
+            each = [
+                {**values, "option": option, "letter": letters[at - turn]}
+                for at, option in enumerate(options)
+            ]
+            key = (asked if {"question", "before"} & self.continuation.variables else "", turn)
             if key not in rendered:
-                rendered[key] = tuple(
-                    self.continuation.render(
-                        {**values, "option": option, "letter": letters[at - turn]}
-                    )
-                    for at, option in enumerate(options)
-                )
-            context = snippet.render(values) if snippet else ""
-            return tuple(Request(context, text) for text in rendered[key])
+                rendered[key] = list(map(self.continuation.render, each))
+            if snippet and "option" in snippet.variables:
+                contexts = list(map(snippet.render, each))
+            else:
+                contexts = [snippet.render(values) if snippet else ""] * len(options)
+            return tuple(map(Request, contexts, rendered[key]))
 
         if "question" in views:
             yield Prompt("question", "", render(self.context, question))

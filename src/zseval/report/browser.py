@@ -10,7 +10,16 @@ from zseval.analysis.cells import by_benchmark, rows_where
 from zseval.analysis.summary import Analysis
 from zseval.types import Record
 
-_PROMPT_COLUMNS = ("item", "format", "view", "variant", "context", "continuation", "logprob")
+_PROMPT_COLUMNS = (
+    "item",
+    "format",
+    "view",
+    "variant",
+    "lead",
+    "context",
+    "continuation",
+    "logprob",
+)
 
 
 def browser_data(analyses: Sequence[Analysis]) -> Record:
@@ -26,10 +35,10 @@ def browser_data(analyses: Sequence[Analysis]) -> Record:
             scores = rows_where(analysis.record.scores, "benchmark", benchmark)
             rows = zip(*(scores[column].to_pylist() for column in _PROMPT_COLUMNS), strict=True)
             prompts = defaultdict(list)
-            for (item, *view, context), group in groupby(rows, key=lambda row: row[:5]):
+            for (item, *view, lead, context), group in groupby(rows, key=lambda row: row[:6]):
                 options = [(place(text), round(logprob, 3)) for *_, text, logprob in group]
                 prompts[item].append(
-                    (place(", ".join(filter(None, view))), place(context), options)
+                    (place(", ".join(filter(None, view))), place(lead), place(context), options)
                 )
             items = (
                 cells[0]

@@ -65,6 +65,9 @@ def _tables(analyses: Sequence[Analysis]) -> Iterator[tables.Table]:
         main, *details = cell.splitlines() or [""]
         return f"{main} ({' '.join(details)})" if details else main
 
+    if tables.has_suite(analyses):
+        table = tables.headline_table(analyses)
+        yield table._replace(header=list(map(one_line, table.header)))
     for analysis in analyses:
         grids = tables.grid_tables(analysis) + tables.spread_tables(analysis)
         for table in (

@@ -7,14 +7,14 @@ from zseval.analysis.records import Tested, grouped
 from zseval.analysis.study import Effect
 from zseval.analysis.summary import Analysis
 from zseval.names import in_words
-from zseval.tasks.catalog import CATALOG
+from zseval.tasks.catalog import CATALOG, PAPER_FIVE
 from zseval.types import Record
 
 TOO_FEW = "too few items to tell"
 
 
 def benchmark_title(name: str) -> str:
-    return name.upper() if name in CATALOG else name
+    return name.upper() if name in PAPER_FIVE else name
 
 
 def detectable_size(points: float) -> str:
@@ -67,12 +67,22 @@ def caveats(analysis: Analysis) -> list[str]:
         notes.append("This is a replay of the paper's conditions, with padding unmasked.")
     if info["model"]["dequantised"]:
         notes.append("The GGUF weights were dequantised before scoring.")
-    if limit := info["selection"]["limit"]:
-        notes.append(f"At most the first {limit:,} items of each benchmark were scored.")
-    if sample := info["selection"]["sample"]:
-        notes.append(f"At most {sample:,} random items of each benchmark were scored.")
-    for split in {benchmark["split"] for benchmark in info["benchmarks"]} - {"dev", None}:
-        notes.append(f"The split is {split}, not the paper's development sets.")
+    benchmarks = info["benchmarks"]
+    for (limit, sample), own in grouped(benchmarks, "limit", "sample").items():
+        where = "each benchmark" if own == benchmarks else in_words(b["name"] for b in own)
+        if limit or sample:
+            which = f"the first {limit:,}" if limit else f"{sample:,} random"
+            notes.append(f"At most {which} items of {where} were scored.")
+    for benchmark in benchmarks:
+        splits = CATALOG[benchmark["kind"]].splits if benchmark["split"] else {}
+        if splits and splits[str(benchmark["split"])] != splits["dev"] and not info["suite"]:
+            notes.append(
+                "{name} is its {split} split, not the paper's development set.".format_map(
+                    benchmark
+                )
+            )
+        if benchmark["altered"]:
+            notes.append(f"The items of {benchmark['name']} differ from those that zseval pins.")
     if cut := info["counts"]["truncated"]:
         notes.append(f"{cut:,} requests were truncated to fit the model.")
     if ties := max(result["ties"] for result in analysis.results):

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from zseval.analysis.contrasts import UNCLEAR, Comparisons
-from zseval.analysis.records import grouped
+from zseval.analysis.records import Result, grouped
 from zseval.analysis.study import Study
 from zseval.analysis.summary import Analysis
+from zseval.names import in_words
 from zseval.report.findings import detectable_size, method_note
 from zseval.types import MEAN, Record
 
@@ -48,6 +49,30 @@ def _side_by_side(
     )
 
 
+def headline_table(analyses: Sequence[Analysis]) -> Table:
+    """A row per model, and a column per headline."""
+
+    def column(result: Result) -> str:
+        return "{benchmark}\n{rule}\n{shots}-shot".format_map(result)
+
+    columns = list(dict.fromkeys(column(result) for a in analyses for result in a.headlines))
+    rows = []
+    for analysis in analyses:
+        own = {column(result): f"{result['accuracy']:.1f}" for result in analysis.headlines}
+        mean = f"{analysis.headline_mean['accuracy']:.1f}" if len(own) == len(columns) else "-"
+        rows.append([analysis.label, *(own.get(name, "-") for name in columns), mean])
+    return Table(
+        analyses[0].info["suite"] or "Headlines",
+        ["model", *columns, MEAN],
+        rows,
+        "Percent correct.",
+    )
+
+
+def has_suite(analyses: Sequence[Analysis]) -> bool:
+    return any(analysis.info["suite"] and not analysis.effects.effects for analysis in analyses)
+
+
 def is_grid(analysis: Analysis) -> bool:
     return len({cell.name for cell in analysis.cells}) > _SIDE_BY_SIDE
 
@@ -67,7 +92,7 @@ def group_tables(analysis: Analysis) -> list[Table]:
     names = list(dict.fromkeys(map(cell_name, analysis.groups)))
     return [
         _side_by_side(
-            f"Accuracy by {analysis.info['group_by']}",
+            f"Accuracy by {in_words(dict.fromkeys(map(str, analysis.groupings.values())))}",
             [
                 group
                 for group in analysis.groups

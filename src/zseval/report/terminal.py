@@ -55,6 +55,8 @@ def print_table(table: tables.Table) -> None:
 
 
 def print_analyses(analyses: Sequence[Analysis]) -> None:
+    if tables.has_suite(analyses):
+        print_table(tables.headline_table(analyses))
     for analysis in analyses:
         say(analysis.label, "bold underline")
         say()

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 
 from zseval.errors import InputError, ZsevalError, first_line
 from zseval.files import sha256
-from zseval.runs.migrations import migrated_info
+from zseval.runs.migrations import migrated_info, migrated_scores
 from zseval.runs.schema import FORMAT_VERSION, RunInfo, RunRecord
 
 INFO_FILE = "run.json"
@@ -134,6 +134,6 @@ def read_record(folder: Path) -> RunRecord:
         items = _read_table(folder / ITEMS_FILE, hashes.get(ITEMS_FILE))
         _check_items_fit(info, items)
     with _blamed(folder / SCORES_FILE):
-        scores = _read_table(folder / SCORES_FILE, hashes.get(SCORES_FILE))
+        scores = migrated_scores(_read_table(folder / SCORES_FILE, hashes.get(SCORES_FILE)))
         _check_scores_fit(info, items, scores)
     return RunRecord(info, items, scores)

@@ -57,7 +57,7 @@ def _place(
     if differing := differences(record, plan, source, replay):
         raise InputError(
             f"{folder} holds a finished run that differs in its {in_words(differing)}. It is "
-            "never overwritten: pick another --out or --label."
+            "never overwritten: pick another --out, or for a subfolder another --label."
         )
     return (rescored_folder(folder), None) if is_outdated(record) else (newest(folder), record)
 
@@ -81,6 +81,8 @@ def sweep(
             folder, record = place(target)
         if record:
             log.info("%s is already in %s", target.label, folder)
+            if record.info["label"] != target.label:
+                log.warning("It keeps the label that it has there, %s.", record.info["label"])
             yield Finished(folder, record, False)
             continue
         if folder != folders[target]:

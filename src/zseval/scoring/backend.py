@@ -32,9 +32,3 @@ class Backend(Protocol):
 
     def close(self) -> None:
         """Free the model, so that a sweep holds one at a time."""
-
-
-def token_costs(requests: Sequence[TokenRequest]) -> list[float]:
-    """About how many tokens each request adds, its context being shared."""
-    sharing = Counter(request.context for request in requests)
-    return [len(tail) + len(context) / sharing[context] for context, tail in requests]

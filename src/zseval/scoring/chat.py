@@ -7,7 +7,7 @@ from typing import Any
 import jinja2
 
 from zseval.errors import InputError, first_line
-from zseval.types import Request, RequestGroup
+from zseval.types import Lead, Request, RequestGroup
 
 CHAT_DATE = date(2024, 7, 26)  # what Llama's templates use when they are given none
 _THINKING_TAGS = ("<think>", "<thinking>", "[THINK]", "<seed:think>", "<|START_THINKING|>")
@@ -37,14 +37,21 @@ class Chat:
         self._system = system
 
     def requests(self, group: RequestGroup) -> list[Request]:
-        prompts = {text: self._prompt(text) for text in {r.context for r in group.requests}}
+        prompts = {
+            text: self._prompt(group.lead, text) for text in {r.context for r in group.requests}
+        }
         return [
             Request(prompts[context], text.removeprefix(" " * prompts[context][-1:].isspace()))
             for context, text in group.requests
         ]
 
-    def _prompt(self, context: str) -> str:
-        messages = [{"role": "user", "content": context}]
+    def _prompt(self, lead: Lead, context: str) -> str:
+        messages = []
+        for asked, answer in lead.examples:
+            messages.append({"role": "user", "content": asked})
+            messages.append({"role": "assistant", "content": answer.removeprefix(" ")})
+        messages.append({"role": "user", "content": context})
+        messages[0]["content"] = lead.preamble + messages[0]["content"]
         if self._system is not None:
             messages.insert(0, {"role": "system", "content": self._system})
         try:

@@ -1,6 +1,6 @@
 """The Scorer: tokenise, read the cache, send the misses to a back end, commit each batch."""
 
-import math
+import logging
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -11,11 +11,16 @@ from tqdm import tqdm
 
 from zseval.errors import ZsevalError
 from zseval.models.info import ModelInfo
-from zseval.scoring.backend import Backend, Work, token_costs
+from zseval.scoring.backend import Backend, Work
 from zseval.scoring.cache import ScoreCache
+from zseval.scoring.sharing import token_costs
 from zseval.scoring.tokenising import RequestEncoder
 from zseval.settings import ModelSettings
 from zseval.types import RequestGroup, Score, TokenRequest
+
+log = logging.getLogger(__name__)
+
+LONG_RUN_TOKENS = 20_000
 
 
 class RequestCounts(TypedDict):
@@ -81,9 +86,11 @@ class Scorer:
     def _compute(self, requests: list[TokenRequest], progress: bool) -> Iterator[Score]:
         if not requests:
             return
-        batches = self.backend.score(requests)
         # A count of requests would misjudge the time left: they differ a hundredfold in cost.
-        costs = [math.ceil(cost) for cost in token_costs(requests)]
+        costs = token_costs(requests, self.backend.info.is_encoder_decoder)
+        if progress and sum(costs) >= LONG_RUN_TOKENS:
+            log.info("%s", f"This needs {sum(costs):,} tokens, counting what prompts share once.")
+        batches = self.backend.score(requests)
         with tqdm(
             total=sum(costs),
             desc=f"Scoring {len(requests):,} requests",

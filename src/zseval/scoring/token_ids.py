@@ -1,14 +1,16 @@
 """The token ids of texts, with no special tokens. A tokenizer is fast only on many at once."""
 
 from collections.abc import Iterable
-from itertools import chain
 from typing import Any
 
 from zseval.errors import InputError
+from zseval.scoring.sharing import common_prefix
 from zseval.types import Tokens
 
 # Texts that a continuation is unlikely to merge with.
 _ANCHORS = ("☃", "\n")
+OVERLAP_CHARACTERS = 96
+_FEWEST_AGREEING = 8  # tokens
 
 
 class TokenIds:
@@ -24,10 +26,38 @@ class TokenIds:
         self.opening = wrapped[: wrapped.index(bare[0])]
         self.closing = wrapped[len(self.opening) + len(bare) :]
 
-    def prepare(self, texts: Iterable[str], mid_texts: Iterable[str]) -> None:
-        """Encode what `of` and `mid_text` are about to be asked for, and forget the rest."""
-        distinct = list(dict.fromkeys(chain(texts, (self._anchors[0] + t for t in mid_texts))))
-        self._known = dict(zip(distinct, self._encode(distinct), strict=True))
+    def prepare(self, families: Iterable[Iterable[str]], mid_texts: Iterable[str]) -> None:
+        """Encode what `of` and `mid_text` are about to be asked for, and forget the rest.
+
+        The texts of one family may start alike.
+        """
+        self._known = {}
+        for family in (*families, (self._anchors[0] + text for text in mid_texts)):
+            if texts := list(dict.fromkeys(family)):
+                self._known.update(zip(texts, self._encode_family(texts), strict=True))
+
+    def _encode_family(self, texts: list[str]) -> list[Tokens]:
+        """Encode a long shared start once, and each text from a little before the end of it.
+
+        A text's own words can change the last shared tokens, and starting late can change the
+        first ones. The two encodings are joined only in a stretch where they agree.
+        """
+        shared = min(texts)[: common_prefix(min(texts), max(texts))]
+        late = len(shared) - OVERLAP_CHARACTERS
+        if late < OVERLAP_CHARACTERS or len(texts) < 2:
+            return self._encode(texts)
+        head, overlap = self._encode([shared, shared[late:]])
+        agreeing = common_prefix(head[::-1], overlap[::-1])
+        if agreeing < _FEWEST_AGREEING:
+            return self._encode(texts)
+        head, overlap = head[: -(agreeing // 2)], overlap[: -(agreeing // 2)]
+        tails = self._encode([text[late:] for text in texts])
+        return [
+            head + tail[len(overlap) :]
+            if tail[: len(overlap)] == overlap
+            else self._encode([text])[0]
+            for text, tail in zip(texts, tails, strict=True)
+        ]
 
     def of(self, text: str) -> Tokens:
         if text not in self._known:

@@ -2,8 +2,10 @@
 
 import logging
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -12,7 +14,7 @@ from zseval.models.info import ModelInfo
 from zseval.scoring.chat import Chat
 from zseval.scoring.token_ids import TokenIds
 from zseval.settings import ModelSettings
-from zseval.types import Request, RequestGroup, TokenRequest, Tokens
+from zseval.types import Lead, Request, RequestGroup, TokenRequest, Tokens
 
 log = logging.getLogger(__name__)
 
@@ -69,28 +71,36 @@ class RequestEncoder:
             whole = [self._parts(request, group.tokenize, encoded) for request in group.requests]
             fitted = self._cut_to_fit(group, whole)
             encoded.truncated += len(whole) if fitted is not whole else 0
-            encoded.requests += fitted
+            contexts = {context: context for context, _ in fitted}  # one copy of each, in memory
+            encoded.requests += (TokenRequest(contexts[head], tail) for head, tail in fitted)
 
     def _as_sent(self, group: RequestGroup) -> RequestGroup:
+        """The lead becomes part of each context; the group keeps it to tell what is shared."""
         if self._chat:
-            return RequestGroup(tuple(self._chat.requests(group)), "chat")
-        if group.tokenize == "joint":
-            return group._replace(requests=tuple(map(_with_space_moved, group.requests)))
-        return group
+            return RequestGroup(tuple(self._chat.requests(group)), "chat", group.lead)
+        lead = group.lead.text
+        requests = (Request(lead + context, text) for context, text in group.requests)
+        return group._replace(
+            requests=tuple(
+                map(_with_space_moved, requests) if group.tokenize == "joint" else requests
+            )
+        )
 
     def _prepare(self, groups: Sequence[RequestGroup]) -> None:
         """For speed alone: one call of the tokenizer for what `_parts` will usually need."""
-        texts, mid_texts = [], []
+        by_lead: dict[Lead, list[str]] = defaultdict(list)
+        mid_texts = []
         for group in groups:
+            texts = by_lead[group.lead]
             for context, continuation in group.requests:
                 texts.append(context)
                 if self._seq2seq:
-                    texts.append(continuation)
+                    by_lead[Lead()].append(continuation)
                 elif group.tokenize == "joint" and context:
                     texts.append(context + continuation)
                 else:
                     mid_texts.append(continuation)
-        self._ids.prepare(texts, mid_texts)
+        self._ids.prepare(by_lead.values(), mid_texts)
 
     def _parts(self, request: Request, tokenize: str, counts: Encoded) -> TokenRequest:
         ids = self._ids
@@ -154,7 +164,8 @@ class RequestEncoder:
         if not spellings:
             return
         pattern = re.compile("|".join(map(re.escape, sorted(spellings))))
-        texts = (text for group in groups for request in group.requests for text in request)
+        leads = (lead.text for lead in {group.lead for group in groups})
+        texts = chain(leads, (text for g in groups for request in g.requests for text in request))
         if match := next(filter(None, map(pattern.search, texts)), None):
             log.warning(
                 "The text %r holds the spelling of the special token %s, and the model will read "

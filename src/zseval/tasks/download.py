@@ -18,7 +18,9 @@ from zseval.tasks.catalog import DataFile
 log = logging.getLogger(__name__)
 
 ALLOWED_HOSTS = "ZSEVAL_DATA_HOSTS"  # if it is set, data comes from these hosts alone
-TIMEOUT_SECONDS = (3, 30)  # to connect, and between two reads
+TIMEOUT_SECONDS = (20, 120)  # to connect, and between two reads
+ATTEMPTS = 3
+FIRST_PAUSE_SECONDS = 1.0
 
 
 def data_folder(given: str | os.PathLike[str] | None) -> Path:
@@ -80,13 +82,26 @@ def _fetch(file: DataFile, from_same_source: list[DataFile], folder: Path) -> No
     )
 
 
+def _may_pass(error: BaseException) -> bool:
+    """A dropped connection or a busy server, but not a file that is absent or forbidden."""
+    status = getattr(getattr(error, "response", None), "status_code", 500)
+    return isinstance(error, OSError) and (status >= 500 or status == 429)
+
+
 def _download(url: str, folder: Path) -> Path:
     import pooch  # slow to import, and seldom needed
+    import tenacity
 
     log.info("Downloading %s", url)
     pooch.get_logger().setLevel(logging.WARNING)
     downloader = pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), timeout=TIMEOUT_SECONDS)
-    return Path(pooch.retrieve(url, known_hash=None, path=folder, downloader=downloader))
+    retrying = tenacity.Retrying(
+        retry=tenacity.retry_if_exception(_may_pass),
+        stop=tenacity.stop_after_attempt(ATTEMPTS),
+        wait=tenacity.wait_exponential(FIRST_PAUSE_SECONDS),
+        reraise=True,
+    )
+    return Path(retrying(pooch.retrieve, url, known_hash=None, path=folder, downloader=downloader))
 
 
 def _extract(download: Path, file: DataFile) -> bytes:

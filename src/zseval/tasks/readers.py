@@ -1,27 +1,29 @@
-"""Readers for the five benchmarks' original files. Text is kept exactly, stray spaces included."""
+"""Readers for the catalog's files and rows. Text is kept exactly, stray spaces included."""
 
 import json
+import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from defusedxml import ElementTree
 
 from zseval.tasks.benchmark import CAUSAL_QUESTIONS
-from zseval.types import Item
+from zseval.types import Item, Record
 
 
-def _json_lines(path: Path) -> list[Any]:
+def json_lines(path: Path) -> list[Any]:
     return [json.loads(line) for line in path.read_bytes().splitlines()]
 
 
 def _labelled(rows: Path, labels: Path) -> list[tuple[Any, int]]:
-    return list(zip(_json_lines(rows), _json_lines(labels), strict=True))
+    return list(zip(json_lines(rows), json_lines(labels), strict=True))
 
 
 def read_stems(path: Path) -> list[Item]:
     """CommonsenseQA and OpenBookQA."""
     items = []
-    for row in _json_lines(path):
+    for row in json_lines(path):
         choices = row["question"]["choices"]
         gold = [choice["label"] for choice in choices].index(row["answerKey"])
         options = tuple(choice["text"] for choice in choices)
@@ -55,3 +57,32 @@ def read_siqa(rows: Path, labels: Path) -> list[Item]:
         Item(row["question"], tuple(row[f"answer{x}"] for x in "ABC"), label - 1, row["context"])
         for row, label in _labelled(rows, labels)
     ]
+
+
+def by_columns(row: Record, columns: Mapping[str, str]) -> Item:
+    options, answer = row[columns["options"]], row[columns["answer"]]
+    if isinstance(options, Mapping):  # some of ARC's labels are 1 to 4
+        options, answer = options["text"], options["label"].index(answer)
+    texts = {role: row[columns[role]] for role in ("context", "id", "group") if role in columns}
+    return Item(row[columns["question"]], tuple(options), int(answer), **texts)
+
+
+def _without_markup(text: str) -> str:
+    """WikiHow's headings stand in square brackets. These are lm-eval's steps, in its order."""
+    return re.sub(r"\[.*?\]", "", text.strip().replace(" [title]", ". ")).replace("  ", " ")
+
+
+def hellaswag_row(row: Record) -> Item:
+    text = f"{row['activity_label']}: {row['ctx_a']} {row['ctx_b'].capitalize()}"
+    endings = tuple(map(_without_markup, row["endings"]))
+    return Item(_without_markup(text), endings, int(row["label"]), id=str(row["ind"]))
+
+
+def winogrande_row(row: Record) -> Item:
+    return Item(row["sentence"], (row["option1"], row["option2"]), int(row["answer"]) - 1)
+
+
+def boolq_row(row: Record) -> Item:
+    return Item(
+        f"{row['question']}?", ("no", "yes"), row["label"], row["passage"], id=str(row["idx"])
+    )

@@ -1,125 +1,148 @@
-"""From the names, files and records that a user gives to the items that get scored."""
+"""From one source to the items that get scored, and their examples."""
 
+import logging
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
-from pathlib import Path
+from itertools import groupby
 from typing import Any
 
-from zseval.errors import InputError, check_name
-from zseval.files import sha256
-from zseval.names import unique_names
-from zseval.settings import FileSettings, TaskSettings, gather
+from zseval.errors import InputError
+from zseval.files import is_name, sha256
+from zseval.settings import TaskSettings
 from zseval.tasks.benchmark import Benchmark
-from zseval.tasks.catalog import CATALOG
+from zseval.tasks.catalog import CATALOG, Entry
 from zseval.tasks.download import data_folder, verified_paths
+from zseval.tasks.examples import Examples, shuffled
+from zseval.tasks.hub import hub_items
+from zseval.tasks.readers import json_lines
+from zseval.tasks.sources import SAMPLE, SAMPLE_FOLDER, SAMPLE_NAMES, Source
 from zseval.tasks.user_files.items import read_file, read_records
-from zseval.types import MEAN
+from zseval.types import Item
 
-SAMPLE = "sample"
+log = logging.getLogger(__name__)
+
 SAMPLE_ORIGIN = "built-in sample, model-written and model-labelled"
-SAMPLE_NAMES = tuple(f"{SAMPLE}:{name}" for name in CATALOG)
-_SAMPLE_FOLDER = Path(__file__).with_name(SAMPLE)
-_RESERVED_NAMES = (*CATALOG, MEAN)  # a user's copa.csv must not pass for COPA
-_RECORDS_NAME = "questions"
 
 
-def load_benchmarks(settings: TaskSettings) -> tuple[Benchmark, ...]:
-    sources = _named_sources(settings.benchmarks)
-    if not sources:
-        raise InputError("No benchmark was given. Name one, or leave the argument out.")
-    names = [source for _, source in sources if _is_name(source)]
-    for name in names:  # before any download
-        _check_built_in(name, settings.split)
-    if any(vars(gather(FileSettings, vars(settings))).values()) and len(names) == len(sources):
+def catalog_entry(source: Source) -> Entry | None:
+    return CATALOG.get(source.given) if is_name(source.given) else None
+
+
+def check_split(source: Source, split: str | None) -> None:
+    if split and (entry := catalog_entry(source)) and split not in entry.split_names:
+        having = (f"-b {name}" for name, other in CATALOG.items() if split in other.split_names)
         raise InputError(
-            "--column, --answers, --sheet, --encoding and --group-by describe your own "
-            "question file. Name it with -b FILE."
-        )
-    if settings.split != "dev" and not CATALOG.keys() & names:
-        raise InputError("--split chooses among the five benchmarks' own splits. Drop it.")
-    loaded = [_cut(_load(source, settings), settings) for _, source in sources]
-    labels = unique_names(name or b.name for (name, _), b in zip(sources, loaded, strict=True))
-    return tuple(replace(b, name=label) for b, label in zip(loaded, labels, strict=True))
-
-
-def _check_built_in(name: str, split: str) -> None:
-    check_name("benchmark", name, (*CATALOG, SAMPLE, *SAMPLE_NAMES))
-    if name in CATALOG and split not in CATALOG[name].splits:
-        having = (other for other, entry in CATALOG.items() if split in entry.splits)
-        raise InputError(
-            f"{name} has no public {split} split. Drop --split, or choose "
-            f"{' '.join(f'-b {other}' for other in having)}."
+            f"{source.given} has no {split} split to choose. Drop --split, or take "
+            f"{' '.join(having)}."
         )
 
 
-def _load(source: Any, settings: TaskSettings) -> Benchmark:
-    if _is_name(source):
-        return _sample(source) if source in SAMPLE_NAMES else _published(source, settings)
-    if not isinstance(source, str | os.PathLike):
-        return read_records(_RECORDS_NAME, source, settings)
-    path = Path(source).expanduser()
-    name = path.name if path.stem.lower() in _RESERVED_NAMES else path.stem
-    return read_file(name, path, settings)
+def load_benchmark(source: Source, settings: TaskSettings) -> Benchmark:
+    benchmark = replace(_load(source.given, source.name, settings), name=source.name)
+    if settings.shots:  # before the cut, which must change no prompt
+        benchmark = _with_examples(benchmark, settings.shots, settings)
+    elif settings.examples and settings.shots is None:
+        raise InputError("--examples needs --shots, which says how many of its rows to show.")
+    if settings.sample:
+        return benchmark.sampled(settings.sample, settings.seed or 0)
+    if settings.limit:
+        _warn_if_sorted(benchmark, settings.limit)
+    return benchmark.first(settings.limit) if settings.limit else benchmark
 
 
-def _published(name: str, settings: TaskSettings) -> Benchmark:
+def _load(given: Any, name: str, settings: TaskSettings) -> Benchmark:
+    if is_name(given):
+        return _sample(given) if given in SAMPLE_NAMES else _published(given, settings)
+    if isinstance(given, str | os.PathLike):
+        return read_file(name, given, settings)
+    return read_records(name, given, settings)
+
+
+def _built_in(name: str, items: Iterable[Item], **facts: Any) -> Benchmark:
     entry = CATALOG[name]
-    files, skip = entry.splits[settings.split]
-    items = entry.read(*verified_paths(files, data_folder(settings.data_dir)))[skip:]
-    hashes = tuple((file.path, file.sha256) for file in files)
-    origin = f"{entry.title} ({entry.credit})"
+    group_by = entry.columns.get("group")
     return Benchmark(
-        name, name, "published", origin, settings.split, hashes, tuple(enumerate(items))
+        name=name,
+        kind=name,
+        item_kind=entry.kind,
+        group_by=group_by,
+        items=tuple(enumerate(items)),
+        **facts,
     )
 
 
-def _cut(benchmark: Benchmark, settings: TaskSettings) -> Benchmark:
-    if settings.sample:
-        return benchmark.sampled(settings.sample, settings.seed)
-    return benchmark.first(settings.limit) if settings.limit else benchmark
+def _published(name: str, settings: TaskSettings) -> Benchmark:
+    entry, folder = CATALOG[name], data_folder(settings.data_dir)
+    if entry.scored:
+        items, digest, is_altered = hub_items(entry.scored, entry, folder)
+        split, hashes = "harness", [(entry.scored.path, digest)]
+    else:
+        split, is_altered = settings.split or "dev", False
+        chosen = entry.splits[split]
+        items = entry.read_split(verified_paths(chosen.files, folder))[chosen.skip :]
+        hashes = [(file.path, file.sha256) for file in chosen.files]
+    origin = f"{entry.title} ({entry.credit})"
+    return _built_in(
+        name,
+        items,
+        source="published",
+        origin=origin,
+        split=split,
+        hashes=tuple(hashes),
+        is_altered=is_altered,
+    )
 
 
 def _sample(name: str) -> Benchmark:
     kind = name.removeprefix(f"{SAMPLE}:")
     entry = CATALOG[kind]
-    paths = [_SAMPLE_FOLDER / file.path for file in entry.splits["dev"].files]
+    if entry.scored:
+        paths = [SAMPLE_FOLDER / kind / "rows.jsonl"]
+        items = list(map(entry.read_row, json_lines(*paths)))
+    else:
+        paths = [SAMPLE_FOLDER / file.path for file in entry.splits["dev"].files]
+        items = entry.read_split(paths)
     hashes = tuple((path.name, sha256(path.read_bytes())) for path in paths)
-    return Benchmark(
-        name, kind, "sample", SAMPLE_ORIGIN, None, hashes, tuple(enumerate(entry.read(*paths)))
-    )
+    return _built_in(kind, items, source="sample", origin=SAMPLE_ORIGIN, hashes=hashes)
 
 
-def _is_name(source: Any) -> bool:
-    return isinstance(source, str) and not Path(source).suffix and os.sep not in source
+def _with_examples(benchmark: Benchmark, shots: int, settings: TaskSettings) -> Benchmark:
+    entry = CATALOG[benchmark.kind] if benchmark.source == "published" else None
+    items, seed = [item for _, item in benchmark.items], f"examples {settings.seed or 0}"
+    hashes, is_altered, spare = benchmark.hashes, benchmark.is_altered, 0
+    if settings.examples:
+        as_its_items = replace(settings, kind=benchmark.item_kind, group_by=None)
+        file = read_file("examples", settings.examples, as_its_items)
+        examples = Examples(shots, tuple(item for _, item in file.items))
+        hashes += tuple((f"examples: {name}", digest) for name, digest in file.hashes)
+    elif entry and entry.examples:
+        rows = hub_items(entry.examples, entry, data_folder(settings.data_dir))
+        by_group = bool(benchmark.group_by)
+        examples = Examples(
+            shots, tuple(rows.items if by_group else shuffled(rows.items, seed)), by_group
+        )
+        hashes += ((entry.examples.path, rows.sha256),)
+        is_altered |= rows.is_altered
+    else:
+        examples, spare = Examples(shots, tuple(shuffled(items, seed))), 1
+    if (most := min(map(examples.available_to, items)) - spare) < shots:
+        raise InputError(
+            f"{benchmark.name} has only {most} examples to give. Lower --shots, or name a file "
+            "of more with --examples."
+        )
+    if short := sum(len(examples.before(item)) < shots for item in items):
+        log.warning(
+            "%d items of %s are among their own examples, and so get fewer.", short, benchmark.name
+        )
+    return replace(benchmark, examples=examples, hashes=hashes, is_altered=is_altered)
 
 
-def _named_sources(given: Any) -> list[tuple[str | None, Any]]:
-    if isinstance(given, Mapping):
-        for name, source in given.items():
-            named = source if isinstance(source, str) else None
-            if named == SAMPLE or (name in _RESERVED_NAMES and named != name):
-                raise InputError(
-                    f"benchmarks[{name!r}] must be one set of questions, under a name that is not "
-                    f"{', '.join(_RESERVED_NAMES)}."
-                )
-        return [(str(name), source) for name, source in given.items()]
-    if given is None:
-        given = CATALOG
-    if isinstance(given, str | os.PathLike) or hasattr(given, "columns"):
-        given = [given]
-    if not isinstance(given, Iterable):
-        raise InputError("benchmarks takes names, paths, a list of dicts or a datasets.Dataset.")
-    given = list(given)
-    if given and isinstance(given[0], Mapping):
-        given = [given]
-    sources: list[Any] = []
-    for source in given:
-        if not isinstance(source, str):
-            sources.append(source)
-            continue
-        names = SAMPLE_NAMES if source == SAMPLE else [source]
-        sources += [
-            name for name in names if name not in [s for s in sources if isinstance(s, str)]
-        ]
-    return [(None, source) for source in sources]
+def _warn_if_sorted(benchmark: Benchmark, limit: int) -> None:
+    groups = [item.group for _, item in benchmark.items]
+    covered, count = len(set(groups[:limit])), len(set(groups))
+    if covered < count and len(list(groupby(groups))) == count:
+        message = (
+            "%s is sorted by %s, so --limit covers only %d of its %d. --sample draws from all."
+        )
+        log.warning(message, benchmark.name, benchmark.group_by, covered, count)

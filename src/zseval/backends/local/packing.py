@@ -1,42 +1,15 @@
 """Lay token sequences out in rows and batches. Nothing here touches a tensor."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, compress, count
-from operator import ne
-from typing import NamedTuple
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
 
-from zseval.types import Score, TokenRequest, Tokens
+from zseval.scoring.sharing import Reading, common_prefix
+from zseval.types import Score, Tokens
 
 Integers = NDArray[np.int64]
-
-
-class Entry(NamedTuple):
-    """A request as a model reads it. Sorted entries share the most with their neighbours."""
-
-    source: Tokens  # the encoder's input; empty for a causal model
-    inputs: Tokens
-    targets: Tokens  # predicted by the last len(targets) inputs
-    request: int
-
-
-def sorted_entries(
-    requests: Sequence[TokenRequest], indices: Iterable[int], decoder_start: int | None
-) -> list[Entry]:
-    def entry(index: int) -> Entry:
-        request = requests[index]
-        if decoder_start is None:
-            return Entry((), request.causal_input, request.continuation, index)
-        inputs = (decoder_start, *request.continuation[:-1])
-        return Entry(request.context, inputs, request.continuation, index)
-
-    return sorted(map(entry, indices))
-
-
-def common_prefix(first: Tokens, second: Tokens) -> int:
-    return next(compress(count(), map(ne, first, second)), min(len(first), len(second)))
 
 
 class Row:
@@ -44,7 +17,7 @@ class Row:
 
     def __init__(self, source: Tokens) -> None:
         self.source = source
-        self.entries: list[Entry] = []
+        self.entries: list[Reading] = []
         self.tokens: list[int] = []
         self.depths: list[int] = []
         self.predictors: list[int] = []  # the slot that predicts each target of each entry
@@ -55,7 +28,7 @@ class Row:
     def __len__(self) -> int:
         return len(self.tokens)
 
-    def add(self, entry: Entry, shared: int) -> None:
+    def add(self, entry: Reading, shared: int) -> None:
         """Add an entry whose first `shared` inputs are those of the last one."""
         size, length = len(self), len(entry.inputs)
         finished = self._path[shared:]
@@ -74,7 +47,7 @@ class Row:
         return ends
 
 
-def pack_rows(entries: Iterable[Entry], slots: int | None) -> Iterator[Row]:
+def pack_rows(entries: Iterable[Reading], slots: int | None) -> Iterator[Row]:
     """Pack sorted entries into trees of about `slots` slots, or, given None, into single paths."""
     row = None
     for entry in entries:

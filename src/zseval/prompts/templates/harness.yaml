@@ -23,3 +23,21 @@ benchmarks:
   siqa:
     question: "{{ context }} {{ question }}"
     context: "Q: {{ question }}\nA:"
+  hellaswag:
+    context: "{{ question }}"
+  winogrande:
+    context: "{{ before }}{{ option }}"
+    domain: "{{ option }}"
+    continuation: " {{ after | trim }}"
+  arc-easy:
+    context: "Question: {{ question }}\nAnswer:"
+  arc-challenge:
+    context: "Question: {{ question }}\nAnswer:"
+  boolq:
+    question: "{{ context }}\nQuestion: {{ question }}"
+    context: "{{ question }}\nAnswer:"
+  mmlu:
+    preamble: "The following are multiple choice questions (with answers) about {{ group | replace('_', ' ') }}.\n\n"
+    question: "{{ question | trim }}"
+    context: "{{ question }}\n{{ options | lettered | join('\n') }}\nAnswer:"
+    continuation: " {{ letter }}"

@@ -4,6 +4,9 @@ name: letters
 tokenize: joint
 context: "Question: {{ question }}\n {{ options | lettered | join('\n ') }}\nAnswer:"
 continuation: " {{ letter }}"
+kinds:
+  completion:
+    context: "{{ question }}\nChoose the best continuation:\n {{ options | lettered | join('\n ') }}\nAnswer:"
 benchmarks:
   piqa:
     context: "Goal: {{ question }}\n {{ options | lettered | join('\n ') }}\nAnswer:"

@@ -32,9 +32,9 @@ function table(header, rows) {
 }
 
 function exactStrings(item) {
-  return item.prompts.flatMap(([view, context, options]) => [
+  return item.prompts.flatMap(([view, lead, context, options]) => [
     element("small", "", `${strings[view]} view`),
-    element("p", "", quoted(context)),
+    element("p", "", element("code", "", JSON.stringify(strings[lead] + strings[context]))),
     table(
       ["continuation", "log-probability"],
       options.map(([text, score]) => [element("td", "", quoted(text)), element("td", "figure", score.toFixed(3))]),

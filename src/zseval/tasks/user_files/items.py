@@ -1,6 +1,8 @@
 """Turn a table's rows into items, and report every bad row at once."""
 
 import logging
+import os
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +11,7 @@ from typing import Any
 from zseval.errors import InputError
 from zseval.files import reading, sha256
 from zseval.settings import FileSettings
-from zseval.tasks.benchmark import CAUSAL_QUESTIONS, USER_KIND, Benchmark
+from zseval.tasks.benchmark import CAUSAL_QUESTIONS, Benchmark
 from zseval.tasks.user_files.answers import Answer, gold_positions
 from zseval.tasks.user_files.binary_files import read_parquet, read_workbook
 from zseval.tasks.user_files.cells import BadRowError, Unreadable, cell_options, cell_text
@@ -17,7 +19,7 @@ from zseval.tasks.user_files.layout import Layout
 from zseval.tasks.user_files.limits import MAX_FILE_BYTES, MAX_ITEM_CHARACTERS
 from zseval.tasks.user_files.tables import QuestionRows, record_table
 from zseval.tasks.user_files.text_files import read_delimited, read_json
-from zseval.types import LETTERS, Item
+from zseval.types import BLANK, LETTERS, Item, PathLike
 
 log = logging.getLogger(__name__)
 
@@ -30,18 +32,34 @@ _READERS = {
 _PLACES_SHOWN = 1000  # per fault
 
 
-def read_file(name: str, path: Path, settings: FileSettings) -> Benchmark:
+def _benchmark(name: str, table: QuestionRows, settings: FileSettings, **facts: Any) -> Benchmark:
+    kind, group_by = settings.kind or "question", table.layout.group and settings.group_by
+    return Benchmark(
+        name=name, item_kind=kind, group_by=group_by, items=_items(table, settings), **facts
+    )
+
+
+def read_file(name: str, typed: PathLike, settings: FileSettings) -> Benchmark:
+    path = Path(typed).expanduser()
     with reading(path):
         if path.stat().st_size > MAX_FILE_BYTES:
             raise InputError(f"it is larger than {MAX_FILE_BYTES >> 20} MB. Split it.")
         if path.suffix.lower() not in _READERS:
             raise InputError(f"save the questions as one of {', '.join(_READERS)}.")
         table = _READERS[path.suffix.lower()](path, settings)
-        items = _items(table, settings)
+        hashes = ((path.name, sha256(path.read_bytes())),)
+        benchmark = _benchmark(
+            name,
+            table,
+            settings,
+            source="file",
+            origin=f"your file {path.name}",
+            path=os.fspath(typed),
+            hashes=hashes,
+        )
         if table.layout.unused:
             log.info("%s: not using the columns %s", path, ", ".join(table.layout.unused))
-        hashes = ((path.name, sha256(path.read_bytes())),)
-    return Benchmark(name, USER_KIND, "file", f"your file {path.name}", None, hashes, items)
+    return benchmark
 
 
 def read_records(name: str, records: Iterable[Any], settings: FileSettings) -> Benchmark:
@@ -49,8 +67,10 @@ def read_records(name: str, records: Iterable[Any], settings: FileSettings) -> B
         records = records.to_dict("records")  # type: ignore[attr-defined]
     with reading(name):
         placed = ((f"record {number}", record) for number, record in enumerate(records, 1))
-        items = _items(record_table(placed, settings), settings)
-    return Benchmark(name, USER_KIND, "records", "records passed in Python", None, (), items)
+        table = record_table(placed, settings)
+        return _benchmark(
+            name, table, settings, source="records", origin="records passed in Python"
+        )
 
 
 def _options(row: Mapping[str, Any], layout: Layout) -> tuple[list[str], list[str]]:
@@ -67,7 +87,18 @@ def _options(row: Mapping[str, Any], layout: Layout) -> tuple[list[str], list[st
     return options, labels
 
 
-def _read_row(row: Mapping[str, Any] | Unreadable, layout: Layout) -> tuple[Item, Answer]:
+def _with_one_blank(sentence: str) -> str:
+    before, *rest = re.split(f"{BLANK}+", sentence)
+    if len(rest) != 1:
+        raise BadRowError(f"{len(rest)} blanks, where --kind blank needs one {BLANK}")
+    if not rest[0]:
+        raise BadRowError("nothing after the blank to score; use --kind completion")
+    return before + BLANK + rest[0]
+
+
+def _read_row(
+    row: Mapping[str, Any] | Unreadable, layout: Layout, kind: str | None
+) -> tuple[Item, Answer]:
     """The item's gold is set later, once all the answers have been seen."""
     if isinstance(row, Unreadable):
         raise BadRowError(row.reason)
@@ -77,6 +108,8 @@ def _read_row(row: Mapping[str, Any] | Unreadable, layout: Layout) -> tuple[Item
     )
     if not question:
         raise BadRowError("no question")
+    if kind == "blank":
+        question = _with_one_blank(question)
     options, labels = _options(row, layout)
     if not answer:
         raise BadRowError("no answer")
@@ -95,7 +128,7 @@ def _items(table: QuestionRows, settings: FileSettings) -> tuple[tuple[int, Item
     read: dict[int, tuple[Item, Answer]] = {}
     for index, (_, row) in enumerate(table.rows):
         try:
-            read[index] = _read_row(row, table.layout)
+            read[index] = _read_row(row, table.layout, settings.kind)
         except BadRowError as fault:
             faults[index] = str(fault)
     try:

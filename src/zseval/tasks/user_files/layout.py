@@ -21,6 +21,7 @@ _QUESTION = (
     "query",
     "ctx",
     "q",
+    "sentence",
 )
 _CONTEXT = ("context", "passage", "premise", "ctx", "paragraph", "story", "article", "scenario")
 _ID = ("id", "questionid", "qid", "idx", "ind")

@@ -8,15 +8,10 @@ import torch
 from torch import Tensor
 
 from zseval.backends.local.head import output_head, score_logits
-from zseval.backends.local.packing import (
-    Batch,
-    longest_first,
-    pack_batches,
-    pack_rows,
-    sorted_entries,
-)
+from zseval.backends.local.packing import Batch, longest_first, pack_batches, pack_rows
 from zseval.backends.local.paths.plain import call_for_logits
 from zseval.models.architectures import decoder_start, device_of
+from zseval.scoring.sharing import sorted_entries
 from zseval.types import Score, TokenRequest
 
 MAX_LOGITS = 1 << 26  # per batch: 256 MB in float32

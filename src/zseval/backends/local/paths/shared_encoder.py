@@ -13,15 +13,9 @@ from torch.nn import functional
 
 from zseval.backends.local.attention import additive, tree_mask
 from zseval.backends.local.head import score_hidden
-from zseval.backends.local.packing import (
-    Batch,
-    Integers,
-    longest_first,
-    pack_batches,
-    pack_rows,
-    sorted_entries,
-)
+from zseval.backends.local.packing import Batch, Integers, longest_first, pack_batches, pack_rows
 from zseval.models.architectures import decoder_start, device_of
+from zseval.scoring.sharing import sorted_entries
 from zseval.types import Score, TokenRequest
 
 DECODER_ROW_SLOTS = 192

@@ -9,9 +9,10 @@ from torch import Tensor
 
 from zseval.backends.local.attention import TiledAttention, tree_mask
 from zseval.backends.local.head import score_hidden
-from zseval.backends.local.packing import Batch, pack_batches, pack_rows, sorted_entries
+from zseval.backends.local.packing import Batch, pack_batches, pack_rows
 from zseval.models.architectures import device_of, sliding_window
 from zseval.patching import replaced
+from zseval.scoring.sharing import sorted_entries
 from zseval.types import Score, TokenRequest
 
 # Dense attention grows with the square of a row's width; with tiles, only the mask does.

@@ -1,0 +1,86 @@
+"""Fetch and read the catalog's files from the Hub."""
+
+import logging
+import os
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from zseval.errors import InputError, ZsevalError, first_line
+from zseval.files import sha256
+from zseval.tasks.benchmark import content_hash
+from zseval.tasks.catalog import Entry, HubFile
+from zseval.tasks.download import ALLOWED_HOSTS, is_allowed
+from zseval.types import Item
+
+log = logging.getLogger(__name__)
+
+
+class HubItems(NamedTuple):
+    items: list[Item]
+    sha256: str  # of the file
+    is_altered: bool
+
+
+def items_digest(items: Iterable[Item]) -> str:
+    return sha256("".join(map(content_hash, items)).encode())[:32]
+
+
+def _read(path: Path, file: HubFile, entry: Entry) -> list[Item]:
+    try:
+        items = [entry.read_row(row) for row in pq.ParquetFile(path).read().to_pylist()]
+    except (pa.ArrowException, OSError, KeyError, ValueError, TypeError, AttributeError) as error:
+        raise ValueError(f"does not read as {entry.title} ({first_line(error)})") from error
+    if len(items) != file.items:
+        raise ValueError(f"has {len(items):,} items, not {file.items:,}")
+    return items
+
+
+def _fetch(file: HubFile, entry: Entry, target: Path) -> None:
+    import huggingface_hub as hub  # slow to import, and seldom needed
+
+    where: dict[str, Any] = {"repo_type": "dataset", "endpoint": os.environ.get("HF_ENDPOINT")}
+    url = hub.hf_hub_url(file.repository, file.file, revision=file.revision, **where)
+    failures = [] if is_allowed(url) else [f"{urlsplit(url).netloc}: not in {ALLOWED_HOSTS}"]
+    target.parent.mkdir(parents=True, exist_ok=True)
+    for revision in () if failures else (file.revision, "main"):
+        log.info("Downloading %s from %s at %s", file.file, file.repository, revision[:7])
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".download-") as scratch:
+            try:
+                download = Path(
+                    hub.hf_hub_download(
+                        file.repository, file.file, revision=revision, local_dir=scratch, **where
+                    )
+                )
+                _read(download, file, entry)
+            except Exception as error:  # those of whichever HTTP library it uses, among others
+                failures.append(f"{revision[:7]}: {first_line(error)[:100]}")
+            else:
+                download.replace(target)
+                return
+    raise ZsevalError(
+        f"Could not download {file.path} ({'; '.join(failures)}).\n"
+        f"Save {url} as {target}, or name a folder that has it with --data-dir."
+    )
+
+
+def hub_items(file: HubFile, entry: Entry, folder: Path) -> HubItems:
+    """Fetches the file if it is absent."""
+    path = folder / file.path
+    if not path.exists():
+        _fetch(file, entry, path)
+    try:
+        items = _read(path, file, entry)
+    except ValueError as error:
+        raise InputError(
+            f"{path} {error}. Delete it and zseval fetches it again. To score a changed file, "
+            "pass it with -b."
+        ) from error
+    if is_altered := items_digest(items) != file.digest:
+        log.warning("The items in %s differ from those that zseval was checked on.", path)
+    return HubItems(items, sha256(path.read_bytes()), is_altered)
