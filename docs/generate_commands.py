@@ -19,7 +19,12 @@ cache (default: the platform's cache folder).
 
 def row(parameter):
     is_option = parameter.param_type_name == "option"
-    usage = " ".join(filter(None, [", ".join(parameter.opts) * is_option, parameter.metavar]))
+    usage = " ".join(
+        filter(
+            None,
+            [", ".join(parameter.opts + parameter.secondary_opts) * is_option, parameter.metavar],
+        )
+    )
     return "| `{}` | {} |".format(usage.replace("|", "\\|"), parameter.help)
 
 

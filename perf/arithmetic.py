@@ -6,7 +6,7 @@ import torch
 from measuring import timed
 from transformers.pytorch_utils import Conv1D
 
-from zseval.backends.local.packing import pack_rows
+from zseval.backends.local.packing import separate_rows
 from zseval.models.architectures import decoder_start
 from zseval.scoring.sharing import sorted_entries
 
@@ -17,11 +17,13 @@ def necessary_flops(model, requests):
     Attention's own products are left out, so the share reached is a lower bound.
     """
     entries = sorted_entries(requests, range(len(requests)), decoder_start(model))
-    trees = list(pack_rows(entries, 10**12))
+    trees = list(separate_rows(entries, 10**12))
     encoded = sum(len(source) for source, _ in groupby(tree.source for tree in trees))
     decoded = sum(map(len, trees))
     predicting = sum(len(set(tree.predictors)) for tree in trees)
-    last_mlp = [f"{name}." for name, _ in model.named_modules() if name.endswith(".mlp")][-1:]
+    last_mlp = [
+        f"{name}." for name, _ in model.named_modules() if name.endswith((".mlp", ".feed_forward"))
+    ][-1:]
     flops = 0
     for name, layer in model.named_modules():
         if isinstance(layer, torch.nn.Linear | Conv1D):

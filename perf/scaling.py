@@ -11,9 +11,11 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+import torch
 from measuring import hardware, in_new_process, peak_gigabytes, print_table, timed
 
-from zseval.backends.local.packing import pack_batches, pack_rows
+from zseval.backends.local.attention import Tiles
+from zseval.backends.local.packing import Batch, tree_rows
 from zseval.backends.local.runner import CPU_BATCH_TOKENS
 from zseval.models.source import ModelSource
 from zseval.prompts.plan import make_plan
@@ -26,8 +28,8 @@ MODEL = "openai-community/gpt2"
 
 def pack(requests):
     distinct = list(dict.fromkeys(requests))
-    rows = pack_rows(sorted_entries(distinct, range(len(distinct)), None), CPU_BATCH_TOKENS)
-    return sum(batch.ends().size for batch in pack_batches(rows, CPU_BATCH_TOKENS))
+    rows = tree_rows(sorted_entries(distinct, range(len(distinct)), None), CPU_BATCH_TOKENS)
+    return sum(Batch([row]).tokens.size for row in rows if Tiles(row, torch.device("cpu")))
 
 
 def prepare(task):

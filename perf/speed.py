@@ -2,7 +2,7 @@
 
 Both get the paper's requests for a seeded share of every benchmark, as text, with no cache. Each
 timing is a first call in a new process, from loaded model to scores, with tokenising included. For
-zseval that also covers its probe and its choice of kernels.
+zseval that also covers reading and rendering the items, its probe and its choice of kernels.
 """
 
 import argparse
@@ -11,8 +11,11 @@ import math
 import os
 import statistics
 import sys
+from dataclasses import replace
+from functools import partial
 
 from zseval.backends.local.process import tune_process
+from zseval.models.architectures import position_limit
 from zseval.settings import TaskSettings
 from zseval.tasks.catalog import PAPER_FIVE
 
@@ -25,7 +28,7 @@ import transformers
 from arithmetic import matrix_rate, necessary_flops
 from measuring import hardware, in_new_process, peak_gigabytes, print_table, timed
 
-from zseval.backends.local import kernels
+from zseval.backends.local import products
 from zseval.backends.opening import live_scorer
 from zseval.prompts.plan import make_plan
 from zseval.settings import ModelSettings
@@ -59,7 +62,34 @@ SHAPES = {
 }
 
 
+# Today's families, as 12 random layers of SmolLM2's width.
+FAMILIES = {
+    "smollm3": {},
+    "olmo3": {"sliding_window": 128},
+    "lfm2": {"full_attn_idxs": [2, 5, 8, 11], "block_auto_adjust_ff_dim": False},
+}
+_WIDTH = (
+    "hidden_size",
+    "intermediate_size",
+    "num_attention_heads",
+    "num_key_value_heads",
+    "vocab_size",
+)
+
+
+def load_family(name):
+    smol = transformers.AutoConfig.from_pretrained(SMOL)
+    shape = {key: getattr(smol, key) for key in _WIDTH} | FAMILIES[name]
+    tokens = dict.fromkeys(("bos_token_id", "eos_token_id", "pad_token_id"), 0)
+    config = transformers.AutoConfig.for_model(name, num_hidden_layers=12, **shape, **tokens)
+    torch.manual_seed(0)
+    return transformers.AutoModelForCausalLM.from_config(config)
+
+
 def load(name, settings):
+    if name in FAMILIES:
+        model = load_family(name).to(settings.device, getattr(torch, settings.dtype))
+        return model.eval(), transformers.AutoTokenizer.from_pretrained(SMOL)
     source, shape = SHAPES.get(name, (name, None))
     config = transformers.AutoConfig.from_pretrained(source)
     is_seq2seq = config.is_encoder_decoder
@@ -76,19 +106,34 @@ def load(name, settings):
 
 
 def time_zseval(name, groups, settings):
+    engine = []
+
+    def clocked(score, requests):
+        seconds, batches = timed(lambda: list(score(requests)))
+        engine.append(seconds)
+        return batches
+
     tune_process()  # as the command line does
     model, tokenizer = load(name, settings)
     if settings.no_onednn:
-        kernels._onednn_is_faster = lambda: False
+        products.onednn_lead = lambda: 0
 
     def score():
+        groups = request_groups(settings)
         with live_scorer(model, ModelSettings(tokenizer=tokenizer)) as scorer:
+            scorer.backend.score = partial(clocked, scorer.backend.score)
             return scorer, [score.logprob for score in scorer.score(groups, progress=False).scores]
 
     seconds, (scorer, scores) = timed(score)
     memory = peak_gigabytes()
     flops = necessary_flops(model, scorer.encoder.encode(groups).requests)
-    return {"seconds": seconds, "memory": memory, "scores": scores, "flops": flops}
+    return {
+        "seconds": seconds,
+        "memory": memory,
+        "scores": scores,
+        "flops": flops,
+        "engine": engine,
+    }
 
 
 def time_lm_eval(name, pairs, batch_sizes, settings):
@@ -99,9 +144,9 @@ def time_lm_eval(name, pairs, batch_sizes, settings):
     model, tokenizer = load(name, settings)
     model.tie_weights = lambda: None  # or lm-eval would replace Flan-T5's head
     requests = [Instance("loglikelihood", {}, pair, 0) for pair in pairs]
-    timings = []
+    timings, limit = [], position_limit(model.config) or 2048
     for size in batch_sizes:
-        harness = HFLM(model, tokenizer=tokenizer, batch_size=size, max_length=1024)
+        harness = HFLM(model, tokenizer=tokenizer, batch_size=size, max_length=limit)
         try:
             seconds, answers = timed(harness.loglikelihood, requests, True)
         except torch.OutOfMemoryError:
@@ -133,8 +178,9 @@ def note(*parts):
 
 
 def compare(name, groups, rate, settings):
-    pairs = [tuple(request) for group in groups for request in group.requests]
-    size = best_batch_size(name, pairs, settings)
+    pairs = [(g.lead.text + context, text) for g in groups for context, text in g.requests]
+    size, *others = settings.batch_sizes
+    size = best_batch_size(name, pairs, settings) if others else size
     ours, theirs = [], []
     for _ in range(settings.repeats):
         theirs += in_new_process(time_lm_eval, name, pairs, [size], settings)
@@ -147,6 +193,7 @@ def compare(name, groups, rate, settings):
         f"{other:.1f} s (batch {size})",
         f"{mine:.1f} s",
         f"{other / mine:.1f}",
+        f"{statistics.median(run['engine'][0] / run['seconds'] for run in ours):.0%}",
         " / ".join(f"{max(run['memory'] for run in side):.1f} GB" for side in (theirs, ours)),
         f"{ours[0]['flops'] / mine / rate:.0%}",
         f"{gap:.4f}",
@@ -155,6 +202,12 @@ def compare(name, groups, rate, settings):
 
 def request_groups(settings):
     """Under `joint`, so that both sides score the same token ids."""
+    if settings.benchmark:
+        name, _, shots = settings.benchmark.partition(":")
+        task = TaskSettings(
+            name, "harness", "sum", "harness", settings.limit, shots=int(shots or 0)
+        )
+        return make_plan(replace(task, data_dir=settings.data_dir)).groups
     groups = []
     for name in PAPER_FIVE:
         whole = make_plan(TaskSettings(name, "plain", "sum", data_dir=settings.data_dir))
@@ -166,11 +219,15 @@ def request_groups(settings):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", help=f"Hub ids, or the shapes {', '.join(SHAPES)}")
+    parser.add_argument("models", nargs="*", help=f"Hub ids, or {', '.join([*SHAPES, *FAMILIES])}")
     parser.add_argument("--shapes", action="store_true", help="all the random-weight shapes")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--dtype", help="default: float32 on a CPU, bfloat16 on a GPU")
     parser.add_argument("--share", type=float, default=0.02, help="of each benchmark's items")
+    parser.add_argument(
+        "-b", "--benchmark", help="NAME or NAME:SHOTS, in place of the paper's study"
+    )
+    parser.add_argument("--limit", type=int, default=100, help="the first items of that benchmark")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--repeats", type=int, default=3, help="the table gives the medians")
     parser.add_argument("--batch-sizes", type=int, nargs="+", help="to try for lm-eval")
@@ -189,7 +246,16 @@ def main():
     rate = matrix_rate(settings.device, settings.dtype)
     print(f"{hardware(settings.device)}; {settings.dtype}; matrix rate {rate / 1e9:.0f} GFLOP/s")
     print(f"{sum(len(g.requests) for g in groups):,} requests; medians of {settings.repeats}\n")
-    header = ["Model", "lm-eval", "zseval", "Ratio", "Peak memory", "Matrix rate", "Largest gap"]
+    header = [
+        "Model",
+        "lm-eval",
+        "zseval",
+        "Ratio",
+        "In the engine",
+        "Peak memory",
+        "Matrix rate",
+        "Largest gap",
+    ]
     print_table(header, [])
     for name in settings.models or (SHAPES if settings.shapes else MODELS):
         print(f"| {' | '.join(compare(name, groups, rate, settings))} |", flush=True)

@@ -1,5 +1,6 @@
 """Tiny random models and tokenizers, which need no download."""
 
+import copy
 import json
 from functools import cache
 from pathlib import Path
@@ -90,6 +91,24 @@ def model(kind="gpt2", seed=0, causal=False, attention=None, **overrides):
     return built
 
 
+FAMILIES = json.loads((FIXTURES / "tiny_configs.json").read_text())
+
+
+def family(name, attention=None, **overrides):
+    """One of today's families. Its norms, sinks and decays are moved off their neutral values."""
+    config = transformers.AutoConfig.for_model(
+        name, **copy.deepcopy(FAMILIES[name]["config"]) | overrides
+    )
+    torch.manual_seed(0)
+    built = getattr(transformers, FAMILIES[name]["auto_class"]).from_config(
+        config, attn_implementation=attention
+    )
+    with torch.no_grad():
+        for weight in built.parameters():
+            weight.add_(0.1 * torch.randn_like(weight) * (weight.ndim == 1))
+    return built.eval()
+
+
 @cache
 def _trained(pre_tokenizer):
     backend = Tokenizer(models.BPE())
@@ -137,17 +156,20 @@ def all_scores(runner, requests):
     return sorted(score for batch in runner.score(requests) for score in batch)
 
 
-def assert_equals_plain(built, requests, paths, budget=None):
+def assert_equals_plain(built, requests, paths, budget=None, oracle=None):
     """The engine's scores are the oracle's, and came by the named paths."""
     runner = Runner(built, budget)
     scores = all_scores(runner, requests)
     with torch.no_grad():
-        expected = [plain_score(built, request, index) for index, request in enumerate(requests)]
+        expected = [
+            plain_score(oracle or built, request, index) for index, request in enumerate(requests)
+        ]
     assert set(runner.work.paths) == set(paths.split())
     assert [s.logprob for s in scores] == pytest.approx(
         [s.logprob for s in expected], rel=1e-5, abs=1e-4
     )
     assert [s._replace(logprob=0) for s in scores] == [s._replace(logprob=0) for s in expected]
+    return runner
 
 
 def logprobs(run):

@@ -105,6 +105,7 @@ class ModelSettings:
     tokenize: str | None = None
     chat: bool = False
     system: str | None = None
+    bos: bool | None = None
     batch_tokens: int | None = None
     workers: int | None = None
     cache: bool = True
@@ -121,6 +122,8 @@ class ModelSettings:
             check_name("tokenisation", self.tokenize, TOKENISATIONS)
         if self.system is not None and not self.chat:
             raise InputError("--system is a message in a chat. Add --chat.")
+        if self.bos is not None and self.chat:
+            raise InputError("A chat template writes its own start token. Drop --bos and --no-bos.")
         _check_positive("--batch-tokens", self.batch_tokens)
         _check_positive("--workers", self.workers)
         if self.workers and self.device not in (None, "cpu", "cuda"):

@@ -8,9 +8,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from zseval.backends.local import attention, head, kernels
-from zseval.backends.local.packing import pack_rows
-from zseval.backends.local.paths import shared_encoder, tree
+from zseval.backends.local import attention, head, kernels, products
+from zseval.backends.local.packing import tree_rows
+from zseval.backends.local.paths import shared_encoder
 from zseval.backends.local.paths.plain import plain_score
 from zseval.backends.local.runner import Runner
 from zseval.backends.workers import contiguous_shards
@@ -20,14 +20,16 @@ from zseval.types import TokenRequest
 
 MODELS = {
     "gpt2": ("tree", lambda: tiny.model("gpt2")),
-    "gpt2-eager": ("tree", lambda: tiny.model("gpt2", attention="eager")),
     "llama": ("tree", lambda: tiny.model("llama")),
     "t5": ("shared-encoder", lambda: tiny.model("t5")),
     "flan-t5": (
         "shared-encoder",
         lambda: tiny.model("t5", feed_forward_proj="gated-gelu", tie_word_embeddings=False),
     ),
-    "bloom": ("padded", lambda: tiny.model("bloom")),
+    "lfm2": ("fork", lambda: tiny.family("lfm2")),
+    "qwen3_next": ("fork", lambda: tiny.family("qwen3_next")),
+    "gpt_oss": ("tree", lambda: tiny.family("gpt_oss")),
+    "bloom": ("fork", lambda: tiny.model("bloom")),
     "bart": ("padded", lambda: tiny.model("bart")),
 }
 built = cache(lambda name: MODELS[name][1]())
@@ -62,37 +64,40 @@ def test_path_equals_plain_for_any_order_and_budget(name, requests, budget):
     tiny.assert_equals_plain(built(name), requests, MODELS[name][0], budget)
 
 
-@pytest.mark.parametrize("name", ["gpt2", "gpt2-eager", "llama", "flan-t5"])
-@pytest.mark.parametrize("row_slots", [60, 2048])
-def test_many_rows_tiles_and_head_slices(name, row_slots, monkeypatch):
+@pytest.mark.parametrize("name", ["gpt2", "llama", "lfm2", "flan-t5"])
+@pytest.mark.parametrize("budget", [60, 2048])
+def test_many_rows_tiles_and_head_slices(name, budget, monkeypatch):
     monkeypatch.setattr(head, "CPU_SLICE", 128)
-    monkeypatch.setattr(tree, "TILED_ROW_SLOTS", row_slots)
-    monkeypatch.setattr(tree, "DENSE_ROW_SLOTS", row_slots)
-    tiny.assert_equals_plain(built(name), long_requests(), MODELS[name][0])
+    monkeypatch.setattr("zseval.backends.local.forks.SHORTEST_TRUNK", 4)
+    tiny.assert_equals_plain(built(name), long_requests(), MODELS[name][0], budget)
 
 
-def test_tiles_hold_only_the_keys_that_they_see(monkeypatch):
-    key_counts = []
-    attend = attention.TiledAttention.__torch_function__
-
-    def spy(self, func, types, args=(), kwargs=None):
-        if (kwargs or {}).get("attn_mask") is self.mask:
-            key_counts.append((max(len(keys) for _, keys, _ in self.tiles), self.mask.shape[-1]))
-        return attend(self, func, types, args, kwargs)
-
-    monkeypatch.setattr(attention.TiledAttention, "__torch_function__", spy)
-    tiny.all_scores(Runner(built("gpt2")), long_requests())
-    widest_tile, row = key_counts[-1]
-    assert widest_tile < attention.TILE + 50 < row
+def test_tiles_hold_only_the_keys_that_they_see():
+    requests = long_requests()
+    (row,) = tree_rows(sorted_entries(requests, range(len(requests)), None), 10_000)
+    assert (
+        attention.Tiles(row, torch.device("cpu")).keys.shape[1] < attention.CPU_TILE + 64 < len(row)
+    )
 
 
-@pytest.mark.parametrize("name", ["gpt2", "llama", "flan-t5"])
-@pytest.mark.parametrize("use_onednn", [True, False])
-def test_both_matrix_libraries(name, use_onednn, monkeypatch):
-    monkeypatch.setattr(kernels, "_SMALLEST_FOR_ONEDNN", 1)
-    monkeypatch.setattr(kernels, "_onednn_is_faster", lambda: use_onednn)
-    tiny.assert_equals_plain(built(name), long_requests(8), MODELS[name][0])
+@pytest.mark.parametrize("name", ["gpt2", "llama", "lfm2", "t5", "flan-t5"])
+@pytest.mark.parametrize("lead", [0, 2])
+def test_both_matrix_libraries(name, lead, monkeypatch):
+    monkeypatch.setattr(products, "_SMALLEST_FOR_ONEDNN", 1)
+    monkeypatch.setattr(products, "onednn_lead", lambda: lead)
+    runner = tiny.assert_equals_plain(built(name), long_requests(8), MODELS[name][0])
+    assert runner.work.kernels & {"onednn-packed", "fused-mlp"} == (
+        {"onednn-packed", "fused-mlp"} if lead else set()
+    )
     assert not any("forward" in vars(module) for module in built(name).modules())
+
+
+@pytest.mark.parametrize("name", ["gemma3n_text", "gemma3_text", "falcon_h1"])
+def test_a_layer_that_only_looks_ordinary_gets_no_stand_in(name, monkeypatch):
+    monkeypatch.setattr(products, "_SMALLEST_FOR_ONEDNN", 1)
+    monkeypatch.setattr(products, "onednn_lead", lambda: 2)
+    model = tiny.family(name, **({"mlp_multipliers": [0.5, 2.0]} if name == "falcon_h1" else {}))
+    tiny.assert_equals_plain(model, long_requests(8), "fork" if name == "falcon_h1" else "tree")
 
 
 @pytest.mark.parametrize("name", ["gpt2", "t5", "bloom"])
@@ -118,33 +123,44 @@ def test_oracle_equals_the_models_own_loss(name):
     assert score.logprob == pytest.approx(-4 * loss.item(), abs=1e-4)
 
 
-@pytest.mark.parametrize(
-    ("name", "module"), [("gpt2", tree), ("llama", tree), ("t5", shared_encoder)]
-)
-def test_a_broken_mask_trips_the_probe(name, module, monkeypatch, caplog):
-    def options_see_each_other(ends, dtype):
-        return attention.tree_mask(torch.full_like(ends, ends.shape[1]), dtype)
+@pytest.fixture
+def leaky(monkeypatch):
+    for module in (attention, shared_encoder):
+        monkeypatch.setattr(
+            module, "sees", lambda queries, keys, ends: (keys <= queries) & (ends > 0)
+        )
 
-    monkeypatch.setattr(module, "tree_mask", options_see_each_other)
-    tiny.assert_equals_plain(built(name), long_requests(8), "padded", budget=1)
+
+@pytest.mark.parametrize(("name", "path"), [("gpt2", "fork"), ("llama", "fork"), ("t5", "padded")])
+def test_a_broken_mask_trips_the_probe(name, path, leaky, caplog):
+    caplog.set_level("INFO", "zseval")
+    tiny.assert_equals_plain(built(name), long_requests(8), path, budget=1)
     assert f"The {MODELS[name][0]} path failed its probe" in caplog.text
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_small_leak_trips_the_probe_in_bfloat16(seed, leaky):
+    runner = Runner(tiny.model("llama", seed, initializer_range=0.05).bfloat16())
+    tiny.all_scores(runner, long_requests(4))
+    assert set(runner.work.paths) == {"fork"}
+
+
+def test_out_of_memory_inside_the_probe_does_not_turn_the_path_off():
+    model, failed = tiny.model(), []
+
+    def run_out_once(module, args):
+        if model.config._attn_implementation == attention.IMPLEMENTATION and not failed:
+            failed.append(True)
+            raise torch.OutOfMemoryError("CUDA out of memory")
+
+    model.transformer.h[0].register_forward_pre_hook(run_out_once)
+    tiny.assert_equals_plain(model, long_requests(8), "tree")
+    assert failed
 
 
 def test_a_model_that_reads_ahead_is_refused():
     with pytest.raises(InputError, match="no causal"):
         tiny.all_scores(Runner(tiny.model("bert")), long_requests(4))
-
-
-def test_no_token_is_computed_twice():
-    requests = long_requests()
-    (row,) = pack_rows(sorted_entries(requests, range(len(requests)), None), 10_000)
-    prefixes = {r.causal_input[:n] for r in requests for n in range(1, r.input_length + 1)}
-    assert len(row) == len(prefixes)
-
-
-def test_a_context_longer_than_a_row_is_still_shared():
-    requests = [TokenRequest(tuple(range(500)), (n, n)) for n in range(4)]
-    assert [len(row) for row in pack_rows(sorted_entries(requests, range(4), None), 100)] == [504]
 
 
 @given(requests=request_lists(), workers=st.integers(1, 3))
@@ -160,7 +176,7 @@ def test_shards_hold_equal_work():
     assert list(map(len, contiguous_shards(requests, workers=2, tokens=999))) == [3] * 8
 
 
-@pytest.mark.parametrize(("kind", "path"), [("gpt2", "tree"), ("bloom", "padded")])
+@pytest.mark.parametrize(("kind", "path"), [("gpt2", "tree"), ("bloom", "fork")])
 def test_the_head_gives_float32_in_half_precision(kind, path):
     """Logits near -100 that differ by 0.1 would all be equal in bfloat16."""
     model = tiny.model(kind, tie_word_embeddings=False)
@@ -185,9 +201,8 @@ def test_overflow_in_float16_names_the_dtype_to_use():
         tiny.all_scores(Runner(model.half()), long_requests(4))
 
 
-@pytest.mark.parametrize(("kind", "path"), [("gpt2", "tree"), ("bloom", "padded")])
+@pytest.mark.parametrize(("kind", "path"), [("gpt2", "tree"), ("bloom", "fork")])
 def test_logits_of_a_huge_vocabulary_stay_bounded(kind, path, monkeypatch):
-    monkeypatch.setattr("zseval.backends.local.paths.padded.MAX_LOGITS", 1 << 22)
     sizes = []
 
     class Largest(torch.overrides.TorchFunctionMode):
@@ -209,7 +224,7 @@ def test_out_of_memory_halves_the_budget_and_goes_on(caplog):
 
     def run_out_later(module, args):
         batches.append(args[0].numel())
-        if len(batches) > 9 and batches[-1] > 100:
+        if len(batches) > 15 and batches[-1] > 100:
             raise torch.OutOfMemoryError("CUDA out of memory")
 
     model.transformer.wte.register_forward_pre_hook(run_out_later)

@@ -100,6 +100,13 @@ def test_a_ray_that_cannot_be_kept_on_loopback_is_not_started(monkeypatch):
     [
         ([{"CPU": 8}, {"CPU": 8}], 1, None, {"num_cpus": 8}),
         ([{"CPU": 8}, {"CPU": 8}], 3, None, {"num_cpus": 4}),
+        ([{"CPU": 8, "GPU": 1, "accelerator_type:M3": 1}], 2, None, {"num_cpus": 4}),
+        (
+            [{"CPU": 8, "GPU": 1, "accelerator_type:M60": 1}],
+            1,
+            None,
+            {"num_gpus": 1, "num_cpus": 0},
+        ),
         ([{"CPU": 2}], 3, None, {"num_cpus": 0.5}),
         ([{"CPU": 8, "GPU": 2}], 2, None, {"num_gpus": 1, "num_cpus": 0}),
         ([{"CPU": 8, "GPU": 2}], 4, "cpu", {"num_cpus": 2}),

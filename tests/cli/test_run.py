@@ -28,6 +28,9 @@ def test_run_then_report(zseval, model_folder):
     }
     assert "Requests per model: 32 (items: 4)" in output.err
     assert [result["strategy"] for result in output.json["results"]] == ["ZS", "CA", "PE", "FULL"]
+    (run,) = output.json["runs"]
+    assert run["tokens"]["asked"] > run["tokens"]["computed"] == run["tokens"]["distinct"] > 0
+    assert run["start_token"] is False
     assert set(RESULT_KEYS.split()) <= output.json["results"][0].keys()
     assert set(EFFECT_KEYS.split()) <= output.json["effects"][0].keys()
     assert zseval("report", folder, "--json").json == output.json
@@ -114,7 +117,7 @@ def test_score_keeps_the_order_and_obeys_its_flags(score, monkeypatch):
     assert [line["logprob"] for line in score("--batch-tokens", 1).lines] == tiny.close_to(
         [x["logprob"] for x in joint]
     )
-    assert len(batches) == 1 + 3  # the probe, then each distinct request
+    assert [len(batch.entries) for _, batch, _ in batches[-3:]] == [1, 1, 1]
 
 
 def test_score_names_bad_lines(zseval):

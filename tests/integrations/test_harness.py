@@ -12,6 +12,7 @@ from lm_eval.tasks import TaskManager
 
 from zseval.backends.local.paths.plain import plain_score
 from zseval.backends.local.runner import Runner
+from zseval.errors import InputError
 from zseval.integrations import ZsevalLM
 from zseval.types import TokenRequest
 
@@ -114,3 +115,16 @@ def test_the_example_in_the_docs(tasks, model_folder):
     names = {"local": TaskManager(include_path=str(tasks), include_defaults=False)}
     exec(example.replace('["arc_easy"]', '["quiz"], task_manager=local'), names)
     assert names["results"]["n-shot"] == {"quiz": 5}
+
+
+def test_precision_arguments_are_honoured_or_refused(model_folder):
+    request = asked("loglikelihood", "Ice is", " cold and wet")
+    ((exact, _),), ((mixed, _),) = (
+        ZsevalLM(str(model_folder), device="cpu", softmax_dtype="float32", **own).loglikelihood(
+            request
+        )
+        for own in ({}, {"mixed_precision_dtype": "bfloat16"})
+    )
+    assert 1e-4 < abs(exact - mixed) < 0.3
+    with pytest.raises(InputError, match="softmax_dtype"):
+        ZsevalLM(str(model_folder), device="cpu", softmax_dtype="float16")

@@ -110,7 +110,7 @@ def test_the_model_and_every_generator_come_back_as_they_were(kind, raises):
 
     def draw(module, args):
         calls.append((random.random(), np.random.rand(), torch.rand(1)))
-        if raises and len(calls) == 8 * (1 + (kind == "t5")):  # inside the first fast batch
+        if raises and len(calls) == (17 if kind == "t5" else 9):  # inside the first fast batch
             raise KeyboardInterrupt
 
     for module in model.modules():

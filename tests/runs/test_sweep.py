@@ -52,6 +52,7 @@ def test_several_models_share_a_parent_that_may_grow(zseval, model_folder):
         ("--dtype bfloat16", "dtype"),
         ("-r pmi -r sum", "rules"),
         ("-f listed -f cloze", "prompts"),
+        ("--bos", "start token"),
         ("--tokenize joint", "tokenisation"),
     ):
         refusal = zseval("run", model_folder, *SMALL, *other.split(), "--out", "all", code=2).err

@@ -117,12 +117,13 @@ from zseval.backends.local.paths import tree
 
 score_batch, finished, signal = tree.TreePath._score_batch, [], int(sys.argv.pop())
 
-def stopping(self, batch):
-    if len(finished) == 4:  # the first was the probe
-        print(sum(finished[1:]), flush=True)
+def stopping(self, batch, tiles):
+    if len(finished) == 3:
+        print(sum(finished), flush=True)
         os.kill(os.getpid(), signal)
-    finished.append(len(batch.entries))
-    return score_batch(self, batch)
+    if finished or batch.tokens.size > 40:  # past the probe
+        finished.append(len(batch.entries))
+    return score_batch(self, batch, tiles)
 
 tree.TreePath._score_batch = stopping
 main()

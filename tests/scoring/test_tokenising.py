@@ -1,24 +1,33 @@
 import pytest
 import scripted
 import tiny
-import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 
 from zseval.errors import InputError
+from zseval.models.location import locate_tokenizer
+from zseval.models.source import load_tokenizer
 from zseval.patching import replaced
 from zseval.scoring.token_ids import TokenIds
 from zseval.scoring.tokenising import RequestEncoder
 from zseval.settings import ModelSettings
 from zseval.types import Lead, Request, RequestGroup
 
-CHAT = "{{ bos_token }}{% for m in messages %}[{{ m.role }}]{{ m.content }}{% endfor %}[bot]"
+CHAT = "{{ bos_token }}{% for m in messages %}[{{ m.role }}]{{ m.content }}{% endfor %}"
 
 
-def encoder(tokenizer, limit=None, seq2seq=False, template=None, system=None):
+def real(name):
+    return load_tokenizer(locate_tokenizer(name), False)
+
+
+def encoder(
+    tokenizer, limit=None, seq2seq=False, template=None, system=None, family="any", bos=None
+):
     tokenizer.chat_template = template
-    model = scripted.model_info(length_limit=limit, is_encoder_decoder=seq2seq)
-    return RequestEncoder(tokenizer, model, ModelSettings(chat=template is not None, system=system))
+    model = scripted.model_info(length_limit=limit, is_encoder_decoder=seq2seq, family=family)
+    return RequestEncoder(
+        tokenizer, model, ModelSettings(chat=template is not None, system=system, bos=bos)
+    )
 
 
 def group(context, *continuations, tokenize="joint"):
@@ -78,27 +87,53 @@ def test_no_start_token_unless_the_tokenizer_adds_one_or_the_context_is_empty():
 
 @pytest.mark.parametrize(("tokenize", "ending"), [("separate", ["</s>"]), ("joint", [])])
 def test_an_encoder_decoder_scores_its_end_token_only_under_separate(tokenize, ending):
-    encoding = encoder(
-        transformers.AutoTokenizer.from_pretrained("google/flan-t5-small"), seq2seq=True
-    )
+    encoding = encoder(real("google/flan-t5-small"), seq2seq=True)
     assert pieces(encoding, "Ice is ", "cold", tokenize) == [
         ["▁Ice", "▁is", "</s>"],
         ["▁cold", *ending],
     ]
 
 
-@pytest.mark.parametrize(("ending", "continuation"), [("{{ '\\n' }}", "cold"), ("", " cold")])
-def test_chat_drops_the_separator_only_after_whitespace(ending, continuation):
-    context, scored = texts(
-        encoder(tiny.tokenizer(), template=CHAT + ending, system="Be brief"), "Ice is", " cold"
+@pytest.mark.parametrize(
+    ("before_reply", "context_end", "continuation"),
+    [
+        ("<bot>", "<bot>", "cold"),
+        ("bot:\n", "bot:\n", "cold"),
+        ("[/INST] ", "[/INST]", " cold"),
+        ("<bot><channel>final<message>", "<bot><channel>final<message>", "cold"),
+    ],
+)
+def test_an_option_stands_where_the_template_writes_a_reply(
+    before_reply, context_end, continuation
+):
+    template = (
+        "{% for m in messages %}{% if m.role == 'assistant' %}" + before_reply + "{% endif %}"
+        "{{ m.content }}{% endfor %}{% if add_generation_prompt %}<bot>{% endif %}"
     )
-    assert context.strip() == f"{tiny.END}[system]Be brief[user]Ice is[bot]"
-    assert scored == continuation
+    encoding = encoder(tiny.tokenizer(), template=template, system="Hi. ")
+    assert texts(encoding, "Ice is", " cold") == [f"Hi. Ice is{context_end}", continuation]
+
+
+@pytest.mark.parametrize(
+    ("make", "family", "bos", "starts"),
+    [
+        (tiny.tokenizer, "gemma4_text", None, True),
+        (tiny.tokenizer, "gemma2", False, False),
+        (tiny.tokenizer, "gpt2", True, True),
+        (tiny.llama_tokenizer, "llama", False, False),
+        (tiny.llama_tokenizer, "gemma", True, True),
+    ],
+)
+def test_gemma_gets_a_start_token_and_the_flags_overrule(make, family, bos, starts):
+    encoding = encoder(make(), family=family, bos=bos)
+    assert pieces(encoding, "Ice", " is")[0][:-1] == [encoding.tokenizer.bos_token] * starts
+    assert encoding.adds_start_token == starts
 
 
 def test_chat_has_thinking_off_and_a_fixed_date():
     template = (
         "{{ strftime_now('%Y-%m-%d') }}{% if enable_thinking is not false %}<think>{% endif %}"
+        "{{ messages[-1].content }}"
     )
     assert texts(encoder(tiny.tokenizer(), template=template), "Ice", " is")[0] == "2024-07-26"
 
@@ -106,7 +141,9 @@ def test_chat_has_thinking_off_and_a_fixed_date():
 @pytest.mark.parametrize(
     ("template", "message"),
     [
-        (CHAT + "<think>\n\n", "thinking block"),
+        ("<think>\n\n{{ messages[-1].content }}", "thinking block"),
+        ("<think>Well, {{ messages[-1].content }}</think>", "thinking block"),
+        ("{{ messages[0].content }}", "writes no reply"),
         ("{{ raise_exception('No system') }}", "No system"),
         ("", "no chat template"),
     ],
@@ -137,14 +174,11 @@ def test_an_option_that_cannot_be_scored_is_an_error(continuation, message):
 
 PIECES = ["Ice", " is", " cold", "Answer", ":", " ", "  ", "\n", "\n\n", "12", "é", "雪", "'s", "a"]
 TEXTS = st.lists(st.sampled_from(PIECES), max_size=12).map("".join)
-TURNS = (
-    "{{ bos_token }}{% for m in messages %}[{{ m.role }}]{{ m.content }}\n{% endfor %}[assistant]"
-)
+TURNS = "{{ bos_token }}{% for m in messages %}[{{ m.role }}]{{ m.content }}\n{% endfor %}"
 
 
 @pytest.fixture(scope="module")
 def tokenizers():
-    real = transformers.AutoTokenizer.from_pretrained
     return {
         "bytes": real("openai-community/gpt2"),
         "pieces": tiny.llama_tokenizer(),

@@ -70,6 +70,7 @@ def setting_differences(first: Analysis, second: Analysis) -> list[str]:
         return {
             "dtype": info["dtype"],
             "--chat or --system": chat,
+            "--bos or --no-bos": info["bos"],
             "--as-published": info["replay"],
         }
 

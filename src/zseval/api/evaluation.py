@@ -41,6 +41,7 @@ def evaluate(
     tokenize: str | None = None,
     chat: bool = False,
     system: str | None = None,
+    bos: bool | None = None,
     batch_tokens: int | None = None,
     workers: int | None = None,
     label: str | None = None,

@@ -3,6 +3,7 @@
 import importlib
 import logging
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -13,6 +14,8 @@ from zseval.errors import InputError, ZsevalError
 from zseval.patching import environment, replaced
 
 log = logging.getLogger(__name__)
+
+_APPLE_GPU = re.compile(r"accelerator_type:(apple|M\d(?!\d))", re.IGNORECASE)
 
 
 def _private(module: str, name: str) -> Any:
@@ -74,7 +77,8 @@ def worker_resources(
     nodes: Sequence[Mapping[str, float]], workers: int, device: str | None
 ) -> dict[str, float]:
     """One GPU each, or else the largest equal share of the cores that the nodes can place."""
-    gpus = int(sum(node.get("GPU", 0) for node in nodes))
+    # Ray lists Apple's Metal as a GPU, which is no CUDA device.
+    gpus = int(sum(n.get("GPU", 0) for n in nodes if not any(map(_APPLE_GPU.match, n))))
     if device == "cuda" or (device is None and gpus):
         if gpus < workers:
             raise InputError(

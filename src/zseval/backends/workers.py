@@ -159,6 +159,8 @@ class RayBackend:
             ):
                 self.work.workers[rank]["requests"] += len(scores)
                 self.work.paths += work.paths
+                self.work.tokens += work.tokens
+                self.work.kernels |= work.kernels
                 yield scores
 
     def close(self) -> None:

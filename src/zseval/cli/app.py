@@ -51,6 +51,7 @@ for _command in (scoring.demo, scoring.run, reporting.report, reporting.compare,
     app.command()(_command)
 app.command()(inspecting.prompts)
 app.command()(scoring.score)
+app.command()(scoring.verify)
 app.command(
     context_settings={
         "allow_extra_args": True,

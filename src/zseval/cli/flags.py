@@ -145,6 +145,15 @@ FLAGS: dict[str, Any] = {
     "system": Annotated[
         str | None, option("--system", "TEXT", "A system message for --chat.", MODEL)
     ],
+    "bos": Annotated[
+        bool | None,
+        option(
+            "--bos/--no-bos",
+            None,
+            "Start each context with the start token, or never. Default: as the model needs.",
+            MODEL,
+        ),
+    ],
     "batch_tokens": Annotated[
         int | None, option("--batch-tokens", "N", "Tokens per batch.", MODEL)
     ],

@@ -15,11 +15,12 @@ from zseval.api.sweeping import run_models
 from zseval.cli import flags
 from zseval.cli.reporting import print_json, show
 from zseval.cli.request_file import read_requests
-from zseval.errors import check_name, import_extra
+from zseval.errors import ZsevalError, check_name, import_extra
 from zseval.models.targets import Target, expand
+from zseval.names import in_words
 from zseval.paper import published
 from zseval.prompts.plan import make_plan
-from zseval.report.terminal import print_table, say
+from zseval.report.terminal import print_table, printable, say
 from zseval.settings import ModelSettings, TaskSettings
 from zseval.tasks.catalog import PAPER_FIVE
 from zseval.tasks.sources import SAMPLE
@@ -145,6 +146,34 @@ def score(
     with stored_scorer(ModelSource(model, settings)) as scorer:
         for result in scorer.score(groups).scores:
             print(json.dumps({"logprob": result.logprob, "tokens": result.tokens}))
+
+
+@flags.with_settings
+def verify(
+    model: Annotated[
+        str, typer.Argument(metavar="MODEL", help="A Hub id, a folder or a .gguf file.")
+    ],
+    settings: ModelSettings,
+) -> None:
+    """Check on this device that the fast path gives the plain scorer's scores.
+
+    It scores sample prompts both ways, and exits 1 if a gap is too large for the dtype.
+
+    Example: zseval verify openai-community/gpt2 --dtype bfloat16
+    """
+    from zseval.api.verifying import verify_model  # imports torch, which takes seconds
+
+    info, found = verify_model(model, settings)
+    outcome = "agrees with" if found.agrees else "DOES NOT agree with"
+    say(f"The {in_words(found.paths)} path {outcome} the plain scorer.", "bold")
+    print(f"Model        {printable(info.id)}, in {info.dtype} on {info.device}")
+    print(f"Largest gap  {found.largest_gap:.2g} nats, over {found.requests} sample requests")
+    speeds = (found.requests / seconds for seconds in (found.seconds, found.plain_seconds))
+    print("Speed        {:,.1f} requests a second; the plain scorer does {:,.1f}".format(*speeds))
+    if found.peak_bytes:
+        print(f"Peak memory  {found.peak_bytes / 1e9:.1f} GB")
+    if not found.agrees:
+        raise ZsevalError("Do not trust these scores. Try --dtype float32, and report this fault.")
 
 
 def lm_eval(context: typer.Context) -> None:

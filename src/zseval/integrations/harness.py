@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
+import torch
 from lm_eval.api.registry import register_model
 from lm_eval.models.huggingface import HFLM
 from tqdm import tqdm
@@ -38,6 +39,8 @@ class ZsevalLM(HFLM):  # type: ignore[misc]
                 self._while_starting.enter_context(modes_restored(pretrained))
                 self._forbid_tying(pretrained)
             super().__init__(pretrained, **hflm_arguments)
+        if self.softmax_dtype not in (None, torch.float32):
+            raise InputError("zseval takes the softmax in float32. Drop softmax_dtype.")
 
     def _create_model(self, *args: Any, **kwargs: Any) -> None:
         super()._create_model(*args, **kwargs)
@@ -75,7 +78,7 @@ class ZsevalLM(HFLM):  # type: ignore[misc]
         distinct = list(dict.fromkeys(fitted))
         answers = {}
         with (
-            borrowed(self.model) as model,
+            borrowed(self.model, self.mixed_precision_dtype) as model,
             tqdm(
                 total=len(distinct), desc="Scoring", disable=disable_tqdm or self.rank != 0
             ) as bar,

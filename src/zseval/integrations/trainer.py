@@ -47,6 +47,7 @@ class ZsevalCallback(TrainerCallback):  # type: ignore[misc]
         encoding: str | None = None,
         chat: bool = False,
         system: str | None = None,
+        bos: bool | None = None,
         batch_tokens: int | None = None,
     ) -> None:
         arguments = locals()

@@ -12,7 +12,7 @@ import torch
 from torch import nn
 
 from zseval.errors import InputError
-from zseval.models.adapters import acts_through_wrapper
+from zseval.models.adapters import acts_through_wrapper, virtual_tokens
 from zseval.models.architectures import device_of, is_encoder_decoder, position_limit
 from zseval.models.info import ModelInfo
 from zseval.models.location import locate_tokenizer
@@ -45,7 +45,7 @@ def modes_restored(model: nn.Module) -> Iterator[None]:
 
 
 @contextmanager
-def borrowed(model: Any) -> Iterator[Any]:
+def borrowed(model: Any, autocast: torch.dtype | None = None) -> Iterator[Any]:
     """Yield the unwrapped model, ready to score. Its modes and all generators come back."""
     if not isinstance(model, nn.Module):
         raise InputError(f"The model must be a name, a path or an nn.Module, not {type(model)}.")
@@ -58,8 +58,8 @@ def borrowed(model: Any) -> Iterator[Any]:
         stack.enter_context(modes_restored(inner))
         # Batches change shape, and each new shape would be compiled.
         stack.enter_context(torch.compiler.set_stance("force_eager"))
-        # Autocast would round the head's output, whether it is ambient or accelerate's.
-        stack.enter_context(torch.autocast(device_of(inner).type, enabled=False))
+        # Only the autocast that is asked for holds, not an ambient one or accelerate's.
+        stack.enter_context(torch.autocast(device_of(inner).type, autocast, enabled=bool(autocast)))
         if "_original_forward" in vars(inner):
             stack.enter_context(replaced(inner, "forward", inner._original_forward))
         yield inner.eval()
@@ -107,6 +107,6 @@ def describe(model: nn.Module, settings: ModelSettings) -> tuple[ModelInfo, Any]
         device=str(device_of(model)),
         tokenizer=name or None,
         is_encoder_decoder=is_encoder_decoder(config),
-        length_limit=position_limit(config),
+        length_limit=position_limit(config, virtual_tokens(model)),
     )
     return info, tokenizer

@@ -1,7 +1,8 @@
 """Put a stored model on a device, whole."""
 
 import logging
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -26,12 +27,40 @@ def choose_device(asked: str | None) -> str:
     return asked
 
 
+# Parts that scoring text never uses: other heads, other senses, and buffers that older code saved.
+_HARMLESS = re.compile(
+    r"(^|\.)(v_head|value_head|score|mtp\w*|nextn\w*|visual|vision\w*|audio\w*|embed_vision|embed_audio"
+    r"|multi_modal_projector)\.|\.(attn|attention)\.(masked_)?bias$|(inv_freq|position_ids)$"
+)
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:5]) + (", ..." if len(names) > 5 else "")
+
+
+def _check_unused(name: str, tensors: Iterable[str]) -> None:
+    unused = sorted(tensors)
+    if any("_orig_mod." in tensor for tensor in unused):
+        raise InputError(
+            f"{name} was saved from a compiled model, so its tensors' names hold `_orig_mod.`. "
+            "Save `model._orig_mod` instead, or take that part out of the names."
+        )
+    if needed := [tensor for tensor in unused if not _HARMLESS.search(tensor)]:
+        raise InputError(
+            f"{name} has {len(needed)} tensors that its config does not use, so another model "
+            f"would be scored: {_some(needed)}. Check its config.json."
+        )
+    if unused:
+        log.info(
+            "Not using %d tensors that do not affect text, such as %s.", len(unused), unused[0]
+        )
+
+
 def _refuse_missing(name: str, tensors: Iterable[str]) -> None:
     if missing := sorted(tensors):
-        shown = ", ".join(missing[:5]) + (", ..." if len(missing) > 5 else "")
         raise InputError(
             f"{name} lacks {len(missing)} of its tensors, and made-up ones would be scored: "
-            f"{shown}. Save or download the checkpoint again."
+            f"{_some(missing)}. Save or download the checkpoint again."
         )
 
 
@@ -55,6 +84,7 @@ def load_model(source: ModelSource, device: str, dtype: str) -> Any:
             # Its search for an adapter ignores local_files_only, and would wait on the Hub.
             adapter_kwargs={"local_files_only": source.base.offline},
         )
+        _check_unused(source.base.name, report["unexpected_keys"])
         _refuse_missing(source.base.name, report["missing_keys"])
         _refuse_missing(source.base.name, ["lm_head.weight"] * _lost_its_own_head(source, model))
         if source.adapter:

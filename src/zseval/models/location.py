@@ -27,12 +27,19 @@ from zseval.types import Record
 
 HUB_TIMEOUT_SECONDS = 10
 ADAPTER_CONFIG = "adapter_config.json"
-TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "vocab.json", "spiece.model")
+TOKENIZER_FILES = (
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "vocab.json",
+    "spiece.model",
+    "tekken.json",
+)
 _TOKENIZER_PARTS = (
     "token*",
     "*_tokens*.json",
     "vocab.*",
     "merges.txt",
+    "tekken.json",
     "*.model",
     "chat_template*",
 )
@@ -131,8 +138,8 @@ def _hub_is_unreachable(name: str, filename: str, revision: str | None) -> bool:
     url = huggingface_hub.hf_hub_url(name, filename, revision=revision)
     try:
         huggingface_hub.get_hf_file_metadata(url, timeout=HUB_TIMEOUT_SECONDS)
-    except HfHubHTTPError:
-        return False
+    except HfHubHTTPError as error:
+        return error.response.status_code >= 500 or error.response.status_code == 429
     except Exception:  # the connection errors are those of whichever HTTP library it uses
         return True
     return False

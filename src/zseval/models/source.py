@@ -16,11 +16,30 @@ from transformers.models.auto import modeling_auto
 
 from zseval.errors import InputError, ZsevalError, first_line, import_extra
 from zseval.files import sha256
-from zseval.models.architectures import is_encoder_decoder, position_limit
+from zseval.models.architectures import (
+    is_encoder_decoder,
+    is_out_of_memory,
+    position_limit,
+    setting,
+    uses_tf32,
+)
 from zseval.models.info import ModelInfo
 from zseval.models.location import ADAPTER_CONFIG, WELL_KNOWN, Location, locate, locate_tokenizer
 from zseval.models.targets import step_of
 from zseval.settings import DTYPES, ModelSettings
+
+
+def _cause_and_fix(error: Exception) -> str:
+    if "trust_remote_code" in str(error):
+        return "It runs code of its own. If you trust that code, add --trust-remote-code"
+    if is_out_of_memory(error):
+        return "There is not enough memory. Use --dtype bfloat16, --device auto or a larger device"
+    if isinstance(error, ImportError):
+        return f"It needs another package: {first_line(error)}. Install that, and run again"
+    for cause in (error, error.__cause__):
+        if getattr(getattr(cause, "response", None), "status_code", None) in (401, 403):
+            return "It is gated or private. Accept its terms on the Hub, then run `hf auth login`"
+    return f"{first_line(error)}. Check that its files are whole"
 
 
 @contextmanager
@@ -31,11 +50,7 @@ def explained(doing: str) -> Iterator[None]:
     except ZsevalError:
         raise
     except Exception as error:
-        if "trust_remote_code" in str(error):
-            fix = "It runs code of its own. If you trust that code, add --trust-remote-code"
-        else:
-            fix = f"{first_line(error)}. Check that its files are whole"
-        raise InputError(f"Cannot {doing}. {fix}.") from error
+        raise InputError(f"Cannot {doing}. {_cause_and_fix(error)}.") from error
 
 
 _last_tokenizer: dict[tuple[str, ...], Any] = {}
@@ -49,8 +64,14 @@ def load_tokenizer(location: Location, trust_remote_code: bool) -> Any:
         key = (location.tokenizer_fingerprint, config, str(trust_remote_code))
         if key not in _last_tokenizer:
             _last_tokenizer.clear()
+            # Mistral's tokenizer always adds a start token, and tekken.json does not say so.
+            start = {"add_bos_token": True} if location.holds("tekken.json") else {}
+            # Mistral's own tokenizer class, used where it is installed, has no chat template.
             _last_tokenizer[key] = transformers.AutoTokenizer.from_pretrained(
-                **location.arguments, trust_remote_code=trust_remote_code
+                **location.arguments,
+                **start,
+                trust_remote_code=trust_remote_code,
+                mistral_format=False,
             )
         return _last_tokenizer[key]
 
@@ -103,6 +124,11 @@ class ModelSource:
             is_masked = kind in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
             reads_ahead = is_masked and not getattr(config, "is_decoder", False)
             known = kind in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES and not reads_ahead
+            # One that also takes images is loaded whole, as it was saved, and given text alone.
+            if kind in modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES and hasattr(
+                config, "text_config"
+            ):
+                auto_class, known = "AutoModelForImageTextToText", True
         saved_as = (config.architectures or [kind])[0]
         other_task = saved_as.endswith(("Classification", "QuestionAnswering", "EncoderModel"))
         if other_task or not (known or auto_class in getattr(config, "auto_map", {})):
@@ -113,7 +139,7 @@ class ModelSource:
         return getattr(transformers, auto_class)
 
     def dtype_on(self, device: str) -> str:
-        own = str(self.config.dtype).removeprefix("torch.")
+        own = str(self.config.dtype or setting(self.config, "dtype")).removeprefix("torch.")
         return self.settings.dtype or (own if device != "cpu" and own in DTYPES else "float32")
 
     @cached_property
@@ -150,11 +176,12 @@ class ModelSource:
     def cache_key(self, device: str) -> dict[str, str]:
         config = self.config.to_dict()
         config.pop("_name_or_path", None)
+        kind = "cuda" if device == "auto" else torch.device(device).type
         return {
             "weights": self.weights,
             "config": json.dumps(config, sort_keys=True, default=str),
             "dtype": self.dtype_on(device),
-            "device": "cuda" if device == "auto" else torch.device(device).type,
+            "device": f"{kind} with TF32" if kind == "cuda" and uses_tf32() else kind,
             "transformers": transformers.__version__,
         }
 
@@ -170,15 +197,26 @@ class ModelSource:
             if given is None
             else given.name_or_path or None,
             is_encoder_decoder=is_encoder_decoder(self.config),
-            length_limit=position_limit(self.config),
+            length_limit=position_limit(self.config, self._virtual_tokens()),
             revision=own.commit,
             weights=self.base.fingerprint,
             base=self.base.name if self.adapter else None,
             adapter_weights=self.adapter.fingerprint if self.adapter else None,
             setup_sha256=self.setup_hash(),
-            dequantised=own.gguf_file is not None,
+            dequantised=own.gguf_file is not None or self._is_dequantised_on(device),
             cache_key=self.cache_key(device),
         )
+
+    def _virtual_tokens(self) -> int:
+        saved = (
+            json.loads((self.adapter.folder / ADAPTER_CONFIG).read_bytes()) if self.adapter else {}
+        )
+        return saved.get("num_virtual_tokens") or 0
+
+    def _is_dequantised_on(self, device: str) -> bool:
+        """transformers has kernels for these only on a GPU."""
+        method = (getattr(self.config, "quantization_config", None) or {}).get("quant_method")
+        return method in ("fp8", "mxfp4") and device in ("cpu", "mps")
 
     def _parameter_count(self) -> int:
         """From the config alone, so that a fully cached run records the same count."""

@@ -66,7 +66,7 @@ def caveats(analysis: Analysis) -> list[str]:
     if info["replay"]:
         notes.append("This is a replay of the paper's conditions, with padding unmasked.")
     if info["model"]["dequantised"]:
-        notes.append("The GGUF weights were dequantised before scoring.")
+        notes.append("The quantised weights were dequantised before scoring.")
     benchmarks = info["benchmarks"]
     for (limit, sample), own in grouped(benchmarks, "limit", "sample").items():
         where = "each benchmark" if own == benchmarks else in_words(b["name"] for b in own)

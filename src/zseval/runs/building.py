@@ -54,6 +54,10 @@ def build_record(plan: Plan, scored: Scored, label: str, step: int | None = None
             StoredModel, {key: getattr(model, key) for key in StoredModel.__annotations__}
         ),
         "chat": scored.chat,
+        "bos": scored.bos,
+        "start_token": scored.start_token,
+        "tokens": scored.tokens,
+        "kernels": sorted(scored.work.kernels),
         "versions": _versions(),
         **copy.deepcopy(plan.info),
     }

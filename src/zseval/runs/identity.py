@@ -59,6 +59,8 @@ def differences(record: RunRecord, plan: Plan, source: "ModelSource", replay: bo
         "config or tokenizer": not same_weights or same_setup,
         "dtype": info["dtype"] == source.dtype_on(info["device"]),
         "chat settings": chat == (settings.chat, settings.system),
+        "start token": settings.bos == info["bos"]
+        or (settings.bos is not None and settings.bos == info["start_token"]),
         "--as-published": info["replay"] == replay,
     }
     return [part for part, holds in same.items() if not holds]

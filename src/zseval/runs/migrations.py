@@ -18,7 +18,8 @@ def migrated_info(stored: dict[str, Any]) -> dict[str, Any]:
         group_by = stored["group_by"] if own["kind"] == USER_KIND else None
         return {**own, **for_all, "group_by": group_by, "show_groups": bool(group_by)}
 
-    added = {"format_version": 2, "scoring_version": 1, "suite": None}
+    added: dict[str, Any] = {"format_version": 2, "scoring_version": 1, "kernels": []}
+    added |= dict.fromkeys(("suite", "bos", "start_token", "tokens"))
     return {**stored, **added, "benchmarks": list(map(benchmark, stored["benchmarks"]))}
 
 

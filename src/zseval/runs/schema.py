@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from zseval.prompts.schema import PlanInfo
 from zseval.scoring.backend import WorkerInfo
-from zseval.scoring.scorer import ChatInfo, RequestCounts
+from zseval.scoring.scorer import ChatInfo, RequestCounts, TokenCounts
 
 FORMAT_VERSION = 2
 
@@ -52,6 +52,10 @@ class RunInfo(PlanInfo):
     timings: Timings
     model: StoredModel
     chat: ChatInfo | None
+    bos: bool | None  # as it was asked for
+    start_token: bool | None  # whether one was added
+    tokens: TokenCounts | None
+    kernels: list[str]
     versions: dict[str, str]
 
 

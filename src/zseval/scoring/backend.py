@@ -20,6 +20,8 @@ class Work:
     """What a back end has done so far."""
 
     paths: Counter[str] = field(default_factory=Counter)  # requests, by how they were computed
+    tokens: int = 0  # that went through the model
+    kernels: set[str] = field(default_factory=set)
     workers: list[WorkerInfo] = field(default_factory=list)
 
 

@@ -10,7 +10,15 @@ from zseval.errors import InputError, first_line
 from zseval.types import Lead, Request, RequestGroup
 
 CHAT_DATE = date(2024, 7, 26)  # what Llama's templates use when they are given none
-_THINKING_TAGS = ("<think>", "<thinking>", "[THINK]", "<seed:think>", "<|START_THINKING|>")
+_THINKING_TAGS = {
+    "<think>": "</think>",
+    "<thinking>": "</thinking>",
+    "[THINK]": "[/THINK]",
+    "<seed:think>": "</seed:think>",
+    "<|START_THINKING|>": "<|END_THINKING|>",
+    "<|channel>thought": "<channel|>",
+}
+_REPLY = "ZsevalReplyMarker"
 _CLOCK_CALL = re.compile(r"""strftime_now\s*\(\s*(['"])([^'"]*)\1\s*\)""")
 
 
@@ -27,7 +35,7 @@ def _dated(template: str) -> str:
 
 class Chat:
     def __init__(self, tokenizer: Any, system: str | None) -> None:
-        if not tokenizer.chat_template:
+        if not getattr(tokenizer, "chat_template", None):
             raise InputError(
                 "This model's tokenizer has no chat template. Drop --chat, or name a tokenizer "
                 "that has one with --tokenizer."
@@ -37,13 +45,17 @@ class Chat:
         self._system = system
 
     def requests(self, group: RequestGroup) -> list[Request]:
+        """An option stands just where the template would write a reply."""
         prompts = {
             text: self._prompt(group.lead, text) for text in {r.context for r in group.requests}
         }
-        return [
-            Request(prompts[context], text.removeprefix(" " * prompts[context][-1:].isspace()))
-            for context, text in group.requests
-        ]
+        requests = []
+        for context, text in group.requests:
+            prompt = prompts[context].removesuffix(" ")
+            requests.append(
+                Request(prompt, prompts[context][len(prompt) :] + text.removeprefix(" "))
+            )
+        return requests
 
     def _prompt(self, lead: Lead, context: str) -> str:
         messages = []
@@ -51,6 +63,7 @@ class Chat:
             messages.append({"role": "user", "content": asked})
             messages.append({"role": "assistant", "content": answer.removeprefix(" ")})
         messages.append({"role": "user", "content": context})
+        messages.append({"role": "assistant", "content": _REPLY})
         messages[0]["content"] = lead.preamble + messages[0]["content"]
         if self._system is not None:
             messages.insert(0, {"role": "system", "content": self._system})
@@ -58,7 +71,6 @@ class Chat:
             text: str = self._tokenizer.apply_chat_template(
                 messages,
                 tokenize=False,
-                add_generation_prompt=True,
                 enable_thinking=False,
                 thinking=False,
                 chat_template=self._template,
@@ -66,9 +78,16 @@ class Chat:
         except jinja2.TemplateError as error:
             fix = "--system" if self._system is not None else "--chat"
             raise InputError(f"The chat template says: {first_line(error)}. Drop {fix}.") from error
-        if text.rstrip().endswith(_THINKING_TAGS):
+        before, found, after = text.rpartition(_REPLY)
+        if not found:
+            raise InputError(
+                "This chat template writes no reply. Drop --chat, or name another --tokenizer."
+            )
+        if before.rstrip().endswith(tuple(_THINKING_TAGS)) or any(
+            end in after and start not in after for start, end in _THINKING_TAGS.items()
+        ):
             raise InputError(
                 "This chat template opens a thinking block even with thinking off, so the options "
                 "would be scored as thoughts. Drop --chat, or name another --tokenizer."
             )
-        return text
+        return before

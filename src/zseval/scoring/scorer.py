@@ -30,6 +30,14 @@ class RequestCounts(TypedDict):
     cached: int
 
 
+class TokenCounts(TypedDict):
+    """Of the requests that the cache lacked."""
+
+    asked: int
+    distinct: int  # what they share is counted once
+    computed: int
+
+
 class ChatInfo(TypedDict):
     system: str | None
     template: str | dict[str, str] | None
@@ -46,12 +54,16 @@ class Scored:
     seconds: float
     chat: ChatInfo | None = None
     replay: bool = False
+    bos: bool | None = None
+    start_token: bool | None = None
+    tokens: TokenCounts | None = None
 
 
 class Scorer:
     def __init__(self, backend: Backend, tokenizer: Any, settings: ModelSettings) -> None:
         self.backend = backend
         self.encoder = RequestEncoder(tokenizer, backend.info, settings)
+        self._bos = settings.bos
         self._chat: ChatInfo | None = None
         if settings.chat:
             self._chat = {"system": settings.system, "template": tokenizer.chat_template}
@@ -75,19 +87,35 @@ class Scorer:
             cached=len(found),
         )
         misses = [index for index in range(len(distinct)) if index not in found]
-        for score in self._compute([distinct[index] for index in misses], progress):
+        sent = [distinct[index] for index in misses]
+        # A count of requests would misjudge the time left: they differ a hundredfold in cost.
+        costs = token_costs(sent, self.backend.info.is_encoder_decoder)
+        for score in self._compute(sent, costs, progress):
             found[misses[score.index]] = score
         if lost := len(distinct) - len(found):
             raise ZsevalError(f"{lost} requests got no score. Please report this fault.")
         scores = [Score(index, *found[place][1:]) for index, place in enumerate(order)]
         seconds = time.perf_counter() - started
-        return Scored(scores, self.backend.info, counts, self.backend.work, seconds, self._chat)
+        info, work = self.backend.info, self.backend.work
+        asked = sum(request.input_length + info.is_encoder_decoder for request in sent)
+        tokens = TokenCounts(asked=asked, distinct=sum(costs), computed=work.tokens)
+        return Scored(
+            scores,
+            info,
+            counts,
+            work,
+            seconds,
+            self._chat,
+            bos=self._bos,
+            start_token=self.encoder.adds_start_token,
+            tokens=tokens,
+        )
 
-    def _compute(self, requests: list[TokenRequest], progress: bool) -> Iterator[Score]:
+    def _compute(
+        self, requests: list[TokenRequest], costs: list[int], progress: bool
+    ) -> Iterator[Score]:
         if not requests:
             return
-        # A count of requests would misjudge the time left: they differ a hundredfold in cost.
-        costs = token_costs(requests, self.backend.info.is_encoder_decoder)
         if progress and sum(costs) >= LONG_RUN_TOKENS:
             log.info("%s", f"This needs {sum(costs):,} tokens, counting what prompts share once.")
         batches = self.backend.score(requests)

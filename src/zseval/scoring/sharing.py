@@ -16,6 +16,10 @@ class Reading(NamedTuple):
     targets: Tokens  # predicted by the last len(targets) inputs
     request: int
 
+    @property
+    def first_predictor(self) -> int:
+        return len(self.inputs) - len(self.targets)
+
 
 def sorted_entries(
     requests: Sequence[TokenRequest], indices: Iterable[int], decoder_start: int | None

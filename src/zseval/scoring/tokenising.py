@@ -3,7 +3,7 @@
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
@@ -44,11 +44,34 @@ class RequestEncoder:
         self._ids = TokenIds(tokenizer)
         self._seq2seq, self._limit = model.is_encoder_decoder, model.length_limit
         # A chat template writes its own special tokens.
-        self._start, self._end = ((), ()) if self._chat else (self._ids.opening, self._ids.closing)
+        self._start = () if self._chat else self._start_tokens(model, settings.bos)
+        self._end = () if self._chat else self._ids.closing
         self._setup = (
-            *(len(tokenizer), tokenizer.special_tokens_map, tokenizer.chat_template),
+            *(
+                len(tokenizer),
+                tokenizer.special_tokens_map,
+                settings.chat and tokenizer.chat_template,
+            ),
             *(self._start, self._end, self._seq2seq, self._limit, settings.chat, settings.system),
         )
+
+    @property
+    def adds_start_token(self) -> bool:
+        return bool(self._start)
+
+    def _start_tokens(self, model: ModelInfo, asked: bool | None) -> Tokens:
+        if asked is not None and model.is_encoder_decoder:
+            raise InputError("--bos and --no-bos are for causal models. Drop it.")
+        if asked is False:
+            return ()
+        # Gemma is lost without it, and yet some of its tokenizers add none.
+        if self._ids.opening or not (
+            asked or ("gemma" in model.family and not model.is_encoder_decoder)
+        ):
+            return self._ids.opening
+        if self.tokenizer.bos_token_id is None:
+            raise InputError("This tokenizer has no start token to add. Give --no-bos.")
+        return (self.tokenizer.bos_token_id,)
 
     def encode(self, groups: Sequence[RequestGroup]) -> Encoded:
         """One token request for each request of each group, in order."""
@@ -159,8 +182,10 @@ class RequestEncoder:
         )
 
     def _warn_of_special_tokens(self, groups: Sequence[RequestGroup]) -> None:
-        added = self.tokenizer.added_tokens_decoder.values()
-        spellings = {token.content for token in added if token.special}
+        added = self.tokenizer.added_tokens_decoder  # not a mapping in Mistral's own tokenizer
+        spellings = (
+            {t.content for t in added.values() if t.special} if isinstance(added, Mapping) else ()
+        )
         if not spellings:
             return
         pattern = re.compile("|".join(map(re.escape, sorted(spellings))))

@@ -1,64 +1,198 @@
-"""The tree's attention mask, and attention that skips the parts which the mask hides."""
+"""Attention over a prefix tree, as a function that transformers' models call in place of theirs.
 
-from collections.abc import Callable
+Queries go in tiles. A tile of a tree sees only itself and one path, so a row of any width costs no
+more per token than a narrow one.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
+import numpy as np
 import torch
-from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
-from torch.overrides import TorchFunctionMode
+from torch import Tensor, nn
+from torch.nn import functional
+from transformers import AttentionInterface, AttentionMaskInterface
 
-TILE = 96  # queries
+from zseval.backends.local.packing import Row
+from zseval.models.architectures import attention_by
+
+IMPLEMENTATION = "zseval_tree"
+CPU_TILE = 64  # queries
+GPU_TILE = 256
+_KEYS_ALIGNED_TO = 16  # which the GPU's kernels want of a mask
 
 
 def additive(visible: Tensor, dtype: torch.dtype) -> Tensor:
-    """Eager attention adds its mask to the scores, so a boolean one would be silently wrong."""
+    """A boolean mask would be silently wrong wherever it is added to the scores."""
     mask = torch.zeros(visible.shape, dtype=dtype, device=visible.device)
     return mask.masked_fill_(~visible, torch.finfo(dtype).min)
 
 
-def tree_mask(ends: Tensor, dtype: torch.dtype) -> Tensor:
-    """(rows, 1, queries, keys): a slot sees itself and its ancestors."""
-    slots = torch.arange(ends.shape[1], device=ends.device)
-    queries = slots[:, None]
-    return additive((slots <= queries) & (queries < ends[:, None, None, :]), dtype)
+def sees(queries: Tensor, keys: Tensor, ends: Tensor) -> Tensor:
+    """A slot sees itself and its ancestors. `ends` are those of the keys' subtrees."""
+    return (keys <= queries) & (queries < ends)
 
 
-class TiledAttention(TorchFunctionMode):
-    """Run each tile of queries against only the keys that it sees.
+class Tiles:
+    """One row's queries in tiles, each with the slots that it may see."""
 
-    A tile of a tree sees itself and one path, so a wide row costs no more per token than a
-    narrow one. A whole batch can then be one row, with no padding and no prefix repeated.
-    """
+    def __init__(self, row: Row, device: torch.device) -> None:
+        total, ends = len(row.tokens), row.ends()
+        size = min(len(row), CPU_TILE if device.type == "cpu" else GPU_TILE)
+        starts = np.arange(row.past, total, size)
+        # The last tile is filled up with repeats of the last slot.
+        queries = np.minimum(starts[:, None] + np.arange(size), total - 1)
+        seen = [np.flatnonzero(ends[: start + size] > start) for start in starts]
+        # One more slot, which nothing sees, fills up the keys.
+        width = -(-max(map(len, seen)) // _KEYS_ALIGNED_TO) * _KEYS_ALIGNED_TO
+        keys = np.stack([np.pad(own, (0, width - len(own)), constant_values=total) for own in seen])
 
-    def __init__(self, mask: Tensor) -> None:
-        super().__init__()
-        self.mask = mask
-        self.tiles = []
-        for start in range(0, mask.shape[2], TILE):
-            queries = slice(start, start + TILE)
-            keys = (mask[:, 0, queries].amax((0, 1)) == 0).nonzero()[:, 0]
-            self.tiles.append((queries, keys, mask[:, :, queries][..., keys]))
+        def tensor(array: Any) -> Tensor:
+            return torch.as_tensor(array, device=device)
 
-    def __torch_function__(
-        self,
-        func: Callable[..., Any],
-        types: Any,
-        args: tuple[Any, ...] = (),
-        kwargs: dict[str, Any] | None = None,
-    ) -> Any:
-        kwargs = kwargs or {}
-        if func is not scaled_dot_product_attention or kwargs.get("attn_mask") is not self.mask:
-            return func(*args, **kwargs)
-        query, key, value = args
-        parts = [
-            func(
-                query[:, :, queries],
-                key.index_select(2, keys),
-                value.index_select(2, keys),
-                **{**kwargs, "attn_mask": mask},
-            ).transpose(1, 2)
-            for queries, keys, mask in self.tiles
-        ]
-        # Joined as (rows, slots, heads, size), the order that the model asks for next.
-        return torch.cat(parts, dim=1).transpose(1, 2)
+        self.row = row
+        self.path = tensor(row.path)
+        self.queries = tensor(queries)
+        self.keys = tensor(np.minimum(keys, total - 1))
+        self.depths = tensor(row.depths)
+        self.visible = sees(
+            self.queries[:, :, None],
+            tensor(keys)[:, None],
+            tensor(np.append(ends, 0)[keys])[:, None],
+        )
+        self.carried: list[tuple[Tensor, Tensor]] = []  # the last path's keys and values, by layer
+        self.past: Iterator[tuple[Tensor, Tensor]] = iter(())
+
+
+class _Mask:
+    """What the model's own mask function, such as a window, leaves of the tiles."""
+
+    def __init__(self, tiles: Tiles, allows: Callable[..., Tensor]) -> None:
+        self.tiles = tiles
+        zero = tiles.depths.new_zeros(())
+        # A position is a slot's depth, not its index.
+        by_depth = allows(
+            zero[None],
+            zero[None],
+            tiles.depths[tiles.queries][:, :, None],
+            tiles.depths[tiles.keys][:, None],
+        )
+        self.keys, self._visible = tiles.keys, tiles.visible & by_depth
+        if self.keys.is_cpu:  # elsewhere, counting would wait for the device
+            self._drop_unseen_keys()
+        self._biases: dict[tuple[Any, ...], Tensor] = {}
+
+    def _drop_unseen_keys(self) -> None:
+        used = self._visible.any(1)
+        kept = used.sort(stable=True, descending=True).indices[:, : int(used.sum(1).max())]
+        self.keys = self.keys.gather(1, kept)
+        self._visible = self._visible.gather(
+            2, kept[:, None].expand(-1, self._visible.shape[1], -1)
+        )
+
+    def bias(self, like: Tensor, groups: int) -> Tensor:
+        key = (like.device, like.dtype, groups)
+        if key not in self._biases:
+            visible = self._visible.to(like.device).repeat_interleave(groups, 1)
+            self._biases[key] = additive(visible[:, None], like.dtype)
+        return self._biases[key]
+
+
+_current: ContextVar[Tiles] = ContextVar("tiles")
+
+
+def _mask(mask_function: Callable[..., Tensor], **_: Any) -> _Mask:
+    return _Mask(_current.get(), mask_function)
+
+
+def _with_past(tiles: Tiles, key: Tensor, value: Tensor) -> list[Tensor]:
+    """Keys and values as (slots, heads, size), after those that the last row left."""
+    own = [key[0].transpose(0, 1), value[0].transpose(0, 1)]
+    if past := tiles.row.past:
+        own = [torch.cat([old[:past], new]) for old, new in zip(next(tiles.past), own, strict=True)]
+    path = tiles.path.to(key.device)
+    tiles.carried.append((own[0].index_select(0, path), own[1].index_select(0, path)))
+    return own
+
+
+def _by_hand(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    bias: Tensor,
+    scale: float,
+    cap: float | None,
+    sinks: Tensor | None,
+) -> Tensor:
+    """For what torch's kernels lack: a cap on the scores, and sinks, which only take weight."""
+    scores = (query @ key.transpose(2, 3) * scale).float()
+    if cap:
+        scores.div_(cap).tanh_().mul_(cap)
+    scores += bias
+    if sinks is not None:
+        scores = torch.cat([scores, sinks.float().expand(len(scores), -1, -1, 1)], dim=-1)
+    return scores.softmax(-1)[..., : key.shape[2]].to(value.dtype) @ value
+
+
+def _attend(
+    module: nn.Module,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attention_mask: _Mask,
+    scaling: float | None = None,
+    softcap: float | None = None,
+    s_aux: Tensor | None = None,
+    **others: Any,
+) -> tuple[Tensor, None]:
+    unknown = [n for n, v in others.items() if isinstance(v, Tensor) and "position_ids" not in n]
+    if unknown or not isinstance(attention_mask, _Mask):
+        raise NotImplementedError(
+            f"its attention takes {', '.join(unknown) or 'a mask of its own'}"
+        )
+    tiles, (_, heads, length, size) = attention_mask.tiles, query.shape
+    count, shared = len(tiles.queries), key.shape[1]
+    groups, seen = heads // shared, attention_mask.keys.to(query.device)
+    key, value = (
+        states.index_select(0, seen.flatten()).unflatten(0, seen.shape).transpose(1, 2)
+        for states in _with_past(tiles, key, value)
+    )
+    # The heads that share keys become one head with more queries: (tiles, heads, queries, size).
+    query = (
+        query[0]
+        .transpose(0, 1)
+        .index_select(0, tiles.queries.flatten().to(query.device) - tiles.row.past)
+    )
+    query = query.view(count, -1, shared, groups, size).transpose(1, 2).flatten(2, 3)
+    bias, scale = attention_mask.bias(query, groups), scaling or size**-0.5
+    if softcap or s_aux is not None:
+        sinks = (
+            None
+            if s_aux is None
+            else s_aux.view(shared, groups, 1).repeat(1, tiles.queries.shape[1], 1)
+        )
+        mixed = _by_hand(query, key, value, bias, scale, softcap, sinks)
+    else:
+        mixed = functional.scaled_dot_product_attention(query, key, value, bias, scale=scale)
+    by_slot = (
+        mixed.unflatten(2, (-1, groups)).transpose(1, 2).reshape(1, -1, heads, mixed.shape[-1])
+    )
+    return by_slot[:, :length], None
+
+
+AttentionInterface.register(IMPLEMENTATION, _attend)
+AttentionMaskInterface.register(IMPLEMENTATION, _mask)
+
+
+@contextmanager
+def tree_attention(model: Any, tiles: Tiles) -> Iterator[None]:
+    token = _current.set(tiles)
+    try:
+        with attention_by(model, IMPLEMENTATION):
+            yield
+    finally:
+        _current.reset(token)
+    if not tiles.carried:
+        raise NotImplementedError("its attention does not go through transformers' interface")

@@ -30,9 +30,13 @@ class LocalBackend:
         load = partial(load_model, source, info.device, info.dtype)
         return cls(info, load, source.settings.batch_tokens)
 
-    def score(self, requests: Sequence[TokenRequest]) -> Iterator[list[Score]]:
+    @property
+    def runner(self) -> Runner:
         self._runner = self._runner or Runner(self._load(), self._batch_tokens, self.work)
-        return self._runner.score(requests)
+        return self._runner
+
+    def score(self, requests: Sequence[TokenRequest]) -> Iterator[list[Score]]:
+        return self.runner.score(requests)
 
     def close(self) -> None:
         if self._runner:

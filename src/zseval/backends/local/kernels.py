@@ -1,10 +1,10 @@
-"""Faster stand-ins for a model's linear layers and GELUs, in place only while a batch runs."""
+"""Faster stand-ins for a model's layers on a CPU, in place only while a batch runs."""
 
+import inspect
 import math
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import torch
@@ -13,16 +13,28 @@ from torch.nn import functional
 from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
+from zseval.backends.local.products import (
+    OneDnn,
+    Product,
+    float32_product,
+    is_autocasting,
+    lacks_hardware,
+    prefers_onednn,
+)
 from zseval.patching import replaced
 
-_SMALLEST_FOR_ONEDNN = 1 << 16  # weights
-_CLEAR_LEAD = 1.15  # a smaller one may be noise, and oneDNN needs copies of GPT-2's weights
+MOST_PACKED = 1 << 30  # weights; a larger model's copy might not fit in memory
 _GELU_SLOPE = -2 * math.sqrt(2 / math.pi) * math.log2(math.e)
-
-
-def _onednn_operator(name: str) -> Any:
-    """These are private to torch. Where one is absent, its ordinary operators do the work."""
-    return getattr(torch.ops.mkldnn, name, None) if torch.backends.mkldnn.is_available() else None
+_ACTIVATIONS = (("swish", ""), ("gelu", "tanh"), ("gelu", "none"), ("relu", ""))
+# An MLP's layers: the activated one, the one that it gates, if any, and the last.
+_MLP_LAYERS = (
+    ("gate_proj", "up_proj", "down_proj"),
+    ("w1", "w3", "w2"),
+    ("wi_0", "wi_1", "wo"),
+    ("c_fc", "c_proj"),
+    ("wi", "wo"),
+    ("dense_h_to_4h", "dense_4h_to_h"),
+)
 
 
 def _gelu(inputs: Tensor) -> Tensor:
@@ -34,78 +46,103 @@ def _gelu(inputs: Tensor) -> Tensor:
     return torch.div(inputs, power.add_(1), out=power)
 
 
-def _onednn(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    result: Tensor = _onednn_operator("_linear_pointwise")(inputs, weight, bias, "none", [], "")
-    return result
+def _rms_norm(weight: Tensor, epsilon: float, inputs: Tensor) -> Tensor:
+    """Never writes the squares out."""
+    scale = torch.linalg.vector_norm(inputs, dim=-1, keepdim=True).square_()
+    normed: Tensor = inputs * scale.div_(inputs.shape[-1]).add_(epsilon).rsqrt_()
+    return normed.mul_(weight)
 
 
-@cache
-def _onednn_is_faster() -> bool:
-    """Which of torch's two matrix libraries wins depends on the processor."""
-    matrix = torch.ones(768, 768, dtype=torch.float32, device="cpu")
+def _mlp(layers: Sequence[OneDnn], activation: tuple[str, str], inputs: Tensor) -> Tensor:
+    first, *gated, last = layers
+    hidden = first(inputs, activation)
+    return last(gated[0].times(inputs, hidden) if gated else hidden)
 
-    def seconds(multiply: Callable[[Tensor, Tensor, None], Tensor]) -> float:
-        start = time.perf_counter()
-        multiply(matrix, matrix, None)
-        return time.perf_counter() - start
 
+def _equal_one(module: nn.Module, candidates: Iterable[Product], width: int) -> Product | None:
+    """Names do not tell what a module computes, so try it. Large inputs would meet any clamp."""
+    inputs = torch.randn(1, 4, width, generator=torch.Generator().manual_seed(0), device="cpu")
+    inputs *= torch.tensor([[1e-3], [1], [3], [100]], device="cpu")
     try:
-        rounds = [(seconds(_onednn), seconds(functional.linear)) for _ in range(10)]
-    except (TypeError, RuntimeError):  # the operator is absent, or takes other arguments
-        return False
-    onednn, default = map(min, zip(*rounds, strict=True))
-    return bool(onednn * _CLEAR_LEAD < default)
-
-
-def _prefers_onednn(weight: Tensor) -> bool:
-    is_candidate = weight.is_cpu and weight.dtype == torch.float32
-    return is_candidate and weight.numel() >= _SMALLEST_FOR_ONEDNN and _onednn_is_faster()
-
-
-def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    if _prefers_onednn(weight):
-        return _onednn(inputs, weight.contiguous(), bias)
-    return functional.linear(inputs, weight, bias)
-
-
-def _lacks_hardware(weight: Tensor) -> bool:
-    if not weight.is_cpu or weight.dtype not in (torch.bfloat16, torch.float16):
-        return False
-    name = "bf16" if weight.dtype == torch.bfloat16 else "fp16"
-    is_supported = _onednn_operator(f"_is_mkldnn_{name}_supported")
-    return not (is_supported and is_supported())
-
-
-def _widened_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """Sum in float32 and round once, as hardware does. Torch's own emulation is far slower."""
-    wide_bias = None if bias is None else bias.float()
-    return functional.linear(inputs.float(), weight.float(), wide_bias).to(inputs.dtype)
-
-
-def _stand_in(module: Any) -> Callable[[Tensor], Tensor] | None:
-    if "forward" in vars(module):  # accelerate's, which moves inputs or weights
+        expected = module.forward(inputs)
+    except (TypeError, RuntimeError):  # it takes other inputs
         return None
-    # Exact types: a subclass, such as a quantised layer, does something else.
-    if type(module) is NewGELUActivation:
-        return _gelu
-    if type(module) not in (nn.Linear, Conv1D):
+    if not isinstance(expected, Tensor):
         return None
-    weight = module.weight.detach().t() if type(module) is Conv1D else module.weight.detach()
-    if type(module.weight) is not nn.Parameter:  # pruned, or quantised in place
+    allowed = 2e-5 * expected.abs().amax(-1, keepdim=True)
+    return next(
+        (own for own in candidates if ((own(inputs) - expected).abs() <= allowed).all()), None
+    )
+
+
+def _is_untouched(module: Any) -> bool:
+    """accelerate gives a module its own forward, which moves inputs or weights."""
+    return "forward" not in vars(module)
+
+
+def _matrix(module: Any) -> Tensor | None:
+    # Exact types: a subclass, such as a quantised layer, or a pruned weight does something else.
+    if type(module) not in (nn.Linear, Conv1D) or type(module.weight) is not nn.Parameter:
         return None
-    if _lacks_hardware(weight):
-        return partial(_widened_linear, weight=weight, bias=module.bias)
-    if _prefers_onednn(weight):
-        return partial(_onednn, weight=weight.contiguous(), bias=module.bias)
-    return None
+    return module.weight.detach().t() if type(module) is Conv1D else module.weight.detach()
 
 
 class Kernels:
     """Holds copies of some weights, so it must not outlive a change to the model."""
 
     def __init__(self, model: nn.Module, head: nn.Module | None) -> None:
-        found = {module: _stand_in(module) for module in model.modules() if module is not head}
-        self._forwards = {module: forward for module, forward in found.items() if forward}
+        self.names: set[str] = set()
+        self._forwards: dict[nn.Module, Product] = {}
+        self._packs = sum(weight.numel() for weight in model.parameters()) <= MOST_PACKED
+        modules = [m for m in model.modules() if m is not head and _is_untouched(m)]
+        with torch.no_grad():
+            for finder in (self._for_layer, self._for_norm, self._for_mlp):
+                for module in modules:
+                    if found := finder(module):
+                        self.names.add(found[0])
+                        self._forwards[module] = found[1]
+
+    def _for_layer(self, module: Any) -> tuple[str, Product] | None:
+        if type(module) is NewGELUActivation:
+            return "gelu", _gelu
+        if (weight := _matrix(module)) is None:
+            return None
+        if lacks_hardware(weight):  # round once, as hardware does; torch's emulation is far slower
+            widened = float32_product(weight, module.bias)
+            return "widened", lambda inputs: widened(inputs).to(inputs.dtype)
+        if prefers_onednn(weight):
+            return "onednn-packed" if self._packs else "onednn", OneDnn(
+                weight, module.bias, self._packs
+            )
+        return None
+
+    def _for_norm(self, module: Any) -> tuple[str, Product] | None:
+        weight = getattr(module, "weight", None) if hasattr(module, "variance_epsilon") else None
+        if (
+            weight is None
+            or not weight.is_cpu
+            or weight.dtype != torch.float32
+            or is_autocasting(weight)
+        ):
+            return None
+        # A gated norm takes a second input, which the trial would leave out.
+        if weight.ndim > 1 or len(inspect.signature(module.forward).parameters) > 1:
+            return None
+        norm = _equal_one(
+            module, [partial(_rms_norm, weight, module.variance_epsilon)], len(weight)
+        )
+        return ("rms-norm", norm) if norm else None
+
+    def _for_mlp(self, module: Any) -> tuple[str, Product] | None:
+        children = dict(module.named_children())
+        names = next((own for own in _MLP_LAYERS if children.keys() >= set(own)), ())
+        layers = [self._forwards.get(children[name]) for name in names]
+        fusable = [layer for layer in layers if isinstance(layer, OneDnn)]
+        if not names or fusable != layers or len(inspect.signature(module.forward).parameters) > 1:
+            return None
+        candidates = [partial(_mlp, fusable, activation) for activation in _ACTIVATIONS]
+        fused = _equal_one(module, candidates, fusable[0].width)
+        return ("fused-mlp", fused) if fused else None
 
     @contextmanager
     def installed(self) -> Iterator[None]:

@@ -2,53 +2,54 @@
 
 import logging
 import math
+import sys
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any
 
 import torch
 
 from zseval.backends.local import probe
-from zseval.backends.local.head import float32_head, has_sliceable_head, output_head
+from zseval.backends.local.forward import call_for_logits
+from zseval.backends.local.head import Head, float32_head, output_head
 from zseval.backends.local.kernels import Kernels
+from zseval.backends.local.paths.fork import ForkPath
 from zseval.backends.local.paths.padded import PaddedPath
-from zseval.backends.local.paths.plain import PlainPath, call_for_logits
+from zseval.backends.local.paths.path import Computed, ScoringPath
+from zseval.backends.local.paths.plain import PlainPath
 from zseval.backends.local.paths.shared_encoder import SharedEncoderPath
 from zseval.backends.local.paths.tree import TreePath
 from zseval.errors import InputError, ZsevalError, first_line
 from zseval.models.architectures import (
+    attention_by,
+    decoder_start,
     device_of,
     is_encoder_decoder,
+    is_out_of_memory,
+    is_stock,
     is_transformers_model,
-    rope_switch,
-    takes_tree_mask,
+    rope_regimes,
+    setting,
+    uses_tf32,
 )
 from zseval.scoring.backend import Work
+from zseval.scoring.sharing import sorted_entries
 from zseval.types import Score, TokenRequest
 
 log = logging.getLogger(__name__)
 
 CPU_BATCH_TOKENS = 1536
 GPU_BATCH_TOKENS = 16_384
+_PROBE_TRIES = 3  # where memory runs out
 
 
-class ScoringPath(Protocol):
-    name: str
-
-    def accepts(self, request: TokenRequest) -> bool: ...
-
-    def score(
-        self, requests: Sequence[TokenRequest], indices: list[int], budget: int
-    ) -> Iterator[list[Score]]:
-        """Score the indexed requests lazily, one batch of about `budget` tokens at a time."""
-
-
-def _is_out_of_memory(error: Exception) -> bool:
-    # Only CUDA has an error class for it; the CPU and MPS allocators raise a plain RuntimeError.
-    phrases = ("out of memory", "can't allocate memory", "not enough memory")
-    is_typed = isinstance(error, torch.OutOfMemoryError | MemoryError)
-    return is_typed or any(phrase in str(error).lower() for phrase in phrases)
+def _out_of_memory() -> ZsevalError:
+    return ZsevalError(
+        "Out of memory even on the smallest batch. Use --dtype bfloat16, --device auto or a "
+        "device with more memory."
+    )
 
 
 class Runner:
@@ -64,21 +65,37 @@ class Runner:
         self.work = work or Work()
         self._dtypes = {weight.dtype for weight in model.parameters()}
         self._kernels = Kernels(model, output_head(model))
-        self._verdicts: dict[str, bool] = {}
+        self._faults: dict[str, str | None] = {}  # by path, once it has been considered
 
     def score(self, requests: Sequence[TokenRequest]) -> Iterator[list[Score]]:
         """Yield the scores of each batch as it finishes."""
         self._check_vocabulary(requests)
-        paths = self._candidate_paths()
-        switch = rope_switch(self.config) or math.inf
-        routes: dict[tuple[ScoringPath, bool], list[int]] = defaultdict(list)
+        regime_of = rope_regimes(self.config)
+        routes: dict[tuple[int, ScoringPath], list[int]] = defaultdict(list)
         for index, request in enumerate(requests):
-            path = next(path for path in paths if path.accepts(request) and self._trusts(path))
-            routes[path, request.input_length > switch].append(index)
-        for (path, _), indices in routes.items():
-            for scores in self._score_within_memory(path, requests, indices):
+            regime = regime_of(request.input_length)
+            path = next(p for p in self._paths if self._trusts(p) and p.accepts(request, regime))
+            routes[regime, path].append(index)
+        if any(isinstance(path, PaddedPath) for _, path in routes):
+            reasons = dict.fromkeys(filter(None, self._faults.values())) or [
+                "the input is too long"
+            ]
+            log.warning("Using padded batches, which are slower: %s.", "; ".join(reasons))
+        # Dynamic RoPE keeps its longest input's frequencies until it meets a short one.
+        if regime_of(sys.maxsize):
+            self._logprobs(self._paths[-1], [TokenRequest((0,), (0,))], 1)
+        for (_, path), indices in sorted(routes.items(), key=lambda route: route[0][0]):
+            for scores, tokens in self._score_within_memory(path, requests, indices):
                 self.work.paths[path.name] += len(scores)
+                self.work.tokens += tokens
+                self.work.kernels |= set() if isinstance(path, PlainPath) else self._kernels.names
                 yield scores
+
+    def score_plainly(self, requests: Sequence[TokenRequest]) -> Iterator[list[Score]]:
+        """One forward pass per request, with none of the faster ways."""
+        return (
+            scores for scores, _ in self._run(self._paths[-1], requests, range(len(requests)), 1)
+        )
 
     @cached_property
     def _vocabulary(self) -> int:
@@ -96,80 +113,116 @@ class Runner:
                 "Name the model's own tokenizer with --tokenizer."
             )
 
-    def _candidate_paths(self) -> list[ScoringPath]:
-        model = self.model
-        general: list[ScoringPath] = [PaddedPath(model, self._vocabulary), PlainPath(model)]
-        # A subclass or remote code may do anything in its forward pass, which tuned paths skip.
-        is_stock = type(model).__module__.startswith("transformers.models.")
-        if is_stock and has_sliceable_head(model):
-            if takes_tree_mask(self.config):
-                return [TreePath(model), *general]
-            on_one_device = len({weight.device for weight in model.parameters()}) == 1
-            if model.config.model_type == "t5" and on_one_device:
-                return [SharedEncoderPath(model), *general]
-        return general
+    @cached_property
+    def _paths(self) -> list[ScoringPath]:
+        """Fastest first."""
+        kinds: list[type[ScoringPath]] = (
+            [SharedEncoderPath] if is_encoder_decoder(self.config) else [TreePath, ForkPath]
+        )
+        if not is_stock(self.model):
+            self._faults = {
+                kind.name: "its class is not one of transformers' own" for kind in kinds
+            }
+        head = Head(self.model, self._vocabulary)
+        return [kind(self.model, head) for kind in (*kinds, PaddedPath, PlainPath)]
 
     @property
-    def _half_precision(self) -> bool:
+    def is_half_precision(self) -> bool:
         """Trainers often turn on TF32, whose products are no more exact than float16's."""
-        matmul = torch.backends.cuda.matmul
-        is_tf32 = (
-            matmul.fp32_precision == "tf32"
-            if hasattr(matmul, "fp32_precision")
-            else matmul.allow_tf32
-        )
-        on_gpu = device_of(self.model).type == "cuda"
-        return bool(self._dtypes & {torch.bfloat16, torch.float16}) or (on_gpu and bool(is_tf32))
+        device = device_of(self.model).type
+        is_half = bool(self._dtypes & {torch.bfloat16, torch.float16})
+        return is_half or torch.is_autocast_enabled(device) or (device == "cuda" and uses_tf32())
+
+    def _logprobs(
+        self, path: ScoringPath, requests: Sequence[TokenRequest], budget: int
+    ) -> list[float]:
+        """For the probe, whose budget is its own. A lack of memory says nothing about a path."""
+        for _ in range(_PROBE_TRIES):
+            try:
+                batches = self._run(path, requests, range(len(requests)), budget)
+                return [
+                    score.logprob for score in sorted(s for scores, _ in batches for s in scores)
+                ]
+            except (RuntimeError, MemoryError) as error:
+                if not is_out_of_memory(error):
+                    raise
+            torch.cuda.empty_cache()
+        raise _out_of_memory()
 
     @cached_property
     def _plain_probe(self) -> list[float]:
-        requests = probe.probe_requests(self._vocabulary)
-        batches = self._score_within_memory(PlainPath(self.model), requests, range(len(requests)))
-        scores = [score.logprob for (score,) in batches]
+        scores = self._logprobs(self._paths[-1], probe.probe_requests(self._vocabulary), 1)
+        self._check_finite(scores)
         if not is_encoder_decoder(self.config):
-            probe.check_is_causal(scores, self._half_precision)
+            probe.check_is_causal(scores, self.is_half_precision)
         return scores
 
     def _trusts(self, path: ScoringPath) -> bool:
-        if path.name not in self._verdicts:
-            fault = None if isinstance(path, PlainPath) else self._probe(path)
-            if fault:
-                log.warning(
-                    "The %s path failed its probe (%s); using a slower one.", path.name, fault
-                )
-            self._verdicts[path.name] = not fault
-        return self._verdicts[path.name]
+        if path.name not in self._faults:
+            with self._as_defined():
+                objection = path.objection()
+            self._faults[path.name] = objection or self._probe(path)
+        return not self._faults[path.name]
 
     def _probe(self, path: ScoringPath) -> str | None:
-        expected = self._plain_probe
-        requests = probe.probe_requests(self._vocabulary)
+        expected, half = self._plain_probe, self.is_half_precision
+        if isinstance(path, PlainPath):
+            return None
+        asked, others = (probe.probe_requests(self._vocabulary, own) for own in (False, True))
+        # Other tokens go to other experts, whose batches then have other shapes.
+        has_experts = any(hasattr(module, "experts") for module in self.model.modules())
         try:
-            # Its own budget: a small one would put each option in a row alone, and hide a leak.
-            batches = self._run(path, requests, list(range(len(requests))), CPU_BATCH_TOKENS)
-            scores = [score for batch in batches for score in batch]
+            together = self._logprobs(path, asked, CPU_BATCH_TOKENS)
+            fault = (
+                probe.disagreement(expected, together, half)
+                or probe.disagreement(
+                    expected, self._logprobs(path, asked, probe.SMALL_BUDGET), half
+                )
+                or (
+                    half
+                    and probe.leak(
+                        together, self._logprobs(path, others, CPU_BATCH_TOKENS), has_experts
+                    )
+                )
+            )
+        except ZsevalError:
+            raise
         except Exception as error:  # whatever the model raises, this path is not for it
-            return first_line(error)
-        return probe.disagreement(expected, scores, self._half_precision)
+            fault = first_line(error)
+        if fault:
+            log.info("The %s path failed its probe (%s).", path.name, fault)
+        return f"the {path.name} path failed its probe" if fault else None
+
+    @contextmanager
+    def _as_defined(self) -> Iterator[None]:
+        """Some of transformers' attention functions drop a cap on the scores without a word."""
+        is_capped = setting(self.config, "attn_logit_softcapping") and is_transformers_model(
+            self.model
+        )
+        with torch.no_grad(), attention_by(self.model, "eager") if is_capped else nullcontext():
+            yield
 
     def _run(
-        self, path: ScoringPath, requests: Sequence[TokenRequest], indices: list[int], budget: int
-    ) -> Iterator[list[Score]]:
-        batches = path.score(requests, indices, budget)
+        self,
+        path: ScoringPath,
+        requests: Sequence[TokenRequest],
+        indices: Iterable[int],
+        budget: int,
+    ) -> Iterator[Computed]:
+        entries = sorted_entries(requests, indices, decoder_start(self.model))
+        batches = None
         while True:
             # Entered per batch, so that the caller never runs with the model patched.
-            with torch.no_grad(), float32_head(self.model):
-                if isinstance(path, PlainPath):
-                    scores = next(batches, None)
-                else:
-                    with self._kernels.installed():
-                        scores = next(batches, None)
-            if scores is None:
+            kernels = nullcontext() if isinstance(path, PlainPath) else self._kernels.installed()
+            with self._as_defined(), float32_head(self.model), kernels:
+                batches = batches or path.score(entries, budget)
+                computed = next(batches, None)
+            if computed is None:
                 return
-            self._check_finite(scores)
-            yield scores
+            yield computed
 
-    def _check_finite(self, scores: list[Score]) -> None:
-        if not all(math.isfinite(score.logprob) for score in scores):
+    def _check_finite(self, logprobs: Iterable[float]) -> None:
+        if not all(map(math.isfinite, logprobs)):
             fix = (
                 "It overflows in float16: use --dtype bfloat16 or --dtype float32."
                 if torch.float16 in self._dtypes
@@ -179,22 +232,20 @@ class Runner:
 
     def _score_within_memory(
         self, path: ScoringPath, requests: Sequence[TokenRequest], indices: Sequence[int]
-    ) -> Iterator[list[Score]]:
+    ) -> Iterator[Computed]:
         pending = dict.fromkeys(indices)
         while pending:
             try:
-                for scores in self._run(path, requests, list(pending), self.budget):
-                    for score in scores:
+                for computed in self._run(path, requests, list(pending), self.budget):
+                    self._check_finite(score.logprob for score in computed.scores)
+                    for score in computed.scores:
                         del pending[score.index]
-                    yield scores
+                    yield computed
             except (RuntimeError, MemoryError) as error:
-                if not _is_out_of_memory(error):
+                if not is_out_of_memory(error):
                     raise
                 if self.budget == 1:
-                    raise ZsevalError(
-                        "Out of memory even on the smallest batch. Use --dtype bfloat16, "
-                        "--device auto or a device with more memory."
-                    ) from error
+                    raise _out_of_memory() from error
                 self.budget //= 2
                 log.warning("Out of memory; going on with --batch-tokens %d.", self.budget)
             # Only here has the error let go of the failed batch's tensors.

@@ -6,30 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from zseval.errors import InputError
-from zseval.models.architectures import decoder_start, device_of, is_transformers_model
+from zseval.backends.local.forward import call_for_logits
+from zseval.backends.local.paths.path import Computed, ScoringPath
+from zseval.models.architectures import decoder_start, device_of
+from zseval.scoring.sharing import Reading
 from zseval.types import Score, TokenRequest
-
-
-def call_for_logits(model: Any, input_ids: Tensor, extras: dict[str, Tensor]) -> Tensor:
-    """Run a transformers model with its extra inputs, or a bare module on the ids alone."""
-    if is_transformers_model(model):
-        logits: Tensor = model(
-            input_ids=input_ids, use_cache=False, return_dict=True, **extras
-        ).logits
-        return logits
-    output = model(input_ids)
-    if isinstance(output, dict):
-        output = output.get("logits")
-    logits = output[0] if isinstance(output, tuple | list) else getattr(output, "logits", output)
-    if not isinstance(logits, Tensor) or logits.ndim != 3 or logits.shape[:2] != input_ids.shape:
-        got = f"shape {tuple(logits.shape)}" if isinstance(logits, Tensor) else repr(type(logits))
-        raise InputError(
-            f"For token ids of shape {tuple(input_ids.shape)} the module returned {got}. Scoring "
-            "needs the logits of every position, not only the last position's: wrap the module "
-            "so that it returns (batch, length, vocabulary)."
-        )
-    return logits
 
 
 def plain_score(model: Any, request: TokenRequest, index: int = 0) -> Score:
@@ -50,19 +31,13 @@ def plain_score(model: Any, request: TokenRequest, index: int = 0) -> Score:
     return Score(index, chosen.sum().item(), len(continuation), greedy)
 
 
-class PlainPath:
+class PlainPath(ScoringPath):
     """The last resort, for a model on which every faster path fails the probe."""
 
     name = "plain"
 
-    def __init__(self, model: Any) -> None:
-        self.model = model
-
-    def accepts(self, request: TokenRequest) -> bool:
-        return True
-
-    def score(
-        self, requests: Sequence[TokenRequest], indices: list[int], budget: int
-    ) -> Iterator[list[Score]]:
-        for index in indices:
-            yield [plain_score(self.model, requests[index], index)]
+    def score(self, entries: Sequence[Reading], budget: int) -> Iterator[Computed]:
+        for entry in entries:
+            context = entry.source or entry.inputs[: entry.first_predictor + 1]
+            score = plain_score(self.model, TokenRequest(context, entry.targets), entry.request)
+            yield Computed([score], len(entry.source) + len(entry.inputs))

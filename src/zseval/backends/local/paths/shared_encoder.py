@@ -7,16 +7,21 @@ in one flat list; only attention sees them padded, so no matrix product is spent
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from zseval.backends.local.attention import additive, tree_mask
-from zseval.backends.local.head import score_hidden
-from zseval.backends.local.packing import Batch, Integers, longest_first, pack_batches, pack_rows
-from zseval.models.architectures import decoder_start, device_of
-from zseval.scoring.sharing import sorted_entries
-from zseval.types import Score, TokenRequest
+from zseval.backends.local.attention import additive, sees
+from zseval.backends.local.packing import (
+    Batch,
+    Integers,
+    longest_first,
+    pack_batches,
+    separate_rows,
+)
+from zseval.backends.local.paths.path import Computed, ScoringPath
+from zseval.scoring.sharing import Reading
 
 DECODER_ROW_SLOTS = 192
 
@@ -25,11 +30,12 @@ class _Layout:
     """Moves between a padded grid of rows and the flat list of its real tokens."""
 
     def __init__(self, lengths: Integers, device: torch.device) -> None:
-        self.real = (torch.arange(lengths.max()) < torch.as_tensor(lengths)[:, None]).to(device)
-        self.slots = self.real.flatten().nonzero()[:, 0]
+        real = np.arange(lengths.max()) < lengths[:, None]
+        self.real = torch.as_tensor(real, device=device)
+        self.slots = torch.as_tensor(np.flatnonzero(real), device=device)
         # Padding repeats the token before it, and the masks hide it.
-        self.token_at = self.real.flatten().cumsum(0) - 1
-        self.has_padding = len(self.slots) < self.real.numel()
+        self.token_at = torch.as_tensor(real.cumsum() - 1, device=device)
+        self.has_padding = not real.all()
 
     def to_heads(self, flat: Tensor, heads: int) -> Tensor:
         grid = flat.index_select(0, self.token_at) if self.has_padding else flat
@@ -65,36 +71,32 @@ def _position_bias(stack: Any, length: int) -> Tensor:
     return bias.contiguous()
 
 
-class SharedEncoderPath:
+class SharedEncoderPath(ScoringPath):
     name = "shared-encoder"
 
-    def __init__(self, model: Any) -> None:
-        self.model = model
-        self.device = device_of(model)
+    def objection(self) -> str | None:
+        if self.model.config.model_type != "t5":
+            return "it is an encoder-decoder model other than T5"
+        if len({weight.device for weight in self.model.parameters()}) > 1:
+            return "it is spread over several devices"
+        return None if self.head.is_sliced else "its head is not a plain matrix"
 
-    def accepts(self, request: TokenRequest) -> bool:
-        return True
-
-    def score(
-        self, requests: Sequence[TokenRequest], indices: list[int], budget: int
-    ) -> Iterator[list[Score]]:
-        entries = sorted_entries(requests, indices, decoder_start(self.model))
-        rows = longest_first(pack_rows(entries, min(budget, DECODER_ROW_SLOTS)))
+    def score(self, entries: Sequence[Reading], budget: int) -> Iterator[Computed]:
+        rows = longest_first(separate_rows(entries, min(budget, DECODER_ROW_SLOTS)))
         return map(self._score_batch, pack_batches(rows, budget))
 
-    def _tensor(self, array: Integers) -> Tensor:
-        return torch.as_tensor(array, device=self.device)
-
-    def _score_batch(self, batch: Batch) -> list[Score]:
+    def _score_batch(self, batch: Batch) -> Computed:
         sources, lengths = batch.sources()
         source = _Layout(lengths, self.device)
         padding = additive(source.real[:, None, None, :], self.model.dtype)
-        memory = self._encode(self._tensor(sources), source, padding)
+        memory = self._encode(self.tensor(sources), source, padding)
         hidden = self._decode(batch, memory, source, padding)
         if self.model.config.scale_decoder_outputs:
             hidden = hidden * self.model.config.d_model**-0.5
         # Every decoder slot predicts a target, so the flat list is just the needed positions.
-        return score_hidden(self.model, hidden, batch)
+        return Computed(
+            self.head.score([batch], [hidden]), int(lengths.sum() + batch.lengths.sum())
+        )
 
     def _encode(self, tokens: Tensor, layout: _Layout, padding: Tensor) -> Tensor:
         encoder = self.model.encoder
@@ -109,11 +111,13 @@ class SharedEncoderPath:
     def _decode(self, batch: Batch, memory: Tensor, source: _Layout, padding: Tensor) -> Tensor:
         decoder = self.model.decoder
         layout = _Layout(batch.lengths, self.device)
-        depths = self._tensor(batch.depths())
+        depths = self.tensor(batch.depths())
         by_depth = _position_bias(decoder, depths.shape[1])
         bias = by_depth[:, depths[:, :, None], depths[:, None, :]].transpose(0, 1)
-        bias = (bias + tree_mask(self._tensor(batch.ends()), bias.dtype)).contiguous()
-        hidden = decoder.embed_tokens(layout.to_flat(self._tensor(batch.tokens)))
+        slots = torch.arange(depths.shape[1], device=self.device)
+        visible = sees(slots[:, None], slots, self.tensor(batch.ends())[:, None, None])
+        bias = (bias + additive(visible, bias.dtype)).contiguous()
+        hidden = decoder.embed_tokens(layout.to_flat(self.tensor(batch.tokens)))
         for block in decoder.block:
             attention, cross, feed_forward = block.layer
             hidden = _self_attend(attention, hidden, layout, bias)

@@ -1,23 +1,25 @@
-"""The tuned path for causal models: every shared prefix is computed once."""
+"""The path for models that mix tokens by attention alone: every shared prefix is computed once."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cached_property, partial
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from zseval.backends.local.attention import TiledAttention, tree_mask
-from zseval.backends.local.head import score_hidden
-from zseval.backends.local.packing import Batch, pack_batches, pack_rows
-from zseval.models.architectures import device_of, sliding_window
+from zseval.backends.local.attention import Tiles, tree_attention
+from zseval.backends.local.forward import call_for_logits
+from zseval.backends.local.packing import Batch, tree_rows
+from zseval.backends.local.paths.path import Computed, ScoringPath
+from zseval.models.architectures import setting
+from zseval.names import in_words
 from zseval.patching import replaced
-from zseval.scoring.sharing import sorted_entries
-from zseval.types import Score, TokenRequest
+from zseval.scoring.sharing import Reading
+from zseval.types import TokenRequest
 
-# Dense attention grows with the square of a row's width; with tiles, only the mask does.
-DENSE_ROW_SLOTS = 384
-TILED_ROW_SLOTS = 2048
+_ATTENTION_LAYERS = {"full_attention", "sliding_attention", "chunked_attention"}
 
 
 @contextmanager
@@ -26,51 +28,67 @@ def _only_where_needed(mlp: Any, needed: Tensor) -> Iterator[None]:
     whole = mlp.forward
 
     def forward(hidden: Tensor) -> Tensor:
-        flat, slots = hidden.flatten(0, -2), needed.to(hidden.device)
-        computed: Tensor = whole(flat[slots])
-        return (
-            computed.new_zeros(flat.shape)
-            .index_copy_(0, slots.to(computed.device), computed)
-            .view_as(hidden)
-        )
+        slots = needed.to(hidden.device)
+        computed: Tensor = whole(hidden.index_select(-2, slots))
+        return computed.new_zeros(hidden.shape).index_copy_(-2, slots.to(computed.device), computed)
 
     with replaced(mlp, "forward", forward):
         yield
 
 
-class TreePath:
+class TreePath(ScoringPath):
     name = "tree"
 
-    def __init__(self, model: Any) -> None:
-        self.model = model
-        self.device = device_of(model)
-        self.mlps = [module for name, module in model.named_modules() if name.endswith(".mlp")]
-        self.window = sliding_window(model.config)
-        self.tiled = self.device.type == "cpu" and model.config._attn_implementation == "sdpa"
+    def objection(self) -> str | None:
+        if others := set(setting(self.model.config, "layer_types") or ()) - _ATTENTION_LAYERS:
+            return f"it has {in_words(sorted(others))} layers"
+        if any(isinstance(module, nn.Conv1d) for module in self.model.get_decoder().modules()):
+            return "it has convolutions"
+        # The others work out masks or biases, such as ALiBi, from a slot's index.
+        if not self.model.is_backend_compatible():
+            return "its attention does not go through transformers' interface"
+        return None
 
-    def accepts(self, request: TokenRequest) -> bool:
-        return self.window is None or request.input_length <= self.window
+    @cached_property
+    def _most_slots(self) -> float:
+        """From this index on, Llama 4 scales a query by its index and not by its position."""
+        config = self.model.config
+        return (
+            setting(config, "floor_scale") - 1
+            if setting(config, "attn_temperature_tuning")
+            else math.inf
+        )
 
-    def score(
-        self, requests: Sequence[TokenRequest], indices: list[int], budget: int
-    ) -> Iterator[list[Score]]:
-        slots = min(budget, TILED_ROW_SLOTS if self.tiled else DENSE_ROW_SLOTS)
-        rows = pack_rows(sorted_entries(requests, indices, None), slots)
-        return map(self._score_batch, pack_batches(rows, budget))
+    @cached_property
+    def _last_mlp(self) -> Any:
+        """Only a dense one: a mixture of experts may return more than its output."""
+        mlps = [
+            m
+            for name, m in self.model.get_decoder().named_modules()
+            if name.endswith((".mlp", ".feed_forward"))
+        ]
+        return mlps[-1] if mlps and not hasattr(mlps[-1], "experts") else None
 
-    def _score_batch(self, batch: Batch) -> list[Score]:
-        mask = tree_mask(torch.as_tensor(batch.ends(), device=self.device), self.model.dtype)
-        with ExitStack() as tricks:
-            if self.tiled:
-                tricks.enter_context(TiledAttention(mask))
-            if self.mlps:
-                tricks.enter_context(
-                    _only_where_needed(self.mlps[-1], torch.as_tensor(batch.needed))
-                )
-            hidden = self.model.base_model(
-                input_ids=torch.as_tensor(batch.tokens, device=self.device),
-                position_ids=torch.as_tensor(batch.depths(), device=self.device),
-                attention_mask=mask,
-                use_cache=False,
-            )[0]
-        return score_hidden(self.model, hidden.flatten(0, 1)[batch.needed], batch)
+    def accepts(self, request: TokenRequest, rope_regime: int) -> bool:
+        return request.input_length <= self._most_slots
+
+    def score(self, entries: Sequence[Reading], budget: int) -> Iterator[Computed]:
+        carried: list[tuple[Tensor, Tensor]] = []
+        for row in tree_rows(entries, int(min(budget, self._most_slots)), self.head.max_targets):
+            tiles = Tiles(row, self.device)
+            tiles.past, carried = iter(carried), tiles.carried
+            yield self._score_batch(Batch([row]), tiles)
+
+    def _score_batch(self, batch: Batch, tiles: Tiles) -> Computed:
+        tokens = self.tensor(batch.tokens)
+        # Without a mask, transformers would take each fall in depth for the start of a new text.
+        extras = {
+            "position_ids": self.tensor(batch.depths()),
+            "attention_mask": torch.ones_like(tokens),
+        }
+        with ExitStack() as stack:
+            stack.enter_context(tree_attention(self.model, tiles))
+            if self._last_mlp:
+                stack.enter_context(_only_where_needed(self._last_mlp, self.tensor(batch.needed)))
+            states = self.head.read(partial(call_for_logits, self.model, tokens, extras), batch)
+        return Computed(self.head.score([batch], [states]), tokens.numel())

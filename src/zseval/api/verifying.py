@@ -1,0 +1,26 @@
+"""What `zseval verify` does: sample prompts, scored the fast way and the plain way."""
+
+from zseval.backends.local.backend import LocalBackend
+from zseval.backends.local.verifying import Verification, verify
+from zseval.backends.opening import stored_scorer
+from zseval.models.info import ModelInfo
+from zseval.models.source import ModelSource
+from zseval.prompts.plan import make_plan
+from zseval.settings import ModelSettings, TaskSettings
+
+# Short and long prompts, some of which share examples.
+_PROMPTS = (
+    TaskSettings(["sample:csqa", "sample:siqa"], "listed", "sum", limit=2),
+    TaskSettings(["sample:hellaswag", "sample:winogrande"], "cloze", "sum", limit=4),
+    TaskSettings("sample:piqa", "cloze", "sum", limit=4, shots=5),
+)
+
+
+def verify_model(name: str, settings: ModelSettings) -> tuple[ModelInfo, Verification]:
+    source = ModelSource(name, settings)
+    groups = [group for task in _PROMPTS for group in make_plan(task, settings.tokenize).groups]
+    with stored_scorer(source) as scorer:
+        requests = list(dict.fromkeys(scorer.encoder.encode(groups).requests))
+        backend = scorer.backend
+        local = backend if isinstance(backend, LocalBackend) else LocalBackend.stored(source)
+        return backend.info, verify(local.runner, backend, requests)
