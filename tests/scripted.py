@@ -1,9 +1,16 @@
 """Runs whose scores a test chooses, so that analysis and reports need no model."""
 
 import random
+import re
 from collections import Counter
+from functools import cache
 
+import numpy as np
+import pyarrow as pa
+
+from zseval.analysis.cells import Cell
 from zseval.analysis.summary import Analysis
+from zseval.files import sha256
 from zseval.models.info import ModelInfo
 from zseval.paper.study import STUDY
 from zseval.prompts.plan import make_plan
@@ -59,3 +66,41 @@ def questions(numbers):
 def benchmarks(*given, **settings):
     _, tasks = tasks_of(TaskSettings(*given, **settings))
     return [load_benchmark(task.source, task.settings) for task in tasks]
+
+
+def cell(correct, format="cloze", rule="sum", model="m", benchmark="b", **facts):
+    """Two options, the first of which is gold."""
+    correct = np.asarray(correct, float)
+    results = np.stack([correct, 1 - correct], axis=1)
+    usual = {"role": None, "step": None, "shots": 0, "is_headline": False, "family": None}
+    usual |= {
+        "logprobs": results,
+        "option_lengths": results,
+        "bits_per_byte": np.ones(len(correct)),
+    }
+    return Cell(
+        model=model,
+        benchmark=benchmark,
+        format=format,
+        rule=rule,
+        items=_items(len(correct)),
+        results=results,
+        **usual | facts,
+    )
+
+
+@cache
+def _items(count):
+    return pa.table(
+        {"gold": [0] * count, "item_hash": [sha256(str(n).encode())[:16] for n in range(count)]}
+    )
+
+
+def right_on(numbers, margin=1.0, floor=-2.0):
+    """For `questions`: prefers the gold option on those numbers, and the other elsewhere."""
+
+    def logprob(context, text):
+        number = int(re.findall(r"Question (\d+)", f"Question 0 {context}")[-1])
+        return floor - margin * (("right" in text) != (number in numbers))
+
+    return logprob

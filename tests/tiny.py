@@ -180,7 +180,7 @@ def close_to(values):
     return pytest.approx(values, rel=1e-5, abs=1e-4)
 
 
-def trainer():
+def trainer(built=None, **settings):
     """Four steps with dropout, evaluated and saved at steps 2 and 4."""
     rows = [{"input_ids": ids, "labels": ids} for ids in torch.arange(1, 65).view(8, 8).tolist()]
     arguments = transformers.TrainingArguments(
@@ -188,15 +188,15 @@ def trainer():
         max_steps=4,
         per_device_train_batch_size=2,
         learning_rate=0.01,
-        eval_strategy="steps",
         eval_steps=2,
         save_steps=2,
         use_cpu=True,
         report_to=[],
         disable_tqdm=True,
+        **{"eval_strategy": "steps", **settings},
     )
     return transformers.Trainer(
-        model(),
+        built or model(),
         arguments,
         data_collator=transformers.default_data_collator,
         train_dataset=rows,

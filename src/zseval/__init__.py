@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from zseval.errors import InputError, ZsevalError
 
 if TYPE_CHECKING:
-    from zseval.api import Run, evaluate, load_run
+    from zseval.api import Run, compare, evaluate, load_run
 
-__all__ = ["InputError", "Run", "ZsevalError", "evaluate", "load_run"]
+__all__ = ["InputError", "Run", "ZsevalError", "compare", "evaluate", "load_run"]
 
 
 def __getattr__(name: str) -> Any:

@@ -18,6 +18,10 @@ class InputError(ZsevalError, ValueError):
     exit_code = 2
 
 
+class CheckFailedError(ZsevalError):
+    exit_code = 3
+
+
 def check_name(kind: str, name: str, known: Iterable[str]) -> str:
     """Return `name` if it is known; otherwise refuse it and offer the nearest."""
     names = list(known)

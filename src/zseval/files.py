@@ -8,12 +8,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import charset_normalizer
 import platformdirs
+from bs4 import UnicodeDammit
 
 from zseval.errors import InputError, ZsevalError, first_line
 
 log = logging.getLogger(__name__)
+
+_ENCODING_FIX = "Save it as UTF-8, or give --encoding a name that Python knows, such as cp1250."
 
 
 def home() -> Path:
@@ -31,26 +33,27 @@ def reading(name: object) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{name}: {error}") from error
+        error.args = (f"{name}: {error}",)
+        raise
     except OSError as error:
         reason = error.strerror or error
         raise InputError(f"Cannot read {name}: {reason}. Check the path.") from error
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
-    allowed = [encoding.removesuffix("-sig")] if encoding else ["utf_8", "utf_16", "cp1252"]
-    match = charset_normalizer.from_bytes(
-        path.read_bytes(), cp_isolation=allowed, threshold=1, preemptive_behaviour=False
-    ).best()
-    if match is None:
-        tried = encoding or "UTF-8, UTF-16 or Windows-1252"
-        raise InputError(
-            f"it does not read as {tried}. Save it as UTF-8, or give --encoding a name that "
-            "Python knows, such as cp1250."
-        )
-    if match.encoding == "cp1252" and not encoding:
+    data = path.read_bytes()
+    if encoding or not data:
+        try:
+            return data.decode(encoding or "utf-8").removeprefix("\ufeff")
+        except (LookupError, UnicodeError) as error:
+            raise InputError(f"it does not read as {encoding}. {_ENCODING_FIX}") from error
+    decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
+    used = decoded.original_encoding or "utf-8"
+    if decoded.contains_replacement_characters or not used.startswith(("utf-", "windows-1252")):
+        raise InputError(f"it does not read as UTF-8, UTF-16 or Windows-1252. {_ENCODING_FIX}")
+    if used == "windows-1252":
         log.warning("Reading %s as Windows-1252. If that is wrong, give --encoding.", path)
-    return str(match)
+    return decoded.unicode_markup or ""
 
 
 def write_whole(path: Path, content: bytes) -> None:

@@ -14,7 +14,7 @@ from zseval.errors import InputError, check_name
 from zseval.types import ITEM_KINDS, TOKENISATIONS, PathLike
 
 SPLITS = ("dev", "test", "harness")
-ROLES = ("question", "options", "answer", "context", "id")
+ROLES = ("question", "options", "answer", "context", "id", "correct", "wrong")
 ANSWER_KINDS = ("letter", "text", "from-0", "from-1")
 DTYPES = ("float32", "bfloat16", "float16")
 DEVICES = ("cpu", "cuda", "cuda:0", "mps", "auto")
@@ -55,12 +55,16 @@ class FileSettings:
     encoding: str | None = None
     group_by: str | None = None
     kind: str | None = None
+    split_options: str | None = None
 
     def __post_init__(self) -> None:
         for role in self.columns or ():
             check_name("column role", role, ROLES)
         if self.answers is not None:
             check_name("kind of answer", self.answers, ANSWER_KINDS)
+        roles = set(self.columns or ())
+        if roles & {"correct", "wrong"} and roles & {"options", "answer"}:
+            raise InputError("Give the roles correct and wrong, or options and answer, not both.")
         if self.kind is not None:
             check_name("kind of item", self.kind, ITEM_KINDS)
 
@@ -80,13 +84,15 @@ class TaskSettings(FileSettings):
     suite: PathLike | None = None
     shots: int | None = None
     examples: PathLike | None = None
+    variants: int | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.split is not None:
             check_name("split", self.split, SPLITS)
-        if self.shots is not None and self.shots < 0:
-            raise InputError(f"--shots must be 0 or more, not {self.shots}.")
+        for flag, value in (("--shots", self.shots), ("--variants", self.variants)):
+            if value is not None and value < 0:
+                raise InputError(f"{flag} must be 0 or more, not {value}.")
         _check_positive("--limit", self.limit)
         _check_positive("--sample", self.sample)
         if self.limit and self.sample:

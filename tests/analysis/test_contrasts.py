@@ -104,10 +104,10 @@ def test_findings_read_as_sentences():
 
     sets = {"many": scripted.questions(range(40)), "few": scripted.questions(range(3))}
     (sentence,) = findings(scripted.analysed(sets, logprob, ["plain"]))
-    assert sentence.startswith(
-        "Calibration helps on many; no clear difference on few (too few items to tell)."
-    )
+    assert sentence.startswith("Calibration helps on many (+100.0); not clear elsewhere.")
     assert "Mean of many and few: +100.0 points" in sentence
+    (sentence,) = findings(scripted.analysed(sets["few"][:2], logprob, ["plain"]))
+    assert sentence.startswith("Calibration: too few items to tell.")
 
 
 def saved(folder, name, numbers, right_when, formats=("cloze",)):
@@ -158,8 +158,8 @@ def test_compare_warns_of_other_wording_under_other_names(zseval, tmp_path):
         write_record(
             scripted.record({name: scripted.questions([0])}, formats="own.yaml"), tmp_path / name
         )
-    assert "differ in the wording" in zseval("compare", "a", "b").err
-    assert "differ" not in zseval("compare", "a", "a").err
+    assert "differ in the wording" in zseval("compare", "a", "b", "--json").err
+    assert "differ" not in zseval("compare", "a", "a", "--json").err
 
 
 def test_a_mean_says_which_benchmarks_it_covers_and_is_theirs(zseval, model_folder):
@@ -199,3 +199,10 @@ def test_the_spread_names_the_lowest_and_the_highest_format():
         "cloze",
         50,
     )
+
+
+def test_under_chat_bits_per_byte_counts_only_the_space_that_was_scored():
+    record = scripted.record(scripted.questions([0]), lambda *_: -30 * math.log(2), ["cloze"])
+    for writes_space, expected in ((False, 6), (True, 5)):
+        record.info["chat"] = {"system": None, "template": "", "writes_space": writes_space}
+        assert Analysis(record, STUDY).results[0]["bits_per_byte"] == pytest.approx(expected)

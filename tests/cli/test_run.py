@@ -88,7 +88,7 @@ def test_a_grid_and_groups_fit_the_terminal(zseval, model_folder):
         "run",
     )
     assert max(map(len, output.out.splitlines())) <= 80
-    assert "How much is the prompt" in output.out
+    assert "Rules by formats" in Path("run/report.html").read_text("utf-8")
     assert "spelling of the special token <|endoftext|>" in output.err
     stored = zseval("report", "run", "-r", "sum", "--json").json
     assert [(group["group"], group["n"]) for group in stored["groups"][:2]] == [("x", 2), ("z", 1)]

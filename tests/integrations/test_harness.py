@@ -103,7 +103,19 @@ def test_flan_t5_keeps_its_head(loaded):
 
 def test_the_command_passes_its_arguments_through(zseval, tasks, model_folder):
     model = ("--model_args", f"pretrained={model_folder},batch_tokens=64", "--device", "cpu")
-    zseval("lm-eval", *model, "--tasks", tasks / "quiz.yaml", "--limit", 2, "--output_path", "out")
+    output = zseval(
+        "lm-eval",
+        *model,
+        "--tasks",
+        tasks / "quiz.yaml",
+        "--limit",
+        2,
+        "--output_path",
+        "out",
+        "--log_samples",
+    )
+    assert "zseval report DIR" in output.err.splitlines()[-1]
+    assert zseval("report", "out", "--json").json["results"][0]["n"] == 2
     (written,) = (json.loads(path.read_text()) for path in Path("out").rglob("results_*.json"))
     assert (written["config"]["model"], written["n-samples"]["quiz"]["effective"]) == ("zseval", 2)
 

@@ -63,3 +63,63 @@ def test_a_missing_extra_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "lm_eval", None)
     with pytest.raises(zseval.ZsevalError, match=r"pip install '\.\[lm-eval\]'"):
         integrations.ZsevalLM  # noqa: B018
+
+
+def watched(trainer):
+    trainer.add_callback(ZsevalCallback(trainer, benchmarks="sample:copa", limit=4))
+    return trainer
+
+
+@pytest.mark.parametrize("greater_is_better", [True, False])
+def test_the_best_checkpoint_is_picked_by_one_of_our_metrics(greater_is_better):
+    trainer = watched(
+        tiny.trainer(
+            load_best_model_at_end=True,
+            metric_for_best_model=KEY,
+            greater_is_better=greater_is_better,
+        )
+    )
+    trainer.train()
+    logged = {log["step"]: log[f"eval_{KEY}"] for log in trainer.state.log_history if KEY in log}
+    step = (max if greater_is_better else min)(logged, key=logged.get)
+    assert trainer.state.best_model_checkpoint.endswith(f"checkpoint-{step}")
+    assert trainer.evaluate()[f"eval_{KEY}"] == pytest.approx(logged[step], abs=1e-6)
+
+
+def test_every_rank_gets_the_metrics(monkeypatch):
+    monkeypatch.setattr("zseval.integrations.trainer.broadcast_object_list", lambda _: [{KEY: 0.5}])
+    trainer, metrics = tiny.trainer(), {}
+    trainer.state.is_world_process_zero = False
+    ZsevalCallback(trainer, benchmarks="sample:copa").on_evaluate(
+        trainer.args, trainer.state, trainer.control, metrics
+    )
+    assert metrics == {f"eval_{KEY}": 0.5}
+
+
+def test_half_precision_with_float32_norms_is_scored_under_autocast():
+    model = tiny.model("llama").bfloat16()
+    for module in model.modules():
+        if "Norm" in type(module).__name__:
+            module.float()
+    exact = zseval.evaluate(
+        tiny.model("llama"),
+        tokenizer=tiny.tokenizer(),
+        benchmarks="sample:copa",
+        limit=4,
+        formats="cloze",
+    )
+    key = "sample:copa/cloze/sum/bits_per_byte"
+    assert watched(tiny.trainer(model, bf16=True)).evaluate()[f"eval_{key}"] == pytest.approx(
+        exact.metrics()[key], rel=0.02
+    )
+
+
+def test_three_evaluation_sets_are_scored_once_and_none_gets_a_warning(caplog):
+    trainer = watched(tiny.trainer())
+    trainer.eval_dataset = dict.fromkeys("abc", trainer.eval_dataset)
+    trainer.train()
+    assert [log["step"] for log in trainer.state.log_history if KEY in log] == [2, 4]
+    assert f"eval_{KEY}" in trainer.evaluate()
+    assert "eval_strategy" not in caplog.text
+    watched(tiny.trainer(eval_strategy="no")).train()
+    assert "Set eval_strategy" in caplog.text

@@ -168,3 +168,17 @@ def test_only_the_command_line_tunes_the_process(zseval, monkeypatch):
     zseval("list")
     assert tuned
     assert "ONEDNN_PRIMITIVE_CACHE_CAPACITY" in os.environ
+
+
+@pytest.mark.parametrize("how", ["fsdp", "tensor parallel"])
+def test_a_model_that_is_split_over_processes_is_refused(how, process_group):
+    from torch.distributed.fsdp import fully_shard
+    from torch.distributed.tensor.parallel import ColwiseParallel, parallelize_module
+
+    model, mesh = tiny.model("llama"), torch.distributed.init_device_mesh("cpu", (1,))
+    if how == "fsdp":
+        fully_shard(model, mesh=mesh)
+    else:
+        parallelize_module(model.model.layers[0].mlp.up_proj, mesh, ColwiseParallel())
+    with pytest.raises(zseval.InputError, match="zseval run FOLDER"):
+        evaluate(model)

@@ -141,6 +141,21 @@ def test_a_stored_template_of_version_1(encoding, ending):
         ('context: "{{ question.__class__.__mro__ }}"', "unsafe"),
         ('context: "{{ options.append(1) }}"', "unsafe"),
         ('context: "{{ question * 10000000000 }}"', "exhaust"),
+        ('context: "{{ question | center(150000000) }}"', "limit of 1,000,000"),
+        ('context: "{{ question.ljust(150000000) }}"', "limit of 1,000,000"),
+        ("context: \"{{ '%150000000s' % question }}\"", "limit of 1,000,000"),
+        ("context: \"{{ '{:>150000000}'.format(question) }}\"", "limit of 1,000,000"),
+        ("context: \"{{ ('a' * 9999).replace('a', 'b' * 9999) }}\"", "limit of 1,000,000"),
+        (
+            'context: "{% set a = question %}' + "{% set a = a ~ a %}" * 40 + '"',
+            "limit of 1,000,000",
+        ),
+        (
+            'context: "{% for a in range(99999) %}{% for b in '
+            'range(99999) %}{% endfor %}{% endfor %}"',
+            "20,000 steps",
+        ),
+        ('context: "' + "{% for a in question %}" * 9 + "{% endfor %}" * 9 + '"', "20,000 steps"),
         ('context: "{{ question.strip }}"', "add ()"),
         ('context: "{{ options[7] }}"', "line 2: list object has no element 7"),
     ],
@@ -246,3 +261,10 @@ def test_a_stored_template_with_kinds_and_a_preamble(zseval):
 def test_a_blank_must_be_one_and_have_a_rest(sentence, fault, zseval):
     Path("q.csv").write_text(f"question,A,B,answer\n{sentence},x,y,A")
     assert fault in zseval("prompts", "-b", "q.csv", "--kind", "blank", code=2).err
+
+
+def test_a_missing_space_and_a_backslash_n_get_a_warning(zseval):
+    Path("t.yaml").write_text('context: "{{ question }} It is"\ncontinuation: "{{ option }}"')
+    assert "with no space" in zseval("prompts", "-f", "t.yaml", "-b", "sample:siqa").err
+    quoted = INPUTS / "layouts/single-quoted.yaml"
+    assert "is a backslash and an n" in zseval("prompts", "-f", quoted, "-b", "sample:siqa").err

@@ -103,7 +103,7 @@ def test_one_table_for_a_suite_in_the_terminal_and_every_export(zseval, model_fo
     shown = zseval("report", "run", *(f"--export=t.{kind}" for kind in ("md", "tex", "html"))).out
     row = r"[^\d]*".join(["tiny", *(f"{value:.1f}" for value in (*headlines, mean["accuracy"]))])
     for text in (shown, *(Path(f"t.{kind}").read_text("utf-8") for kind in ("md", "tex", "html"))):
-        assert re.search(row, re.sub(r"<small>.*?</small>|<[^>]*>", " ", text))
+        assert re.search(row, re.sub(r"<small>.*?</small>|<[^>]*>|\(.*?\)", " ", text))
         assert "2-shot" in text
 
 

@@ -1,7 +1,9 @@
 import csv
 import json
+import random
 import re
 from pathlib import Path
+from statistics import fmean
 
 import matplotlib.image
 import pyarrow.parquet as pq
@@ -11,6 +13,7 @@ from markdown_it import MarkdownIt
 from tiny import INPUTS
 
 from zseval.analysis.summary import Analysis
+from zseval.api.run import Run
 from zseval.paper.study import STUDY
 from zseval.runs.record import write_record
 
@@ -48,19 +51,93 @@ def test_tables(zseval, results):
     texts = [
         "".join(c.content for c in t.children if c.type == "text") for t in tokens if t.children
     ]
-    assert texts[0] == f"{LABEL}: Accuracy"
-    assert texts[11:15] == figures
+    assert texts[0] == LABEL
+    assert texts[1].startswith("Nothing clearly beats ZS (zero-shot)")
+    assert texts[texts.index("hostile-text") + 3 :][:4] == figures
 
     latex = Path("out/t.tex").read_text("utf-8")
     assert (
         r"=Łódź\_{[}b{]}50\%\textbar{}\$x\$ \& \textless{}i\textgreater{}\textbackslash{}y" in latex
     )
-    assert re.search(r"\\midrule\n(.*) \\\\\n\\bottomrule", latex)[1].split(" & ")[3:] == figures
+    row = re.search(r"\\midrule\n(.*) \\\\\n\\bottomrule", latex)[1]
+    assert re.sub(r"\\textbf{(.*?)}", r"\1", row).split(" & ")[3:7] == figures
+
+
+def test_one_table_or_figure_on_request(zseval, results):
+    zseval("report", "run", "--only", "effects", "--export", "t.tex")
+    assert Path("t.tex").read_text("utf-8").count(r"\begin{tabular}") == 1
+    zseval("report", "run", "--only", "bias", "--export", "f.pdf")
+    assert len(re.findall(rb"/Type /Page\b", Path("f.pdf").read_bytes())) == 1
+    assert (
+        "Choose from: best, forest"
+        in zseval("report", "run", "--only", "x", "--export", "t.md", code=2).err
+    )
+    assert (
+        ".pdf or .png" in zseval("report", "run", "--only", "bias", "--export", "t.md", code=2).err
+    )
+
+
+def test_labels_and_groups_become_plain_text(zseval):
+    rows = [{**row, "topic": "a\nb\x1b[0m"} for row in scripted.questions(range(2))]
+    write_record(scripted.record(rows, label="x\r\ny\x1b", group_by="topic"), Path("run"))
+    zseval(
+        "report",
+        "run",
+        *(f"--export=t.{kind}" for kind in ("csv", "md", "tex")),
+        "--items",
+        "i.csv",
+    )
+    for name in ("t.csv", "t.md", "t.tex", "i.csv"):
+        text = Path(name).read_text("utf-8")
+        assert "\x1b" not in text
+        assert "x y" in text
+        assert "a b" in text or name == "t.csv"
+
+
+def test_the_csv_has_steps_and_means(zseval):
+    write_record(
+        scripted.record(["sample:copa", "sample:piqa"], None, "cloze", "sum", step=7), Path("run")
+    )
+    zseval("report", "run", "--export", "t.csv")
+    rows = csv_rows("t.csv")
+    assert [(row["benchmark"], row["rule"], row["step"]) for row in rows[2:]] == [
+        ("mean", "sum", "7"),
+        ("mean", "headline", "7"),
+    ]
+    assert float(rows[3]["accuracy"]) == pytest.approx(
+        fmean(float(row["accuracy"]) for row in rows[:2])
+    )
+
+
+def test_the_studys_summary_fits_thirty_lines(zseval):
+    """With every effect clear somewhere, which makes the longest sentences."""
+    sets = {
+        name: scripted.questions(range(at * 100, at * 100 + 60))
+        for at, name in enumerate(["aaaa", "bbbb", "cccc", "dddd", "eeee"])
+    }
+
+    def logprob(context, text):
+        asked = re.search(r"Question (\d+)", context)
+        cell = (int(asked[1]) // 100, "square" in context) if asked else "square" in context
+        return -9 + ("right" in text) * random.Random(str(cell)).uniform(-3, 3)
+
+    write_record(scripted.record(sets, logprob), Path("run"))
+    lines = zseval("report", "run").out.splitlines()
+    assert "held out" in " ".join(lines[:3])
+    assert len(lines) <= 30
+
+
+def test_a_run_in_a_notebook():
+    run = Run(scripted.record("sample:copa", label="<i>"))
+    assert run.items()["correct"].to_pylist().count(True) == run.results[0]["correct"]
+    assert (len(run.items()), len(run.scores())) == (30, 240)
+    assert "&lt;i&gt;" in run._repr_html_()
+    assert f"{run.results[0]['accuracy']:.1f}" in run._repr_html_()
 
 
 def test_figures(zseval, results):
     zseval("report", "run", "--export", "f.pdf", "--export", "f.png")
-    assert len(re.findall(rb"/Type /Page\b", Path("f.pdf").read_bytes())) == 4
+    assert len(re.findall(rb"/Type /Page\b", Path("f.pdf").read_bytes())) == 3
     pixels = matplotlib.image.imread("f.png")[..., :3]
     assert (abs(pixels - matplotlib.colors.to_rgb("#0072B2")).max(-1) < 0.01).sum() > 100
 

@@ -18,6 +18,7 @@ from zseval.analysis.study import Study
 from zseval.errors import InputError
 from zseval.prompts.rules import RULES, Floats, Views, applies, log_softmax
 from zseval.runs.schema import RunRecord
+from zseval.scoring.scorer import ChatInfo
 from zseval.types import Record
 
 RELIABILITY_BINS = 10
@@ -33,8 +34,10 @@ class Cell:
     step: int | None
     shots: int
     is_headline: bool
+    family: str | None  # of prompts: the format that it rewords, or its folder
     items: pa.Table
     results: Floats  # (items, options), NaN where an item has fewer options
+    logprobs: Floats  # the same under `sum`, whatever its rule
     option_lengths: Floats
     bits_per_byte: Floats  # of each item's gold continuation
 
@@ -57,9 +60,19 @@ class Cell:
             self,
             items=self.items.take(rows),
             results=self.results[rows],
+            logprobs=self.logprobs[rows],
             option_lengths=self.option_lengths[rows],
             bits_per_byte=self.bits_per_byte[rows],
         )
+
+    @property
+    def is_variant(self) -> bool:
+        """Shown with its family, as one distribution, and not by itself."""
+        return self.family not in (None, self.format) and not self.is_headline
+
+    @cached_property
+    def gold_probabilities(self) -> Floats:
+        return np.asarray(self.probabilities[np.arange(len(self.gold)), self.gold])
 
     @property
     def key(self) -> CellKey:
@@ -83,6 +96,10 @@ class Cell:
     @cached_property
     def correct(self) -> NDArray[np.int64]:
         return np.asarray(self.predictions == self.gold, dtype=np.int64)
+
+    @property
+    def accuracy(self) -> float:
+        return 100 * int(self.correct.sum()) / len(self.correct)
 
     @cached_property
     def tied(self) -> NDArray[np.bool_]:
@@ -127,7 +144,7 @@ class Cell:
             **accuracy(self.correct),
             "ties": int(self.tied.sum()),
             "chance": float((100 / (~np.isnan(self.results)).sum(1)).mean()),
-            "gold_probability": float(self.probabilities[is_gold].mean()),
+            "gold_probability": float(self.gold_probabilities.mean()),
             "bits_per_byte": float(self.bits_per_byte.mean()),
             "brier": brier if is_probability else None,
             "ece": sum(gaps) / n if is_probability else None,
@@ -154,7 +171,9 @@ def rows_where(table: pa.Table, column: str, value: str) -> pa.Table:
     return table.filter(pc.equal(table[column], value))
 
 
-def _views(items: pa.Table, scores: pa.Table, moves_spaces: bool) -> tuple[Views, Floats]:
+def _views(
+    items: pa.Table, scores: pa.Table, tokenize: str, chat: ChatInfo | None
+) -> tuple[Views, Floats]:
     """The score rows as arrays, and the gold continuations' bits per byte."""
     shape = (len(items), pc.max(scores["option"]).as_py() + 1)
 
@@ -162,7 +181,7 @@ def _views(items: pa.Table, scores: pa.Table, moves_spaces: bool) -> tuple[Views
         variants = pc.index_in(rows["variant"], pc.unique(rows["variant"])).to_numpy()
         filled = np.full((variants.max() + 1, *shape), np.nan)
         lines = pc.index_in(rows["item"], items["item"].combine_chunks()).to_numpy()
-        filled[variants, lines, rows["option"].to_numpy()] = values.to_numpy()
+        filled[variants, lines, rows["option"].to_numpy()] = values.to_numpy(zero_copy_only=False)
         return filled
 
     by_view = {
@@ -176,7 +195,11 @@ def _views(items: pa.Table, scores: pa.Table, moves_spaces: bool) -> tuple[Views
         bytes=grid(asked, pc.binary_length(asked["option_text"]))[0],
     )
     scored_bytes = grid(asked, pc.binary_length(asked["continuation"]))[0]
-    if moves_spaces:
+    if chat:  # the continuation's leading space gives way to the template's, if that has one
+        scored_bytes += (
+            chat["writes_space"] - grid(asked, pc.starts_with(asked["continuation"], " "))[0]
+        )
+    elif tokenize == "joint":
         kept = pc.binary_length(pc.utf8_rtrim_whitespace(asked["context"]))
         scored_bytes += grid(asked, pc.subtract(pc.binary_length(asked["context"]), kept))[0]
     bits = -views["question"] / math.log(2) / scored_bytes
@@ -185,7 +208,8 @@ def _views(items: pa.Table, scores: pa.Table, moves_spaces: bool) -> tuple[Views
 
 def has_views_for(record: RunRecord, rule: str) -> bool:
     stored = record.scores.group_by(["benchmark", "format", "view"]).aggregate([]).to_pylist()
-    return all(
+    lacks_counts = RULES[rule].counts_tokens and record.scores["tokens"].null_count
+    return not lacks_counts and all(
         {"benchmark": template["benchmark"], "format": template["format"], "view": view} in stored
         for template in record.info["templates"]
         if applies(rule, template["traits"])
@@ -204,8 +228,12 @@ def build_cells(
             rows_where(table, "benchmark", name) for table in (record.items, record.scores)
         )
         for template in (own for own in info["templates"] if own["benchmark"] == name):
-            is_joint = template["tokenize"] == "joint" and not info["chat"]
-            views, bits = _views(items, rows_where(scores, "format", template["format"]), is_joint)
+            views, bits = _views(
+                items,
+                rows_where(scores, "format", template["format"]),
+                template["tokenize"],
+                info["chat"],
+            )
             as_in_study = not template["tokenize_overridden"] and not info["chat"]
             for rule in (rule for rule in rules[name] if applies(rule, template["traits"])):
                 if absent := set(RULES[rule].views) - views.scores.keys():
@@ -213,6 +241,8 @@ def build_cells(
                         f"{rule} needs the {absent.pop()} view, which the run of {label} did not "
                         f"store. Run it again with -r {rule}; cached scores are reused."
                     )
+                if RULES[rule].counts_tokens and np.isnan(views.tokens).all():
+                    raise InputError(f"{rule} needs counts of tokens, which {label} did not store.")
                 yield Cell(
                     model=label,
                     benchmark=name,
@@ -222,6 +252,8 @@ def build_cells(
                     step=info["step"],
                     shots=benchmark["shots"],
                     is_headline=is_first,
+                    family=template["family"],
+                    logprobs=views["question"],
                     items=items,
                     results=RULES[rule].apply(views),
                     option_lengths=views.characters,

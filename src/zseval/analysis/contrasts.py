@@ -78,7 +78,7 @@ def judged(family: Sequence[Contrast], family_size: int | None = None) -> list[T
     ]
 
 
-def _means(contrasts: Sequence[Contrast], fewest: int = 2) -> list[Contrast]:
+def joined_means(contrasts: Sequence[Contrast], fewest: int = 2) -> list[Contrast]:
     """Join the contrasts that differ only in their benchmark."""
     joined: dict[tuple[object, ...], Contrast] = {}
     for contrast in contrasts:
@@ -91,7 +91,7 @@ def _means(contrasts: Sequence[Contrast], fewest: int = 2) -> list[Contrast]:
 def with_means(contrasts: Sequence[Contrast]) -> Comparisons:
     """Two families: the contrasts, and the means of those that every benchmark has."""
     benchmarks = {name for contrast in contrasts for name in contrast.sums}
-    return Comparisons(judged(contrasts), judged(_means(contrasts, len(benchmarks))))
+    return Comparisons(judged(contrasts), judged(joined_means(contrasts, len(benchmarks))))
 
 
 def study_effects(study: Study, cells: Sequence[Cell], benchmarks: int) -> Comparisons:
@@ -105,7 +105,7 @@ def study_effects(study: Study, cells: Sequence[Cell], benchmarks: int) -> Compa
                 key = ContrastKey(model=own[0].model, effect=effect.name)
                 contrasts.append(Contrast(key, {benchmark: sums}))
     size = len(study.effects)
-    return Comparisons(judged(contrasts, size * benchmarks), judged(_means(contrasts), size))
+    return Comparisons(judged(contrasts, size * benchmarks), judged(joined_means(contrasts), size))
 
 
 def against_baseline(study: Study, cells: Sequence[Cell], baseline: str) -> Comparisons:
@@ -114,7 +114,7 @@ def against_baseline(study: Study, cells: Sequence[Cell], baseline: str) -> Comp
     baseline = check_name("baseline", aliases.get(baseline, baseline), names)
     contrasts = []
     for benchmark, own in by_benchmark(cells).items():
-        others = {cell.grid_name: cell for cell in own}
+        others = {c.grid_name: c for c in own if not c.is_variant or c.grid_name == baseline}
         if (base := others.pop(baseline, None)) is None:
             log.info("%s has no cell %s to compare with.", benchmark, baseline)
             continue

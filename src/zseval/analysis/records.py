@@ -70,6 +70,42 @@ class Spread(TypedDict):
     highest_format: str
 
 
+class Best(CellKey):
+    """One benchmark's most accurate cell. Its gain is over the headline."""
+
+    accuracy: float
+    held_out: float
+    tied_with: list[str]
+    candidates: int
+    points: float
+    ci_low: float
+    ci_high: float
+    p_adjusted: float
+    verdict: str
+
+
+class PromptSpread(TypedDict):
+    """One benchmark and rule, over a format and its variants or over a folder of templates."""
+
+    model: str
+    benchmark: str
+    family: str
+    rule: str
+    prompts: int
+    lowest: float
+    median: float
+    highest: float
+    base: float | None
+    base_rank: int | None  # 1 is the best
+    spread: float
+    q: float
+    p: float
+    p_adjusted: float
+    differ: bool
+    against_rule: str | None  # the family's first rule, for the others
+    spread_verdict: str | None
+
+
 class ContrastKey(TypedDict):
     """What is compared, apart from the benchmark. The last three are for a pair of cells."""
 
@@ -92,6 +128,32 @@ class Tested(ContrastKey):
     p_adjusted: float
     verdict: str
     detectable: float
+    family_size: int
+
+
+class ModelEffect(Tested):
+    fixed: int
+    broken: int
+    changed: int  # from one wrong option to another
+    divergence: float
+    no_worse: bool | None  # null without a margin
+
+
+class MeasureEffect(TypedDict):
+    model: str
+    baseline: str
+    benchmark: str
+    format: str
+    measure: str
+    n: int
+    base: float
+    difference: float
+    ci_low: float | None
+    ci_high: float | None
+    percent: float  # the difference, of the base's figure
+    p: float
+    p_adjusted: float
+    verdict: str
     family_size: int
 
 

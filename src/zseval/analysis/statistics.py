@@ -102,3 +102,31 @@ class Difference(NamedTuple):
         high = min(part.ci_high + widening * part.standard_error for part in parts)
         error = max(part.standard_error for part in parts)
         return cls(points, min(part.ci_low for part in parts), high, error, p)
+
+
+class Estimate(NamedTuple):
+    """A mean of a smooth measure, with a t interval and test. One item gives no interval."""
+
+    mean: float
+    low: float | None
+    high: float | None
+    p: float
+
+    @classmethod
+    def of(cls, benchmarks: Sequence[NDArray[np.float64]]) -> Self:
+        """Each benchmark weighs the same. Several get Satterthwaite's degrees of freedom."""
+        from scipy import special  # slow to import
+
+        mean = fmean(float(values.mean()) for values in benchmarks)
+        sizes = np.array([len(values) for values in benchmarks])
+        if sizes.min() < 2:
+            return cls(mean, None, None, 1.0)
+        variances = np.array([values.var(ddof=1) for values in benchmarks]) / sizes
+        if not variances.any():
+            return cls(mean, mean, mean, float(mean == 0))
+        freedom = 1 / ((variances / variances.sum()) ** 2 / (sizes - 1)).sum()
+        error = mean_standard_error(np.sqrt(variances).tolist())
+        half = float(special.stdtrit(freedom, 1 - ALPHA / 2)) * error
+        return cls(
+            mean, mean - half, mean + half, 2 * float(special.stdtr(freedom, -abs(mean) / error))
+        )

@@ -22,7 +22,6 @@ class Effect:
     helps: str = "helps"
     hurts: str = "hurts"
     topic: str = ""  # in place of the subject, where no verdict is clear
-    cause: str = ""  # for the difference of two strategies: what fixes or breaks an item
 
 
 @dataclass(frozen=True)

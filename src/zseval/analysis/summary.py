@@ -7,20 +7,25 @@ from statistics import fmean
 
 import numpy as np
 
-from zseval.analysis.cells import accuracy, build_cells, has_views_for
+from zseval.analysis.best import best_of
+from zseval.analysis.cells import Cell, accuracy, build_cells, by_benchmark, has_views_for
 from zseval.analysis.contrasts import Comparisons, against_baseline, study_effects
+from zseval.analysis.labels import labels_of
+from zseval.analysis.prompt_spread import prompt_spreads
 from zseval.analysis.records import (
+    Best,
     GroupResult,
     HeadlineMean,
     MeanAccuracy,
     MeanResult,
+    PromptSpread,
     Result,
     Spread,
     grouped,
 )
 from zseval.analysis.statistics import Z_95, mean_standard_error
 from zseval.analysis.study import Study
-from zseval.names import in_words, unique_names
+from zseval.names import in_words
 from zseval.prompts.rules import Offer, announce_left_out, rule_names
 from zseval.runs.schema import RunRecord
 from zseval.tasks.benchmark import is_grouping
@@ -80,7 +85,10 @@ class Analysis:
                 log.info("Not stored, so skipped: %s. `run -r all` stores them.", ", ".join(absent))
         templates = self.info["templates"]
         announce_left_out(
-            [Offer(t["benchmark"], t["format"], t["traits"], rules) for t in templates]
+            [
+                Offer(t["benchmark"], t["family"] or t["format"], t["traits"], rules)
+                for t in templates
+            ]
         )
         return {name: sorted(rules, key=first.__ne__) for name, (first, *_) in own.items()}
 
@@ -92,6 +100,27 @@ class Analysis:
     def results(self) -> list[Result]:
         return [cell.summary() for cell in self.cells]
 
+    @property
+    def headline_cells(self) -> list[Cell]:
+        return [cell for cell in self.cells if cell.is_headline]
+
+    @cached_property
+    def own_cells(self) -> list[Cell]:
+        """Those that are shown one by one: all but the variants."""
+        return [cell for cell in self.cells if not cell.is_variant]
+
+    @cached_property
+    def own_results(self) -> list[Result]:
+        return [r for r, cell in zip(self.results, self.cells, strict=True) if not cell.is_variant]
+
+    @cached_property
+    def best(self) -> list[Best]:
+        return list(map(best_of, by_benchmark(self.cells).values()))
+
+    @cached_property
+    def prompt_spreads(self) -> list[PromptSpread]:
+        return prompt_spreads(self.cells)
+
     @cached_property
     def effects(self) -> Comparisons:
         return study_effects(self.study, self.cells, len(self.info["benchmarks"]))
@@ -100,7 +129,7 @@ class Analysis:
     def means(self) -> list[MeanResult]:
         """Mean accuracies, for the formats and rules that every benchmark has."""
         means: list[MeanResult] = []
-        for cells in grouped(self.results, "format", "rule").values():
+        for cells in grouped(self.own_results, "format", "rule").values():
             if len(cells) == len(self.benchmarks) > 1:
                 strategies = {cell["strategy"] for cell in cells}
                 means.append(
@@ -132,13 +161,13 @@ class Analysis:
 
     @property
     def results_and_means(self) -> list[Record]:
-        return [*self.results, *self.means]
+        return [*self.own_results, *self.means]
 
     @cached_property
     def spreads(self) -> list[Spread]:
         """How far the choice of format alone moves each benchmark's accuracy."""
         spreads: list[Spread] = []
-        for (benchmark, rule), cells in grouped(self.results, "benchmark", "rule").items():
+        for (benchmark, rule), cells in grouped(self.own_results, "benchmark", "rule").items():
             if len(cells) > 1:
                 worst, *_, best = sorted(cells, key=lambda cell: cell["accuracy"])
                 spreads.append(
@@ -159,7 +188,7 @@ class Analysis:
     def groups(self) -> list[GroupResult]:
         """Accuracy by the category that --group-by named."""
         records: list[GroupResult] = []
-        for cell in (cell for cell in self.cells if cell.benchmark in self.groupings):
+        for cell in (cell for cell in self.own_cells if cell.benchmark in self.groupings):
             names, members = np.unique(cell.items["group"].to_numpy(), return_inverse=True)
             for index, name in enumerate(names if any(names) else ()):
                 records.append(
@@ -176,6 +205,8 @@ class Analysis:
             "mean_effects": self.effects.means,
             "baseline_effects": self.versus_baseline.effects,
             "mean_baseline_effects": self.versus_baseline.means,
+            "best": self.best,
+            "prompt_spreads": self.prompt_spreads,
             "spreads": self.spreads,
             "groups": self.groups,
             "bias": [{**cell.key, **cell.bias()} for cell in self.cells],
@@ -191,7 +222,7 @@ def analyse(
     group_by: str | None = None,
 ) -> list[Analysis]:
     """Analyse runs that are shown together, under labels that tell them apart."""
-    labels = unique_names(record.info["label"] for record in records)
+    labels = labels_of([record.info for record in records])
     return [
         Analysis(r, study, label, rules, baseline, group_by)
         for r, label in zip(records, labels, strict=True)

@@ -24,12 +24,14 @@ def evaluate(
     suite: PathLike | None = None,
     shots: int | None = None,
     examples: PathLike | None = None,
+    variants: int | None = None,
     limit: int | None = None,
     sample: int | None = None,
     seed: int | None = None,
     data_dir: PathLike | None = None,
     columns: Mapping[str, str | Sequence[str]] | None = None,
     kind: str | None = None,
+    split_options: str | None = None,
     answers: str | None = None,
     sheet: str | None = None,
     encoding: str | None = None,
@@ -62,7 +64,12 @@ def evaluate(
 
 
 def evaluate_plan(
-    model: Any, plan: Plan, settings: ModelSettings, label: str | None, progress: bool
+    model: Any,
+    plan: Plan,
+    settings: ModelSettings,
+    label: str | None,
+    progress: bool,
+    autocast: Any = None,
 ) -> Run:
     # Imported here, so that importing zseval does not import torch.
     from zseval.backends.opening import live_scorer, stored_scorer
@@ -76,7 +83,7 @@ def evaluate_plan(
         _, label, step, _ = single_target(name, label)
         opened = stored_scorer(ModelSource(name, settings))
     else:
-        opened = live_scorer(model, settings)
+        opened = live_scorer(model, settings, autocast)
     with opened as scorer:
         scored = scorer.score(plan.groups, progress)
     return Run(build_record(plan, scored, label or scored.model.id, step))

@@ -6,11 +6,14 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
 from zseval.analysis.summary import Analysis
 from zseval.errors import InputError
 from zseval.files import write_whole
 from zseval.paper.study import STUDY
-from zseval.report.html import as_html
+from zseval.report.building import run_report
+from zseval.report.html import as_fragment, as_html
 from zseval.runs.folders import REPORT_FILE, newest, run_folders
 from zseval.runs.record import is_run, read_record, write_record
 from zseval.runs.schema import RunRecord
@@ -47,6 +50,22 @@ class Run:
         """The paired tests of calibration and the prompt, as far as the run has their cells."""
         return _copies(self._analysis.effects.effects)
 
+    def _repr_html_(self) -> str:
+        return as_fragment(run_report([self._analysis]))
+
+    def items(self) -> pa.Table:
+        """A row per item, with its headline's `prediction` and whether that is `correct`."""
+        return pa.concat_tables(
+            cell.items.append_column("prediction", pa.array(cell.predictions)).append_column(
+                "correct", pa.array(cell.correct == 1)
+            )
+            for cell in self._analysis.headline_cells
+        )
+
+    def scores(self) -> pa.Table:
+        """A row per request, with its strings and its log-probability."""
+        return self._analysis.record.scores
+
     def metrics(self) -> dict[str, float]:
         """For a logger, keyed `benchmark/format/rule/measure` or `mean/headline/measure`."""
         mean: Record = self._analysis.headline_mean
@@ -61,7 +80,7 @@ class Run:
         """Write the run folder and its report. A finished run is never overwritten."""
         folder = Path(path).expanduser()
         write_record(self._analysis.record, folder)
-        write_whole(folder / REPORT_FILE, as_html([self._analysis]))
+        write_whole(folder / REPORT_FILE, as_html(run_report([self._analysis])))
 
 
 def load_run(path: str | os.PathLike[str]) -> Run:

@@ -2,17 +2,19 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from zseval.analysis.summary import Analysis, analyse
+from zseval.analysis.summary import analyse
 from zseval.files import write_whole
 from zseval.models.targets import Target
 from zseval.paper.study import STUDY
 from zseval.prompts.plan import Plan
+from zseval.report.building import run_report
+from zseval.report.document import Report
 from zseval.report.html import as_html
-from zseval.runs.folders import REPORT_FILE, folders_for, new_folder, newest, read_runs
-from zseval.runs.schema import RunRecord
+from zseval.runs.folders import REPORT_FILE, folders_for, new_folder, newest, read_runs, run_folders
 from zseval.settings import ModelSettings
 
 if TYPE_CHECKING:
@@ -21,8 +23,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def _write_page(records: Sequence[RunRecord], folder: Path) -> None:
-    write_whole(folder / REPORT_FILE, as_html(analyse(records, STUDY)))
+def _write_page(report: Report, folder: Path, parent: Path | None = None) -> None:
+    write_whole(folder / REPORT_FILE, as_html(report, folder, parent))
 
 
 def run_models(
@@ -31,8 +33,8 @@ def run_models(
     settings: ModelSettings,
     out: Path | None,
     replay: "Replay | None" = None,
-) -> tuple[list[Analysis], Path]:
-    """Return the targets' analyses and the page's path. A run that is already there is kept."""
+) -> tuple[Report, Path]:
+    """Return the targets' report and its page's path. A run that is already there is kept."""
     out = out or new_folder(targets[0].label if len(targets) == 1 else f"{len(targets)}-models")
     folders = folders_for(out, targets)
     log.info("%s", f"Requests per model: {len(plan.requests):,} (items: {len(plan.items):,})")
@@ -42,9 +44,14 @@ def run_models(
     for folder, record, is_new in sweep(
         dict(zip(targets, folders, strict=True)), plan, settings, replay
     ):
-        records.append(record)
+        records.append(replace(record, folder=folder))
         if is_new or not (folder / REPORT_FILE).exists():
-            _write_page([record], folder)
+            _write_page(
+                run_report(analyse([record], STUDY)), folder, None if folders == [out] else out
+            )
+    report = run_report(analyse(records, STUDY))
     if folders != [out]:
-        _write_page(read_runs([out]), out)
-    return analyse(records, STUDY), newest(out) / REPORT_FILE
+        ours = {record.folder for record in records}
+        earlier = read_runs([run for run in run_folders(out) if newest(run) not in ours])
+        _write_page(run_report(analyse(records + earlier, STUDY)) if earlier else report, out)
+    return report, newest(out) / REPORT_FILE

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any
 
+import torch
+
 from zseval.backends.local.backend import LocalBackend
 from zseval.errors import import_extra
 from zseval.models.live import borrowed, describe
@@ -30,7 +32,9 @@ def stored_scorer(source: ModelSource) -> Iterator[Scorer]:
 
 
 @contextmanager
-def live_scorer(model: Any, settings: ModelSettings) -> Iterator[Scorer]:
-    with borrowed(model) as inner:
+def live_scorer(
+    model: Any, settings: ModelSettings, autocast: torch.dtype | None = None
+) -> Iterator[Scorer]:
+    with borrowed(model, autocast) as inner:
         info, tokenizer = describe(inner, settings)
         yield Scorer(LocalBackend(info, lambda: inner, settings.batch_tokens), tokenizer, settings)

@@ -12,7 +12,7 @@ import typer
 from zseval.backends.local.process import tune_process
 from zseval.cli import inspecting, reporting, scoring
 from zseval.errors import ZsevalError, first_line
-from zseval.report.terminal import printable
+from zseval.report.document import printable
 from zseval.runs.building import DISTRIBUTION
 
 app = typer.Typer(

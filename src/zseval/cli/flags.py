@@ -60,7 +60,8 @@ FLAGS: dict[str, Any] = {
         option(
             "-f --format",
             "NAME|FILE",
-            "A format, a template file or all; repeatable. Default: plain and listed.",
+            "A format, a template file, a folder of them, or all; "
+            "repeatable. Default: plain and listed.",
             WHAT,
         ),
     ],
@@ -73,6 +74,9 @@ FLAGS: dict[str, Any] = {
     ],
     "examples": Annotated[
         str | None, option("--examples", "FILE", "Take the examples from this question file.", WHAT)
+    ],
+    "variants": Annotated[
+        int | None, option("--variants", "N", "Add N rewordings of cloze and of letters.", WHAT)
     ],
     "split": Annotated[
         str | None,
@@ -93,13 +97,23 @@ FLAGS: dict[str, Any] = {
         option(
             "--column",
             "ROLE=NAME",
-            "The column of a role: question, options (A,B,C for several), answer, context or id.",
+            "A role's column: question, context, id; options (A,B,C) "
+            "and answer, or correct and wrong.",
             FILES,
         ),
     ],
     "kind": Annotated[
         str | None,
         option("--kind", "KIND", "What items are: question (default), completion or blank.", FILES),
+    ],
+    "split_options": Annotated[
+        str | None,
+        option(
+            "--split-options",
+            "TEXT",
+            "What parts the options in one cell, such as ';', or none.",
+            FILES,
+        ),
     ],
     "answers": Annotated[
         str | None,
@@ -178,11 +192,11 @@ Json = Annotated[bool, option("--json", None, "Print JSON.", OUTPUT)]
 
 
 def _parse_columns(pairs: list[str] | None) -> dict[str, str]:
-    """A repeated `options=` adds columns."""
+    """A repeated `options=` or `wrong=` adds columns."""
     columns: dict[str, str] = {}
     for pair in pairs or ():
         role, _, name = pair.partition("=")
-        if not name or (role in columns and role != "options"):
+        if not name or (role in columns and role not in ("options", "wrong")):
             raise InputError(
                 f"--column takes ROLE=NAME once per role, such as question=Prompt, not {pair!r}."
             )

@@ -10,7 +10,7 @@ from zseval.prompts.formats import BUILT_IN
 from zseval.prompts.plan import make_plan
 from zseval.prompts.rules import RULES
 from zseval.prompts.suites import SUITES, tasks_of
-from zseval.report.tables import Table
+from zseval.report.document import Table
 from zseval.report.terminal import print_prompts, print_table, say
 from zseval.scoring.cache import cache_path, cached_counts, clear_cache
 from zseval.settings import TaskSettings
@@ -60,12 +60,19 @@ def list_available() -> None:
     ):
         print_table(
             Table(
-                title, ["name", "what it is"], [list(entry) for entry in entries.items()], labels=2
+                "list",
+                title,
+                ["name", "what it is"],
+                [list(entry) for entry in entries.items()],
+                labels=2,
             )
         )
     print_table(
         Table(
-            "The paper's models (zseval reproduce)", ["name"], [[name] for name in paper_models()]
+            "list",
+            "The paper's models (zseval reproduce)",
+            ["name"],
+            [[name] for name in paper_models()],
         )
     )
 
@@ -94,7 +101,7 @@ def data(
                     "other items" if hub_items(own, entry, folder).is_altered else "verified",
                 ]
             )
-    print_table(Table(f"Data in {folder}", ["file", "state"], rows, labels=2))
+    print_table(Table("data", f"Data in {folder}", ["file", "state"], rows, labels=2))
 
 
 def cache(
@@ -109,7 +116,12 @@ def cache(
     if counts := cached_counts():
         title = f"{cache_path()} ({cache_path().stat().st_size / 1e6:.1f} MB)"
         print_table(
-            Table(title, ["model", "scores"], [[name, f"{count:,}"] for name, count in counts])
+            Table(
+                "cache",
+                title,
+                ["model", "scores"],
+                [[name, f"{count:,}"] for name, count in counts],
+            )
         )
     else:
         say(f"The cache at {cache_path()} is empty.")

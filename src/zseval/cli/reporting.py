@@ -2,26 +2,37 @@
 
 import json
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from zseval.analysis.comparing import between_models, setting_differences
-from zseval.analysis.summary import Analysis, analyse, combined_json, version_notes
+from zseval.analysis.checking import MAX_BITS_PERCENT, failures
+from zseval.analysis.comparing import comparisons_json
+from zseval.analysis.summary import Analysis, analyse, combined_json
+from zseval.api.comparing import against_first, one_run
 from zseval.cli import flags
-from zseval.errors import InputError, ZsevalError
+from zseval.errors import CheckFailedError, InputError, ZsevalError
 from zseval.files import sha256, write_whole
 from zseval.paper.study import STUDY
-from zseval.report import tables
-from zseval.report.exports import EXPORTS, ITEM_EXPORTS, writer_for
-from zseval.report.findings import caveats
+from zseval.report.building import comparison_report, run_report
+from zseval.report.document import Report
+from zseval.report.exports import (
+    EXPORTS,
+    ITEM_EXPORTS,
+    changed_items,
+    only,
+    predictions,
+    writer_for,
+)
 from zseval.report.html import as_html
-from zseval.report.terminal import print_analyses, print_table, say
+from zseval.report.terminal import print_report
 from zseval.runs.folders import REPORT_FILE, new_folder, newest, read_runs
 from zseval.runs.record import TABLE_FILES, is_run
 from zseval.tasks.benchmark import is_grouping
+from zseval.types import Record
 
 log = logging.getLogger(__name__)
 
@@ -30,11 +41,11 @@ def print_json(value: object) -> None:
     print(json.dumps(value, indent=2))
 
 
-def show(analyses: Sequence[Analysis], page: Path | None, as_json: bool = False) -> None:
+def show(report: Report, page: Path | None, as_json: bool = False) -> None:
     if as_json:
-        print_json(combined_json(analyses))
+        print_json(combined_json(report.analyses))
     else:
-        print_analyses(analyses)
+        print_report(report)
     if page:
         log.info("Report: %s", page)
 
@@ -48,9 +59,38 @@ def _check_is_no_input(path: Path, analyses: Sequence[Analysis]) -> None:
         raise InputError(f"{path} holds a finished run's data or questions. Write to another name.")
 
 
+Exports = Annotated[
+    list[Path] | None,
+    flags.option(
+        "--export",
+        "FILE",
+        "Tables (.csv .md .tex), figures (.pdf .png), the page (.html), the best prompt (.yaml).",
+        flags.OUTPUT,
+    ),
+]
+
+
+def _export(
+    report: Report,
+    exports: Sequence[Path],
+    items: Path | None,
+    rows: Callable[[], Sequence[Record]],
+) -> None:
+    """Nothing is written until everything has been made."""
+    makers = {path: partial(writer_for(path, EXPORTS), report) for path in exports}
+    contents = {items: writer_for(items, ITEM_EXPORTS)(rows())} if items else {}
+    contents |= {path: make() for path, make in makers.items()}
+    for path in contents:
+        _check_is_no_input(path, report.analyses)
+    for path, content in contents.items():
+        write_whole(path, content)
+        log.info("Wrote %s", path)
+
+
 def report(
     folders: Annotated[
-        list[Path], typer.Argument(metavar="RUN", help="A run's folder, or a folder of runs.")
+        list[Path],
+        typer.Argument(metavar="RUN", help="A run's folder, a folder of runs, or lm-eval's."),
     ],
     rules: Annotated[
         list[str] | None,
@@ -66,13 +106,11 @@ def report(
     group_by: Annotated[
         str | None, flags.option("--group-by", "subject", "Also give MMLU's accuracy by subject.")
     ] = None,
-    exports: Annotated[
-        list[Path] | None,
+    exports: Exports = None,
+    name: Annotated[
+        str | None,
         flags.option(
-            "--export",
-            "FILE",
-            "Write tables (.csv .md .tex), figures (.pdf .png) or the page (.html); repeatable.",
-            flags.OUTPUT,
+            "--only", "NAME", "Export one table or figure, such as best or curve.", flags.OUTPUT
         ),
     ] = None,
     items: Annotated[
@@ -89,9 +127,10 @@ def report(
 
     Example: zseval report runs/gpt2 --baseline plain:sum --export table.tex
     """
-    writers = [(path, writer_for(path, EXPORTS)) for path in exports or ()]
-    if items:
-        writers.append((items, writer_for(items, ITEM_EXPORTS)))
+    if name and (not exports or any(path.suffix.lower() in (".csv", ".yaml") for path in exports)):
+        raise InputError(
+            "--only picks what --export writes to a .md, .tex, .pdf, .png or .html file."
+        )
     analyses = analyse(read_runs(folders), STUDY, rules, baseline, group_by)
     if group_by and not any(
         is_grouping(own, group_by) for a in analyses for own in a.groupings.values()
@@ -99,56 +138,81 @@ def report(
         raise InputError(
             f"No benchmark here has groups called {group_by!r}. Give --group-by to `zseval run`."
         )
-    for path, _ in writers:
-        _check_is_no_input(path, analyses)
-    for path, writer in writers:
-        write_whole(path, writer(analyses))
-        log.info("Wrote %s", path)
+    whole = run_report(analyses)
+    _export(
+        only(whole, name) if name else whole, exports or (), items, partial(predictions, analyses)
+    )
     page = (newest(folders[0]) if len(folders) == 1 else new_folder("report")) / REPORT_FILE
     if rules or baseline or group_by:  # the run's own report stays as it is
         page = page.with_stem("report-custom")
     try:
-        write_whole(page, as_html(analyses))
+        above = folders[0].parent
+        parent = above if is_run(folders[0]) and (above / REPORT_FILE).exists() else None
+        write_whole(page, as_html(whole, page.parent, parent))
     except ZsevalError as error:  # a run that one may only read still gives its tables
         log.warning("%s --export FILE.html writes the page elsewhere.", error)
-        show(analyses, None, as_json)
+        show(whole, None, as_json)
     else:
-        show(analyses, page, as_json)
+        show(whole, page, as_json)
 
 
 def compare(
-    first: Annotated[Path, typer.Argument(metavar="A", help="One run's folder.")],
-    second: Annotated[
-        Path, typer.Argument(metavar="B", help="Another's. Differences are B minus A.")
+    base: Annotated[Path, typer.Argument(metavar="BASE", help="One run's folder, or lm-eval's.")],
+    others: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="OTHER", help="Others, or a folder of them. Each is tested against BASE."
+        ),
     ],
+    margin: Annotated[
+        float | None,
+        flags.option("--margin", "POINTS", "The loss of accuracy that counts as no worse."),
+    ] = None,
+    check: Annotated[
+        bool, flags.option("--check", None, "Exit 3 if a headline or their mean is clearly worse.")
+    ] = False,
+    max_bits: Annotated[
+        float,
+        flags.option(
+            "--max-bits", "PERCENT", "The rise in bits per byte that --check allows. Default: 5."
+        ),
+    ] = MAX_BITS_PERCENT,
+    exports: Annotated[
+        list[Path] | None,
+        flags.option(
+            "--export", "FILE", "Write the tables (.csv .md .tex) or a page (.html).", flags.OUTPUT
+        ),
+    ] = None,
+    items: Annotated[
+        Path | None,
+        flags.option(
+            "--items", "FILE", "Write the items that changed (.csv .jsonl .parquet).", flags.OUTPUT
+        ),
+    ] = None,
     as_json: flags.Json = False,
 ) -> None:
-    """Test two models against each other, on the items that their runs share.
+    """Say whether other models are better or worse than a base, on the items that they share.
 
-    Example: zseval compare runs/base runs/tuned
+    Example: zseval compare runs/base runs/tuned --check
     """
-    records = read_runs([first, second])
-    if len(records) != 2:
-        raise InputError(
-            f"These folders hold {len(records)} runs. Name one run's folder on each side."
-        )
-    a, b = analyse(records, STUDY)
-    comparisons = between_models(a.cells, b.cells)
-    shared = {effect["benchmark"]: effect["n"] for effect in comparisons.effects}
-    for difference in setting_differences(a, b):
-        log.warning("The runs differ in %s too, not only in their model.", difference)
+    first, records = one_run(base), read_runs(others)
+    # A folder of checkpoints may hold the base too.
+    records = [
+        r for r in records if not (r.folder and first.folder and r.folder.samefile(first.folder))
+    ] or records
+    comparisons = against_first([first, *records], margin)
+    causes = [
+        f"{c.other.label}: {cause}" for c in comparisons if check for cause in failures(c, max_bits)
+    ]
+    whole = comparison_report(comparisons)
+    _export(whole, exports or (), items, partial(changed_items, comparisons))
     if as_json:
-        print_json(
-            {
-                "effects": comparisons.effects,
-                "mean_effects": comparisons.means,
-                "shared_items": shared,
-            }
-        )
-        return
-    counts = ", ".join(f"{name} {count:,}" for name, count in shared.items())
-    say(f"The runs share {sum(shared.values()):,} items ({counts}).\n")
-    for table in tables.effect_tables(f"{b.label} minus {a.label}", comparisons, compact=True):
-        print_table(table)
-    for caveat in dict.fromkeys(caveats(a) + caveats(b) + version_notes([a, b])):
-        say(caveat)
+        for caveat in whole.caveats:
+            log.warning("%s", caveat)
+        print_json(comparisons_json(comparisons))
+    else:
+        print_report(whole)
+    if causes:
+        raise CheckFailedError("\n".join(["The check failed.", *causes]))
+    if check:
+        log.info("The check passed.")

@@ -20,7 +20,8 @@ from zseval.models.targets import Target, expand
 from zseval.names import in_words
 from zseval.paper import published
 from zseval.prompts.plan import make_plan
-from zseval.report.terminal import print_table, printable, say
+from zseval.report.document import printable
+from zseval.report.terminal import print_table, say
 from zseval.settings import ModelSettings, TaskSettings
 from zseval.tasks.catalog import PAPER_FIVE
 from zseval.tasks.sources import SAMPLE
@@ -106,7 +107,8 @@ def reproduce(
     if as_published:
         from zseval.paper.replay import replay  # imports torch
     targets = [Target(name, name, None) for name in names]
-    analyses, report = run_models(targets, plan, settings, out, replay if as_published else None)
+    report, page = run_models(targets, plan, settings, out, replay if as_published else None)
+    analyses = report.analyses
     compared = [published.beside_published(analysis) for analysis in analyses]
     if as_json:
         print_json(
@@ -119,7 +121,7 @@ def reproduce(
             say("T5's figures are a replay of the paper's conditions, with padding unmasked.")
         elif any(analysis.info["model"]["family"] == "t5" for analysis in analyses):
             say("T5 differs as the paper left padding unmasked; --as-published replays that.")
-    log.info("Report: %s", report)
+    log.info("Report: %s", page)
 
 
 @flags.with_settings
@@ -188,3 +190,8 @@ def lm_eval(context: typer.Context) -> None:
     from zseval.integrations.harness import run_command_line
 
     run_command_line(context.args)
+    if "--tasks" in " ".join(context.args) or "-t" in context.args:
+        log.info(
+            "For intervals, paired tests and an item browser, give lm-eval --log_samples "
+            "--output_path DIR, then run `zseval report DIR` or `zseval compare DIR OTHER`."
+        )

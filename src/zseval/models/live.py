@@ -44,11 +44,24 @@ def modes_restored(model: nn.Module) -> Iterator[None]:
             module.training = training
 
 
+def refuse_sharded(model: nn.Module) -> None:
+    """A forward pass on one rank would wait for the others for ever."""
+    parts = (*model.modules(), *model.parameters())
+    kinds = {kind.__name__ for part in {type(part) for part in parts} for kind in part.__mro__}
+    is_split = kinds & {"DTensor", "FullyShardedDataParallel", "FSDPModule", "FlatParameter"}
+    if is_split or (getattr(model, "tp_size", None) or 1) > 1:
+        raise InputError(
+            "This model is split over processes, by FSDP or tensor parallelism, and zseval scores "
+            "in one. Save a checkpoint, and score that with `zseval run FOLDER`."
+        )
+
+
 @contextmanager
 def borrowed(model: Any, autocast: torch.dtype | None = None) -> Iterator[Any]:
     """Yield the unwrapped model, ready to score. Its modes and all generators come back."""
     if not isinstance(model, nn.Module):
         raise InputError(f"The model must be a name, a path or an nn.Module, not {type(model)}.")
+    refuse_sharded(model)
     inner = unwrapped(model)
     gpus = {weight.device.index for weight in inner.parameters() if weight.is_cuda}
     with ExitStack() as stack:

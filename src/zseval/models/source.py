@@ -64,15 +64,15 @@ def load_tokenizer(location: Location, trust_remote_code: bool) -> Any:
         key = (location.tokenizer_fingerprint, config, str(trust_remote_code))
         if key not in _last_tokenizer:
             _last_tokenizer.clear()
-            # Mistral's tokenizer always adds a start token, and tekken.json does not say so.
-            start = {"add_bos_token": True} if location.holds("tekken.json") else {}
             # Mistral's own tokenizer class, used where it is installed, has no chat template.
             _last_tokenizer[key] = transformers.AutoTokenizer.from_pretrained(
                 **location.arguments,
-                **start,
                 trust_remote_code=trust_remote_code,
                 mistral_format=False,
             )
+            # Mistral's models always get a start token, and tekken.json does not say so.
+            if location.holds("tekken.json") and not _last_tokenizer[key].encode(""):
+                _last_tokenizer[key].add_bos_token = True
         return _last_tokenizer[key]
 
 

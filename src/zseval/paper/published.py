@@ -9,7 +9,7 @@ from zseval.analysis.records import grouped
 from zseval.analysis.summary import Analysis
 from zseval.errors import check_name
 from zseval.paper.study import STUDY
-from zseval.report.tables import Table
+from zseval.report.document import Entry, Rows, Table
 from zseval.types import Record
 
 SMALLEST_MODELS = ("openai-community/gpt2", "google-t5/t5-small", "google/flan-t5-small")
@@ -44,14 +44,18 @@ def beside_published(analysis: Analysis) -> list[Record]:
 
 
 def comparison_table(records: Sequence[Record]) -> Table:
-    cell = "{accuracy:.1f}\n{published:.1f} ({difference:+.1f})"
-    rows = [
-        [name, *map(cell.format_map, cells)]
-        for (name,), cells in grouped(records, "benchmark").items()
+    def cell(record: Record) -> Entry:
+        return Entry(
+            f"{record['accuracy']:.1f}", "{published:.1f} ({difference:+.1f})".format_map(record)
+        )
+
+    rows: Rows = [
+        [name, *map(cell, cells)] for (name,), cells in grouped(records, "benchmark").items()
     ]
     equal = sum(record["difference"] == 0 for record in records)
     note = f"Measured above published (difference). {equal} of {len(records)} are equal."
     return Table(
+        "published",
         f"{records[0]['model']} beside the paper",
         ["benchmark", *(s.name for s in STUDY.strategies)],
         rows,

@@ -15,14 +15,12 @@ STUDY = Study(
             sums=({"CA": 1, "ZS": -1},),
             title="Calibration: CA - ZS",
             subject="Calibration",
-            cause="calibration",
         ),
         Effect(
             name="prompt",
             sums=({"PE": 1, "ZS": -1},),
             title="Prompt: PE - ZS",
             subject="The engineered prompt",
-            cause="the prompt",
         ),
         Effect(
             name="both",

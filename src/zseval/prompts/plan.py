@@ -1,10 +1,12 @@
 """Collect every request that the chosen benchmarks, formats and rules need."""
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -17,9 +19,10 @@ from zseval.prompts.rules import RULES, Offer, announce_left_out, applies, rule_
 from zseval.prompts.schema import BenchmarkInfo, PlanInfo, TemplateInfo
 from zseval.prompts.suites import Task, tasks_of
 from zseval.prompts.template import Template
+from zseval.prompts.variants import REWORDED, variants_of
 from zseval.settings import FileSettings, TaskSettings, gather, listed
 from zseval.tasks.benchmark import Benchmark, is_grouping
-from zseval.tasks.selection import catalog_entry, check_split, load_benchmark
+from zseval.tasks.selection import catalog_entry, check_split, load_benchmarks
 from zseval.types import Record, RequestGroup
 
 log = logging.getLogger(__name__)
@@ -54,7 +57,7 @@ def _check_settings_apply(settings: TaskSettings, tasks: Sequence[Task]) -> None
     has_file = any(not is_name(task.source.given) or task.settings.examples for task in tasks)
     if any(vars(about_files).values()) and not has_file:
         raise InputError(
-            "--column, --answers, --sheet, --encoding, --kind and --group-by describe your own "
+            "--column, --answers, --sheet, --group-by and the like describe your own "
             "question file. Name it with -b FILE. MMLU takes --group-by subject."
         )
     if settings.split not in (None, "dev") and not entries:
@@ -73,17 +76,41 @@ def _named_apart(tasks: Sequence[Task]) -> list[Task]:
     ]
 
 
-def _templates(
-    benchmark: Benchmark, formats: Sequence[Format], is_added: bool
-) -> dict[str, Template]:
-    key = (benchmark.kind, benchmark.item_kind)
-    found = {form.name: form.templates[key] for form in formats if key in form.templates}
+class _Prompt(NamedTuple):
+    template: Template
+    family: str | None
+
+
+def _prompts(benchmark: Benchmark, formats: Sequence[Format], is_added: bool) -> dict[str, _Prompt]:
+    found = {f.name: _Prompt(own, f.folder) for f in formats if (own := f.template_for(benchmark))}
     if absent := [form.name for form in formats if form.name not in found]:
         reason = f"{', '.join(absent)} has no wording for {benchmark.name}"
         if not found and not is_added:
             raise InputError(f"{reason}, so it does not apply. Choose another -f, such as cloze.")
         log.info("%s, so %s.", reason, "it is left out" if found else f"{FALLBACK_FORMAT} is used")
-    return found or _templates(benchmark, load_formats([FALLBACK_FORMAT]), False)
+    return found or _prompts(benchmark, load_formats([FALLBACK_FORMAT]), False)
+
+
+def _with_variants(
+    prompts: dict[str, _Prompt], benchmark: Benchmark, settings: TaskSettings
+) -> dict[str, _Prompt]:
+    if not settings.variants:
+        return prompts
+    prompts = dict(prompts)
+    for base in [name for name in prompts if name in REWORDED] or REWORDED[:1]:
+        variants = variants_of(base, benchmark.item_kind, settings.variants, settings.seed or 0)
+        if not variants:
+            log.info(
+                "%s has nothing to reword on %s, so it gets no variants.", base, benchmark.name
+            )
+            continue
+        if taken := sorted(variants.keys() & prompts.keys()):
+            raise InputError(f"{taken[0]} is a variant's name. Give your template another `name`.")
+        own = _prompts(benchmark, load_formats([base]), False)[base].template
+        prompts |= {
+            name: _Prompt(template, base) for name, template in {base: own, **variants}.items()
+        }
+    return prompts
 
 
 def _views(rules: Sequence[str], template: Template) -> tuple[str, ...]:
@@ -101,14 +128,16 @@ def make_plan(settings: TaskSettings, tokenize: str | None = None) -> Plan:
         for own in (task.settings for task in tasks)
     ]
     pairings, offers, described = [], [], []
-    for task, (formats, rules) in zip(_named_apart(tasks), grids, strict=True):
-        benchmark = load_benchmark(task.source, task.settings)
+    benchmarks = load_benchmarks([task[:2] for task in _named_apart(tasks)])
+    for task, benchmark, (formats, rules) in zip(tasks, benchmarks, grids, strict=True):
         own = []
-        for name, template in _templates(benchmark, formats, task.is_added).items():
+        prompts = _prompts(benchmark, formats, task.is_added)
+        for name, (template, family) in _with_variants(prompts, benchmark, task.settings).items():
             _warn_of_lost_text(benchmark, name, template)
-            offers.append(Offer(benchmark.name, name, template.traits, rules))
+            _warn_of_no_space(benchmark, name, template)
+            offers.append(Offer(benchmark.name, family or name, template.traits, rules))
             if views := _views(rules, template):
-                own.append(Pairing(benchmark, name, template, views))
+                own.append(Pairing(benchmark, name, template, views, family))
         pairings += own
         described += [_describe(benchmark, task.settings, rules)] if own else []
     announce_left_out(offers)
@@ -133,6 +162,13 @@ def _warn_of_lost_text(benchmark: Benchmark, name: str, template: Template) -> N
     elif template.drops_context and any(item.context for _, item in benchmark.items):
         message = "%s leaves out the context of %s's items. Use {{ context }} in its `question`."
         log.warning(message, name, benchmark.name)
+
+
+def _warn_of_no_space(benchmark: Benchmark, name: str, template: Template) -> None:
+    context, continuation = template.lead("", [benchmark.items[0][1]]).examples[0]
+    if re.fullmatch(r"[\w:?.]\w", context[-1:] + continuation[:1], re.ASCII):
+        message = "%s joins %r to %r with no space, which models score badly. Add one."
+        log.warning(message, name, context[-12:], continuation[:12])
 
 
 def _describe(benchmark: Benchmark, settings: TaskSettings, rules: list[str]) -> BenchmarkInfo:
@@ -163,6 +199,7 @@ def _describe_pairing(pairing: Pairing, tokenize: str | None) -> TemplateInfo:
         "benchmark": pairing.benchmark.name,
         "format": pairing.format,
         "tokenize": tokenize or own,
+        "family": pairing.family,
         "traits": pairing.template.traits,
         **pairing.template.strings,  # type: ignore[typeddict-item]
         "tokenize_overridden": tokenize not in (None, own),

@@ -18,6 +18,7 @@ class Pairing(NamedTuple):
     format: str
     template: Template
     views: tuple[str, ...]
+    family: str | None
 
 
 def _table(rows: list[tuple[Any, ...]], schema: pa.Schema) -> pa.Table:
@@ -45,7 +46,7 @@ def item_table(benchmark: Benchmark) -> pa.Table:
 def _requests(
     pairing: Pairing, hashes: list[str], tokenize: str
 ) -> tuple[list[RequestGroup], pa.Table]:
-    benchmark, name, template, views = pairing
+    benchmark, name, template, views, _ = pairing
     lead_of, text_of = cache(template.lead), cache(lambda lead: lead.text)
     groups, rows = [], []
     for (number, item), item_hash in zip(benchmark.items, hashes, strict=True):

@@ -70,7 +70,9 @@ class Rule:
     apply: Callable[[Views], Floats]
     views: tuple[str, ...] = ("question",)
     needs: str | None = None  # a trait of the format
-    gives_logprobs: bool = True
+    gives_logprobs: bool = True  # or else it has no Brier score and no calibration error
+    counts_tokens: bool = False
+    competes: bool = True  # for the best cell
 
 
 def _per(unit: str) -> Rule:
@@ -79,7 +81,11 @@ def _per(unit: str) -> Rule:
         return views["question"] / np.maximum(lengths, 1)
 
     return Rule(
-        f"sum, divided by the option's {unit}", apply, needs="scores-text", gives_logprobs=False
+        f"sum, divided by the option's {unit}",
+        apply,
+        needs="scores-text",
+        gives_logprobs=False,
+        counts_tokens=unit == "tokens",
     )
 
 
@@ -112,7 +118,9 @@ RULES = {
         ("question", "rotation"),
         needs="lists-options",
     ),
-    "blind": Rule("the score without the question", lambda views: views["domain"], ("domain",)),
+    "blind": Rule(
+        "the score without the question", lambda views: views["domain"], ("domain",), competes=False
+    ),
 }
 
 

@@ -1,28 +1,102 @@
 """The strict Jinja sandbox in which every template string runs."""
 
-from collections.abc import Iterable
+import itertools
+import math
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import wraps
 from typing import Any
 
 import jinja2
-from jinja2 import meta
+from jinja2 import meta, nodes
 from jinja2.exceptions import SecurityError
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from zseval.errors import InputError, check_name, first_line
 from zseval.types import LETTERS
 
-_LARGEST_PRODUCT = 100_000
+MOST_STEPS = 20_000  # turns of loops and calls, in one rendering
+LARGEST_VALUE = 1_000_000  # characters, entries, or a number that could be a width
+_MULTIPLYING = {"replace", "join", "indent", "wordwrap", "expandtabs", "translate"}
+_WIDE_FIELD = re.compile(r"[%{:][^%{}]{0,20}?(\d{7}|\*)")
+_steps: ContextVar[Iterator[int]] = ContextVar("steps")
+
+
+def _size(value: Any) -> float:
+    if isinstance(value, list | tuple):
+        total: float = len(value)
+        for part in value:
+            if (total := total + _size(part)) > LARGEST_VALUE:
+                break
+        return total
+    return (
+        abs(value)
+        if isinstance(value, int | float)
+        else len(value)
+        if isinstance(value, Sized)
+        else 1
+    )
+
+
+def _within(size: float) -> None:
+    if size > LARGEST_VALUE:
+        raise SecurityError(f"a value over the limit of {LARGEST_VALUE:,} could exhaust the memory")
+
+
+def _step(value: Any) -> Any:
+    if next(_steps.get(itertools.count())) > MOST_STEPS:
+        raise SecurityError(f"it takes over {MOST_STEPS:,} steps, which is the limit")
+    _within(_size(value))
+    return value
+
+
+def _check_call(name: str, arguments: Sequence[Any]) -> None:
+    """Before the call, since its result may be too large to make."""
+    sizes = sorted(map(_size, arguments))
+    _within(math.prod(sizes[-2:]) if name in _MULTIPLYING else max(sizes, default=0))
+    if name in ("format", "%") and any(
+        isinstance(a, str) and _WIDE_FIELD.search(a) for a in arguments[:1]
+    ):
+        _within(math.inf)
+
+
+def _limited(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(function)
+    def call(*arguments: Any, **keywords: Any) -> Any:
+        _check_call(name, [*arguments, *keywords.values()])
+        return _step(function(*arguments, **keywords))
+
+    return call
 
 
 class _Sandbox(ImmutableSandboxedEnvironment):
-    intercepted_binops = frozenset({"*", "**"})
+    intercepted_binops = frozenset({"*", "**", "%"})
 
     def call_binop(self, context: Any, operator: str, left: Any, right: Any) -> Any:
-        sizes = [abs(x) if isinstance(x, int | float) else len(x) for x in (left, right)]
-        if operator == "**" or sizes[0] * sizes[1] > _LARGEST_PRODUCT:
-            raise SecurityError(f"the result of {operator} could exhaust the memory")
+        _check_call(operator, [left])
+        _within({"*": _size(left) * _size(right), "**": math.inf}.get(operator, 0))
         return super().call_binop(context, operator, left, right)
+
+    def call(self, context: Any, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        owner = getattr(getattr(function, "__wrapped__", function), "__self__", "")
+        own = [value for key, value in keywords.items() if not key.startswith("_")]
+        _check_call(getattr(function, "__name__", ""), [owner, *arguments, *own])
+        return _step(super().call(context, function, *arguments, **keywords))
+
+
+def _metered(tree: nodes.Template) -> nodes.Template:
+    """Count each turn of a loop, and check each value that is kept."""
+
+    def through(name: str, node: nodes.Node) -> nodes.Expr:
+        return nodes.Filter(node, name, [], [], None, None, lineno=node.lineno)
+
+    for loop in list(tree.find_all(nodes.For)):
+        loop.iter = through("_turns", loop.iter)
+    for assignment in list(tree.find_all(nodes.Assign)):
+        assignment.node = through("_step", assignment.node)
+    return tree.set_environment(_SANDBOX)  # type: ignore[return-value]
 
 
 def _lettered(options: Iterable[str]) -> list[str]:
@@ -38,11 +112,16 @@ def _printable(value: Any) -> Any:
 
 
 _SANDBOX = _Sandbox(
-    undefined=jinja2.StrictUndefined, keep_trailing_newline=True, finalize=_printable
+    undefined=jinja2.StrictUndefined,
+    optimized=False,
+    keep_trailing_newline=True,
+    finalize=_printable,
 )
 _SANDBOX.filters["lettered"] = _lettered
 # A prompt must be the same on every run.
 del _SANDBOX.filters["random"]
+_SANDBOX.filters = {name: _limited(name, own) for name, own in _SANDBOX.filters.items()}
+_SANDBOX.filters |= {"_step": _step, "_turns": lambda values: list(map(_step, values))}
 _SANDBOX.globals = {"range": _SANDBOX.globals["range"]}
 
 
@@ -59,7 +138,12 @@ class Snippet:
         try:
             # Sharing the values skips a copy that would take most of the rendering time.
             context = self._compiled.new_context({**_SANDBOX.globals, **values}, shared=True)
-            return "".join(self._compiled.root_render_func(context))
+            _steps.set(itertools.count())
+            parts, length = [], 0
+            for part in self._compiled.root_render_func(context):
+                _within(length := length + len(part))
+                parts.append(part)
+            return "".join(parts)
         except Exception as error:  # a template can raise whatever Python can
             raise InputError(f"{self.place}: {first_line(error)}. Mend the template.") from error
 
@@ -73,7 +157,8 @@ def compile_snippet(source: str, file: str, line: int, is_block: bool, known: se
     try:
         tree = _SANDBOX.parse(source)
         used = meta.find_undeclared_variables(tree)
-        compiled = _SANDBOX.from_string(source)
+        _steps.set(itertools.count())  # constants are worked out now
+        compiled = _SANDBOX.from_string(_metered(_SANDBOX.parse(source)))
     except jinja2.TemplateSyntaxError as error:
         raise InputError(f"{place(error.lineno)}: {error.message}") from error
     for node in tree.find_all(jinja2.nodes.Name):

@@ -54,6 +54,7 @@ class TemplateInfo(TypedDict):
     tokenize: str
     tokenize_overridden: bool
     traits: list[str]
+    family: str | None  # of prompts: the format that it rewords, or its folder
 
 
 class SelectionInfo(TypedDict):

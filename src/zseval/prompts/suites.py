@@ -9,7 +9,7 @@ import yaml
 
 from zseval.errors import check_name
 from zseval.files import is_name
-from zseval.prompts.formats import BUILT_IN, DEFAULT_FORMATS
+from zseval.prompts.formats import BUILT_IN, DEFAULT_FORMATS, is_format_name
 from zseval.prompts.rules import DEFAULT_RULES, RULES
 from zseval.settings import ROLES, TaskSettings, listed
 from zseval.tasks.sources import BUILT_IN_NAMES, Source, named_source, named_sources
@@ -22,8 +22,8 @@ SUITES = {
     "commonsense": "eight benchmarks, with lm-eval's prompts and items",
     "card": "commonsense, and MMLU with five examples",
 }
-_NUMBERS = ("shots", "limit", "sample", "seed")
-_TEXTS = ("split", "kind", "answers", "sheet", "encoding", "group_by")
+_NUMBERS = ("shots", "variants", "limit", "sample", "seed")
+_TEXTS = ("split", "kind", "split_options", "answers", "sheet", "encoding", "group_by")
 _KEYS = ("formats", "rules", "examples", "columns", *_NUMBERS, *_TEXTS)
 
 
@@ -56,11 +56,9 @@ class _Reader(YamlFile):
         return str(path)
 
     def format(self, node: Any) -> str:
-        return (
-            self.checked(node, "format", (*BUILT_IN, "all"))
-            if is_name(self.text(node))
-            else self.beside(node)
-        )
+        if is_format_name(self.text(node), self.path.parent):
+            return self.checked(node, "format", (*BUILT_IN, "all"))
+        return self.beside(node)
 
     def value(self, key: str, node: Any) -> Any:
         if key == "formats":

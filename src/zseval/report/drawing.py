@@ -10,11 +10,13 @@ from typing import Any
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_pdf import PdfPages
-from matplotlib.figure import Figure, SubFigure
+from matplotlib.figure import Figure as Canvas
+from matplotlib.figure import SubFigure
 
-from zseval.report.figures import GREY, Panel, Section
+from zseval.report.document import Figure, Panel, one_line
+from zseval.report.figures import GREY, INK, PAPER
 
-_PANEL_INCHES = (3.5, 2.6)
+_PANEL_WIDTH = 3.5  # inches
 _COLUMNS = 3
 _MAX_PNG_PIXELS = 30_000
 _STYLE: Any = {
@@ -27,6 +29,9 @@ _STYLE: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": GREY,
+    **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.color", "ytick.color"), INK),
+    **dict.fromkeys(("figure.facecolor", "axes.facecolor"), PAPER),
+    "axes.titley": 1.02,
     "axes.titlelocation": "left",
     "axes.titlesize": 9.5,
     "axes.titleweight": "bold",
@@ -45,56 +50,65 @@ def _styled() -> Iterator[None]:
 
 
 def _draw(panel: Panel, axes: Axes) -> None:
-    axes.set_title(panel.title)
+    axes.set_title(one_line(panel.title))
     panel.draw(axes)
 
 
 def as_svg(panel: Panel) -> str:
+    """Its margins are fixed, since measuring the text would take most of a page's time."""
     with _styled():
-        figure = Figure(_PANEL_INCHES, layout="constrained")
-        _draw(panel, figure.add_subplot())
+        canvas = Canvas((_PANEL_WIDTH, panel.inches))
+        _draw(panel, axes := canvas.add_subplot())
+        below = 0.9 if axes.get_legend() else 0.48
+        canvas.subplots_adjust(
+            panel.label_room, below / panel.inches, 0.97, 1 - 0.28 / panel.inches
+        )
         output = io.StringIO()
-        figure.savefig(
+        canvas.savefig(
             output, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
         )
     svg = output.getvalue()
+    for colour, name in ((INK, "ink"), (GREY, "soft"), (PAPER, "card")):
+        svg = svg.replace(f": {colour}", f": var(--{name})")
     return svg[svg.index("<svg") :]
 
 
-def _rows(section: Section) -> int:
-    return math.ceil(len(section.panels) / _COLUMNS)
+def _rows(figure: Figure) -> int:
+    return math.ceil(len(figure.panels) / _COLUMNS)
 
 
-def _fill(figure: Figure | SubFigure, section: Section) -> None:
-    figure.suptitle(section.title, fontweight="bold")
-    figure.supxlabel(section.caption, fontsize=8, color=GREY)
-    grid = figure.add_gridspec(_rows(section), min(_COLUMNS, len(section.panels)))
-    for place, panel in enumerate(section.panels):
-        _draw(panel, figure.add_subplot(grid[place]))
+def _fill(canvas: Canvas | SubFigure, figure: Figure) -> None:
+    canvas.suptitle(figure.title, fontweight="bold")
+    canvas.supxlabel(figure.note, fontsize=8, color=GREY)
+    grid = canvas.add_gridspec(_rows(figure), min(_COLUMNS, len(figure.panels)))
+    for place, panel in enumerate(figure.panels):
+        _draw(panel, canvas.add_subplot(grid[place]))
 
 
-def _page(sections: Sequence[Section]) -> Figure:
-    heights = [_PANEL_INCHES[1] * _rows(section) + 0.6 for section in sections]
-    columns = min(_COLUMNS, max(2, *(len(section.panels) for section in sections)))
-    figure = Figure((_PANEL_INCHES[0] * columns, sum(heights)), layout="constrained")
-    parts = figure.subfigures(len(sections), 1, squeeze=False, height_ratios=heights)
-    for part, section in zip(parts.flat, sections, strict=True):
-        _fill(part, section)
-    return figure
+def _page(figures: Sequence[Figure]) -> Canvas:
+    heights = [
+        max(panel.inches for panel in figure.panels) * _rows(figure) + 0.6 for figure in figures
+    ]
+    columns = min(_COLUMNS, max(2, *(len(figure.panels) for figure in figures)))
+    canvas = Canvas((_PANEL_WIDTH * columns, sum(heights)), layout="constrained")
+    parts = canvas.subfigures(len(figures), 1, squeeze=False, height_ratios=heights)
+    for part, figure in zip(parts.flat, figures, strict=True):
+        _fill(part, figure)
+    return canvas
 
 
-def as_pdf(sections: Sequence[Section]) -> bytes:
-    """One page per section, so that LaTeX can include each by its number."""
+def as_pdf(figures: Sequence[Figure]) -> bytes:
+    """One page per figure, so that LaTeX can include each by its number."""
     output = io.BytesIO()
     with _styled(), PdfPages(output) as pages:
-        for section in sections:
-            pages.savefig(_page([section]))
+        for figure in figures:
+            pages.savefig(_page([figure]))
     return output.getvalue()
 
 
-def as_png(sections: Sequence[Section]) -> bytes:
+def as_png(figures: Sequence[Figure]) -> bytes:
     output = io.BytesIO()
     with _styled():
-        figure = _page(sections)
-        figure.savefig(output, format="png", dpi=min(150, _MAX_PNG_PIXELS / figure.get_figheight()))
+        canvas = _page(figures)
+        canvas.savefig(output, format="png", dpi=min(150, _MAX_PNG_PIXELS / canvas.get_figheight()))
     return output.getvalue()

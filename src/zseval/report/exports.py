@@ -4,22 +4,40 @@ import csv
 import io
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from zseval.analysis.comparing import Comparison
 from zseval.analysis.summary import Analysis
-from zseval.errors import InputError
-from zseval.report import tables
-from zseval.report.findings import caveats
+from zseval.errors import InputError, check_name
+from zseval.report.best_template import best_template
+from zseval.report.document import (
+    BEST,
+    Entry,
+    Figure,
+    Report,
+    Sentences,
+    Table,
+    key_to_signs,
+    one_line,
+    printable,
+    sign_of,
+)
 from zseval.report.html import as_html
 from zseval.types import Record
 
-Writer = Callable[[Sequence[Analysis]], bytes]
+Writer = Callable[[Report], bytes]
+ItemWriter = Callable[[Sequence[Record]], bytes]
+Chosen = TypeVar("Chosen")
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_FORMULA_STARTS = ("=", "+", "-", "@")
+_FREE_TEXT = ("context", "question", "gold_text", "prediction_text", "base_text")  # may have lines
 _MARKDOWN_SPECIALS = re.compile(r"[\\`*_\[\]<>|&$~#]")
 _LATEX_ESCAPES = str.maketrans(
     {
@@ -36,14 +54,18 @@ _LATEX_ESCAPES = str.maketrans(
 
 
 def _csv(records: Sequence[Record]) -> bytes:
-    def inert(value: object) -> object:
-        is_formula = isinstance(value, str) and value.startswith(_FORMULA_STARTS)
-        return f"'{value}" if is_formula else value
+    def inert(key: str, value: object) -> object:
+        if not isinstance(value, str):
+            return value
+        text = printable(value.replace("\t", " ")) if key in _FREE_TEXT else one_line(value)
+        return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
 
     text = io.StringIO()
-    writer = csv.DictWriter(text, list(records[0]))
+    writer = csv.DictWriter(text, list(records[0]) if records else [])
     writer.writeheader()
-    writer.writerows({key: inert(value) for key, value in record.items()} for record in records)
+    writer.writerows(
+        {key: inert(key, value) for key, value in record.items()} for record in records
+    )
     # Without the byte-order mark, Excel misreads all but ASCII.
     return text.getvalue().encode("utf-8" if text.getvalue().isascii() else "utf-8-sig")
 
@@ -58,56 +80,60 @@ def _parquet(records: Sequence[Record]) -> bytes:
     return output.getvalue()
 
 
-def _tables(analyses: Sequence[Analysis]) -> Iterator[tables.Table]:
-    """Each table on single lines, under a title that names its model."""
-
-    def one_line(cell: str) -> str:
-        main, *details = cell.splitlines() or [""]
-        return f"{main} ({' '.join(details)})" if details else main
-
-    if tables.has_suite(analyses):
-        table = tables.headline_table(analyses)
-        yield table._replace(header=list(map(one_line, table.header)))
-    for analysis in analyses:
-        grids = tables.grid_tables(analysis) + tables.spread_tables(analysis)
-        for table in (
-            *tables.accuracy_tables(analysis),
-            *(grids if tables.is_grid(analysis) else ()),
-            *tables.group_tables(analysis),
-            *tables.effect_tables("Effects", analysis.effects),
-            *tables.baseline_tables(analysis),
-        ):
-            yield table._replace(
-                title=one_line(f"{analysis.label}: {table.title}"),
-                rows=[[one_line(cell) for cell in row] for row in table.rows],
-                note=" ".join([table.note, *caveats(analysis)]),
-            )
+def _tables(report: Report) -> list[Table]:
+    tables = [b for b in report.blocks if isinstance(b, Table) and any(b.header)]
+    if not tables:
+        raise InputError("That is a figure. Export it as .pdf or .png.")
+    return tables
 
 
-def _markdown(analyses: Sequence[Analysis]) -> bytes:
+def _rows(table: Table, escape: Callable[[str], str], bold: str) -> list[list[str]]:
+    def shown(entry: Entry, is_figure: bool) -> str:
+        text = escape(
+            one_line(entry.text) + (sign_of(entry) if is_figure and entry.mark != BEST else "")
+        )
+        text = bold.replace("?", text) if entry.mark == BEST else text
+        return f"{text} ({escape(one_line(entry.detail))})" if entry.detail else text
+
+    return [
+        [shown(entry, at >= table.labels) for at, entry in enumerate(row)] for row in table.entries
+    ]
+
+
+def _note(table: Table, report: Report) -> str:
+    key = key_to_signs(table).replace("* best", "Bold: best")
+    return one_line(" ".join(filter(None, [key, table.note, *report.caveats])))
+
+
+def _markdown(report: Report) -> bytes:
     def escape(text: str) -> str:
-        return _MARKDOWN_SPECIALS.sub(r"\\\g<0>", text)
+        return _MARKDOWN_SPECIALS.sub(r"\\\g<0>", one_line(text))
 
-    lines = []
-    for table in _tables(analyses):
+    lines = [f"## {escape(report.title)}", "", escape(report.answer), ""] if report.answer else []
+    for table in _tables(report):
         rule = ["---" if at < table.labels else "---:" for at in range(len(table.header))]
-        rows = [f"| {' | '.join(map(escape, row))} |" for row in (table.header, rule, *table.rows)]
-        lines += [f"### {escape(table.title)}", "", *rows, "", escape(table.note), ""]
+        header, *rows = _rows(table, escape, "**?**")
+        body = [f"| {' | '.join(row)} |" for row in (header, rule, *rows)]
+        lines += [f"### {escape(table.title)}", "", *body, "", escape(_note(table, report)), ""]
     return "\n".join(lines).encode()
 
 
-def _latex(analyses: Sequence[Analysis]) -> bytes:
-    def line(cells: Sequence[str]) -> str:
-        return " & ".join(cell.translate(_LATEX_ESCAPES) for cell in cells) + r" \\"
+def _latex(report: Report) -> bytes:
+    def escape(text: str) -> str:
+        return one_line(text).translate(_LATEX_ESCAPES)
 
-    lines = [r"% Needs \usepackage{booktabs}."]
-    for table in _tables(analyses):
+    lines = [
+        r"% Needs \usepackage{booktabs}.",
+        *[f"% {one_line(report.answer)}"] * bool(report.answer),
+    ]
+    for table in _tables(report):
         columns = "l" * table.labels + "r" * (len(table.header) - table.labels)
+        header, *rows = (" & ".join(row) + r" \\" for row in _rows(table, escape, r"\textbf{?}"))
         lines += [
             r"\begin{table}\centering\footnotesize",
-            rf"\caption{{{f'{table.title}. {table.note}'.translate(_LATEX_ESCAPES)}}}",
+            rf"\caption{{{escape(f'{report.title}. {table.title}. {_note(table, report)}')}}}",
             rf"\begin{{tabular}}{{{columns}}}",
-            *(r"\toprule", line(table.header), r"\midrule", *map(line, table.rows), r"\bottomrule"),
+            *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
             r"\end{tabular}",
             r"\end{table}",
             "",
@@ -115,23 +141,23 @@ def _latex(analyses: Sequence[Analysis]) -> bytes:
     return "\n".join(lines).encode()
 
 
-def _figures(as_pdf: bool) -> Writer:
-    def write(analyses: Sequence[Analysis]) -> bytes:
-        from zseval.report import drawing, figures  # matplotlib is slow to import
+def _figures(report: Report, as_pdf: bool) -> bytes:
+    from zseval.report import drawing  # matplotlib is slow to import
 
-        kinds = (figures.accuracy_sections, figures.effect_sections, figures.diagnostic_sections)
-        sections = figures.across_model_sections(analyses) + [
-            section._replace(title=f"{analysis.label}: {section.title}")
-            for analysis in analyses
-            for kind in kinds
-            for section in kind(analysis)
-        ]
-        return drawing.as_pdf(sections) if as_pdf else drawing.as_png(sections)
-
-    return write
+    figures = [block for block in report.blocks if isinstance(block, Figure)]
+    if not figures:
+        raise InputError("There is no figure to draw here. Export a table as .md or .tex.")
+    return drawing.as_pdf(figures) if as_pdf else drawing.as_png(figures)
 
 
-def _predictions(analyses: Sequence[Analysis]) -> list[Record]:
+def only(report: Report, name: str) -> Report:
+    """The tables or figures of that name, and nothing else."""
+    named = [block for block in report.blocks if not isinstance(block, Sentences)]
+    check_name("table or figure", name, dict.fromkeys(block.name for block in named))
+    return replace(report, answer="", lead=[b for b in named if b.name == name], sections=[])
+
+
+def predictions(analyses: Sequence[Analysis]) -> list[Record]:
     return [
         {
             **cell.key,
@@ -155,22 +181,49 @@ def _predictions(analyses: Sequence[Analysis]) -> list[Record]:
     ]
 
 
+def changed_items(comparisons: Sequence[Comparison]) -> list[Record]:
+    """The items on which a headline's prediction is not the base's."""
+    return [
+        {
+            **other.key,
+            "baseline": base.model,
+            **{key: item[key] for key in ("item", "id", "group", "context", "question", "gold")},
+            "change": "fixed"
+            if after == item["gold"]
+            else "broken"
+            if before == item["gold"]
+            else "changed",
+            "base_prediction": before,
+            "prediction": after,
+            "gold_text": item["options"][item["gold"]],
+            "base_text": item["options"][before],
+            "prediction_text": item["options"][after],
+        }
+        for comparison in comparisons
+        for base, other in comparison.headlines
+        for item, before, after in zip(
+            base.items.to_pylist(),
+            base.predictions.tolist(),
+            other.predictions.tolist(),
+            strict=True,
+        )
+        if before != after
+    ]
+
+
 EXPORTS: dict[str, Writer] = {
-    ".csv": lambda analyses: _csv([result for a in analyses for result in a.results]),
+    ".csv": lambda report: _csv(report.rows),
     ".md": _markdown,
     ".tex": _latex,
-    ".pdf": _figures(as_pdf=True),
-    ".png": _figures(as_pdf=False),
+    ".pdf": partial(_figures, as_pdf=True),
+    ".png": partial(_figures, as_pdf=False),
     ".html": as_html,
+    ".yaml": lambda report: best_template(report.analyses),
 }
-ITEM_EXPORTS: dict[str, Writer] = {
-    ".csv": lambda analyses: _csv(_predictions(analyses)),
-    ".jsonl": lambda analyses: _json_lines(_predictions(analyses)),
-    ".parquet": lambda analyses: _parquet(_predictions(analyses)),
-}
+ITEM_EXPORTS: dict[str, ItemWriter] = {".csv": _csv, ".jsonl": _json_lines, ".parquet": _parquet}
 
 
-def writer_for(path: Path, writers: Mapping[str, Writer]) -> Writer:
+def writer_for(path: Path, writers: Mapping[str, Chosen]) -> Chosen:
     if path.suffix.lower() not in writers:
         raise InputError(
             f"Cannot write {path.name}. End its name with one of {', '.join(writers)}."

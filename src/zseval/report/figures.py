@@ -1,45 +1,39 @@
 """The figures, as small panels: a page lays them out to fit a phone, and a file in a grid."""
 
+from __future__ import annotations
+
 import re
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.ticker import EngFormatter, MaxNLocator, NullFormatter
 
 from zseval.analysis.cells import Cell, by_benchmark
 from zseval.analysis.contrasts import UNCLEAR, study_effects
+from zseval.analysis.curves import Point, estimate
+from zseval.analysis.prompt_spread import families
 from zseval.analysis.records import grouped
 from zseval.analysis.summary import Analysis
 from zseval.prompts.rules import RULES
-from zseval.report.findings import benchmark_title
-from zseval.report.tables import cell_name
-from zseval.types import LETTERS, Record
+from zseval.report.document import Figure, Panel
+from zseval.types import LETTERS, MEAN, Record
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 # Okabe and Ito's palette. Markers differ too, so that nothing rests on colour alone.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00")
 MARKERS = "osD^vP"
-GREY = "#667080"
+GREY, INK, PAPER = "#667080", "#1b2430", "#ffffff"  # the page swaps these in the dark
 _VERDICT_STYLES = {
     "helps": (COLOURS[0], COLOURS[0]),
     "hurts": (COLOURS[5], COLOURS[5]),
-    UNCLEAR: (GREY, "white"),
+    UNCLEAR: (GREY, PAPER),
 }
 _FEWEST_IN_A_JOINED_BIN = 10  # emptier bins are drawn, but are too noisy for the line
 _SIZE_SUFFIX = re.compile(r"[-_](small|base|medium|large|xx?l|\d+(\.\d+)?[bm])\b.*", re.IGNORECASE)
-
-
-class Panel(NamedTuple):
-    title: str
-    draw: Callable[[Axes], None]
-
-
-class Section(NamedTuple):
-    title: str
-    caption: str
-    panels: list[Panel]
 
 
 def _style(index: int) -> dict[str, Any]:
@@ -56,35 +50,9 @@ def _legend(axes: Axes, columns: int) -> None:
 
 def _shown(analysis: Analysis) -> dict[str, int]:
     """The cells that get a colour, by name: the paper's strategies, or else the first few."""
-    cells = [cell for cell in analysis.cells if cell.strategy] or analysis.cells
+    cells = [cell for cell in analysis.cells if cell.strategy] or analysis.own_cells
     names = list(dict.fromkeys(cell.name for cell in cells))[: len(COLOURS)]
     return {name: index for index, name in enumerate(names)}
-
-
-def _extent(records: Sequence[Record]) -> tuple[float, float]:
-    ends = [record[key] for record in records for key in ("ci_low", "ci_high", "chance")]
-    return min(ends), max(ends)
-
-
-def _accuracy(records: Sequence[Record], shown: dict[str, int], span: float, axes: Axes) -> None:
-    values, low, high = _columns(records, "accuracy", "ci_low", "ci_high")
-    for row, record in enumerate(records):
-        style = _style(shown[cell_name(record)])
-        axes.hlines(row, low[row], high[row], style["color"], linewidth=2)
-        axes.plot(values[row], row, **style)
-        axes.annotate(
-            f"{values[row]:.1f}",
-            (values[row], row),
-            (0, 6),
-            textcoords="offset points",
-            ha="center",
-        )
-    axes.axvline(records[0]["chance"], color=GREY, linestyle="--", linewidth=1)
-    axes.set_yticks(range(len(records)), [cell_name(record) for record in records])
-    axes.set(ylim=(len(records) - 0.5, -0.8), xlabel="accuracy (%)")
-    left = max(-2, min(sum(_extent(records)) / 2 - span / 2, 102 - span))
-    axes.set_xlim(left, left + span)
-    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
 
 
 def _forest(records: Sequence[Record], limits: tuple[float, float], axes: Axes) -> None:
@@ -93,7 +61,7 @@ def _forest(records: Sequence[Record], limits: tuple[float, float], axes: Axes) 
         colour, fill = _VERDICT_STYLES[record["verdict"]]
         axes.hlines(row, record["ci_low"], record["ci_high"], colour, linewidth=2)
         axes.plot(record["points"], row, "o", color=colour, markerfacecolor=fill)
-    axes.set_yticks(range(len(records)), [benchmark_title(r["benchmark"])[:20] for r in records])
+    axes.set_yticks(range(len(records)), [r["benchmark"][:20] for r in records])
     axes.set(ylim=(len(records) - 0.5, -0.5), xlim=limits, xlabel="points")
 
 
@@ -113,7 +81,7 @@ def _bias(cells: list[Cell], shown: dict[str, int], axes: Axes) -> None:
             color=colour,
             label=cell.name,
         )
-    axes.hlines(gold, places - 0.45, places + 0.45, "black", linewidth=1.5, label="gold")
+    axes.hlines(gold, places - 0.45, places + 0.45, INK, linewidth=1.5, label="gold")
     axes.set_xticks(places, [*LETTERS[: len(gold) - 1], "shortest"])
     axes.set(ylabel="% of items")
     _legend(axes, 5 if cells[0].strategy else 2)
@@ -132,24 +100,7 @@ def _reliability(cells: list[Cell], shown: dict[str, int], axes: Axes) -> None:
     _legend(axes, 4 if cells[0].strategy else 2)
 
 
-def accuracy_sections(analysis: Analysis) -> list[Section]:
-    shown = _shown(analysis)
-    records = [r for r in analysis.results_and_means if cell_name(r) in shown]
-    benchmarks = grouped(records, "benchmark")
-    # One scale for all panels, so that a small difference looks small.
-    span = 4 + max(high - low for low, high in map(_extent, benchmarks.values()))
-    panels = [
-        Panel(benchmark_title(name), partial(_accuracy, own, shown, span))
-        for (name,), own in benchmarks.items()
-    ]
-    return [
-        Section(
-            "Accuracy by strategy", "Lines are 95% intervals. The dashed line is chance.", panels
-        )
-    ]
-
-
-def effect_sections(analysis: Analysis) -> list[Section]:
+def effect_figure(analysis: Analysis) -> list[Figure]:
     records = analysis.effects.effects + analysis.effects.means
     if not records:
         return []
@@ -158,30 +109,34 @@ def effect_sections(analysis: Analysis) -> list[Section]:
         max(0, *(r["ci_high"] for r in records)) + 1,
     )
     panels = [
-        Panel(analysis.study.effect(effect).title, partial(_forest, own, limits))
+        Panel(
+            analysis.study.effect(effect).title,
+            partial(_forest, own, limits),
+            0.34,
+            0.9 + 0.24 * len(own),
+        )
         for (effect,), own in grouped(records, "effect").items()
     ]
     caption = "Lines are unadjusted 95% intervals. A filled point is clear after Holm's correction."
-    return [Section("Effects", caption, panels)]
+    return [Figure("forest", "Effects", caption, panels)]
 
 
-def diagnostic_sections(analysis: Analysis) -> list[Section]:
+def diagnostic_figures(analysis: Analysis) -> list[Figure]:
     shown = _shown(analysis)
 
     def panels(draw: Callable[..., None], cells: list[Cell]) -> list[Panel]:
-        return [
-            Panel(benchmark_title(n), partial(draw, own, shown))
-            for n, own in by_benchmark(cells).items()
-        ]
+        return [Panel(n, partial(draw, own, shown)) for n, own in by_benchmark(cells).items()]
 
     cells = [cell for cell in analysis.cells if cell.name in shown]
     sections = [
-        Section(
+        Figure(
+            "bias",
             "Position and length bias",
-            "How often each position, and the shortest option, is predicted. Black marks gold.",
+            "How often each position, and the shortest option, is predicted. The line marks gold.",
             panels(_bias, cells),
         ),
-        Section(
+        Figure(
+            "reliability",
             "Reliability",
             "Ten bins; a larger point has more items. Below the diagonal is overconfident.",
             panels(_reliability, [cell for cell in cells if RULES[cell.rule].gives_logprobs]),
@@ -208,14 +163,10 @@ def _by_size(records: Sequence[Record], axes: Axes) -> None:
     axes.set_xticks(
         sorted({float(f"{size:.2g}") for size in np.geomspace(min(sizes), max(sizes), 4)})
     )
-    axes.xaxis.set(major_formatter=EngFormatter(sep=""), minor_formatter=NullFormatter())
-
-
-def _by_step(records: Sequence[Record], axes: Axes) -> None:
-    axes.axhline(records[0]["chance"], color=GREY, linestyle="--", linewidth=1)
-    _curves(grouped(records, "series", "cell"), "step", "accuracy", axes)
-    axes.set(xlabel="training step", ylabel="accuracy (%)")
-    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    axes.xaxis.set_major_formatter(
+        lambda size, _: f"{size / 1e9:g}B" if size >= 1e9 else f"{size / 1e6:g}M"
+    )
+    axes.minorticks_off()
 
 
 def _family(model: Record) -> str:
@@ -227,7 +178,7 @@ def _family(model: Record) -> str:
     )
 
 
-def _size_section(analyses: Sequence[Analysis]) -> Section:
+def size_figure(analyses: Sequence[Analysis]) -> list[Figure]:
     sized = [a for a in analyses if a.info["step"] is None and a.info["model"]["parameters"]]
     shared = [name for name in analyses[0].benchmarks if all(name in a.benchmarks for a in sized)]
     records = []
@@ -242,36 +193,82 @@ def _size_section(analyses: Sequence[Analysis]) -> Section:
         Panel(analyses[0].study.effect(e).title, partial(_by_size, own))
         for (e,), own in grouped(records, "effect").items()
     ]
-    caption = (
-        f"The mean over {', '.join(map(benchmark_title, shared))}, with unadjusted 95% intervals."
-    )
-    return Section("Effects against model size", caption, panels)
+    caption = f"The mean over {', '.join(shared)}, with unadjusted 95% intervals."
+    return [Figure("size", "Effects against model size", caption, panels)] if panels else []
 
 
-def _learning_section(analyses: Sequence[Analysis]) -> Section:
-    stepped = [analysis for analysis in analyses if analysis.info["step"] is not None]
-    series = [analysis.label.rpartition("/")[0] for analysis in stepped]
-    records = [
-        {
-            **record,
-            "step": a.info["step"],
-            "cell": cell_name(record),
-            "series": name * (len(set(series)) > 1),
-        }
-        for a, name in zip(stepped, series, strict=True)
-        for record in a.results_and_means
-        if len(stepped) > 1 and cell_name(record) in _shown(a)
-    ]
+def _curve(points: Sequence[Point], measure: str, benchmark: str, axes: Axes) -> None:
+    series = list(dict.fromkeys(point.series for point in points))
+    for index, name in enumerate(series):
+        own = [
+            p for p in points if p.series == name and benchmark in (MEAN, *p.analysis.benchmarks)
+        ]
+        values, low, high, _ = (
+            np.array([estimate(p.analysis, measure, benchmark) for p in own], float)
+            .reshape(-1, 4)
+            .T
+        )
+        steps, style = [point.step for point in own], _style(index)
+        axes.fill_between(steps, low, high, color=style["color"], alpha=0.16, linewidth=0)
+        axes.plot(steps, values, **style, markersize=4, label=name)
+    if points[0].analysis.info["step"] is None and benchmark in (
+        MEAN,
+        *points[0].analysis.benchmarks,
+    ):
+        start = estimate(points[0].analysis, measure, benchmark).mean
+        axes.annotate("base", (0, start), (4, 6), textcoords="offset points")
+    axes.set(xlabel="training step")
+    axes.locator_params(axis="x", nbins=5, integer=True)
+    if series[1:]:
+        axes.legend()
+
+
+def curve_figure(points: Sequence[Point], benchmarks: Sequence[str]) -> list[Figure]:
+    titles = {
+        "accuracy": "Accuracy (%)",
+        "gold_probability": "Gold probability",
+        "bits_per_byte": "Bits per byte",
+    }
     panels = [
-        Panel(benchmark_title(n), partial(_by_step, own))
-        for (n,), own in grouped(records, "benchmark").items()
+        Panel(
+            title if name == MEAN else f"{name}: {title.lower()}",
+            partial(_curve, points, measure, name),
+            inches=2.2,
+        )
+        for name in benchmarks
+        for measure, title in titles.items()
     ]
-    return Section("Learning curves", "Bars are 95% intervals. The dashed line is chance.", panels)
+    name = "curve" if benchmarks == [MEAN] else "curves"
+    return [Figure(name, "Learning curves", "Bands are 95% intervals.", panels)] if panels else []
 
 
-def across_model_sections(analyses: Sequence[Analysis]) -> list[Section]:
-    return [
-        section
-        for section in (_learning_section(analyses), _size_section(analyses))
-        if section.panels
+def _dots(rows: Mapping[str, tuple[int, list[Cell]]], axes: Axes) -> None:
+    for row, (index, cells) in enumerate(rows.values()):
+        lanes = (
+            row + np.linspace(-0.22, 0.22, len(cells))[np.argsort([c.format[::-1] for c in cells])]
+        )
+        axes.scatter(
+            [c.accuracy for c in cells], lanes, 12, alpha=0.7, linewidths=0, **_style(index)
+        )
+        for cell in (cell for cell in cells if cell.format == cell.family):
+            axes.vlines(cell.accuracy, row - 0.35, row + 0.35, INK, linewidth=1.5)
+    axes.set_yticks(range(len(rows)), list(rows))
+    axes.set(ylim=(len(rows) - 0.5, -0.5), xlabel="accuracy (%)")
+
+
+def prompt_figure(analyses: Sequence[Analysis]) -> list[Figure]:
+    by_name: dict[str, dict[str, tuple[int, list[Cell]]]] = defaultdict(dict)
+    for index, analysis in enumerate(analyses):
+        model = f"{analysis.label[-18:]}\n" * (len(analyses) > 1)
+        for (benchmark, family, rule), cells in families(analysis.cells).items():
+            label = f"{model}{family}:{rule}"
+            by_name[benchmark][label + " " * (label in by_name[benchmark]) * index] = (index, cells)
+    panels = [
+        Panel(name, partial(_dots, rows), 0.42, 0.9 + 0.4 * len(rows))
+        for name, rows in by_name.items()
     ]
+    return (
+        [Figure("variants", "A dot per prompt", "The bar is the usual wording.", panels)]
+        if panels
+        else []
+    )

@@ -1,42 +1,28 @@
 """A run's verdicts and caveats as plain sentences."""
 
-from collections.abc import Sequence
-
 from zseval.analysis.contrasts import UNCLEAR
 from zseval.analysis.records import Tested, grouped
 from zseval.analysis.study import Effect
 from zseval.analysis.summary import Analysis
 from zseval.names import in_words
-from zseval.tasks.catalog import CATALOG, PAPER_FIVE
-from zseval.types import Record
-
-TOO_FEW = "too few items to tell"
-
-
-def benchmark_title(name: str) -> str:
-    return name.upper() if name in PAPER_FIVE else name
-
-
-def detectable_size(points: float) -> str:
-    return TOO_FEW if points >= 100 else f"detectable: {points:.1f}"
+from zseval.report.wording import TOO_FEW, size
+from zseval.tasks.catalog import CATALOG
 
 
 def _sentence(effect: Effect, records: list[Tested]) -> str:
     verdicts = grouped(records, "verdict")
-
-    def where(verdict: str) -> str:
-        return in_words(benchmark_title(record["benchmark"]) for record in verdicts[verdict,])
-
     clear = [
-        f"{verb} on {where(verdict)}"
+        f"{verb} on "
+        + in_words("{benchmark} ({points:+.1f})".format_map(r) for r in verdicts[verdict,])
         for verdict, verb in (("helps", effect.helps), ("hurts", effect.hurts))
         if (verdict,) in verdicts
     ]
-    sentence = f"{effect.subject} {'; '.join(clear)}" if clear else effect.topic or effect.subject
-    if unclear := verdicts.get((UNCLEAR,)):
-        size = detectable_size(max(record["detectable"] for record in unclear))
-        sentence += f"{';' if clear else ':'} {UNCLEAR} on {where(UNCLEAR)} ({size})"
-    return f"{sentence}."
+    if not clear:
+        hopeless = all(record["detectable"] >= 100 for record in records)
+        return f"{effect.topic or effect.subject}: {TOO_FEW if hopeless else UNCLEAR}."
+    return (
+        f"{effect.subject} {'; '.join(clear)}{'; not clear elsewhere' * ((UNCLEAR,) in verdicts)}."
+    )
 
 
 def findings(analysis: Analysis) -> list[str]:
@@ -44,18 +30,17 @@ def findings(analysis: Analysis) -> list[str]:
     sentences = []
     for (name,), records in grouped(analysis.effects.effects, "effect").items():
         overall = means.get(name, records[0])
-        scope = f"Mean of {in_words(map(benchmark_title, overall['benchmarks']))}"
-        size = "{points:+.1f} points ({ci_low:+.1f} to {ci_high:+.1f})".format_map(overall)
+        covered = overall["benchmarks"]
+        scope = (
+            f"all {len(covered)}"
+            if len(covered) == len(analysis.benchmarks) > 2
+            else in_words(covered)
+        )
         sentence = _sentence(analysis.study.effect(name), records)
-        sentences.append(f"{sentence} {scope if name in means else 'Size'}: {size}.")
+        sentences.append(
+            f"{sentence} {'Mean of' if covered[1:] else 'On'} {scope}: {size(overall)}."
+        )
     return sentences
-
-
-def method_note(effects: Sequence[Record]) -> str:
-    return (
-        f"Paired tests with Holm's correction over m = {effects[0]['family_size']}. Intervals are "
-        "95% and unadjusted. Detectable: the effect that this many items find with 80% power."
-    )
 
 
 def caveats(analysis: Analysis) -> list[str]:
@@ -85,6 +70,4 @@ def caveats(analysis: Analysis) -> list[str]:
             notes.append(f"The items of {benchmark['name']} differ from those that zseval pins.")
     if cut := info["counts"]["truncated"]:
         notes.append(f"{cut:,} requests were truncated to fit the model.")
-    if ties := max(result["ties"] for result in analysis.results):
-        notes.append(f"Ties go to the first option; the most in one cell is {ties}.")
     return notes

@@ -1,31 +1,22 @@
 """report.html: one file that needs no network."""
 
-from collections.abc import Sequence
+import base64
+import gzip
+import json
+import os
+from functools import cache
 from pathlib import Path
+from urllib.parse import quote
 
 import jinja2
 
-from zseval.analysis.summary import Analysis, version_notes
-from zseval.report import tables
 from zseval.report.browser import browser_data
-from zseval.report.findings import caveats, findings, method_note
-
-# Past this many models the page keeps tables and trends; each run's own report has the rest.
-MAX_DETAILED_RUNS = 4
-_LEAST_HEAT_RANGE = 20  # points; on a narrower scale, noise would look like a finding
+from zseval.report.document import Figure, Panel, Report, Table, key_to_signs, sign_of
+from zseval.runs.folders import REPORT_FILE
 
 
-def _heat(table: tables.Table, figure: str) -> float:
-    """How far a figure lies above its table's lowest, from 0 to 1."""
-    figures = [float(cell) for row in table.rows for cell in row[1:] if cell != "-"]
-    return round(
-        (float(figure) - min(figures)) / max(max(figures) - min(figures), _LEAST_HEAT_RANGE), 2
-    )
-
-
-def as_html(analyses: Sequence[Analysis]) -> bytes:
-    from zseval.report import drawing, figures  # matplotlib is slow to import
-
+@cache
+def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("page")),
         autoescape=True,
@@ -33,19 +24,36 @@ def as_html(analyses: Sequence[Analysis]) -> bytes:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    detailed = analyses if len(analyses) <= MAX_DETAILED_RUNS else []
-    page = environment.get_template("report.html").render(
-        analyses=analyses,
-        detailed=detailed,
-        browser=browser_data(detailed),
-        tables=tables,
-        figures=figures,
-        svg=drawing.as_svg,
-        heat=_heat,
-        findings=findings,
-        caveats=caveats,
-        version_notes=version_notes(analyses),
-        method_note=method_note,
+    environment.tests.update(
+        table=lambda block: isinstance(block, Table), figure=lambda block: isinstance(block, Figure)
     )
-    return page.encode()
+    environment.filters.update(svg=_svg, sign=sign_of, key=key_to_signs)
+    return environment
+
+
+def _svg(panel: Panel) -> str:
+    from zseval.report.drawing import as_svg  # matplotlib is slow to import
+
+    return as_svg(panel)
+
+
+def as_html(report: Report, folder: Path | None = None, parent: Path | None = None) -> bytes:
+    """Given the `folder` that it will be in, it links to its runs' pages and to its `parent`'s."""
+
+    def link(run: Path | None) -> str | None:
+        if run is None or folder is None or run == folder:
+            return None
+        is_there = run == parent or (run / REPORT_FILE).exists()
+        return (
+            quote(Path(os.path.relpath(run / REPORT_FILE, folder)).as_posix()) if is_there else None
+        )
+
+    data = json.dumps(browser_data(report.analyses), separators=(",", ":")).encode()
+    packed = base64.b64encode(gzip.compress(data, 7, mtime=0)).decode()
+    page = _environment().get_template("report.html")
+    return page.render(report=report, items=packed, link=link, parent=link(parent)).encode()
+
+
+def as_fragment(report: Report) -> str:
+    """The answer and its tables, for a notebook."""
+    return _environment().get_template("fragment.html").render(report=report, link=lambda _: None)

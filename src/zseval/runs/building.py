@@ -9,7 +9,7 @@ from typing import cast
 import pyarrow as pa
 
 from zseval.prompts.plan import Plan
-from zseval.runs.schema import FORMAT_VERSION, RunInfo, RunRecord, StoredModel
+from zseval.runs.schema import FORMAT_VERSION, SCORE_FIELDS, RunInfo, RunRecord, StoredModel
 from zseval.scoring.cache import SCORING_VERSION
 from zseval.scoring.scorer import Scored
 
@@ -27,7 +27,7 @@ def _versions() -> dict[str, str]:
 
 def build_record(plan: Plan, scored: Scored, label: str, step: int | None = None) -> RunRecord:
     scores = plan.requests
-    for name, kind in (("logprob", pa.float64()), ("tokens", pa.int32()), ("greedy", pa.bool_())):
+    for name, kind in SCORE_FIELDS:
         scores = scores.append_column(
             name, pa.array((getattr(s, name) for s in scored.scores), kind)
         )

@@ -9,6 +9,7 @@ from pathlib import Path
 from zseval.errors import InputError
 from zseval.models.targets import Target
 from zseval.names import slug, unique_names
+from zseval.runs.lm_eval_logs import read_log, results_files
 from zseval.runs.record import INFO_FILE, TABLE_FILES, is_run, read_record
 from zseval.runs.schema import RunRecord
 from zseval.scoring.cache import SCORING_VERSION
@@ -48,12 +49,18 @@ def read_runs(folders: Sequence[Path]) -> list[RunRecord]:
         label, step = record.info["label"], record.info["step"]
         return (label, 0) if step is None else (label.rpartition("/")[0], step)
 
-    records = []
+    records: list[RunRecord] = []
     for folder in folders:
-        if not (found := run_folders(folder)):
+        found = run_folders(folder)
+        if not found and (logs := results_files(folder)):
+            records += map(read_log, logs)
+        elif not found:
             beside = ", ".join(map(str, run_folders(folder.parent)[-3:]))
             hint = f", such as {beside}" if beside else ""
-            raise InputError(f"{folder} holds no run. Give a folder that `zseval run` wrote{hint}.")
+            raise InputError(
+                f"{folder} holds no run. Give a folder that `zseval run` wrote{hint}, "
+                "or lm-eval's with --log_samples."
+            )
         records += sorted((read_record(newest(run)) for run in found), key=order)
     return records
 

@@ -20,7 +20,10 @@ def migrated_info(stored: dict[str, Any]) -> dict[str, Any]:
 
     added: dict[str, Any] = {"format_version": 2, "scoring_version": 1, "kernels": []}
     added |= dict.fromkeys(("suite", "bos", "start_token", "tokens"))
-    return {**stored, **added, "benchmarks": list(map(benchmark, stored["benchmarks"]))}
+    added["benchmarks"] = list(map(benchmark, stored["benchmarks"]))
+    added["templates"] = [{**template, "family": None} for template in stored["templates"]]
+    added["chat"] = stored["chat"] and {**stored["chat"], "writes_space": False}
+    return stored | added
 
 
 def migrated_scores(scores: pa.Table) -> pa.Table:

@@ -136,4 +136,4 @@ def read_record(folder: Path) -> RunRecord:
     with _blamed(folder / SCORES_FILE):
         scores = migrated_scores(_read_table(folder / SCORES_FILE, hashes.get(SCORES_FILE)))
         _check_scores_fit(info, items, scores)
-    return RunRecord(info, items, scores)
+    return RunRecord(info, items, scores, folder)

@@ -1,6 +1,7 @@
 """What run.json holds. docs/runs.md describes it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TypedDict
 
 import pyarrow as pa
@@ -10,6 +11,7 @@ from zseval.scoring.backend import WorkerInfo
 from zseval.scoring.scorer import ChatInfo, RequestCounts, TokenCounts
 
 FORMAT_VERSION = 2
+SCORE_FIELDS = (("logprob", pa.float64()), ("tokens", pa.int32()), ("greedy", pa.bool_()))
 
 
 class StoredModel(TypedDict):
@@ -65,4 +67,5 @@ class RunRecord:
 
     info: RunInfo
     items: pa.Table  # ITEM_SCHEMA
-    scores: pa.Table  # REQUEST_SCHEMA, then logprob, tokens and greedy
+    scores: pa.Table  # REQUEST_SCHEMA, then SCORE_FIELDS
+    folder: Path | None = field(default=None, compare=False)  # where it was read from

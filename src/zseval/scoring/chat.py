@@ -44,6 +44,10 @@ class Chat:
         self._template = _dated(tokenizer.get_chat_template())
         self._system = system
 
+    @property
+    def writes_space(self) -> bool:
+        return self._prompt(Lead(), "a").endswith(" ")
+
     def requests(self, group: RequestGroup) -> list[Request]:
         """An option stands just where the template would write a reply."""
         prompts = {

@@ -41,6 +41,7 @@ class TokenCounts(TypedDict):
 class ChatInfo(TypedDict):
     system: str | None
     template: str | dict[str, str] | None
+    writes_space: bool  # before a reply
 
 
 @dataclass(frozen=True)
@@ -65,8 +66,12 @@ class Scorer:
         self.encoder = RequestEncoder(tokenizer, backend.info, settings)
         self._bos = settings.bos
         self._chat: ChatInfo | None = None
-        if settings.chat:
-            self._chat = {"system": settings.system, "template": tokenizer.chat_template}
+        if chat := self.encoder.chat:
+            self._chat = ChatInfo(
+                system=settings.system,
+                template=tokenizer.chat_template,
+                writes_space=chat.writes_space,
+            )
         key = backend.info.cache_key
         self._cache = ScoreCache(backend.info.id, key) if settings.cache and key else None
 

@@ -40,12 +40,12 @@ def _with_space_moved(request: Request) -> Request:
 class RequestEncoder:
     def __init__(self, tokenizer: Any, model: ModelInfo, settings: ModelSettings) -> None:
         self.tokenizer = tokenizer
-        self._chat = Chat(tokenizer, settings.system) if settings.chat else None
+        self.chat = Chat(tokenizer, settings.system) if settings.chat else None
         self._ids = TokenIds(tokenizer)
         self._seq2seq, self._limit = model.is_encoder_decoder, model.length_limit
         # A chat template writes its own special tokens.
-        self._start = () if self._chat else self._start_tokens(model, settings.bos)
-        self._end = () if self._chat else self._ids.closing
+        self._start = () if self.chat else self._start_tokens(model, settings.bos)
+        self._end = () if self.chat else self._ids.closing
         self._setup = (
             *(
                 len(tokenizer),
@@ -99,8 +99,8 @@ class RequestEncoder:
 
     def _as_sent(self, group: RequestGroup) -> RequestGroup:
         """The lead becomes part of each context; the group keeps it to tell what is shared."""
-        if self._chat:
-            return RequestGroup(tuple(self._chat.requests(group)), "chat", group.lead)
+        if self.chat:
+            return RequestGroup(tuple(self.chat.requests(group)), "chat", group.lead)
         lead = group.lead.text
         requests = (Request(lead + context, text) for context, text in group.requests)
         return group._replace(
@@ -169,7 +169,7 @@ class RequestEncoder:
             return whole
         excess = longest - self._limit
         starts_with_bos = whole[0].context[0] == self.tokenizer.bos_token_id
-        kept = int(starts_with_bos) if self._chat else len(self._start)
+        kept = int(starts_with_bos) if self.chat else len(self._start)
         if min(len(context) for context, _ in whole) - excess < max(kept, 1):
             at = max(range(len(whole)), key=lambda at: whole[at].input_length)
             raise self._too_long(group.requests[at].continuation, whole[at].continuation)

@@ -35,7 +35,7 @@ class HubFile:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Entry:
+class CatalogEntry:
     title: str
     credit: str
     licence: str | None = None
@@ -50,6 +50,7 @@ class Entry:
     # A row in the Hub's layout is read by its columns' roles, or by a function in readers.py.
     columns: dict[str, str] = field(default_factory=dict)
     row: str = ""
+    telltale: tuple[str, ...] = ()  # columns that give it away, when a user brings its file
 
     @property
     def split_names(self) -> list[str]:
@@ -67,6 +68,6 @@ class Entry:
 
 
 CATALOG = msgspec.yaml.decode(
-    Path(__file__).with_name("catalog.yaml").read_bytes(), type=dict[str, Entry]
+    Path(__file__).with_name("catalog.yaml").read_bytes(), type=dict[str, CatalogEntry]
 )
 PAPER_FIVE = tuple(name for name, entry in CATALOG.items() if entry.splits)

@@ -6,6 +6,7 @@ csqa:
   credit: Talmor, Herzig, Lourie and Berant, NAACL 2019
   licence: MIT
   lm_eval: commonsense_qa
+  columns: {question: question, options: choices, answer: answerKey}
   reader: read_stems
   splits:
     dev:
@@ -23,6 +24,7 @@ copa:
   credit: Roemmele, Bejan and Gordon, AAAI Spring Symposium 2011
   licence: BSD-2-Clause
   lm_eval: copa
+  row: copa_row
   reader: read_copa
   splits:
     dev:
@@ -48,6 +50,7 @@ obqa:
   credit: Mihaylov, Clark, Khot and Sabharwal, EMNLP 2018
   licence: no licence stated
   lm_eval: openbookqa
+  columns: {question: question_stem, options: choices, answer: answerKey}
   reader: read_stems
   splits:
     dev:
@@ -72,6 +75,7 @@ piqa:
   credit: Bisk, Zellers, Le Bras, Gao and Choi, AAAI 2020
   licence: AFL-3.0
   lm_eval: piqa
+  row: piqa_row
   reader: read_piqa
   splits:
     dev:
@@ -94,6 +98,7 @@ siqa:
   credit: Sap, Rashkin, Chen, Le Bras and Choi, EMNLP 2019
   licence: CC-BY-4.0
   lm_eval: social_iqa
+  row: siqa_row
   reader: read_siqa
   splits:
     dev:
@@ -118,6 +123,7 @@ hellaswag:
   lm_eval: hellaswag
   kind: completion
   row: hellaswag_row
+  telltale: [ctx_a, ctx_b, endings]
   scored:
     path: hellaswag/validation.parquet
     repository: Rowan/hellaswag
@@ -132,6 +138,7 @@ winogrande:
   lm_eval: winogrande
   kind: blank
   row: winogrande_row
+  telltale: [sentence, option1, option2, answer]
   scored:
     path: winogrande/validation.parquet
     repository: allenai/winogrande

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from zseval.errors import InputError, ZsevalError, first_line
 from zseval.files import sha256
 from zseval.tasks.benchmark import content_hash
-from zseval.tasks.catalog import Entry, HubFile
+from zseval.tasks.catalog import CatalogEntry, HubFile
 from zseval.tasks.download import ALLOWED_HOSTS, is_allowed
 from zseval.types import Item
 
@@ -31,7 +31,7 @@ def items_digest(items: Iterable[Item]) -> str:
     return sha256("".join(map(content_hash, items)).encode())[:32]
 
 
-def _read(path: Path, file: HubFile, entry: Entry) -> list[Item]:
+def _read(path: Path, file: HubFile, entry: CatalogEntry) -> list[Item]:
     try:
         items = [entry.read_row(row) for row in pq.ParquetFile(path).read().to_pylist()]
     except (pa.ArrowException, OSError, KeyError, ValueError, TypeError, AttributeError) as error:
@@ -41,7 +41,7 @@ def _read(path: Path, file: HubFile, entry: Entry) -> list[Item]:
     return items
 
 
-def _fetch(file: HubFile, entry: Entry, target: Path) -> None:
+def _fetch(file: HubFile, entry: CatalogEntry, target: Path) -> None:
     import huggingface_hub as hub  # slow to import, and seldom needed
 
     where: dict[str, Any] = {"repo_type": "dataset", "endpoint": os.environ.get("HF_ENDPOINT")}
@@ -69,7 +69,7 @@ def _fetch(file: HubFile, entry: Entry, target: Path) -> None:
     )
 
 
-def hub_items(file: HubFile, entry: Entry, folder: Path) -> HubItems:
+def hub_items(file: HubFile, entry: CatalogEntry, folder: Path) -> HubItems:
     """Fetches the file if it is absent."""
     path = folder / file.path
     if not path.exists():

@@ -16,8 +16,9 @@ def json_lines(path: Path) -> list[Any]:
     return [json.loads(line) for line in path.read_bytes().splitlines()]
 
 
-def _labelled(rows: Path, labels: Path) -> list[tuple[Any, int]]:
-    return list(zip(json_lines(rows), json_lines(labels), strict=True))
+def _labelled(rows: Path, labels: Path) -> list[Record]:
+    pairs = zip(json_lines(rows), json_lines(labels), strict=True)
+    return [{**row, "label": label} for row, label in pairs]
 
 
 def read_stems(path: Path) -> list[Item]:
@@ -45,18 +46,26 @@ def read_copa(path: Path) -> list[Item]:
     ]
 
 
+def copa_row(row: Record) -> Item:
+    options, asks_for = (row["choice1"], row["choice2"]), row["question"]
+    return Item(CAUSAL_QUESTIONS[asks_for], options, row["label"], row["premise"], asks_for)
+
+
+def piqa_row(row: Record) -> Item:
+    return Item(row["goal"], (row["sol1"], row["sol2"]), row["label"])
+
+
+def siqa_row(row: Record) -> Item:
+    options = tuple(row[f"answer{letter}"] for letter in "ABC")
+    return Item(row["question"], options, int(row["label"]) - 1, row["context"])
+
+
 def read_piqa(rows: Path, labels: Path) -> list[Item]:
-    return [
-        Item(row["goal"], (row["sol1"], row["sol2"]), label)
-        for row, label in _labelled(rows, labels)
-    ]
+    return list(map(piqa_row, _labelled(rows, labels)))
 
 
 def read_siqa(rows: Path, labels: Path) -> list[Item]:
-    return [
-        Item(row["question"], tuple(row[f"answer{x}"] for x in "ABC"), label - 1, row["context"])
-        for row, label in _labelled(rows, labels)
-    ]
+    return list(map(siqa_row, _labelled(rows, labels)))
 
 
 def by_columns(row: Record, columns: Mapping[str, str]) -> Item:

@@ -2,7 +2,8 @@
 
 import logging
 import os
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import groupby
 from typing import Any
@@ -10,14 +11,15 @@ from typing import Any
 from zseval.errors import InputError
 from zseval.files import is_name, sha256
 from zseval.settings import TaskSettings
-from zseval.tasks.benchmark import Benchmark
-from zseval.tasks.catalog import CATALOG, Entry
+from zseval.tasks.benchmark import Benchmark, is_grouping
+from zseval.tasks.catalog import CATALOG, CatalogEntry
 from zseval.tasks.download import data_folder, verified_paths
 from zseval.tasks.examples import Examples, shuffled
 from zseval.tasks.hub import hub_items
 from zseval.tasks.readers import json_lines
 from zseval.tasks.sources import SAMPLE, SAMPLE_FOLDER, SAMPLE_NAMES, Source
 from zseval.tasks.user_files.items import read_file, read_records
+from zseval.tasks.user_files.layout import MissingColumnError
 from zseval.types import Item
 
 log = logging.getLogger(__name__)
@@ -25,7 +27,7 @@ log = logging.getLogger(__name__)
 SAMPLE_ORIGIN = "built-in sample, model-written and model-labelled"
 
 
-def catalog_entry(source: Source) -> Entry | None:
+def catalog_entry(source: Source) -> CatalogEntry | None:
     return CATALOG.get(source.given) if is_name(source.given) else None
 
 
@@ -36,6 +38,46 @@ def check_split(source: Source, split: str | None) -> None:
             f"{source.given} has no {split} split to choose. Drop --split, or take "
             f"{' '.join(having)}."
         )
+
+
+def _without(settings: TaskSettings, role: str) -> TaskSettings:
+    if role == "group":
+        return replace(settings, group_by=None)
+    return replace(
+        settings, columns={k: v for k, v in (settings.columns or {}).items() if k != role}
+    )
+
+
+def load_benchmarks(tasks: Sequence[tuple[Source, TaskSettings]]) -> list[Benchmark]:
+    """A column that is named for several files applies to those that have it."""
+
+    def named(settings: TaskSettings, role: str) -> object:
+        return settings.group_by if role == "group" else (settings.columns or {}).get(role)
+
+    def could_have(source: Source, settings: TaskSettings, role: str) -> bool:
+        entry = catalog_entry(source)
+        is_grouped = (
+            entry and role == "group" and is_grouping(entry.columns.get("group"), settings.group_by)
+        )
+        return bool(is_grouped or not is_name(source.given))
+
+    benchmarks: list[Benchmark] = []
+    lacking: Counter[tuple[str, str]] = Counter()
+    for at, (source, settings) in enumerate(tasks):
+        while len(benchmarks) == at:
+            try:
+                benchmarks.append(load_benchmark(source, settings))
+            except MissingColumnError as error:
+                role, name = error.role, named(settings, error.role)
+                lacking[role, str(name)] += 1
+                asked = sum(
+                    named(own, role) == name and could_have(s, own, role) for s, own in tasks
+                )
+                if lacking[role, str(name)] >= asked:
+                    raise
+                log.info("%s has no column %s, so it is read without.", source.name, name)
+                settings = _without(settings, role)
+    return benchmarks
 
 
 def load_benchmark(source: Source, settings: TaskSettings) -> Benchmark:

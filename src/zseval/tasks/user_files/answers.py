@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from zseval.errors import InputError
 from zseval.settings import ANSWER_KINDS
-from zseval.tasks.user_files.layout import Layout, column_key
+from zseval.tasks.user_files.cells import column_key
+from zseval.tasks.user_files.layout import Layout
 from zseval.types import LETTERS
 
 _LETTER = re.compile(r"\(?([A-Za-z])[.)]?")
@@ -68,6 +69,8 @@ _READERS: dict[str, Callable[[Answer, Layout], list[int]]] = {
 
 def _possible_kinds(answers: Sequence[Answer], layout: Layout) -> Sequence[str]:
     if all(answer.labels and _by_letter(answer, layout) for answer in answers):
+        return ["letter"]
+    if layout.numbering == "letter":
         return ["letter"]
     if layout.numbering and all(_POSITION.fullmatch(answer.text) for answer in answers):
         return [layout.numbering]

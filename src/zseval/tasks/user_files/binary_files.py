@@ -15,22 +15,35 @@ import pyarrow.parquet as pq
 from zseval.errors import InputError, check_name, first_line
 from zseval.settings import FileSettings
 from zseval.tasks.user_files.cells import Unreadable
-from zseval.tasks.user_files.layout import NoLayoutError
+from zseval.tasks.user_files.layout import NoLayoutError, is_blank
 from zseval.tasks.user_files.limits import MAX_UNPACKED_BYTES
-from zseval.tasks.user_files.tables import (
-    QuestionRows,
-    check_row_count,
-    grid_table,
-    is_blank,
-    record_table,
-)
+from zseval.tasks.user_files.tables import QuestionRows, check_row_count, grid_table, record_table
 
+_ESCAPE = re.compile(r"_x(00[01][0-9A-F])_")  # how a workbook holds a control character
+_MOST_COLUMNS = 256
 _DIGITS_FORMAT = re.compile(r"(0+)(?:\.(0+))?(%?)")
 
 
 def _check_unpacked(size: int) -> None:
     if size > MAX_UNPACKED_BYTES:
         raise InputError(f"it unpacks to more than {MAX_UNPACKED_BYTES >> 20:,} MB. Split it.")
+
+
+def _as_printed(table: pa.Table) -> pa.Table:
+    """A float32 0.1 would widen to 0.10000000149. By way of its shortest text, it stays 0.1."""
+
+    def with_leaves(kind: pa.DataType, leaf: pa.DataType) -> pa.DataType:
+        if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+            return pa.large_list(with_leaves(kind.value_type, leaf))
+        if pa.types.is_struct(kind):
+            return pa.struct([(own.name, with_leaves(own.type, leaf)) for own in kind])
+        return leaf if pa.types.is_float32(kind) else kind
+
+    columns = [
+        c.cast(with_leaves(c.type, pa.string())).cast(with_leaves(c.type, pa.float64()))
+        for c in table.columns
+    ]
+    return pa.Table.from_arrays(columns, table.column_names)
 
 
 def _parquet_records(file: Any) -> Iterator[tuple[str, Any]]:
@@ -41,7 +54,7 @@ def _parquet_records(file: Any) -> Iterator[tuple[str, Any]]:
     for batch in file.iter_batches(batch_size=256):
         size += batch.nbytes
         _check_unpacked(size)
-    for number, record in enumerate(file.read().to_pylist(), 1):
+    for number, record in enumerate(_as_printed(file.read()).to_pylist(), 1):
         yield f"row {number}", record
 
 
@@ -58,12 +71,21 @@ def read_parquet(path: Path, settings: FileSettings) -> QuestionRows:
 def _as_shown(cell: Any) -> Any:
     """What the cell shows in Excel, where that is certain."""
     value = cell.value
-    if value is None or (isinstance(value, str) and cell.data_type != "e"):
+    if isinstance(value, list):  # text in runs, each with its own font
+        fonts = [run.font for run in value if hasattr(run, "font")]
+        if any(font.vertAlign in ("superscript", "subscript") for font in fonts):
+            return Unreadable(
+                f"{cell.coordinate} has raised or lowered text; write it as 10^2 or x_1"
+            )
+        value = str(value)
+    if value is None:
         return value
+    if isinstance(value, str) and cell.data_type != "e":
+        return _ESCAPE.sub(lambda match: chr(int(match[1], 16)), value)
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, int | float):
-        if cell.number_format in ("General", "@"):
+        if cell.number_format.lower() in ("general", "@"):
             return f"{value:.15g}"
         if match := _DIGITS_FORMAT.fullmatch(cell.number_format):
             whole, decimals, percent = len(match[1]), len(match[2] or ""), match[3]
@@ -74,22 +96,24 @@ def _as_shown(cell: Any) -> Any:
 
 
 def _sheet_rows(path: Path, sheet: Any) -> list[tuple[str, list[Any]]]:
-    sheet.reset_dimensions()  # some programs write a wrong size, and rows would be lost
+    size = {"max_col": min(sheet.max_column, _MOST_COLUMNS), "max_row": sheet.max_row}
     rows: list[list[Any]] = []
     formulas = []
-    for cells in sheet.iter_rows():
+    for cells in sheet.iter_rows(**size):
         formulas += [cell for cell in cells if cell.data_type == "f"]
         rows.append([None if cell.data_type == "f" else _as_shown(cell) for cell in cells])
         check_row_count(len(rows))
     if formulas:
         with closing(_open_workbook(path, results=True)) as book:
-            book[sheet.title].reset_dimensions()
-            results = list(book[sheet.title].iter_rows())
             for cell in formulas:
-                result = results[cell.row - 1][cell.column - 1]
+                result = book[sheet.title][cell.coordinate]
                 unsaved = Unreadable(f"{cell.coordinate} is a formula with no saved result")
                 is_saved = result.value is not None or result.data_type == "str"
                 rows[cell.row - 1][cell.column - 1] = _as_shown(result) if is_saved else unsaved
+    for merged in sheet.merged_cells.ranges:  # each row that has anything else shows its value
+        for row in rows[merged.min_row : merged.max_row] if merged.min_col <= _MOST_COLUMNS else ():
+            if not all(map(is_blank, row)):
+                row[merged.min_col - 1] = rows[merged.min_row - 1][merged.min_col - 1]
     numbered = enumerate(rows, 1)
     return [(f"row {number}", row) for number, row in numbered if not all(map(is_blank, row))]
 
@@ -98,7 +122,7 @@ def _open_workbook(path: Path, results: bool) -> Any:
     import openpyxl  # slow to import, and seldom needed
 
     with warnings.catch_warnings(action="ignore"):  # about styles, which do not matter here
-        return openpyxl.load_workbook(path, read_only=True, data_only=results)
+        return openpyxl.load_workbook(path, data_only=results, rich_text=True)
 
 
 def _only_table(path: Path, book: Any, settings: FileSettings) -> QuestionRows:

@@ -1,13 +1,17 @@
 """Rows of cells under a header, whatever held them."""
 
+import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from zseval.errors import InputError
 from zseval.settings import FileSettings
-from zseval.tasks.user_files.cells import Unreadable
-from zseval.tasks.user_files.layout import Layout, NoLayoutError, column_key, find_layout
+from zseval.tasks.user_files.cells import Unreadable, column_key
+from zseval.tasks.user_files.layout import Layout, NoLayoutError, find_layout, is_blank
 from zseval.tasks.user_files.limits import MAX_NESTING, MAX_ROWS
+from zseval.types import LETTERS
 
 HEADER_WITHIN = 30  # rows that are not empty
 TOO_DEEP = f"it nests more than {MAX_NESTING} levels deep. Give one flat record per question."
@@ -16,10 +20,7 @@ TOO_DEEP = f"it nests more than {MAX_NESTING} levels deep. Give one flat record 
 class QuestionRows(NamedTuple):
     layout: Layout
     rows: list[tuple[str, Mapping[str, Any] | Unreadable]]  # each after its place, such as "line 3"
-
-
-def is_blank(value: Any) -> bool:
-    return value is None or (isinstance(value, str) and not value.strip())
+    note: str = ""  # on how it was read
 
 
 def check_row_count(count: int) -> None:
@@ -27,14 +28,64 @@ def check_row_count(count: int) -> None:
         raise InputError(f"it has more than {MAX_ROWS:,} rows. Split it.")
 
 
-def find_header(rows: Sequence[Sequence[Any]], settings: FileSettings) -> tuple[int, Layout]:
+def _names(cells: Sequence[Any]) -> list[str]:
+    names = ["" if is_blank(cell) else str(cell) for cell in cells]
+    while names and not names[-1]:
+        names.pop()
+    return names
+
+
+def _layout(names: Sequence[str], body: Sequence[Sequence[Any]], settings: FileSettings) -> Layout:
+    def column(key: str) -> list[Any]:
+        at = list(map(column_key, names)).index(key)
+        return [cells[at] if at < len(cells) else None for cells in body]
+
+    return find_layout(names, settings, column)
+
+
+def _made_up_header(rows: Sequence[Sequence[Any]]) -> tuple[int, list[str]] | None:
+    """For a table with none, as MMLU's own: a question, its options, and the answer's letter."""
+    start = next((at for at, cells in enumerate(rows) if len(_names(cells)) > 1), len(rows))
+    body = list(map(_names, rows[start:]))
+    count = len(body[0]) - 2 if body else 0
+    # A first cell with no space in it is more likely an id, which would pass for the question.
+    fits = [
+        len(cells) == count + 2
+        and cells[-1].strip().upper() in set(LETTERS[:count])
+        and not re.fullmatch(r"[\w.:/-]*", cells[0].strip(), re.ASCII)
+        for cells in body
+    ]
+    is_question = 2 <= count <= len(LETTERS) and body[0][-1].strip().upper() in set(LETTERS[:count])
+    return (
+        (start, ["question", *LETTERS[:count], "answer"])
+        if is_question and 2 * sum(fits) > len(fits)
+        else None
+    )
+
+
+class Header(NamedTuple):
+    names: list[str]
+    layout: Layout
+    first_row: int  # of the questions
+    is_made_up: bool
+
+
+def find_header(rows: Sequence[Sequence[Any]], settings: FileSettings) -> Header:
     """The first row that names the columns; a title may stand above it."""
-    failures = []
-    for index, cells in enumerate(rows[:HEADER_WITHIN]):
+    failures, made_up = [], None if settings.columns else _made_up_header(rows)
+    # Below a row that reads as a question, none is a header.
+    for index, cells in enumerate(rows[: made_up[0] + 1 if made_up else HEADER_WITHIN]):
         try:
-            return index, find_layout(["" if c is None else str(c) for c in cells], settings)
+            return Header(
+                _names(cells), _layout(_names(cells), rows[index + 1 :], settings), index + 1, False
+            )
         except NoLayoutError as error:
             failures.append((sum(not is_blank(cell) for cell in cells), error))
+    if made_up:
+        start, names = made_up
+        return Header(
+            names, replace(_layout(names, rows[start:], settings), numbering="letter"), start, True
+        )
     if not failures:
         raise NoLayoutError("it is empty. Give a header, then one row per question.")
     raise max(failures, key=lambda failure: failure[0])[1]
@@ -42,17 +93,22 @@ def find_header(rows: Sequence[Sequence[Any]], settings: FileSettings) -> tuple[
 
 def grid_table(rows: Sequence[tuple[str, Sequence[Any]]], settings: FileSettings) -> QuestionRows:
     """`rows` holds no empty row."""
-    start, layout = find_header([cells for _, cells in rows[:HEADER_WITHIN]], settings)
-    keys = ["" if is_blank(cell) else column_key(str(cell)) for cell in rows[start][1]]
-    while not keys[-1]:
-        keys.pop()
+    header = find_header([cells for _, cells in rows], settings)
+    keys = list(map(column_key, header.names))
 
     def record(cells: Sequence[Any]) -> Mapping[str, Any] | Unreadable:
         if not all(map(is_blank, cells[len(keys) :])):
             return Unreadable("more cells than the header has; quote text that holds the separator")
         return dict(zip(keys, cells, strict=False))
 
-    return QuestionRows(layout, [(place, record(cells)) for place, cells in rows[start + 1 :]])
+    note = (
+        f"it has no header, so each row is read as a question, {len(keys) - 2} options and a letter"
+    )
+    return QuestionRows(
+        header.layout,
+        [(place, record(cells)) for place, cells in rows[header.first_row :]],
+        note * header.is_made_up,
+    )
 
 
 def _check_nesting(value: Any, depth: int = 1) -> None:
@@ -61,6 +117,19 @@ def _check_nesting(value: Any, depth: int = 1) -> None:
     for inner in value.values() if isinstance(value, Mapping) else value:
         if isinstance(inner, dict | list):
             _check_nesting(inner, depth + 1)
+
+
+def _restore_integers(rows: Sequence[dict[str, Any]], key: str) -> None:
+    """pandas turns a column of whole numbers into floats if it has a gap."""
+    cells = [row.get(key) for row in rows]
+    filled = (
+        [cell for cell in cells if cell is not None and not math.isnan(cell)]
+        if all(isinstance(c, float | None) for c in cells)
+        else []
+    )
+    if 0 < len(filled) < len(cells) and all(cell.is_integer() for cell in filled):
+        for row, cell in zip(rows, cells, strict=True):
+            row[key] = None if cell is None or math.isnan(cell) else int(cell)
 
 
 def record_table(records: Iterable[tuple[str, Any]], settings: FileSettings) -> QuestionRows:
@@ -88,5 +157,14 @@ def record_table(records: Iterable[tuple[str, Any]], settings: FileSettings) -> 
             rows.append((place, row))
     if not names:
         why = f" ({rows[0][0]}: {rows[0][1].reason})" if rows else ""  # type: ignore[union-attr]
-        raise InputError(f"it holds no questions{why}. Give one object per question.")
-    return QuestionRows(find_layout(list(names.values()), settings), rows)
+        raise InputError(
+            f"it holds no questions{why}. Give one flat object per question, such as "
+            '{"context": "...", "question": "...", "choices": ["...", "..."], "answer": "A"}.'
+        )
+    whole = [row for _, row in rows if isinstance(row, dict)]
+    for key in names:
+        _restore_integers(whole, key)
+    return QuestionRows(
+        find_layout(list(names.values()), settings, lambda key: [row.get(key) for row in whole]),
+        rows,
+    )

@@ -12,8 +12,8 @@ from typing import Any
 from zseval.errors import InputError
 from zseval.files import read_text
 from zseval.settings import FileSettings
-from zseval.tasks.user_files.cells import Unreadable
-from zseval.tasks.user_files.layout import OPTION_LISTS, NoLayoutError, column_key
+from zseval.tasks.user_files.cells import Unreadable, column_key
+from zseval.tasks.user_files.layout import OPTION_LISTS, NoLayoutError
 from zseval.tasks.user_files.limits import MAX_ITEM_CHARACTERS
 from zseval.tasks.user_files.tables import (
     HEADER_WITHIN,
@@ -55,6 +55,8 @@ def _split(text: str, separator: str, strict: bool) -> Iterator[tuple[str, list[
 def read_delimited(path: Path, settings: FileSettings) -> QuestionRows:
     """The separator is the one under which a row reads as a header."""
     text = read_text(path, settings.encoding)
+    if text.lstrip().startswith(('{"', "[{", "{\n", "[\n")):  # JSON under another name
+        return _json_table(text, settings)
     first_lines = "\n".join(text.split("\n", HEADER_WITHIN)[:HEADER_WITHIN])
     failures = []
     for separator in sorted(SEPARATORS, key=first_lines.count, reverse=True):
@@ -122,8 +124,11 @@ def _unwrapped(document: Any) -> list[Any]:
 
 
 def read_json(path: Path, settings: FileSettings) -> QuestionRows:
+    return _json_table(read_text(path, settings.encoding), settings)
+
+
+def _json_table(text: str, settings: FileSettings) -> QuestionRows:
     """One document or one per line, whatever the suffix: `datasets` writes lines to .json."""
-    text = read_text(path, settings.encoding)
     document = _parse(text)
     if not isinstance(document, Unreadable):
         records = enumerate(_unwrapped(document), 1)
