@@ -21,7 +21,15 @@ def test_evaluate_takes_every_setting_with_its_default():
 
 
 def test_the_callback_takes_the_settings_that_apply_to_a_live_model():
-    for_stored_models = {"device", "dtype", "revision", "trust_remote_code", "workers", "cache"}
+    for_stored_models = {
+        "device",
+        "dtype",
+        "revision",
+        "trust_remote_code",
+        "workers",
+        "cache",
+        "server",
+    }
     unused = for_stored_models | {"group_by", "tokenize", "variants"}
     expected = {name: default for name, default in DEFAULTS.items() if name not in unused}
     assert keywords(ZsevalCallback) == expected

@@ -7,7 +7,7 @@ import inspect
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from zseval.errors import InputError, check_name
@@ -114,6 +114,7 @@ class ModelSettings:
     bos: bool | None = None
     batch_tokens: int | None = None
     workers: int | None = None
+    server: str | None = field(default=None, repr=False)  # its address may hold a password
     cache: bool = True
 
     def __post_init__(self) -> None:
@@ -130,6 +131,10 @@ class ModelSettings:
             raise InputError("--system is a message in a chat. Add --chat.")
         if self.bos is not None and self.chat:
             raise InputError("A chat template writes its own start token. Drop --bos and --no-bos.")
+        if self.server and (self.device or self.dtype or self.workers or self.batch_tokens):
+            raise InputError(
+                "A server decides --device, --dtype, --workers and --batch-tokens. Drop them."
+            )
         _check_positive("--batch-tokens", self.batch_tokens)
         _check_positive("--workers", self.workers)
         if self.workers and self.device not in (None, "cpu", "cuda"):

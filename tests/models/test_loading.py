@@ -8,12 +8,12 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import accelerate
-import gguf
 import peft
 import pytest
 import tiny
 import torch
 import transformers
+from llama_files import write_gguf
 from safetensors.torch import load_file, save_file
 
 import zseval
@@ -180,40 +180,9 @@ def test_an_adapter_that_lacks_a_tensor_is_refused(base, tmp_path):
         scores("adapter")
 
 
-def write_gguf(model, path):
-    config, writer = model.config, gguf.GGUFWriter(path, "qwen2")
-    writer.add_block_count(config.num_hidden_layers)
-    writer.add_context_length(config.max_position_embeddings)
-    writer.add_embedding_length(config.hidden_size)
-    writer.add_feed_forward_length(config.intermediate_size)
-    writer.add_head_count(config.num_attention_heads)
-    writer.add_head_count_kv(config.num_key_value_heads)
-    writer.add_layer_norm_rms_eps(config.rms_norm_eps)
-    writer.add_rope_freq_base(config.rope_parameters["rope_theta"])
-    trained = tiny.vocabulary_and_merges("bytes")
-    writer.add_tokenizer_model("gpt2")
-    writer.add_token_list(sorted(trained["vocab"], key=trained["vocab"].get))
-    writer.add_token_types([3] + [1] * (tiny.VOCABULARY - 1))
-    writer.add_token_merges([" ".join(pair) for pair in trained["merges"]])
-    writer.add_bos_token_id(0)
-    writer.add_eos_token_id(0)
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.QWEN2, config.num_hidden_layers)
-    for name, tensor in model.state_dict().items():
-        values, kind = tensor.numpy(), None
-        if "q_proj.weight" in name:  # quantised, and the source takes the rounded values
-            kind = gguf.GGMLQuantizationType.Q8_0
-            values = gguf.quantize(values, kind)
-            tensor.copy_(torch.from_numpy(gguf.dequantize(values, kind)))
-        writer.add_tensor(names.get_name(name, (".weight", ".bias")), values, raw_dtype=kind)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-
-
 def test_a_gguf_file_scores_as_its_source():
     source = tiny.model("qwen2")
-    write_gguf(source, "model.gguf")
+    write_gguf(source, tiny.tokenizer(), "model.gguf", rounded="q_proj.weight")
     run = zseval.evaluate("model.gguf", **SMALL, formats="plain")
     assert tiny.logprobs(run) == tiny.close_to(
         scores(source, tokenizer=tiny.tokenizer(), formats="plain")

@@ -25,11 +25,12 @@ def differing_settings(first: RunInfo, second: RunInfo) -> list[str]:
 
 def _traits(info: RunInfo) -> list[str]:
     shots = sorted({benchmark["shots"] for benchmark in info["benchmarks"]})
+    settings = _settings(info) | ({"dtype": info["server"]["model"]} if info["server"] else {})
     return [
-        *_settings(info).values(),
+        *settings.values(),
         f"{'/'.join(map(str, shots))}-shot",
         (info["model"]["revision"] or "")[:7],
-        info["device"],
+        "" if info["server"] else info["device"],
     ]
 
 

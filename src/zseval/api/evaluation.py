@@ -46,6 +46,7 @@ def evaluate(
     bos: bool | None = None,
     batch_tokens: int | None = None,
     workers: int | None = None,
+    server: str | None = None,
     label: str | None = None,
     cache: bool = True,
     progress: bool = True,
@@ -72,8 +73,7 @@ def evaluate_plan(
     autocast: Any = None,
 ) -> Run:
     # Imported here, so that importing zseval does not import torch.
-    from zseval.backends.opening import live_scorer, stored_scorer
-    from zseval.models.source import ModelSource
+    from zseval.backends.opening import live_scorer, open_source, stored_scorer
 
     step = None
     if isinstance(model, str | os.PathLike):
@@ -81,7 +81,7 @@ def evaluate_plan(
         if (inside := checkpoints(name, None)) and not holds_model(name):
             raise InputError(f"A Run is one model. Pass one checkpoint, such as {inside[-1].name}.")
         _, label, step, _ = single_target(name, label)
-        opened = stored_scorer(ModelSource(name, settings))
+        opened = stored_scorer(open_source(name, settings))
     else:
         opened = live_scorer(model, settings, autocast)
     with opened as scorer:

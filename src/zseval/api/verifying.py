@@ -1,8 +1,10 @@
 """What `zseval verify` does: sample prompts, scored the fast way and the plain way."""
 
+from dataclasses import replace
+
 from zseval.backends.local.backend import LocalBackend
-from zseval.backends.local.verifying import Verification, verify
-from zseval.backends.opening import stored_scorer
+from zseval.backends.local.verifying import HALF_PRECISION_GAP, Verification, verify
+from zseval.backends.opening import open_source, stored_scorer
 from zseval.models.info import ModelInfo
 from zseval.models.source import ModelSource
 from zseval.prompts.plan import make_plan
@@ -17,10 +19,12 @@ _PROMPTS = (
 
 
 def verify_model(name: str, settings: ModelSettings) -> tuple[ModelInfo, Verification]:
-    source = ModelSource(name, settings)
+    source = open_source(name, settings)
     groups = [group for task in _PROMPTS for group in make_plan(task, settings.tokenize).groups]
     with stored_scorer(source) as scorer:
         requests = list(dict.fromkeys(scorer.encoder.encode(groups).requests))
         backend = scorer.backend
-        local = backend if isinstance(backend, LocalBackend) else LocalBackend.stored(source)
-        return backend.info, verify(local.runner, backend, requests)
+        own_files = ModelSource(name, replace(settings, server=None))
+        local = backend if isinstance(backend, LocalBackend) else LocalBackend.stored(own_files)
+        allowed = HALF_PRECISION_GAP if settings.server else None  # its precision is unknown
+        return backend.info, verify(local.runner, backend, requests, allowed)

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from zseval.backends.local.backend import LocalBackend
+from zseval.backends.servers.backend import ServedSource, ServerBackend
 from zseval.errors import import_extra
 from zseval.models.live import borrowed, describe
 from zseval.models.source import ModelSource
@@ -15,7 +16,13 @@ from zseval.scoring.scorer import Scorer
 from zseval.settings import ModelSettings
 
 
+def open_source(name: str, settings: ModelSettings) -> ModelSource:
+    return (ServedSource if settings.server else ModelSource)(name, settings)
+
+
 def _backend_for(source: ModelSource) -> Backend:
+    if isinstance(source, ServedSource):
+        return ServerBackend(source)
     if source.settings.workers:
         import_extra("ray", "ray")
         from zseval.backends.workers import RayBackend

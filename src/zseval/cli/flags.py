@@ -172,6 +172,15 @@ FLAGS: dict[str, Any] = {
         int | None, option("--batch-tokens", "N", "Tokens per batch.", MODEL)
     ],
     "workers": Annotated[int | None, option("--workers", "N", "Score on N Ray workers.", MODEL)],
+    "server": Annotated[
+        str | None,
+        option(
+            "--server",
+            "URL",
+            "Score through llama-server, vLLM or SGLang. Its key is ZSEVAL_SERVER_KEY.",
+            MODEL,
+        ),
+    ],
     "cache": Annotated[
         bool, option("--no-cache", None, "Neither read nor write cached scores.", OUTPUT)
     ],

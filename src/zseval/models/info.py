@@ -2,6 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TypedDict
+
+
+class ServerInfo(TypedDict):
+    address: str
+    kind: str
+    model: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,5 +27,6 @@ class ModelInfo:
     adapter_weights: str | None = None
     setup_sha256: str | None = None  # of the weights, the config and the tokenizer
     dequantised: bool = False
+    server: ServerInfo | None = None
     # All that moves a score besides the token ids. Without it, nothing is cached.
     cache_key: Mapping[str, str] | None = None

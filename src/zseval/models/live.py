@@ -93,8 +93,10 @@ def _check_settings(model: nn.Module, settings: ModelSettings) -> None:
             f"A model in memory is scored as it is, here in {dtype} on {device}. "
             "Drop dtype= and device=, or call model.to(...) first."
         )
-    if settings.revision or settings.workers:
-        raise InputError("revision= and workers= are for stored models. Drop them, or pass a path.")
+    if settings.revision or settings.workers or settings.server:
+        raise InputError(
+            "revision=, workers= and server= are for stored models. Drop them, or pass a path."
+        )
 
 
 _located = lru_cache(maxsize=4)(locate_tokenizer)  # a training loop should ask the Hub once

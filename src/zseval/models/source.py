@@ -72,6 +72,7 @@ def load_tokenizer(location: Location, trust_remote_code: bool) -> Any:
             )
             # Mistral's models always get a start token, and tekken.json does not say so.
             if location.holds("tekken.json") and not _last_tokenizer[key].encode(""):
+                _last_tokenizer[key].bos_token = "<s>"
                 _last_tokenizer[key].add_bos_token = True
         return _last_tokenizer[key]
 
@@ -110,7 +111,7 @@ class ModelSource:
                 **self.base.arguments, trust_remote_code=settings.trust_remote_code
             )
             self.auto_class = self._auto_class()
-            for part in filter(None, (self.base, self.adapter)):
+            for part in filter(None, () if settings.server else (self.base, self.adapter)):
                 part.check_weights_are_whole()
 
     def _auto_class(self) -> Any:
@@ -155,6 +156,11 @@ class ModelSource:
                 return location
         raise InputError(f"{self.name} has no tokenizer files. Name a tokenizer with --tokenizer.")
 
+    @property
+    def tokenizer_name(self) -> str | None:
+        given = self.settings.loaded_tokenizer
+        return self._tokenizer_location.name if given is None else given.name_or_path or None
+
     def load_tokenizer(self) -> Any:
         if self.settings.loaded_tokenizer is not None:
             return self.settings.loaded_tokenizer
@@ -186,16 +192,14 @@ class ModelSource:
         }
 
     def info(self, device: str) -> ModelInfo:
-        own, given = self.adapter or self.base, self.settings.loaded_tokenizer
+        own = self.adapter or self.base
         return ModelInfo(
             id=self.name,
             family=self.config.model_type,
             parameters=self._parameter_count(),
             dtype=self.dtype_on(device),
             device=device,
-            tokenizer=self._tokenizer_location.name
-            if given is None
-            else given.name_or_path or None,
+            tokenizer=self.tokenizer_name,
             is_encoder_decoder=is_encoder_decoder(self.config),
             length_limit=position_limit(self.config, self._virtual_tokens()),
             revision=own.commit,

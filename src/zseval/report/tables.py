@@ -213,6 +213,7 @@ def provenance_table(analysis: Analysis) -> Table:
     how += [f"{len(info['workers'])} workers"] * bool(info["workers"]) + ["as a chat"] * bool(
         info["chat"]
     )
+    how += ["{model} at {address}".format_map(info["server"])] if info["server"] else []
     how += ["with a start token"] * bool(info["start_token"])
     counts = (
         "{requests:,} in all, {distinct:,} distinct, {cached:,} cached, {truncated:,} truncated, "

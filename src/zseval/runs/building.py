@@ -58,6 +58,7 @@ def build_record(plan: Plan, scored: Scored, label: str, step: int | None = None
         "start_token": scored.start_token,
         "tokens": scored.tokens,
         "kernels": sorted(scored.work.kernels),
+        "server": model.server,
         "versions": _versions(),
         **copy.deepcopy(plan.info),
     }

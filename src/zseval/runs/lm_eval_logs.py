@@ -130,6 +130,7 @@ def _info(results: Record, benchmarks: list[BenchmarkInfo], items: int, requests
         "start_token": None,
         "tokens": None,
         "kernels": [],
+        "server": None,
         "versions": {
             key: str(results.get(f"{key}_version")) for key in ("lm_eval", "transformers")
         },

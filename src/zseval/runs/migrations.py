@@ -19,7 +19,7 @@ def migrated_info(stored: dict[str, Any]) -> dict[str, Any]:
         return {**own, **for_all, "group_by": group_by, "show_groups": bool(group_by)}
 
     added: dict[str, Any] = {"format_version": 2, "scoring_version": 1, "kernels": []}
-    added |= dict.fromkeys(("suite", "bos", "start_token", "tokens"))
+    added |= dict.fromkeys(("suite", "bos", "start_token", "tokens", "server"))
     added["benchmarks"] = list(map(benchmark, stored["benchmarks"]))
     added["templates"] = [{**template, "family": None} for template in stored["templates"]]
     added["chat"] = stored["chat"] and {**stored["chat"], "writes_space": False}

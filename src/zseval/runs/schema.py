@@ -6,6 +6,7 @@ from typing import TypedDict
 
 import pyarrow as pa
 
+from zseval.models.info import ServerInfo
 from zseval.prompts.schema import PlanInfo
 from zseval.scoring.backend import WorkerInfo
 from zseval.scoring.scorer import ChatInfo, RequestCounts, TokenCounts
@@ -58,6 +59,7 @@ class RunInfo(PlanInfo):
     start_token: bool | None  # whether one was added
     tokens: TokenCounts | None
     kernels: list[str]
+    server: ServerInfo | None
     versions: dict[str, str]
 
 

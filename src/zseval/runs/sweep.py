@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from zseval.backends.opening import stored_scorer
+from zseval.backends.opening import open_source, stored_scorer
 from zseval.errors import InputError
 from zseval.models.source import ModelSource
 from zseval.models.targets import Target
@@ -32,10 +32,12 @@ class Finished(NamedTuple):
 
 def _open_sources(targets: Sequence[Target], settings: ModelSettings) -> dict[Target, ModelSource]:
     """A trainer may still be writing a checkpoint, so one that does not open is left for later."""
+    if settings.server and len(targets) > 1:
+        raise InputError("A server holds one model. Name one, and compare the runs afterwards.")
     sources, faults = {}, {}
     for target in targets:
         try:
-            source = ModelSource(target.name, settings)
+            source = open_source(target.name, settings)
             source.setup_hash()  # finds the tokenizer's files
             sources[target] = source
         except InputError as error:

@@ -35,7 +35,7 @@ class TokenCounts(TypedDict):
 
     asked: int
     distinct: int  # what they share is counted once
-    computed: int
+    computed: int | None  # a server does not say
 
 
 class ChatInfo(TypedDict):
@@ -103,7 +103,9 @@ class Scorer:
         seconds = time.perf_counter() - started
         info, work = self.backend.info, self.backend.work
         asked = sum(request.input_length + info.is_encoder_decoder for request in sent)
-        tokens = TokenCounts(asked=asked, distinct=sum(costs), computed=work.tokens)
+        tokens = TokenCounts(
+            asked=asked, distinct=sum(costs), computed=None if info.server else work.tokens
+        )
         return Scored(
             scores,
             info,

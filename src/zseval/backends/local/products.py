@@ -58,7 +58,7 @@ def onednn_lead() -> float:
         onednn = OneDnn(matrix, None, pack=True)
         onednn.times(matrix, matrix)
         rounds = [
-            (seconds(onednn), seconds(partial(functional.linear, weight=matrix))) for _ in range(10)
+            (seconds(onednn), seconds(partial(functional.linear, weight=matrix))) for _ in range(6)
         ]
     except (TypeError, RuntimeError, AttributeError):  # an operator is absent, or has changed
         return 0.0

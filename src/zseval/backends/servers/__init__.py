@@ -1,0 +1,1 @@
+"""Scoring through a running inference server."""
