@@ -12,7 +12,6 @@ import typer
 
 from zseval.analysis.summary import combined_json
 from zseval.api.sweeping import run_models
-from zseval.backends.opening import open_source
 from zseval.cli import flags
 from zseval.cli.reporting import print_json, show
 from zseval.cli.request_file import read_requests
@@ -143,7 +142,7 @@ def score(
     """
     groups = read_requests(file, settings.tokenize or "joint")
     log.info("%s requests", f"{len(groups):,}")
-    from zseval.backends.opening import stored_scorer
+    from zseval.backends.opening import open_source, stored_scorer  # imports torch
 
     with stored_scorer(open_source(model, settings)) as scorer:
         for result in scorer.score(groups).scores:
