@@ -209,7 +209,7 @@ def test_the_json_of_compare_and_score(zseval, model_folder):
     assert (line["tokens"], type(line["logprob"])) == (1, float)
 
 
-@pytest.mark.parametrize("name", ["run-v1", "models-v1", "checkpoints-v1"])
+@pytest.mark.parametrize("name", ["run-v1", "models-v1", "checkpoints-v1", "run-v2"])
 def test_stored_runs_open_whole(name, zseval):
     """The fixtures and their expected output are never regenerated: users hold runs like them."""
     expected = json.loads((FIXTURES / f"{name}.expected.json").read_text())

@@ -17,6 +17,7 @@ from zseval import compare
 from zseval.analysis.checking import failures
 from zseval.analysis.comparing import Comparison
 from zseval.analysis.contrasts import UNCLEAR
+from zseval.analysis.curves import curve_points
 from zseval.analysis.ranking import standings
 from zseval.analysis.records import grouped
 from zseval.analysis.statistics import Estimate
@@ -189,3 +190,16 @@ def test_two_runs_of_one_model_are_labelled_by_what_differs():
     records = [scripted.record("sample:copa", limit=2) for _ in range(2)]
     records[1].info["dtype"] = "bfloat16"
     assert [a.label for a in analyse(records, STUDY)] == ["model (float32)", "model (bfloat16)"]
+
+
+def test_a_lead_on_other_items_is_no_clear_lead(zseval):
+    few, many = saved("few", range(35), n=50), saved("many", [*range(49), *range(50, 60)])
+    assert zseval("report", few, many).out.startswith(
+        "few leads on quiz, with 70.0%; many is not clearly behind."
+    )
+
+
+def test_runs_of_other_benchmarks_make_no_curve():
+    runs = [scripted.analysed("sample:copa", step=1), scripted.analysed("sample:copa", step=2)]
+    assert len(curve_points(runs)) == 2
+    assert curve_points([scripted.analysed("sample:piqa"), *runs]) == []

@@ -55,6 +55,8 @@ def test_benchmarks_pick_and_add(zseval):
     added = zseval("prompts", "--suite", "s.yaml", "-b", INPUTS / "clean.csv", "--json")
     assert {row["format"] for row in added.lines if row["benchmark"] == "clean"} == {"cloze"}
     assert "cloze is used" in added.err
+    more = scripted.analysed(INPUTS / "clean.csv", formats="letters", suite="s.yaml")
+    assert [result["format"] for result in more.headlines] == ["harness", "cloze"]
 
 
 def test_the_built_in_suites():

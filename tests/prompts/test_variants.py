@@ -6,6 +6,8 @@ import pytest
 import scripted
 from tiny import INPUTS
 
+from zseval.analysis.summary import Analysis
+from zseval.paper.study import STUDY
 from zseval.prompts.plan import make_plan
 from zseval.runs.record import write_record
 from zseval.settings import TaskSettings
@@ -70,6 +72,8 @@ def test_a_folder_of_templates_is_one_family():
         )
     (own,) = scripted.analysed("sample:copa", formats="mine", rules="sum").prompt_spreads
     assert (own["family"], own["prompts"], own["base"]) == ("mine/", 3, None)
+    record = scripted.record("sample:copa", formats="mine", rules="sum")
+    assert len(Analysis(record, STUDY, baseline="a:sum").versus_baseline.effects) == 2
 
 
 def test_fifty_variants_are_no_longer_to_read_than_five(zseval):

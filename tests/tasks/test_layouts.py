@@ -225,3 +225,60 @@ def test_many_faults_are_the_first_ten_and_a_count(zseval):
 def test_a_gold_option_with_a_twin_is_counted(read):
     rows = [{"question": "Q", "choices": [*own], "answer": "A"} for own in ("xxy", "xyy", "xyx")]
     assert "in 2 items the gold option has a twin" in read(saved("q.jsonl", rows)).said
+
+
+@pytest.mark.parametrize(
+    ("row", "flags", "question"),
+    [
+        (
+            {"question": BEES, "opa": "wool", "opb": "honey", "cop": 1},
+            "--column answer=cop --answers from-0",
+            BEES,
+        ),
+        (
+            {"Problem": BEES, "options": "a ) wool , b ) honey", "correct": "b"},
+            "--split-options ' , '",
+            BEES,
+        ),
+        (
+            {
+                "flores_passage": "Hm.",
+                "question": BEES,
+                "mc_answer1": "wool",
+                "mc_answer2": "honey",
+                "correct_answer_num": "2",
+            },
+            "",
+            f"Hm. {BEES}",
+        ),
+        (
+            {
+                "question": f"{BEES} ",
+                "text": f"Q: {BEES}\nA: honey",
+                "choices": ["wool", "honey"],
+                "answer": "B",
+            },
+            "",
+            BEES,
+        ),
+    ],
+    ids=["MedMCQA", "MathQA", "Belebele", "text that holds the answer"],
+)
+def test_more_published_layouts(row, flags, question, read):
+    found = read(saved("q.jsonl", [row]), *shlex.split(flags))
+    assert (found.questions, found.options, found.golds) == (
+        [question],
+        [["wool", "honey"]],
+        ["honey"],
+    )
+
+
+def test_what_would_be_misread_is_kept_whole_or_refused(read, zseval):
+    pairs = read(saved("q.jsonl", [{"question": "Where?", "correct": "(1, 2)", "wrong": "(3, 4)"}]))
+    assert sorted(pairs.options[0]) == ["(1, 2)", "(3, 4)"]
+    Path("q.csv").write_text("world history,Who won?,x,y,B\nworld history,Who lost?,x,y,A\n")
+    assert "found no question" in zseval("prompts", "-b", "q.csv", code=2).err
+    Path("q.csv").write_text(",start,ending0,ending1,label\n0,He,sits,flies,0\n")
+    assert "the columns 'start'" in zseval("prompts", "-b", "q.csv", code=2).err
+    Path("q.csv").write_text("context,question,A,B,answer\nSee file_name.,It is _ now.,x,y,A")
+    assert "in the context" in zseval("prompts", "-b", "q.csv", "--kind", "blank", code=2).err

@@ -70,6 +70,11 @@ class Cell:
         """Shown with its family, as one distribution, and not by itself."""
         return self.family not in (None, self.format) and not self.is_headline
 
+    @property
+    def is_rewording(self) -> bool:
+        """A variant that zseval made, and not a template from a user's folder."""
+        return self.is_variant and self.format.startswith(f"{self.family}~")
+
     @cached_property
     def gold_probabilities(self) -> Floats:
         return np.asarray(self.probabilities[np.arange(len(self.gold)), self.gold])

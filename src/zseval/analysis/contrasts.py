@@ -114,7 +114,7 @@ def against_baseline(study: Study, cells: Sequence[Cell], baseline: str) -> Comp
     baseline = check_name("baseline", aliases.get(baseline, baseline), names)
     contrasts = []
     for benchmark, own in by_benchmark(cells).items():
-        others = {c.grid_name: c for c in own if not c.is_variant or c.grid_name == baseline}
+        others = {c.grid_name: c for c in own if not c.is_rewording or c.grid_name == baseline}
         if (base := others.pop(baseline, None)) is None:
             log.info("%s has no cell %s to compare with.", benchmark, baseline)
             continue

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from zseval.analysis.ranking import headline_key
 from zseval.analysis.statistics import Estimate
 from zseval.analysis.summary import Analysis
 from zseval.types import MEAN
@@ -37,6 +38,8 @@ def in_training_order(analyses: Sequence[Analysis]) -> list[Analysis]:
 def curve_points(analyses: Sequence[Analysis]) -> list[Point]:
     """Empty unless these are checkpoints. A model beside them is the base, at step 0."""
     first, *others = in_training_order(analyses)
+    if len({frozenset(map(headline_key, a.headline_cells)) for a in analyses}) > 1:
+        return []  # their means would not be of the same things
     points = [
         Point(_series(a), step, a) for a in (first, *others) if (step := a.info["step"]) is not None
     ]

@@ -23,12 +23,11 @@ def _standing(
 ) -> Standing:
     """Holm's correction runs over all the pairs, since the best was picked from them."""
     best = {name for name, value in accuracies.items() if value == max(accuracies.values())}
-    near = {
-        name
-        for pair, tested in zip(contrasts, judged(list(contrasts.values())), strict=True)
-        if tested["verdict"] == UNCLEAR and best & set(pair)
-        for name in pair
-    }
+    leads = set()  # each a model, and one that it clearly beats
+    for pair, tested in zip(contrasts, judged(list(contrasts.values())), strict=True):
+        if tested["verdict"] != UNCLEAR:
+            leads.add(pair if tested["verdict"] == "hurts" else pair[::-1])
+    near = {name for name in accuracies if any((top, name) not in leads for top in best)}
     return Standing(best, near - best)
 
 

@@ -215,4 +215,4 @@ def compare(
     if causes:
         raise CheckFailedError("\n".join(["The check failed.", *causes]))
     if check:
-        log.info("The check passed.")
+        log.info("The check passed: nothing is clearly worse once all its tests are allowed for.")

@@ -82,13 +82,21 @@ class _Prompt(NamedTuple):
 
 
 def _prompts(benchmark: Benchmark, formats: Sequence[Format], is_added: bool) -> dict[str, _Prompt]:
+    if is_added and not formats[0].template_for(benchmark):  # first, so that -f leaves the headline
+        log.info(
+            "%s has no wording for %s, so %s is used.",
+            formats[0].name,
+            benchmark.name,
+            FALLBACK_FORMAT,
+        )
+        formats = [*load_formats([FALLBACK_FORMAT]), *formats[1:]]
     found = {f.name: _Prompt(own, f.folder) for f in formats if (own := f.template_for(benchmark))}
     if absent := [form.name for form in formats if form.name not in found]:
         reason = f"{', '.join(absent)} has no wording for {benchmark.name}"
-        if not found and not is_added:
+        if not found:
             raise InputError(f"{reason}, so it does not apply. Choose another -f, such as cloze.")
-        log.info("%s, so %s.", reason, "it is left out" if found else f"{FALLBACK_FORMAT} is used")
-    return found or _prompts(benchmark, load_formats([FALLBACK_FORMAT]), False)
+        log.info("%s, so it is left out.", reason)
+    return found
 
 
 def _with_variants(

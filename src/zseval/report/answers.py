@@ -168,7 +168,7 @@ def several_models(analyses: Sequence[Analysis], comparisons: Sequence[Compariso
         sentence += (
             f"; {in_words(a.label for a in near)} {'are' if near[1:] else 'is'} not clearly behind"
         )
-    elif len(comparisons) == len(analyses) - 1 and len(best) < len(analyses):
+    elif len(best) < sum(len(a.headlines) == len(best[0].headlines) for a in analyses):
         sentence += ", clearly ahead"
     return Answer(
         " ".join([f"{sentence}.", *filter(None, map(bits_warning, comparisons[:3]))]), blocks

@@ -8,6 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from zseval.backends.servers.checks import (
+    MID_RUN_TOLERANCE,
     are_same_weights,
     check_against_generation,
     check_vocabulary,
@@ -109,7 +110,7 @@ class ServerBackend:
         source = self._source
         if (count := source.connection.interruptions) != self._interruptions:
             self._interruptions = count
-            if not are_same_weights(source.probe, probe_scores(source.dialect)):
+            if not are_same_weights(source.probe, probe_scores(source.dialect), MID_RUN_TOLERANCE):
                 raise ZsevalError("The server came back with other weights. Run the command again.")
 
     def score(self, requests: Sequence[TokenRequest]) -> Iterator[list[Score]]:

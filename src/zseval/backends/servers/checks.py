@@ -14,7 +14,8 @@ from zseval.files import home, sha256, write_whole
 from zseval.types import TokenRequest, Tokens
 
 GENERATION_TOLERANCE = 0.3  # nats; half-precision kernels differ by about a tenth
-SAME_WEIGHTS_TOLERANCE = 0.02  # nats, on each token of the probe
+SAME_WEIGHTS_TOLERANCE = 0.005  # nats, on each token of the probe
+MID_RUN_TOLERANCE = 0.15  # the same, while other calls share its batches
 _SENTENCES = (
     "The kettle began to whistle, so she",
     "Seven times eight is 56, and nine",
@@ -101,8 +102,8 @@ def check_against_generation(dialect: Dialect) -> None:
             )
 
 
-def are_same_weights(first: Sequence[float], second: Sequence[float]) -> bool:
-    return len(first) == len(second) and bool(np.allclose(first, second, 0, SAME_WEIGHTS_TOLERANCE))
+def are_same_weights(first: Sequence[float], second: Sequence[float], tolerance: float) -> bool:
+    return len(first) == len(second) and bool(np.allclose(first, second, 0, tolerance))
 
 
 def probes_folder() -> Path:
@@ -114,7 +115,7 @@ def weights_name(facts: str, probe: list[float]) -> str:
     folder = probes_folder() / sha256(facts.encode())[:32]
     for path in sorted(folder.glob("*.json")):
         with suppress(OSError, ValueError, TypeError):
-            if are_same_weights(json.loads(path.read_bytes()), probe):
+            if are_same_weights(json.loads(path.read_bytes()), probe, SAME_WEIGHTS_TOLERANCE):
                 return f"served:{path.stem}"
     name = sha256(f"{facts}{probe}".encode())[:32]
     with suppress(ZsevalError):  # a read-only home costs only the cache

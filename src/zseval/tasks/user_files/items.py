@@ -146,6 +146,8 @@ def _read_row(
         raise BadRowError(f"longer than {MAX_ITEM_CHARACTERS:,} characters")
     if settings.kind == "blank":
         question = _with_one_blank(question)
+        if BLANK in context:
+            raise BadRowError(f"a {BLANK} in the context, which would be taken for the blank")
     asks_for = question.lower() if context and question.lower() in CAUSAL_QUESTIONS else ""
     question = CAUSAL_QUESTIONS.get(asks_for, question)
     return Item(question, (), -1, context, asks_for, identifier, group), choices

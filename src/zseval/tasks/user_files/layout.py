@@ -24,6 +24,7 @@ _QUESTION = (
     "q",
     "sentence",
     "input",
+    "problem",
 )
 _CONTEXT = (
     "context",
@@ -34,6 +35,7 @@ _CONTEXT = (
     "story",
     "article",
     "scenario",
+    "florespassage",
     "text",
 )
 _ID = ("id", "questionid", "qid", "idx", "ind")
@@ -47,6 +49,7 @@ _OTHER_ANSWER = (
     "answerkeys",
     "goldindex",
     "goldidx",
+    "correctanswernum",
     "solution",
 )  # failing those
 _CORRECT = ("correctanswer", "correct", "rightanswer", "correctoption", "answer")
@@ -54,7 +57,7 @@ _WRONG = re.compile(r"(distractor|(incorrect|wrong)(answer|option|choice)?)(s|\d
 _SCORE_MAPS = ("targetscores",)
 OPTION_LISTS = ("choices", "options", "endings", "answers", "alternatives", "answerchoices")
 _OPTION_COLUMN = re.compile(
-    r"(option|opt|choice|answer|solution|sol|ending|alternative|)([a-z]|\d+)"
+    r"(option|opt|op|choice|answer|mcanswer|solution|sol|ending|alternative|)([a-z]|\d+)"
 )
 # Hub exports whose columns settle what a numbered answer counts from.
 _KNOWN_LAYOUTS = {
@@ -227,10 +230,9 @@ def _choices(
 
 def _holds_the_question(context: str, question: str, column: Column) -> bool:
     """A column called `text` may be a passage, or the whole prompt again."""
-    pairs = list(zip(column(context), column(question), strict=True))
-    return (
-        context == "text" and bool(pairs) and all(str(asked) in str(text) for text, asked in pairs)
-    )
+    pairs = zip(column(context), column(question), strict=True)
+    holds = [str(asked).strip() in str(text) for text, asked in pairs if not is_blank(text)]
+    return context == "text" and 2 * sum(holds) >= len(holds)
 
 
 def find_layout(names: Sequence[str], settings: FileSettings, column: Column) -> Layout:

@@ -23,7 +23,7 @@ from zseval.tasks.user_files.layout import Layout
 from zseval.types import LETTERS, Record
 
 NO_SPLIT = "none"
-_LABELS = (r"\({}\)", r"\[{}\]", r"{}\)", r"{}[.:] ", r"(?!\d){}[.:]")
+_LABELS = (r"\({}\)", r"\[{}\]", r"{} ?\)", r"{}[.:] ", r"(?!\d){}[.:]")
 
 
 class Choices(NamedTuple):
@@ -70,10 +70,17 @@ def _listed(row: Record, layout: Layout, settings: FileSettings) -> Choices:
     return Choices(options, _answer(row.get(str(layout.answer)), options), labels)
 
 
+def _is_list(cell: Any) -> bool:
+    """An option such as (3, 4) is one option."""
+    return not (isinstance(cell, str) and cell.lstrip().startswith(("(", "{"))) and bool(
+        structured(cell)
+    )
+
+
 def _correct_and_wrong(row: Record, layout: Layout, settings: FileSettings) -> Choices:
     wrong = []
     for cell in map(row.get, layout.options):
-        is_several = len(layout.options) == 1 and (_separator(settings) or structured(cell))
+        is_several = len(layout.options) == 1 and (_separator(settings) or _is_list(cell))
         wrong += cell_options(cell, _separator(settings))[0] if is_several else [cell_text(cell)]
     cell = row.get(str(layout.answer))
     correct = _answer(cell, [cell.strip()] if isinstance(cell, str) and layout.options[1:] else ())

@@ -55,7 +55,12 @@ def _made_up_header(rows: Sequence[Sequence[Any]]) -> tuple[int, list[str]] | No
         and not re.fullmatch(r"[\w.:/-]*", cells[0].strip(), re.ASCII)
         for cells in body
     ]
-    is_question = 2 <= count <= len(LETTERS) and body[0][-1].strip().upper() in set(LETTERS[:count])
+    if not 2 <= count <= len(LETTERS) or body[0][-1].strip().upper() not in set(LETTERS[:count]):
+        return None
+    # A subject or a passage before the question would move every gold by one.
+    asking = [sum(c[at].rstrip().endswith("?") for c in body if c[at:]) for at in (0, 1)]
+    golds = {cells[-1].strip().upper() for cells in body if cells}
+    is_question = asking[0] >= asking[1] and (len(body) < 6 * count or LETTERS[count - 1] in golds)
     return (
         (start, ["question", *LETTERS[:count], "answer"])
         if is_question and 2 * sum(fits) > len(fits)
@@ -80,7 +85,7 @@ def find_header(rows: Sequence[Sequence[Any]], settings: FileSettings) -> Header
                 _names(cells), _layout(_names(cells), rows[index + 1 :], settings), index + 1, False
             )
         except NoLayoutError as error:
-            failures.append((sum(not is_blank(cell) for cell in cells), error))
+            failures.append((sum(not is_blank(cell) for cell in cells) + (not index), error))
     if made_up:
         start, names = made_up
         return Header(
