@@ -90,7 +90,8 @@ def _observed_finish(model: Any, head: nn.Linear) -> Finish | None:
     given = torch.linspace(-90, 90, len(head.weight), device=head.weight.device)
     given[0], given[1] = 2.0**-20, 2.0**40
     ids = torch.zeros((1, 1), dtype=torch.long, device=device_of(model))
-    extras = {"decoder_input_ids": ids} if is_encoder_decoder(model.config) else {}
+    extras = {"attention_mask": torch.ones_like(ids)}
+    extras |= {"decoder_input_ids": ids} if is_encoder_decoder(model.config) else {}
     with torch.no_grad(), replaced(head, "forward", lambda _: given.clone()[None, None]):
         seen = call_for_logits(model, ids, extras)[0, 0].to(given)
     scale, largest = float(seen[0] / given[0]), float(seen[1])
