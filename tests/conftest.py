@@ -1,3 +1,4 @@
+import gc
 import json
 import logging
 import os
@@ -22,6 +23,10 @@ from zseval.cli.main import main  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each freeing of a model would walk through all that the libraries hold
 
 
 @pytest.fixture(autouse=True)

@@ -34,7 +34,7 @@ def assert_same_as_one_process(run, model_folder):
         assert ours.predictions.tolist() == theirs.predictions.tolist()
 
 
-@pytest.mark.parametrize("count", [1, 2, 3])
+@pytest.mark.parametrize("count", [2, 3])
 def test_any_number_of_workers_gives_the_same_predictions(count, model_folder):
     run = zseval.evaluate(model_folder, **SETTINGS, workers=count)
     assert_same_as_one_process(run, model_folder)

@@ -13,7 +13,6 @@ import torch
 from torch import nn
 
 import zseval
-from zseval.prompts.template import Template
 from zseval.scoring.cache import cache_path
 from zseval.scoring.tokenising import RequestEncoder
 
@@ -135,7 +134,7 @@ def test_a_repeated_call_renders_and_tokenises_nothing_but_sees_new_weights(monk
     first = evaluate(model)
     model.load_state_dict(tiny.model(seed=1).state_dict())
     with monkeypatch.context() as patched:
-        patched.setattr(Template, "prompts", None)
+        patched.setattr("zseval.prompts.rendering._requests", None)
         patched.setattr(RequestEncoder, "_encode_into", None)
         second = evaluate(model)
     fresh = evaluate(tiny.model(seed=1), tokenizer=tiny.tokenizer())

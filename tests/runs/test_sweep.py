@@ -145,7 +145,7 @@ def test_a_run_of_an_older_scoring_version_is_scored_again_beside_itself(zseval,
     runs = zseval("report", "all", "--json").json["runs"]
     assert [run["scoring_version"] for run in runs] == [SCORING_VERSION, 0]
     assert load_run("all/tiny").info["scoring_version"] == SCORING_VERSION
-    assert "mix scoring versions" in zseval("report", "all").out
+    assert "mix scoring versions" in " ".join(zseval("report", "all").out.split())
     assert "Run tiny-2 again" in Path("all/report.html").read_text("utf-8")
     assert "already in" in zseval("run", model_folder, *arguments).err
     other = zseval("run", model_folder, model_folder, *arguments, "--limit", 3, code=2)
@@ -164,7 +164,7 @@ def test_a_curve_grows_after_an_upgrade_of_transformers(zseval, monkeypatch):
     tiny.save(tiny.model(seed=1), "training/checkpoint-2")
     output = zseval(*arguments)
     assert "checkpoint-1 is already in" in output.err
-    assert f"transformers {version('transformers')} and 5.99.0" in output.out
+    assert f"transformers {version('transformers')} and 5.99.0" in " ".join(output.out.split())
 
 
 @pytest.mark.parametrize(("fault", "code"), [(KeyboardInterrupt, 130), (OSError("No space"), 1)])

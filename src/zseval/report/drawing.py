@@ -31,7 +31,6 @@ _STYLE: Any = {
     "axes.edgecolor": GREY,
     **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.color", "ytick.color"), INK),
     **dict.fromkeys(("figure.facecolor", "axes.facecolor"), PAPER),
-    "axes.titley": 1.02,
     "axes.titlelocation": "left",
     "axes.titlesize": 9.5,
     "axes.titleweight": "bold",
@@ -58,7 +57,8 @@ def as_svg(panel: Panel) -> str:
     """Its margins are fixed, since measuring the text would take most of a page's time."""
     with _styled():
         canvas = Canvas((_PANEL_WIDTH, panel.inches))
-        _draw(panel, axes := canvas.add_subplot())
+        panel.draw(axes := canvas.add_subplot())
+        canvas.text(0.02, 1 - 0.04 / panel.inches, one_line(panel.title), va="top", weight="bold")
         below = 0.9 if axes.get_legend() else 0.48
         canvas.subplots_adjust(
             panel.label_room, below / panel.inches, 0.97, 1 - 0.28 / panel.inches

@@ -104,6 +104,7 @@ def effect_figure(analysis: Analysis) -> list[Figure]:
     records = analysis.effects.effects + analysis.effects.means
     if not records:
         return []
+    room = 0.06 + 0.02 * min(20, max(len(record["benchmark"]) for record in records))
     limits = (
         min(0, *(r["ci_low"] for r in records)) - 1,
         max(0, *(r["ci_high"] for r in records)) + 1,
@@ -112,7 +113,7 @@ def effect_figure(analysis: Analysis) -> list[Figure]:
         Panel(
             analysis.study.effect(effect).title,
             partial(_forest, own, limits),
-            0.34,
+            room,
             0.9 + 0.24 * len(own),
         )
         for (effect,), own in grouped(records, "effect").items()
