@@ -26,10 +26,8 @@ class OneDnn:
 
     def __init__(self, weight: Tensor, bias: Tensor | None, pack: bool) -> None:
         """Packing saves a rearranging in every call, and costs a copy of the weights."""
-        weight = weight.contiguous()
-        self._weight = (
-            _onednn_operator("_reorder_linear_weight")(weight, _USUAL_ROWS) if pack else weight
-        )
+        packed = _onednn_operator("_reorder_linear_weight")
+        self._weight = packed(weight, _USUAL_ROWS) if pack else weight.contiguous()
         self._bias = bias
         self.width = weight.shape[1]
         self._linear = _onednn_operator("_linear_pointwise")
