@@ -72,6 +72,13 @@ def test_many_rows_tiles_and_head_slices(name, budget, monkeypatch):
     tiny.assert_equals_plain(built(name), long_requests(), MODELS[name][0], budget)
 
 
+@pytest.mark.parametrize("name", ["llama", "gpt_oss"])
+@pytest.mark.parametrize("cores", [6, 1000])
+def test_tiles_in_stacks_as_on_a_gpu(name, cores, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: cores)
+    tiny.assert_equals_plain(built(name), long_requests(), "tree", 2048)
+
+
 def test_tiles_hold_only_the_keys_that_they_see():
     requests = long_requests()
     (row,) = tree_rows(sorted_entries(requests, range(len(requests)), None), 10_000)

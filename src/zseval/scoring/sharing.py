@@ -1,7 +1,7 @@
 """What token requests share with each other, and so what each costs."""
 
-from collections.abc import Iterable, Sequence
-from itertools import compress, count
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, compress, count, pairwise
 from operator import ne
 from typing import NamedTuple
 
@@ -38,12 +38,16 @@ def common_prefix(first: Sequence[object], second: Sequence[object]) -> int:
     return next(compress(count(), map(ne, first, second)), min(len(first), len(second)))
 
 
-def token_costs(requests: Sequence[TokenRequest], is_encoder_decoder: bool) -> list[int]:
-    """The tokens that each request adds to those sorted before it. Their sum is the distinct."""
-    costs = [0] * len(requests)
-    last = Reading((), (), (), -1)
-    for entry in sorted_entries(requests, range(len(requests)), 0 if is_encoder_decoder else None):
+def added_tokens(entries: Iterable[Reading]) -> Iterator[int]:
+    """The tokens that each sorted entry adds to those before it. Their sum is the distinct."""
+    for last, entry in pairwise(chain([Reading((), (), (), -1)], entries)):
         is_new = entry.source != last.source
         saved = -len(entry.source) if is_new else common_prefix(last.inputs, entry.inputs)
-        costs[entry.request], last = len(entry.inputs) - saved, entry
-    return costs
+        yield len(entry.inputs) - saved
+
+
+def token_costs(requests: Sequence[TokenRequest], is_encoder_decoder: bool) -> list[int]:
+    """`added_tokens`, in the requests' own order."""
+    entries = sorted_entries(requests, range(len(requests)), 0 if is_encoder_decoder else None)
+    costs = dict(zip((entry.request for entry in entries), added_tokens(entries), strict=True))
+    return [costs[index] for index in range(len(requests))]

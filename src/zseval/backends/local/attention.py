@@ -66,31 +66,28 @@ class Tiles:
         self.past: Iterator[tuple[Tensor, Tensor]] = iter(())
 
 
-class _Mask:
-    """What the model's own mask function, such as a window, leaves of the tiles."""
+class _Stack:
+    """Tiles that go through the attention kernel in one call."""
 
-    def __init__(self, tiles: Tiles, allows: Callable[..., Tensor]) -> None:
-        self.tiles = tiles
-        zero = tiles.depths.new_zeros(())
-        # A position is a slot's depth, not its index.
-        by_depth = allows(
-            zero[None],
-            zero[None],
-            tiles.depths[tiles.queries][:, :, None],
-            tiles.depths[tiles.keys][:, None],
-        )
-        self.keys, self._visible = tiles.keys, tiles.visible & by_depth
-        if self.keys.is_cpu:  # elsewhere, counting would wait for the device
-            self._drop_unseen_keys()
+    def __init__(self, keys: Tensor, visible: Tensor) -> None:
+        if keys.is_cpu:  # elsewhere, counting the keys that are seen would wait for the device
+            used = visible.any(1)
+            kept = used.sort(stable=True, descending=True).indices[:, : int(used.sum(1).max())]
+            keys = keys.gather(1, kept)
+            visible = visible.gather(2, kept[:, None].expand(-1, visible.shape[1], -1))
+        self._keys, self._visible = keys, visible
         self._biases: dict[tuple[Any, ...], Tensor] = {}
+        self.slots = visible.shape[0] * visible.shape[1]
 
-    def _drop_unseen_keys(self) -> None:
-        used = self._visible.any(1)
-        kept = used.sort(stable=True, descending=True).indices[:, : int(used.sum(1).max())]
-        self.keys = self.keys.gather(1, kept)
-        self._visible = self._visible.gather(
-            2, kept[:, None].expand(-1, self._visible.shape[1], -1)
-        )
+    def queries(self, states: Tensor) -> Tensor:
+        """The heads that share keys become one with more queries: (tiles, heads, queries, size)."""
+        if missing := self.slots - len(states):
+            states = functional.pad(states, (0, 0, 0, 0, 0, 0, 0, missing))
+        return states.unflatten(0, self._visible.shape[:2]).transpose(1, 2).flatten(2, 3)
+
+    def seen(self, states: Tensor) -> Tensor:
+        flat = states.index_select(0, self._keys.flatten().to(states.device))
+        return flat.view(*self._keys.shape, *flat.shape[1:]).transpose(1, 2)
 
     def bias(self, like: Tensor, groups: int) -> Tensor:
         key = (like.device, like.dtype, groups)
@@ -98,6 +95,24 @@ class _Mask:
             visible = self._visible.to(like.device).repeat_interleave(groups, 1)
             self._biases[key] = additive(visible[:, None], like.dtype)
         return self._biases[key]
+
+
+class _Mask:
+    """What the model's own mask function, such as a window, leaves of the tiles."""
+
+    def __init__(self, tiles: Tiles, allows: Callable[..., Tensor]) -> None:
+        self.tiles = tiles
+        zero = tiles.depths.new_zeros(())
+        # A position is a slot's depth, not its index.
+        visible = tiles.visible & allows(
+            zero[None],
+            zero[None],
+            tiles.depths[tiles.queries][:, :, None],
+            tiles.depths[tiles.keys][:, None],
+        )
+        # A stack's tiles are padded to the widest, so take no more than keep the cores busy.
+        at_once = max(1, torch.get_num_threads() // 2) if visible.is_cpu else len(visible)
+        self.stacks = list(map(_Stack, tiles.keys.split(at_once), visible.split(at_once)))
 
 
 _current: ContextVar[Tiles] = ContextVar("tiles")
@@ -132,6 +147,8 @@ def _by_hand(
         scores.div_(cap).tanh_().mul_(cap)
     scores += bias
     if sinks is not None:
+        sinks = sinks.view(key.shape[1], -1, 1)
+        sinks = sinks.repeat(1, query.shape[2] // sinks.shape[1], 1)
         scores = torch.cat([scores, sinks.float().expand(len(scores), -1, -1, 1)], dim=-1)
     return scores.softmax(-1)[..., : key.shape[2]].to(value.dtype) @ value
 
@@ -152,34 +169,19 @@ def _attend(
         raise NotImplementedError(
             f"its attention takes {', '.join(unknown) or 'a mask of its own'}"
         )
-    tiles, (_, heads, length, size) = attention_mask.tiles, query.shape
-    count, shared = len(tiles.queries), key.shape[1]
-    groups, seen = heads // shared, attention_mask.keys.to(query.device)
-    key, value = (
-        states.index_select(0, seen.flatten()).unflatten(0, seen.shape).transpose(1, 2)
-        for states in _with_past(tiles, key, value)
-    )
-    # The heads that share keys become one head with more queries: (tiles, heads, queries, size).
-    query = (
-        query[0]
-        .transpose(0, 1)
-        .index_select(0, tiles.queries.flatten().to(query.device) - tiles.row.past)
-    )
-    query = query.view(count, -1, shared, groups, size).transpose(1, 2).flatten(2, 3)
-    bias, scale = attention_mask.bias(query, groups), scaling or size**-0.5
-    if softcap or s_aux is not None:
-        sinks = (
-            None
-            if s_aux is None
-            else s_aux.view(shared, groups, 1).repeat(1, tiles.queries.shape[1], 1)
-        )
-        mixed = _by_hand(query, key, value, bias, scale, softcap, sinks)
-    else:
-        mixed = functional.scaled_dot_product_attention(query, key, value, bias, scale=scale)
-    by_slot = (
-        mixed.unflatten(2, (-1, groups)).transpose(1, 2).reshape(1, -1, heads, mixed.shape[-1])
-    )
-    return by_slot[:, :length], None
+    (_, heads, length, size), shared = query.shape, key.shape[1]
+    groups, scale = heads // shared, scaling or size**-0.5
+    keys, values = _with_past(attention_mask.tiles, key, value)
+    queries = query[0].transpose(0, 1).unflatten(1, (shared, groups))
+    stacks, parts = attention_mask.stacks, []
+    for stack, own in zip(stacks, queries.split(stacks[0].slots), strict=True):
+        inputs = stack.queries(own), stack.seen(keys), stack.seen(values), stack.bias(own, groups)
+        if softcap or s_aux is not None:
+            mixed = _by_hand(*inputs, scale, softcap, s_aux)
+        else:
+            mixed = functional.scaled_dot_product_attention(*inputs, scale=scale)
+        parts.append(mixed.unflatten(2, (-1, groups)).transpose(1, 2))
+    return torch.cat(parts).reshape(1, -1, heads, values.shape[-1])[:, :length], None
 
 
 AttentionInterface.register(IMPLEMENTATION, _attend)

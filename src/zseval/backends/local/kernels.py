@@ -75,7 +75,7 @@ def _equal_one(module: nn.Module, candidates: Iterable[Product], width: int) -> 
     )
 
 
-def _is_untouched(module: Any) -> bool:
+def is_untouched(module: Any) -> bool:
     """accelerate gives a module its own forward, which moves inputs or weights."""
     return "forward" not in vars(module)
 
@@ -94,7 +94,7 @@ class Kernels:
         self.names: set[str] = set()
         self._forwards: dict[nn.Module, Product] = {}
         self._packs = sum(weight.numel() for weight in model.parameters()) <= MOST_PACKED
-        modules = [m for m in model.modules() if m is not head and _is_untouched(m)]
+        modules = [m for m in model.modules() if m is not head and is_untouched(m)]
         with torch.no_grad():
             for finder in (self._for_layer, self._for_norm, self._for_mlp):
                 for module in modules:

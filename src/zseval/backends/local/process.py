@@ -3,13 +3,20 @@
 import ctypes
 import os
 import platform
+import threading
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from malloc.h
 _LARGEST_HEAP_BLOCK = 32 << 20  # bytes; the most that glibc would choose itself
 _KEPT_FREE = 256 << 20
+_tuned = threading.Event()
+
+
+def is_tuned() -> bool:
+    return _tuned.is_set()
 
 
 def tune_process() -> None:
+    _tuned.set()
     # oneDNN keeps a plan for each of its last 1,024 shapes. Every batch has new ones, and the plans
     # fragment the heap by a gigabyte. It reads these once, at its first use.
     for capacity in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
@@ -19,3 +26,4 @@ def tune_process() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_THRESHOLD, _LARGEST_HEAP_BLOCK)
         mallopt(_M_TRIM_THRESHOLD, _KEPT_FREE)
+        mallopt(_M_ARENA_MAX, 1)  # a thread's own heap is handed back whatever the above say

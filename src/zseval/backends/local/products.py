@@ -1,9 +1,10 @@
 """Matrix products, by the fastest way that this machine and torch offer."""
 
+import statistics
 import time
 from collections.abc import Callable
 from functools import cache, partial
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -12,7 +13,7 @@ from torch.nn import functional
 Product = Callable[[Tensor], Tensor]
 
 _SMALLEST_FOR_ONEDNN = 1 << 16  # weights
-_CLEAR_LEAD = 1.15  # a smaller one may be noise, and oneDNN needs a copy of the weights
+_CLEAR_LEAD = 1.05  # a smaller one may be noise, and oneDNN needs a copy of the weights
 _USUAL_ROWS = 1024
 
 
@@ -31,6 +32,10 @@ class OneDnn:
         self._bias = bias
         self.width = weight.shape[1]
         self._linear = _onednn_operator("_linear_pointwise")
+
+    def __deepcopy__(self, _: Any) -> Self:
+        """A copy of the model shares the packed weights, which never change."""
+        return self
 
     def __call__(self, inputs: Tensor, activation: tuple[str, str] = ("none", "")) -> Tensor:
         name, algorithm = activation
@@ -56,12 +61,12 @@ def onednn_lead() -> float:
         onednn = OneDnn(matrix, None, pack=True)
         onednn.times(matrix, matrix)
         rounds = [
-            (seconds(onednn), seconds(partial(functional.linear, weight=matrix))) for _ in range(6)
+            (seconds(onednn), seconds(partial(functional.linear, weight=matrix))) for _ in range(10)
         ]
     except (TypeError, RuntimeError, AttributeError):  # an operator is absent, or has changed
         return 0.0
-    ours, default = map(min, zip(*rounds, strict=True))
-    return float(default / ours)
+    # By pairs, since a shared machine's speed changes from one moment to the next.
+    return statistics.median(default / ours for ours, default in rounds)
 
 
 def is_autocasting(weight: Tensor) -> bool:

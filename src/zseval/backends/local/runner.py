@@ -5,7 +5,6 @@ import math
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from typing import Any
 
@@ -13,17 +12,18 @@ import torch
 
 from zseval.backends.local import probe
 from zseval.backends.local.forward import call_for_logits
-from zseval.backends.local.head import Head, float32_head, output_head
-from zseval.backends.local.kernels import Kernels
+from zseval.backends.local.head import Head, output_head
+from zseval.backends.local.kernels import Kernels, is_untouched
+from zseval.backends.local.lanes import Lane, as_defined, halves, side_by_side
 from zseval.backends.local.paths.fork import ForkPath
 from zseval.backends.local.paths.padded import PaddedPath
 from zseval.backends.local.paths.path import Computed, ScoringPath
 from zseval.backends.local.paths.plain import PlainPath
 from zseval.backends.local.paths.shared_encoder import SharedEncoderPath
 from zseval.backends.local.paths.tree import TreePath
+from zseval.backends.local.process import is_tuned
 from zseval.errors import InputError, ZsevalError, first_line
 from zseval.models.architectures import (
-    attention_by,
     decoder_start,
     device_of,
     is_encoder_decoder,
@@ -31,7 +31,6 @@ from zseval.models.architectures import (
     is_stock,
     is_transformers_model,
     rope_regimes,
-    setting,
     uses_tf32,
 )
 from zseval.scoring.backend import Work
@@ -159,7 +158,7 @@ class Runner:
 
     def _trusts(self, path: ScoringPath) -> bool:
         if path.name not in self._faults:
-            with self._as_defined():
+            with as_defined(self.model):
                 objection = path.objection()
             self._faults[path.name] = objection or self._probe(path)
         return not self._faults[path.name]
@@ -193,14 +192,16 @@ class Runner:
             log.info("The %s path failed its probe (%s).", path.name, fault)
         return f"the {path.name} path failed its probe" if fault else None
 
-    @contextmanager
-    def _as_defined(self) -> Iterator[None]:
-        """Some of transformers' attention functions drop a cap on the scores without a word."""
-        is_capped = setting(self.config, "attn_logit_softcapping") and is_transformers_model(
-            self.model
+    @property
+    def _may_take_two_lanes(self) -> bool:
+        """Lanes set torch's threads for the process, and half precision would round by them."""
+        return (
+            is_tuned()
+            and torch.get_num_threads() % 2 == 0
+            and not self.is_half_precision
+            and all(weight.is_cpu for weight in self.model.parameters())
+            and all(map(is_untouched, self.model.modules()))
         )
-        with torch.no_grad(), attention_by(self.model, "eager") if is_capped else nullcontext():
-            yield
 
     def _run(
         self,
@@ -208,18 +209,15 @@ class Runner:
         requests: Sequence[TokenRequest],
         indices: Iterable[int],
         budget: int,
+        may_split: bool = False,
     ) -> Iterator[Computed]:
         entries = sorted_entries(requests, indices, decoder_start(self.model))
-        batches = None
-        while True:
-            # Entered per batch, so that the caller never runs with the model patched.
-            kernels = nullcontext() if isinstance(path, PlainPath) else self._kernels.installed()
-            with self._as_defined(), float32_head(self.model), kernels:
-                batches = batches or path.score(entries, budget)
-                computed = next(batches, None)
-            if computed is None:
-                return
-            yield computed
+        lane = Lane(path, None if isinstance(path, PlainPath) else self._kernels)
+        parts = halves(entries, budget) if may_split else [entries]
+        if len(parts) == 1:
+            return lane.score(entries, budget)
+        self.work.kernels.add("two-lanes")
+        return side_by_side([lane.twin().score(part, budget) for part in parts])
 
     def _check_finite(self, logprobs: Iterable[float]) -> None:
         if not all(map(math.isfinite, logprobs)):
@@ -234,9 +232,10 @@ class Runner:
         self, path: ScoringPath, requests: Sequence[TokenRequest], indices: Sequence[int]
     ) -> Iterator[Computed]:
         pending = dict.fromkeys(indices)
+        may_split = not isinstance(path, PaddedPath | PlainPath) and self._may_take_two_lanes
         while pending:
             try:
-                for computed in self._run(path, requests, list(pending), self.budget):
+                for computed in self._run(path, requests, list(pending), self.budget, may_split):
                     self._check_finite(score.logprob for score in computed.scores)
                     for score in computed.scores:
                         del pending[score.index]
