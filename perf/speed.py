@@ -200,6 +200,11 @@ def compare(name, groups, rate, settings):
     ]
 
 
+def sample_size(name, settings):
+    whole = make_plan(TaskSettings(name, "plain", "sum", data_dir=settings.data_dir))
+    return math.ceil(len(whole.items) * settings.share)
+
+
 def request_groups(settings):
     """Under `joint`, so that both sides score the same token ids."""
     if settings.benchmark:
@@ -209,9 +214,7 @@ def request_groups(settings):
         )
         return make_plan(replace(task, data_dir=settings.data_dir)).groups
     groups = []
-    for name in PAPER_FIVE:
-        whole = make_plan(TaskSettings(name, "plain", "sum", data_dir=settings.data_dir))
-        count = math.ceil(len(whole.items) * settings.share)
+    for name, count in settings.counts.items():
         task = TaskSettings(name, sample=count, seed=settings.seed, data_dir=settings.data_dir)
         groups += make_plan(task, tokenize="joint").groups
     return groups
@@ -242,6 +245,8 @@ def main():
         [4, 8, 16, 32] if on_cpu else [32, 64, 128, 256]
     )
 
+    sampled = () if settings.benchmark else PAPER_FIVE
+    settings.counts = {name: sample_size(name, settings) for name in sampled}
     groups = request_groups(settings)
     rate = matrix_rate(settings.device, settings.dtype)
     print(f"{hardware(settings.device)}; {settings.dtype}; matrix rate {rate / 1e9:.0f} GFLOP/s")
