@@ -108,6 +108,8 @@ def test_findings_read_as_sentences():
     assert "Mean of many and few: +100.0 points" in sentence
     (sentence,) = findings(scripted.analysed(sets["few"][:2], logprob, ["plain"]))
     assert sentence.startswith("Calibration: too few items to tell.")
+    (sentence,) = findings(scripted.analysed(scripted.questions(range(6)), logprob, ["plain"]))
+    assert sentence.endswith("which may be chance.")  # its interval misses 0
 
 
 def saved(folder, name, numbers, right_when, formats=("cloze",)):

@@ -25,6 +25,12 @@ def _sentence(effect: Effect, records: list[Tested]) -> str:
     )
 
 
+def _qualifier(tested: Tested) -> str:
+    """An interval is not corrected for the number of tests, so it may miss 0 and not be clear."""
+    misses_zero = tested["ci_low"] > 0 or tested["ci_high"] < 0
+    return ", which may be chance" if misses_zero and tested["verdict"] == UNCLEAR else ""
+
+
 def findings(analysis: Analysis) -> list[str]:
     means = {mean["effect"]: mean for mean in analysis.effects.means}
     sentences = []
@@ -37,9 +43,8 @@ def findings(analysis: Analysis) -> list[str]:
             else in_words(covered)
         )
         sentence = _sentence(analysis.study.effect(name), records)
-        sentences.append(
-            f"{sentence} {'Mean of' if covered[1:] else 'On'} {scope}: {size(overall)}."
-        )
+        where = f"{'Mean of' if covered[1:] else 'On'} {scope}"
+        sentences.append(f"{sentence} {where}: {size(overall)}{_qualifier(overall)}.")
     return sentences
 
 
