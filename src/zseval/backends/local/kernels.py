@@ -56,7 +56,7 @@ def _rms_norm(weight: Tensor, epsilon: float, inputs: Tensor) -> Tensor:
 def _mlp(layers: Sequence[OneDnn], activation: tuple[str, str], inputs: Tensor) -> Tensor:
     first, *gated, last = layers
     hidden = first(inputs, activation)
-    return last(gated[0].times(inputs, hidden) if gated else hidden)
+    return last(hidden.mul_(gated[0](inputs)) if gated else hidden)
 
 
 def _equal_one(module: nn.Module, candidates: Iterable[Product], width: int) -> Product | None:

@@ -23,7 +23,7 @@ def _onednn_operator(name: str) -> Any:
 
 
 class OneDnn:
-    """A float32 linear layer, with an activation or a factor applied as it writes its output."""
+    """A float32 linear layer, with an activation applied as it writes its output."""
 
     def __init__(self, weight: Tensor, bias: Tensor | None, pack: bool) -> None:
         """Packing saves a rearranging in every call, and costs a copy of the weights."""
@@ -42,10 +42,6 @@ class OneDnn:
         result: Tensor = self._linear(inputs, self._weight, self._bias, name, [], algorithm)
         return result
 
-    def times(self, inputs: Tensor, factor: Tensor) -> Tensor:
-        result: Tensor = self._linear.binary(inputs, factor, self._weight, self._bias, "mul")
-        return result
-
 
 @cache
 def onednn_lead() -> float:
@@ -59,7 +55,6 @@ def onednn_lead() -> float:
 
     try:
         onednn = OneDnn(matrix, None, pack=True)
-        onednn.times(matrix, matrix)
         rounds = [
             (seconds(onednn), seconds(partial(functional.linear, weight=matrix))) for _ in range(10)
         ]
