@@ -13,7 +13,8 @@ from torch.nn import functional
 Product = Callable[[Tensor], Tensor]
 
 _SMALLEST_FOR_ONEDNN = 1 << 16  # weights
-_CLEAR_LEAD = 1.05  # a smaller one may be noise, and oneDNN needs a copy of the weights
+# Where the libraries are level the trial gives up to 1.1, and oneDNN needs a copy of the weights.
+_CLEAR_LEAD = 1.2
 _USUAL_ROWS = 1024
 
 
