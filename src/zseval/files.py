@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import platformdirs
-from bs4 import UnicodeDammit
 
 from zseval.errors import InputError, ZsevalError, first_line
 
@@ -47,6 +46,8 @@ def read_text(path: Path, encoding: str | None = None) -> str:
             return data.decode(encoding or "utf-8").removeprefix("\ufeff")
         except (LookupError, UnicodeError) as error:
             raise InputError(f"it does not read as {encoding}. {_ENCODING_FIX}") from error
+    from bs4 import UnicodeDammit  # slow to import, which --help should not wait for
+
     decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
     used = decoded.original_encoding or "utf-8"
     if decoded.contains_replacement_characters or not used.startswith(("utf-", "windows-1252")):
