@@ -83,7 +83,7 @@ class _Stack:
         """The heads that share keys become one with more queries: (tiles, heads, queries, size)."""
         if missing := self.slots - len(states):
             states = functional.pad(states, (0, 0, 0, 0, 0, 0, 0, missing))
-        return states.unflatten(0, self._visible.shape[:2]).transpose(1, 2).flatten(2, 3)
+        return torch.unflatten(states, 0, self._visible.shape[:2]).transpose(1, 2).flatten(2, 3)
 
     def seen(self, states: Tensor) -> Tensor:
         flat = states.index_select(0, self._keys.flatten().to(states.device))
