@@ -13,7 +13,7 @@ from torch.nn import functional
 Product = Callable[[Tensor], Tensor]
 
 _SMALLEST_FOR_ONEDNN = 1 << 16  # weights
-# Where the libraries are level the trial gives up to 1.1, and oneDNN needs a copy of the weights.
+# A smaller lead may be the trial's noise, and oneDNN needs a copy of the weights.
 _CLEAR_LEAD = 1.2
 _USUAL_ROWS = 1024
 
