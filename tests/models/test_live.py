@@ -169,6 +169,21 @@ def test_only_the_command_line_tunes_the_process(zseval, monkeypatch):
     assert "ONEDNN_PRIMITIVE_CACHE_CAPACITY" in os.environ
 
 
+@pytest.mark.parametrize(
+    ("offered", "chosen", "expected"), [(True, None, "1"), (True, "0", "0"), (False, None, None)]
+)
+def test_huge_pages_are_asked_for_where_offered_unless_the_user_chose(
+    offered, chosen, expected, zseval, monkeypatch, tmp_path
+):
+    folder = tmp_path if offered else tmp_path / "absent"
+    monkeypatch.setattr("zseval.backends.local.process._HUGE_PAGES", folder)
+    monkeypatch.setenv("THP_MEM_ALLOC_ENABLE", chosen or "")
+    if not chosen:
+        monkeypatch.delenv("THP_MEM_ALLOC_ENABLE")
+    zseval("list")
+    assert os.environ.get("THP_MEM_ALLOC_ENABLE") == expected
+
+
 @pytest.mark.parametrize("how", ["fsdp", "tensor parallel"])
 def test_a_model_that_is_split_over_processes_is_refused(how, process_group):
     from torch.distributed.fsdp import fully_shard

@@ -4,10 +4,12 @@ import ctypes
 import os
 import platform
 import threading
+from pathlib import Path
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from malloc.h
 _LARGEST_HEAP_BLOCK = 32 << 20  # bytes; the most that glibc would choose itself
 _KEPT_FREE = 256 << 20
+_HUGE_PAGES = Path("/sys/kernel/mm/transparent_hugepage")
 _tuned = threading.Event()
 
 
@@ -21,6 +23,9 @@ def tune_process() -> None:
     # fragment the heap by a gigabyte. It reads these once, at its first use.
     for capacity in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
         os.environ.setdefault(capacity, "16")
+    # Huge pages fault less. torch reads this at its first tensor, and warns if there are none.
+    if _HUGE_PAGES.exists():
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     # glibc hands a layer's activations back to the system, and the next layer faults them in.
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
