@@ -15,6 +15,12 @@ import torch
 # The benchmarks' files must be on disk already: no script here may reach a data set's address.
 os.environ.update(ZSEVAL_DATA_HOSTS="", HF_DATASETS_OFFLINE="1")
 
+GPT2, FLAN, SMOL = MODELS = (
+    "openai-community/gpt2",
+    "google/flan-t5-small",
+    "HuggingFaceTB/SmolLM2-135M-Instruct",
+)
+
 
 def in_new_process(function, *arguments):
     """So that one side's warm-up and memory never count for the other."""

@@ -26,18 +26,23 @@ os.environ.update(
 import torch
 import transformers
 from arithmetic import matrix_rate, necessary_flops
-from measuring import hardware, in_new_process, peak_gigabytes, print_table, timed
+from measuring import (
+    FLAN,
+    GPT2,
+    MODELS,
+    SMOL,
+    hardware,
+    in_new_process,
+    peak_gigabytes,
+    print_table,
+    timed,
+)
 
 from zseval.backends.local import products
 from zseval.backends.opening import live_scorer
 from zseval.prompts.plan import make_plan
 from zseval.settings import ModelSettings
 
-GPT2, FLAN, SMOL = MODELS = (
-    "openai-community/gpt2",
-    "google/flan-t5-small",
-    "HuggingFaceTB/SmolLM2-135M-Instruct",
-)
 # Random weights at real shapes: the small model whose config and tokenizer each starts from.
 SHAPES = {
     "gpt2-xl": (GPT2, {"n_embd": 1600, "n_head": 25, "n_layer": 48}),
@@ -213,6 +218,8 @@ def request_groups(settings):
             name, "harness", "sum", "harness", settings.limit, shots=int(shots or 0)
         )
         return make_plan(replace(task, data_dir=settings.data_dir)).groups
+    # Kept, so that a timed call does not read each file twice.
+    settings.counts = settings.counts or {name: sample_size(name, settings) for name in PAPER_FIVE}
     groups = []
     for name, count in settings.counts.items():
         task = TaskSettings(name, sample=count, seed=settings.seed, data_dir=settings.data_dir)
@@ -238,6 +245,7 @@ def main():
         "--no-onednn", action="store_true", help="lm-eval's matrix library for both"
     )
     parser.add_argument("--data-dir")
+    parser.set_defaults(counts=None)
     settings = parser.parse_args()
     on_cpu = settings.device == "cpu"
     settings.dtype = settings.dtype or ("float32" if on_cpu else "bfloat16")
@@ -245,8 +253,6 @@ def main():
         [4, 8, 16, 32] if on_cpu else [32, 64, 128, 256]
     )
 
-    sampled = () if settings.benchmark else PAPER_FIVE
-    settings.counts = {name: sample_size(name, settings) for name in sampled}
     groups = request_groups(settings)
     rate = matrix_rate(settings.device, settings.dtype)
     print(f"{hardware(settings.device)}; {settings.dtype}; matrix rate {rate / 1e9:.0f} GFLOP/s")
