@@ -1,6 +1,7 @@
 """Two batches at a time, each on its own modules."""
 
 import threading
+import time
 
 import pytest
 import tiny
@@ -84,3 +85,21 @@ def test_a_lane_that_fails_ends_both(two_cores):
     with pytest.raises(MemoryError):
         list(side_by_side([failing(), iter(lambda: "more", None)]))
     assert (threading.active_count(), torch.get_num_threads()) == (before, 2)
+
+
+def test_a_lane_that_ends_leaves_its_cores_in_mid_batch(two_cores):
+    has_begun = threading.Event()
+
+    def short():
+        has_begun.wait(10)
+        yield from ()
+
+    def long():
+        threads = [torch.get_num_threads()]
+        has_begun.set()
+        deadline = time.monotonic() + 10
+        while torch.get_num_threads() == 1 and time.monotonic() < deadline:
+            torch.nn.Identity()(None)
+        yield [*threads, torch.get_num_threads()]
+
+    assert list(side_by_side([short(), long()])) == [[1, 2]]

@@ -13,6 +13,7 @@ from itertools import accumulate, chain
 from typing import Any, NamedTuple, Self
 
 import torch
+from torch.nn.modules.module import register_module_forward_pre_hook
 
 from zseval.backends.local.head import float32_head
 from zseval.backends.local.kernels import Kernels
@@ -63,21 +64,27 @@ def halves(entries: Sequence[Reading], budget: int) -> list[Sequence[Reading]]:
 
 
 def side_by_side(streams: Sequence[Iterator[Computed]]) -> Iterator[Computed]:
-    """Batches as they finish. A lane that ends leaves its cores to the other."""
-    cores = torch.get_num_threads()
+    """Batches as they finish. A lane that ends leaves its cores to the other, even in mid-batch."""
+    cores, lanes = torch.get_num_threads(), len(streams)
 
-    def step(stream: Iterator[Computed], lanes: int) -> Computed | None:
-        torch.set_num_threads(cores // lanes)
+    def take_cores(*_: Any) -> None:
+        if torch.get_num_threads() != cores // lanes:
+            torch.set_num_threads(cores // lanes)
+
+    def step(stream: Iterator[Computed]) -> Computed | None:
+        take_cores()
         return next(stream, None)
 
     try:
-        with ThreadPoolExecutor(len(streams)) as pool:
-            running = {pool.submit(step, stream, len(streams)): stream for stream in streams}
+        with register_module_forward_pre_hook(take_cores), ThreadPoolExecutor(lanes) as pool:
+            running = {pool.submit(step, stream): stream for stream in streams}
             while running:
                 finished = wait(running, return_when=FIRST_COMPLETED).done.pop()
                 stream = running.pop(finished)
                 if computed := finished.result():
-                    running[pool.submit(step, stream, len(running) + 1)] = stream
+                    running[pool.submit(step, stream)] = stream
                     yield computed
+                else:
+                    lanes -= 1
     finally:
         torch.set_num_threads(cores)
