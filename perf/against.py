@@ -82,13 +82,15 @@ def compare(earlier, name, settings):
     races = [race([earlier, ROOT], name, settings) for _ in range(settings.repeats)]
     sides = list(zip(*races, strict=True))
     old, new = (statistics.median(run.seconds for run in side) for side in sides)
+    # Within a race, since the machine's speed differs from one race to the next.
+    ratio = statistics.median(first.seconds / second.seconds for first, second in races)
     pairs = list(zip(*(side.result["scores"] for side in races[0]), strict=True))
     return [
         name,
         f"{len(pairs):,}",
         f"{old:.1f} s",
         f"{new:.1f} s",
-        f"{old / new:.3f}",
+        f"{ratio:.3f}",
         " / ".join(f"{max(run.result['memory'] for run in side):.1f} GB" for side in sides),
         f"{max(abs(a - b) for a, b in pairs):.4f}",
     ]
