@@ -7,7 +7,7 @@ import argparse
 
 from lm_eval.models.huggingface import HFLM
 from local_tasks import TASKS, evaluate_locally
-from measuring import hardware, print_table, timed
+from measuring import GPT2, hardware, print_table, timed
 
 from zseval.integrations import ZsevalLM
 from zseval.tasks.download import data_folder
@@ -15,7 +15,7 @@ from zseval.tasks.download import data_folder
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", nargs="?", default="openai-community/gpt2", help="a causal model")
+    parser.add_argument("model", nargs="?", default=GPT2, help="a causal model")
     parser.add_argument("--task", choices=TASKS.values(), default="openbookqa")
     parser.add_argument("--limit", type=int, default=100)
     parser.add_argument("--batch-size", type=int, default=8, help="lm-eval's")

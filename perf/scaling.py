@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import torch
-from measuring import hardware, in_new_process, peak_gigabytes, print_table, timed
+from measuring import GPT2, hardware, in_new_process, peak_gigabytes, print_table, timed
 
 from zseval.backends.local.attention import Tiles
 from zseval.backends.local.packing import Batch, tree_rows
@@ -23,8 +23,6 @@ from zseval.scoring.sharing import sorted_entries
 from zseval.scoring.tokenising import RequestEncoder
 from zseval.settings import ModelSettings, TaskSettings
 
-MODEL = "openai-community/gpt2"
-
 
 def pack(requests):
     distinct = list(dict.fromkeys(requests))
@@ -34,7 +32,7 @@ def pack(requests):
 
 def prepare(task):
     logging.disable(logging.WARNING)
-    source = ModelSource(MODEL, ModelSettings())
+    source = ModelSource(GPT2, ModelSettings())
     encoder = RequestEncoder(source.load_tokenizer(), source.info("cpu"), source.settings)
     planning, plan = timed(make_plan, task, None if task.suite else "separate")
     tokenising, encoded = timed(encoder.encode, plan.groups)
