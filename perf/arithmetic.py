@@ -7,36 +7,32 @@ from measuring import timed
 from transformers.pytorch_utils import Conv1D
 
 from zseval.backends.local.packing import separate_rows
+from zseval.backends.local.paths.tree import last_layers
 from zseval.models.architectures import decoder_start
 from zseval.scoring.sharing import sorted_entries
 
+_BY_TOKEN = tuple(f"block.0.layer.0.SelfAttention.{name}" for name in "qkv")
+
 
 def necessary_flops(model, requests):
-    """Linear layers on each distinct token, but the head and last MLP only where they predict.
+    """Linear layers on each distinct token, but the head and last layers only where they predict.
 
-    Attention's own products are left out, so the share reached is a lower bound.
+    Attention's own products are left out, and so are T5's first projections, which depend on the
+    token alone. The share reached is therefore a lower bound.
     """
     entries = sorted_entries(requests, range(len(requests)), decoder_start(model))
     trees = list(separate_rows(entries, 10**12))
     encoded = sum(len(source) for source, _ in groupby(tree.source for tree in trees))
     decoded = sum(map(len, trees))
     predicting = sum(len(set(tree.predictors)) for tree in trees)
-    last_mlp = [
-        f"{name}." for name, _ in model.named_modules() if name.endswith((".mlp", ".feed_forward"))
-    ][-1:]
+    last = {model.lm_head, *(part for layer in last_layers(model) for part in layer.modules())}
     flops = 0
     for name, layer in model.named_modules():
-        if isinstance(layer, torch.nn.Linear | Conv1D):
+        if isinstance(layer, torch.nn.Linear | Conv1D) and not name.endswith(_BY_TOKEN):
             reads_source = name.startswith("encoder") or name.endswith(
                 ("EncDecAttention.k", "EncDecAttention.v")
             )
-            tokens = (
-                predicting
-                if name.startswith(("lm_head", *last_mlp))
-                else encoded
-                if reads_source
-                else decoded
-            )
+            tokens = predicting if layer in last else encoded if reads_source else decoded
             flops += 2 * layer.weight.numel() * tokens
     return flops
 

@@ -79,6 +79,32 @@ def test_tiles_in_stacks_as_on_a_gpu(name, cores, monkeypatch):
     tiny.assert_equals_plain(built(name), long_requests(), "tree", 2048)
 
 
+@pytest.mark.parametrize(
+    ("name", "layer", "rows"),
+    [
+        ("gpt2", "transformer.h.1.attn.c_proj", 2),
+        ("gpt2", "transformer.h.1.mlp.c_fc", 2),
+        ("llama", "model.layers.1.self_attn.q_proj", 2),
+        ("llama", "model.layers.1.self_attn.o_proj", 2),
+        ("llama", "model.layers.1.self_attn.k_proj", 11),
+        ("t5", "encoder.block.0.layer.0.SelfAttention.k", 2),
+        ("t5", "encoder.block.1.layer.0.SelfAttention.k", 10),
+    ],
+)
+def test_a_layer_computes_only_the_rows_that_count(name, layer, rows, monkeypatch):
+    model, seen, requests = MODELS[name][1](), [], [TokenRequest((5, 6) * 5, (7, 8))]
+    module = model.get_submodule(layer)
+    own = type(module).forward
+
+    def forward(self, inputs):
+        seen.extend([inputs.shape[-2]] if self is module else [])
+        return own(self, inputs)
+
+    monkeypatch.setattr(type(module), "forward", forward)
+    tiny.all_scores(Runner(model), requests)
+    assert seen[-1] == rows
+
+
 def test_tiles_hold_only_the_keys_that_they_see():
     requests = long_requests()
     (row,) = tree_rows(sorted_entries(requests, range(len(requests)), None), 10_000)

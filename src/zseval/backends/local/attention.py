@@ -15,19 +15,20 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers import AttentionInterface, AttentionMaskInterface
 
-from zseval.backends.local.packing import Row
+from zseval.backends.local.packing import Row, rounded_up
 from zseval.models.architectures import attention_by
 
 IMPLEMENTATION = "zseval_tree"
 CPU_TILE = 64  # queries
 GPU_TILE = 256
 _KEYS_ALIGNED_TO = 16  # which the GPU's kernels want of a mask
+CPU_VECTOR = 8  # floats; the CPU's kernel takes the keys past the last whole vector one by one
 
 
 def additive(visible: Tensor, dtype: torch.dtype) -> Tensor:
     """A boolean mask would be silently wrong wherever it is added to the scores."""
     mask = torch.zeros(visible.shape, dtype=dtype, device=visible.device)
-    return mask.masked_fill_(~visible, torch.finfo(dtype).min)
+    return mask.masked_fill_(~visible, -torch.inf)
 
 
 def sees(queries: Tensor, keys: Tensor, ends: Tensor) -> Tensor:
@@ -46,7 +47,7 @@ class Tiles:
         queries = np.minimum(starts[:, None] + np.arange(size), total - 1)
         seen = [np.flatnonzero(ends[: start + size] > start) for start in starts]
         # One more slot, which nothing sees, fills up the keys.
-        width = -(-max(map(len, seen)) // _KEYS_ALIGNED_TO) * _KEYS_ALIGNED_TO
+        width = rounded_up(max(map(len, seen)), _KEYS_ALIGNED_TO)
         keys = np.stack([np.pad(own, (0, width - len(own)), constant_values=total) for own in seen])
 
         def tensor(array: Any) -> Tensor:
@@ -72,7 +73,8 @@ class _Stack:
     def __init__(self, keys: Tensor, visible: Tensor) -> None:
         if keys.is_cpu:  # elsewhere, counting the keys that are seen would wait for the device
             used = visible.any(1)
-            kept = used.sort(stable=True, descending=True).indices[:, : int(used.sum(1).max())]
+            width = rounded_up(int(used.sum(1).max()), CPU_VECTOR)
+            kept = used.sort(stable=True, descending=True).indices[:, :width]
             keys = keys.gather(1, kept)
             visible = visible.gather(2, kept[:, None].expand(-1, visible.shape[1], -1))
         self._keys, self._visible = keys, visible

@@ -59,7 +59,7 @@ def halves(entries: Sequence[Reading], budget: int) -> list[Sequence[Reading]]:
     spent = list(accumulate(added_tokens(entries)))
     cut = min(bisect(spent, spent[-1] / 2) + 1, len(entries) - 1)
     repeated = next(added_tokens(entries[cut : cut + 1])) - (spent[cut] - spent[cut - 1])
-    pays = cut and spent[-1] > 2 * budget and repeated <= _MOST_REPEATED * spent[-1]
+    pays = cut and spent[-1] > budget and repeated <= _MOST_REPEATED * spent[-1]
     return [entries[:cut], entries[cut:]] if pays else [entries]
 
 

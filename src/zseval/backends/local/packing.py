@@ -100,6 +100,10 @@ def longest_first(rows: Iterable[Row]) -> list[Row]:
     return sorted(rows, key=lambda row: (len(row.source), len(row)), reverse=True)
 
 
+def rounded_up(count: int, step: int) -> int:
+    return -(-count // step) * step
+
+
 def padded(rows: Sequence[Sequence[int] | Integers]) -> Integers:
     grid = np.zeros((len(rows), max(map(len, rows))), dtype=np.int64)
     for line, row in zip(grid, rows, strict=True):
@@ -127,9 +131,7 @@ class Batch:
         return padded([row.depths[row.past :] for row in self.rows])
 
     def ends(self) -> Integers:
-        """Padding sees itself alone, which keeps its softmax finite."""
-        ends = padded([row.ends() for row in self.rows])
-        return np.maximum(ends, np.arange(1, ends.shape[1] + 1))
+        return padded([row.ends() for row in self.rows])
 
     def sources(self) -> tuple[Integers, Integers]:
         """The encoder's padded inputs and their lengths."""

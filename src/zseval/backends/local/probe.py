@@ -12,7 +12,7 @@ _OPTIONS = ((7, 11, 19, 13), (8, 13, 11, 19), (8, 21, 6), (29, 11, 19, 13))
 # The same shapes in the same order, and the same last option.
 _OTHER_OPTIONS = ((2, 3, 4, 2), (10, 14, 15, 16), (10, 18, 20), _OPTIONS[-1])
 _WATCHED = len(_OPTIONS) - 1
-SMALL_BUDGET = 8  # makes a path go on from what an earlier batch left
+SMALL_BUDGET = 10  # makes the tree go on twice from what an earlier batch left
 
 
 def probe_requests(vocabulary: int, other_siblings: bool = False) -> list[TokenRequest]:

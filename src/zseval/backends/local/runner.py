@@ -39,7 +39,7 @@ from zseval.types import Score, TokenRequest
 
 log = logging.getLogger(__name__)
 
-CPU_BATCH_TOKENS = 1536
+CPU_BATCH_TOKENS = 2560  # every batch reads all the weights; a larger one outgrows the cache
 GPU_BATCH_TOKENS = 16_384
 _PROBE_TRIES = 3  # where memory runs out
 

@@ -4,20 +4,23 @@ T5's own forward pass cannot take tree positions, so this one calls its layers d
 in one flat list; only attention sees them padded, so no matrix product is spent on padding.
 """
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from zseval.backends.local.attention import additive, sees
+from zseval.backends.local.attention import CPU_VECTOR, additive, sees
 from zseval.backends.local.packing import (
     Batch,
     Integers,
     longest_first,
     pack_batches,
+    rounded_up,
     separate_rows,
 )
 from zseval.backends.local.paths.path import Computed, ScoringPath
@@ -25,25 +28,37 @@ from zseval.scoring.sharing import Reading
 
 DECODER_ROW_SLOTS = 192
 
+Cross = Callable[[Any, Tensor], Tensor]  # an attention module's reading of the encoder's output
+
 
 class _Layout:
-    """Moves between a padded grid of rows and the flat list of its real tokens."""
+    """Moves between a grid of rows, padded to whole vectors, and a flat list of its real tokens."""
 
     def __init__(self, lengths: Integers, device: torch.device) -> None:
-        real = np.arange(lengths.max()) < lengths[:, None]
-        self.real = torch.as_tensor(real, device=device)
-        self.slots = torch.as_tensor(np.flatnonzero(real), device=device)
+        self.width = rounded_up(int(lengths.max()), CPU_VECTOR)
+        self._real = np.arange(self.width) < lengths[:, None]
+        self.real = torch.as_tensor(self._real, device=device)
+        self._slots = torch.as_tensor(np.flatnonzero(self._real), device=device)
         # Padding repeats the token before it, and the masks hide it.
-        self.token_at = torch.as_tensor(real.cumsum() - 1, device=device)
-        self.has_padding = not real.all()
+        self._token_at = torch.as_tensor(self._real.cumsum() - 1, device=device)
+
+    def widened(self, grid: Integers) -> Integers:
+        return np.pad(grid, ((0, 0), (0, self.width - grid.shape[1])))
+
+    def by_token(self, grid: Integers) -> tuple[Tensor, Tensor, Self]:
+        """The distinct tokens, each real token's place among them, and a layout that reads them."""
+        found = np.unique(self.widened(grid)[self._real], return_inverse=True)
+        distinct, places = (torch.as_tensor(part, device=self.real.device) for part in found)
+        layout = copy.copy(self)
+        layout._token_at = places[self._token_at]
+        return distinct, places, layout
 
     def to_heads(self, flat: Tensor, heads: int) -> Tensor:
-        grid = flat.index_select(0, self.token_at) if self.has_padding else flat
+        grid = flat.index_select(0, self._token_at)
         return grid.view(*self.real.shape, heads, -1).transpose(1, 2)
 
     def to_flat(self, grid: Tensor) -> Tensor:
-        flat = grid.flatten(0, 1)
-        return flat.index_select(0, self.slots) if self.has_padding else flat
+        return grid.flatten(0, 1).index_select(0, self._slots)
 
 
 def _attend(
@@ -60,9 +75,28 @@ def _attend(
     return output
 
 
-def _self_attend(layer: Any, hidden: Tensor, layout: _Layout, bias: Tensor) -> Tensor:
+def _self_attention(layer: Any, hidden: Tensor, layout: _Layout, bias: Tensor) -> Tensor:
     normed = layer.layer_norm(hidden)
-    return hidden + _attend(layer.SelfAttention, normed, layout, normed, layout, bias)
+    return _attend(layer.SelfAttention, normed, layout, normed, layout, bias)
+
+
+def _through_blocks(
+    stack: Any, tokens: Integers, layout: _Layout, bias: Tensor, cross: Cross | None = None
+) -> Tensor:
+    # Positions enter only by the bias, so the first block projects each distinct token once.
+    distinct, places, read = layout.by_token(tokens)
+    inputs = stack.embed_tokens(distinct)
+    hidden = inputs[places]
+    for block in stack.block:
+        hidden = hidden + _self_attention(block.layer[0], inputs, read, bias)
+        if cross:
+            hidden = hidden + cross(
+                block.layer[1].EncDecAttention, block.layer[1].layer_norm(hidden)
+            )
+        hidden = block.layer[-1](hidden)
+        inputs, read = hidden, layout
+    final: Tensor = stack.final_layer_norm(hidden)
+    return final
 
 
 def _position_bias(stack: Any, length: int) -> Tensor:
@@ -89,7 +123,10 @@ class SharedEncoderPath(ScoringPath):
         sources, lengths = batch.sources()
         source = _Layout(lengths, self.device)
         padding = additive(source.real[:, None, None, :], self.model.dtype)
-        memory = self._encode(self.tensor(sources), source, padding)
+        encoder = self.model.encoder
+        memory = _through_blocks(
+            encoder, sources, source, _position_bias(encoder, source.width) + padding
+        )
         hidden = self._decode(batch, memory, source, padding)
         if self.model.config.scale_decoder_outputs:
             hidden = hidden * self.model.config.d_model**-0.5
@@ -98,33 +135,15 @@ class SharedEncoderPath(ScoringPath):
             self.head.score([batch], [hidden]), int(lengths.sum() + batch.lengths.sum())
         )
 
-    def _encode(self, tokens: Tensor, layout: _Layout, padding: Tensor) -> Tensor:
-        encoder = self.model.encoder
-        bias = _position_bias(encoder, tokens.shape[1]) + padding
-        hidden = encoder.embed_tokens(layout.to_flat(tokens))
-        for block in encoder.block:
-            attention, feed_forward = block.layer
-            hidden = feed_forward(_self_attend(attention, hidden, layout, bias))
-        memory: Tensor = encoder.final_layer_norm(hidden)
-        return memory
-
     def _decode(self, batch: Batch, memory: Tensor, source: _Layout, padding: Tensor) -> Tensor:
         decoder = self.model.decoder
         layout = _Layout(batch.lengths, self.device)
-        depths = self.tensor(batch.depths())
-        by_depth = _position_bias(decoder, depths.shape[1])
+        depths, ends = (self.tensor(layout.widened(own)) for own in (batch.depths(), batch.ends()))
+        by_depth = _position_bias(decoder, layout.width)
         bias = by_depth[:, depths[:, :, None], depths[:, None, :]].transpose(0, 1)
-        slots = torch.arange(depths.shape[1], device=self.device)
-        visible = sees(slots[:, None], slots, self.tensor(batch.ends())[:, None, None])
+        slots = torch.arange(layout.width, device=self.device)
+        # Padding sees itself, which keeps its softmax finite.
+        visible = sees(slots[:, None], slots, ends.maximum(slots + 1)[:, None, None])
         bias = (bias + additive(visible, bias.dtype)).contiguous()
-        hidden = decoder.embed_tokens(layout.to_flat(self.tensor(batch.tokens)))
-        for block in decoder.block:
-            attention, cross, feed_forward = block.layer
-            hidden = _self_attend(attention, hidden, layout, bias)
-            normed = cross.layer_norm(hidden)
-            hidden = hidden + _attend(
-                cross.EncDecAttention, normed, layout, memory, source, padding
-            )
-            hidden = feed_forward(hidden)
-        final: Tensor = decoder.final_layer_norm(hidden)
-        return final
+        cross = partial(_attend, layout=layout, memory=memory, seen=source, bias=padding)
+        return _through_blocks(decoder, batch.tokens, layout, bias, cross)

@@ -20,19 +20,29 @@ from zseval.scoring.sharing import Reading
 from zseval.types import TokenRequest
 
 _ATTENTION_LAYERS = {"full_attention", "sliding_attention", "chunked_attention"}
+# A block's queries, attention output and MLP. Within the block, no other slot reads them.
+_SLOTWISE_LAYERS = ((".q_proj",), (".o_proj", ".attn.c_proj"), (".mlp", ".feed_forward"))
+
+
+def last_layers(model: Any) -> list[nn.Module]:
+    """Those that feed only the head. A mixture of experts may return more than its output."""
+    modules = list(model.get_decoder().named_modules())
+    kinds = ([m for name, m in modules if name.endswith(ends)] for ends in _SLOTWISE_LAYERS)
+    return [own[-1] for own in kinds if own and not hasattr(own[-1], "experts")]
 
 
 @contextmanager
-def _only_where_needed(mlp: Any, needed: Tensor) -> Iterator[None]:
-    """The last block's MLP feeds nothing but the head, so it skips slots that predict nothing."""
-    whole = mlp.forward
+def _only_where_needed(layer: Any, needed: Tensor) -> Iterator[None]:
+    """Skips the slots that predict nothing, and gives zeros there."""
+    whole = layer.forward
 
     def forward(hidden: Tensor) -> Tensor:
         slots = needed.to(hidden.device)
         computed: Tensor = whole(hidden.index_select(-2, slots))
-        return computed.new_zeros(hidden.shape).index_copy_(-2, slots.to(computed.device), computed)
+        outputs = computed.new_zeros((*hidden.shape[:-1], computed.shape[-1]))
+        return outputs.index_copy_(-2, slots.to(computed.device), computed)
 
-    with replaced(mlp, "forward", forward):
+    with replaced(layer, "forward", forward):
         yield
 
 
@@ -60,14 +70,8 @@ class TreePath(ScoringPath):
         )
 
     @cached_property
-    def _last_mlp(self) -> Any:
-        """Only a dense one: a mixture of experts may return more than its output."""
-        mlps = [
-            m
-            for name, m in self.model.get_decoder().named_modules()
-            if name.endswith((".mlp", ".feed_forward"))
-        ]
-        return mlps[-1] if mlps and not hasattr(mlps[-1], "experts") else None
+    def _last_layers(self) -> list[nn.Module]:
+        return last_layers(self.model)
 
     def accepts(self, request: TokenRequest, rope_regime: int) -> bool:
         return request.input_length <= self._most_slots
@@ -88,7 +92,8 @@ class TreePath(ScoringPath):
         }
         with ExitStack() as stack:
             stack.enter_context(tree_attention(self.model, tiles))
-            if self._last_mlp:
-                stack.enter_context(_only_where_needed(self._last_mlp, self.tensor(batch.needed)))
+            needed = self.tensor(batch.needed)
+            for layer in self._last_layers:
+                stack.enter_context(_only_where_needed(layer, needed))
             states = self.head.read(partial(call_for_logits, self.model, tokens, extras), batch)
         return Computed(self.head.score([batch], [states]), tokens.numel())
