@@ -286,7 +286,16 @@ def test_cuda(name):
     tiny.assert_equals_plain(MODELS[name][1]().cuda(), long_requests(), MODELS[name][0])
 
 
-def test_the_cpu_gelu_equals_torchs_even_at_extremes():
-    inputs = torch.cat([torch.linspace(-12, 12, 999), torch.tensor([-1e4, 1e4])])
+@pytest.mark.parametrize("block", [64, kernels.GELU_BLOCK])
+def test_the_cpu_gelu_equals_torchs_even_at_extremes(block, monkeypatch):
+    monkeypatch.setattr(kernels, "GELU_BLOCK", block)
+    inputs = torch.cat([torch.linspace(-12, 12, 999), torch.tensor([-1e4, 1e4])]).view(7, -1).t()
     expected = torch.nn.functional.gelu(inputs.double(), approximate="tanh").float()
-    torch.testing.assert_close(kernels._gelu(inputs), expected, rtol=1e-6, atol=1e-6)
+    torch.testing.assert_close(kernels._gelu_(inputs), expected, rtol=1e-6, atol=1e-6)
+
+
+def test_a_model_that_reads_its_gelus_input_again_is_still_right():
+    model = tiny.model("gpt2")
+    for block in model.transformer.h:
+        block.mlp.act.register_forward_hook(lambda _, inputs, output: output - inputs[0])
+    tiny.assert_equals_plain(model, long_requests(8), "plain")

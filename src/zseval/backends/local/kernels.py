@@ -24,6 +24,7 @@ from zseval.backends.local.products import (
 from zseval.patching import replaced
 
 MOST_PACKED = 1 << 30  # weights; a larger model's copy might not fit in memory
+GELU_BLOCK = 1 << 19  # floats, few enough to stay in the cache from one pass to the next
 _GELU_SLOPE = -2 * math.sqrt(2 / math.pi) * math.log2(math.e)
 _ACTIVATIONS = (("swish", ""), ("gelu", "tanh"), ("gelu", "none"), ("relu", ""))
 # An MLP's layers: the activated one, the one that it gates, if any, and the last.
@@ -37,13 +38,18 @@ _MLP_LAYERS = (
 )
 
 
-def _gelu(inputs: Tensor) -> Tensor:
-    """GPT-2's GELU. On a CPU torch's tanh is slow, so it is written as x / (1 + 2^u)."""
+def _gelu_(inputs: Tensor) -> Tensor:
+    """GPT-2's GELU. On a CPU torch's tanh is slow, so it is written as x / (1 + 2^u).
+
+    It overwrites its input. A model that reads that again fails the probe.
+    """
     if not inputs.is_cpu or inputs.dtype != torch.float32:
         return functional.gelu(inputs, approximate="tanh")
-    slope = inputs.new_tensor(_GELU_SLOPE)
-    power = torch.addcmul(slope, inputs, inputs, value=0.044715 * _GELU_SLOPE).mul_(inputs).exp2_()
-    return torch.div(inputs, power.add_(1), out=power)
+    slope, inputs = inputs.new_tensor(_GELU_SLOPE), inputs.contiguous()
+    for block in inputs.view(-1).split(GELU_BLOCK):
+        power = torch.addcmul(slope, block, block, value=0.044715 * _GELU_SLOPE).mul_(block).exp2_()
+        block.div_(power.add_(1))
+    return inputs
 
 
 def _rms_norm(weight: Tensor, epsilon: float, inputs: Tensor) -> Tensor:
@@ -104,7 +110,7 @@ class Kernels:
 
     def _for_layer(self, module: Any) -> tuple[str, Product] | None:
         if type(module) is NewGELUActivation:
-            return "gelu", _gelu
+            return "gelu", _gelu_
         if (weight := _matrix(module)) is None:
             return None
         if lacks_hardware(weight):  # round once, as hardware does; torch's emulation is far slower
