@@ -10,9 +10,7 @@ from zseval.models.architectures import position_limit
 from zseval.scoring.sharing import token_costs
 from zseval.types import TokenRequest
 
-HYBRID = (
-    "qwen3_5_text qwen3_5 qwen3_5_moe qwen3_next granitemoehybrid lfm2 falcon_h1 nemotron_h mamba2"
-)
+HYBRID = "qwen3_5_text qwen3_5 qwen3_5_moe qwen3_next granitemoehybrid falcon_h1 nemotron_h mamba2"
 OTHERS = {
     "tree": "gpt2 gpt_neox gptj opt phi mistral cohere starcoder2 exaone4 olmoe glm4 seed_oss",
     "fork": "mpt gpt_neo bloom falcon",
@@ -41,6 +39,16 @@ def test_todays_families_equal_an_eager_forward_pass(name):
 def test_other_families(path, kind):
     window = {"sliding_window": 8} if kind in ("mistral", "starcoder2", "exaone4") else {}
     tiny.assert_equals_plain(tiny.model(kind, **window), VARIED, path, 90)
+
+
+@pytest.mark.parametrize("kind", ["lfm2_moe", "lfm3"])
+def test_convolutions_between_other_layers(kind):
+    layers = ["conv", "full_attention", "conv", "conv"]
+    experts = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16}
+    model = tiny.model(
+        kind, num_hidden_layers=4, layer_types=layers, **(experts if "moe" in kind else {})
+    )
+    tiny.assert_equals_plain(model, VARIED, "tree", 90)
 
 
 @pytest.mark.parametrize("kind", ["mamba", "jamba", "bart"])
@@ -105,7 +113,9 @@ def test_a_subclass_keeps_its_own_forward_pass_and_is_told_why(caplog):
     ]
 
 
-@pytest.mark.parametrize(("name", "path"), [("llama", "tree"), ("lfm2", "fork")])
+@pytest.mark.parametrize(
+    ("name", "path"), [("llama", "tree"), ("lfm2", "tree"), ("qwen3_next", "fork")]
+)
 def test_unmerged_adapters_on_every_layer_and_on_the_head(name, path):
     targets = r".*(_proj|\.w\d|lm_head)"
     config = peft.LoraConfig(init_lora_weights=False, r=2, target_modules=targets)
@@ -126,6 +136,6 @@ def test_the_tree_computes_each_distinct_token_about_once(budget):
 
 
 def test_a_fork_computes_shared_examples_once():
-    runner = Runner(tiny.family("lfm2"))
+    runner = Runner(tiny.family("qwen3_next"))
     tiny.all_scores(runner, asked := requests(*range(20, 40), lead=150))
     assert runner.work.tokens < 1.5 * sum(token_costs(asked, False))

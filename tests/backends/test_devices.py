@@ -44,6 +44,7 @@ class OneDevice(TorchDispatchMode):
     [
         ("gpt2", TreePath),
         ("gemma2", TreePath),
+        ("lfm2", TreePath),
         ("lfm2", ForkPath),
         ("t5", SharedEncoderPath),
         ("llama", PaddedPath),

@@ -36,7 +36,8 @@ def two_cores(monkeypatch):
         ("t5", "shared-encoder"),
         ("gemma2", "tree"),
         ("gpt_oss", "tree"),
-        ("lfm2", "fork"),
+        ("lfm2", "tree"),
+        ("qwen3_next", "fork"),
     ],
 )
 def test_two_lanes_equal_plain(name, path, lead, two_cores, monkeypatch):

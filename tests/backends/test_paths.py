@@ -1,6 +1,6 @@
 """Every fast path against the plain scorer."""
 
-from functools import cache
+from functools import cache, partial
 
 import pytest
 import tiny
@@ -26,7 +26,13 @@ MODELS = {
         "shared-encoder",
         lambda: tiny.model("t5", feed_forward_proj="gated-gelu", tie_word_embeddings=False),
     ),
-    "lfm2": ("fork", lambda: tiny.family("lfm2")),
+    "lfm2": ("tree", lambda: tiny.family("lfm2")),
+    "lfm2-wide": (
+        "tree",
+        lambda: tiny.family(
+            "lfm2", layer_types=["full_attention", "conv"], conv_L_cache=6, conv_bias=True
+        ),
+    ),
     "qwen3_next": ("fork", lambda: tiny.family("qwen3_next")),
     "gpt_oss": ("tree", lambda: tiny.family("gpt_oss")),
     "bloom": ("fork", lambda: tiny.model("bloom")),
@@ -64,7 +70,7 @@ def test_path_equals_plain_for_any_order_and_budget(name, requests, budget):
     tiny.assert_equals_plain(built(name), requests, MODELS[name][0], budget)
 
 
-@pytest.mark.parametrize("name", ["gpt2", "llama", "lfm2", "flan-t5"])
+@pytest.mark.parametrize("name", ["gpt2", "llama", "lfm2-wide", "qwen3_next", "flan-t5"])
 @pytest.mark.parametrize("budget", [60, 2048])
 def test_many_rows_tiles_and_head_slices(name, budget, monkeypatch):
     monkeypatch.setattr(head, "CPU_SLICE", 128)
@@ -169,6 +175,24 @@ def test_a_broken_mask_trips_the_probe(name, path, leaky, caplog):
     caplog.set_level("INFO", "zseval")
     tiny.assert_equals_plain(built(name), long_requests(8), path, budget=1)
     assert f"The {MODELS[name][0]} path failed its probe" in caplog.text
+
+
+def _own_kernel(inputs, weight, bias, padding, groups, dilation=1):
+    return torch.convolution(inputs, weight, bias, [1], [padding], [dilation], False, [0], groups)
+
+
+@pytest.mark.parametrize(
+    ("convolve", "reason"),
+    [
+        (_own_kernel, "have a kernel of their own"),
+        (partial(torch.conv1d, stride=1), "are of another kind"),
+    ],
+)
+def test_a_convolution_that_the_tree_cannot_follow_forks(convolve, reason, monkeypatch, caplog):
+    caplog.set_level("INFO", "zseval")
+    monkeypatch.setattr(torch.nn.functional, "conv1d", convolve)
+    tiny.assert_equals_plain(built("lfm2"), long_requests(8), "fork")
+    assert reason in caplog.text
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -63,8 +63,15 @@ class Tiles:
             tensor(keys)[:, None],
             tensor(np.append(ends, 0)[keys])[:, None],
         )
-        self.carried: list[tuple[Tensor, Tensor]] = []  # the last path's keys and values, by layer
-        self.past: Iterator[tuple[Tensor, Tensor]] = iter(())
+        self.carried: list[Tensor] = []  # the last path's states, in the order that layers ask
+        self.past: Iterator[Tensor] = iter(())
+
+    def after_past(self, states: Tensor) -> Tensor:
+        """The row's own states, slots first, after those that the last row left."""
+        if past := self.row.past:
+            states = torch.cat([next(self.past)[:past], states])
+        self.carried.append(states.index_select(0, self.path.to(states.device)))
+        return states
 
 
 class _Stack:
@@ -124,16 +131,6 @@ def _mask(mask_function: Callable[..., Tensor], **_: Any) -> _Mask:
     return _Mask(_current.get(), mask_function)
 
 
-def _with_past(tiles: Tiles, key: Tensor, value: Tensor) -> list[Tensor]:
-    """Keys and values as (slots, heads, size), after those that the last row left."""
-    own = [key[0].transpose(0, 1), value[0].transpose(0, 1)]
-    if past := tiles.row.past:
-        own = [torch.cat([old[:past], new]) for old, new in zip(next(tiles.past), own, strict=True)]
-    path = tiles.path.to(key.device)
-    tiles.carried.append((own[0].index_select(0, path), own[1].index_select(0, path)))
-    return own
-
-
 def _by_hand(
     query: Tensor,
     key: Tensor,
@@ -173,7 +170,7 @@ def _attend(
         )
     (_, heads, length, size), shared = query.shape, key.shape[1]
     groups, scale = heads // shared, scaling or size**-0.5
-    keys, values = _with_past(attention_mask.tiles, key, value)
+    keys, values = (attention_mask.tiles.after_past(own[0].transpose(0, 1)) for own in (key, value))
     queries = query[0].transpose(0, 1).unflatten(1, (shared, groups))
     stacks, parts = attention_mask.stacks, []
     for stack, own in zip(stacks, queries.split(stacks[0].slots), strict=True):

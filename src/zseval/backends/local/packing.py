@@ -57,6 +57,14 @@ class Row:
         ends[self._closed] = self._closed_at
         return ends
 
+    def parents(self) -> list[int]:
+        """A root's is one past the last slot."""
+        last_at_depth, parents = {-1: len(self.tokens)}, []
+        for slot, depth in enumerate(self.depths):
+            parents.append(last_at_depth[depth - 1])
+            last_at_depth[depth] = slot
+        return parents
+
 
 def tree_rows(entries: Iterable[Reading], slots: int, targets: float = math.inf) -> Iterator[Row]:
     """Cut one tree of the sorted entries into rows, each of which goes on from the last."""

@@ -1,15 +1,17 @@
-"""The path for models that mix tokens by attention alone: every shared prefix is computed once."""
+"""The path for attention and short convolutions: every shared prefix is computed once."""
 
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
+from itertools import takewhile
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from zseval.backends.local.attention import Tiles, tree_attention
+from zseval.backends.local.convolutions import tree_convolutions
 from zseval.backends.local.forward import call_for_logits
 from zseval.backends.local.packing import Batch, tree_rows
 from zseval.backends.local.paths.path import Computed, ScoringPath
@@ -19,16 +21,17 @@ from zseval.patching import replaced
 from zseval.scoring.sharing import Reading
 from zseval.types import TokenRequest
 
-_ATTENTION_LAYERS = {"full_attention", "sliding_attention", "chunked_attention"}
+_LAYER_TYPES = {"full_attention", "sliding_attention", "chunked_attention", "conv"}
 # A block's queries, attention output and MLP. Within the block, no other slot reads them.
 _SLOTWISE_LAYERS = ((".q_proj",), (".o_proj", ".attn.c_proj"), (".mlp", ".feed_forward"))
 
 
 def last_layers(model: Any) -> list[nn.Module]:
     """Those that feed only the head. A mixture of experts may return more than its output."""
-    modules = list(model.get_decoder().named_modules())
+    backwards = reversed(list(model.get_decoder().named_modules()))
+    modules = list(takewhile(lambda pair: not isinstance(pair[1], nn.Conv1d), backwards))
     kinds = ([m for name, m in modules if name.endswith(ends)] for ends in _SLOTWISE_LAYERS)
-    return [own[-1] for own in kinds if own and not hasattr(own[-1], "experts")]
+    return [own[0] for own in kinds if own and not hasattr(own[0], "experts")]
 
 
 @contextmanager
@@ -49,11 +52,16 @@ def _only_where_needed(layer: Any, needed: Tensor) -> Iterator[None]:
 class TreePath(ScoringPath):
     name = "tree"
 
+    @cached_property
+    def _layer_types(self) -> list[str]:
+        return list(setting(self.model.config, "layer_types") or ())
+
     def objection(self) -> str | None:
-        if others := set(setting(self.model.config, "layer_types") or ()) - _ATTENTION_LAYERS:
+        if others := set(self._layer_types) - _LAYER_TYPES:
             return f"it has {in_words(sorted(others))} layers"
-        if any(isinstance(module, nn.Conv1d) for module in self.model.get_decoder().modules()):
-            return "it has convolutions"
+        modules = self.model.get_decoder().modules()
+        if sum(isinstance(m, nn.Conv1d) for m in modules) != self._layer_types.count("conv"):
+            return "it has convolutions within other layers"
         # The others work out masks or biases, such as ALiBi, from a slot's index.
         if not self.model.is_backend_compatible():
             return "its attention does not go through transformers' interface"
@@ -77,7 +85,7 @@ class TreePath(ScoringPath):
         return request.input_length <= self._most_slots
 
     def score(self, entries: Sequence[Reading], budget: int) -> Iterator[Computed]:
-        carried: list[tuple[Tensor, Tensor]] = []
+        carried: list[Tensor] = []
         for row in tree_rows(entries, int(min(budget, self._most_slots)), self.head.max_targets):
             tiles = Tiles(row, self.device)
             tiles.past, carried = iter(carried), tiles.carried
@@ -92,6 +100,8 @@ class TreePath(ScoringPath):
         }
         with ExitStack() as stack:
             stack.enter_context(tree_attention(self.model, tiles))
+            if convolutions := self._layer_types.count("conv"):
+                stack.enter_context(tree_convolutions(tiles, convolutions))
             needed = self.tensor(batch.needed)
             for layer in self._last_layers:
                 stack.enter_context(_only_where_needed(layer, needed))
