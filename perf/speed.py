@@ -2,7 +2,8 @@
 
 Both get the paper's requests for a seeded share of every benchmark, as text, with no cache. Each
 timing is a first call in a new process, from loaded model to scores, with tokenising included. For
-zseval that also covers reading and rendering the items, its probe and its choice of kernels.
+zseval that also covers its probe and its choice of kernels. Reading and rendering the items, which
+neither timing covers, counts in the share of zseval's time that is spent in the engine.
 """
 
 import argparse
@@ -72,6 +73,10 @@ FAMILIES = {
     "smollm3": {},
     "olmo3": {"sliding_window": 128},
     "lfm2": {"full_attn_idxs": [2, 5, 8, 11], "block_auto_adjust_ff_dim": False},
+    "qwen3_5_text": {
+        **dict.fromkeys(("head_dim", "linear_key_head_dim", "linear_value_head_dim"), 64),
+        **dict.fromkeys(("linear_num_key_heads", "linear_num_value_heads"), 9),
+    },
 }
 _WIDTH = (
     "hidden_size",
@@ -124,7 +129,6 @@ def time_zseval(name, groups, settings):
         products.onednn_lead = lambda: 0
 
     def score():
-        groups = request_groups(settings)
         with live_scorer(model, ModelSettings(tokenizer=tokenizer)) as scorer:
             scorer.backend.score = partial(clocked, scorer.backend.score)
             return scorer, [score.logprob for score in scorer.score(groups, progress=False).scores]
@@ -139,6 +143,10 @@ def time_zseval(name, groups, settings):
         "flops": flops,
         "engine": engine,
     }
+
+
+def time_reading(settings):
+    return timed(request_groups, settings)[0]
 
 
 def time_lm_eval(name, pairs, batch_sizes, settings):
@@ -192,13 +200,14 @@ def compare(name, groups, rate, settings):
         ours.append(in_new_process(time_zseval, name, groups, settings))
         note(name, f"lm-eval {theirs[-1]['seconds']:.1f} s, zseval {ours[-1]['seconds']:.1f} s")
     mine, other = (statistics.median(run["seconds"] for run in side) for side in (ours, theirs))
+    reading = in_new_process(time_reading, settings)
     gap = max(abs(a - b) for a, b in zip(ours[0]["scores"], theirs[0]["scores"], strict=True))
     return [
         name,
         f"{other:.1f} s (batch {size})",
         f"{mine:.1f} s",
         f"{other / mine:.1f}",
-        f"{statistics.median(run['engine'][0] / run['seconds'] for run in ours):.0%}",
+        f"{statistics.median(run['engine'][0] / (reading + run['seconds']) for run in ours):.0%}",
         " / ".join(f"{max(run['memory'] for run in side):.1f} GB" for side in (theirs, ours)),
         f"{ours[0]['flops'] / mine / rate:.0%}",
         f"{gap:.4f}",
