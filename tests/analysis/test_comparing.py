@@ -140,7 +140,8 @@ def test_the_check_names_its_cause(zseval):
     assert "Bits per byte on quiz rose by 83.3%" in failed.err
     assert "(+83.3%): clearly worse" in " ".join(failed.out.split())
     zseval("compare", base, vague, "--check", "--margin", 50, code=3)
-    zseval("compare", base, vague, "--check", "--max-bits", 100)
+    passed = zseval("compare", base, vague, "--check", "--max-bits", 100)
+    assert "did not clearly rise by over 100% (--max-bits)" in " ".join(passed.err.split())
     zseval("compare", base, vague)
 
 

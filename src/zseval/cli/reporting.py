@@ -169,7 +169,8 @@ def compare(
         flags.option("--margin", "POINTS", "The loss of accuracy that counts as no worse."),
     ] = None,
     check: Annotated[
-        bool, flags.option("--check", None, "Exit 3 if a headline or their mean is clearly worse.")
+        bool,
+        flags.option("--check", None, "Exit 3 on a clear loss of accuracy, or past --max-bits."),
     ] = False,
     max_bits: Annotated[
         float,
@@ -215,4 +216,9 @@ def compare(
     if causes:
         raise CheckFailedError("\n".join(["The check failed.", *causes]))
     if check:
-        log.info("The check passed: nothing is clearly worse once all its tests are allowed for.")
+        log.info(
+            "The check passed: accuracy is not clearly %s, with all its tests allowed for, "
+            "and bits per byte did not clearly rise by over %g%% (--max-bits).",
+            "worse" if margin is None else f"over {margin:g} points worse",
+            max_bits,
+        )
