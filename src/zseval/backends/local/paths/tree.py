@@ -28,6 +28,7 @@ _SLOTWISE_LAYERS = ((".q_proj",), (".o_proj", ".attn.c_proj"), (".mlp", ".feed_f
 
 def last_layers(model: Any) -> list[nn.Module]:
     """Those that feed only the head. A mixture of experts may return more than its output."""
+    # A convolution reads other slots, so the layers before the last one must compute them all.
     backwards = reversed(list(model.get_decoder().named_modules()))
     modules = list(takewhile(lambda pair: not isinstance(pair[1], nn.Conv1d), backwards))
     kinds = ([m for name, m in modules if name.endswith(ends)] for ends in _SLOTWISE_LAYERS)
