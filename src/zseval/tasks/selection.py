@@ -15,11 +15,11 @@ from zseval.tasks.benchmark import Benchmark, is_grouping
 from zseval.tasks.catalog import CATALOG, CatalogEntry
 from zseval.tasks.download import data_folder, verified_paths
 from zseval.tasks.examples import Examples, shuffled
+from zseval.tasks.files.items import read_file, read_records
+from zseval.tasks.files.layout import MissingColumnError
 from zseval.tasks.hub import hub_items
 from zseval.tasks.readers import json_lines
 from zseval.tasks.sources import SAMPLE, SAMPLE_FOLDER, SAMPLE_NAMES, Source
-from zseval.tasks.user_files.items import read_file, read_records
-from zseval.tasks.user_files.layout import MissingColumnError
 from zseval.types import Item
 
 log = logging.getLogger(__name__)

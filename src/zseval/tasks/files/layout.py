@@ -8,7 +8,7 @@ from typing import Any
 
 from zseval.errors import InputError
 from zseval.settings import FileSettings
-from zseval.tasks.user_files.cells import column_key, holds_its_options, is_score_map
+from zseval.tasks.files.cells import column_key, holds_its_options, is_score_map
 from zseval.types import LETTERS
 
 # The first name that a table has wins.

@@ -14,7 +14,7 @@ import scripted
 from tiny import INPUTS
 
 from zseval.errors import InputError
-from zseval.tasks.user_files import binary_files, items
+from zseval.tasks.files import binary_files, items
 
 with (INPUTS / "clean.csv").open(encoding="utf-8") as _file:
     HEADER, *ROWS = csv.reader(_file)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from zseval.errors import InputError
 from zseval.settings import ANSWER_KINDS
-from zseval.tasks.user_files.cells import column_key
-from zseval.tasks.user_files.layout import Layout
+from zseval.tasks.files.cells import column_key
+from zseval.tasks.files.layout import Layout
 from zseval.types import LETTERS
 
 _LETTER = re.compile(r"\(?([A-Za-z])[.)]?")

@@ -12,10 +12,10 @@ from typing import Any
 from zseval.errors import InputError
 from zseval.files import read_text
 from zseval.settings import FileSettings
-from zseval.tasks.user_files.cells import Unreadable, column_key
-from zseval.tasks.user_files.layout import OPTION_LISTS, NoLayoutError
-from zseval.tasks.user_files.limits import MAX_ITEM_CHARACTERS
-from zseval.tasks.user_files.tables import (
+from zseval.tasks.files.cells import Unreadable, column_key
+from zseval.tasks.files.layout import OPTION_LISTS, NoLayoutError
+from zseval.tasks.files.limits import MAX_ITEM_CHARACTERS
+from zseval.tasks.files.tables import (
     HEADER_WITHIN,
     TOO_DEEP,
     QuestionRows,

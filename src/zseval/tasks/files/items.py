@@ -14,24 +14,24 @@ from zseval.files import reading, sha256
 from zseval.settings import FileSettings
 from zseval.tasks.benchmark import CAUSAL_QUESTIONS, Benchmark
 from zseval.tasks.catalog import CATALOG
-from zseval.tasks.user_files.answers import Answer, gold_positions
-from zseval.tasks.user_files.binary_files import read_parquet, read_workbook
-from zseval.tasks.user_files.cells import (
+from zseval.tasks.files.answers import Answer, gold_positions
+from zseval.tasks.files.binary_files import read_parquet, read_workbook
+from zseval.tasks.files.cells import (
     BadRowError,
     Unreadable,
     cell_text,
     column_key,
 )
-from zseval.tasks.user_files.layout import Layout
-from zseval.tasks.user_files.limits import MAX_FILE_BYTES, MAX_ITEM_CHARACTERS
-from zseval.tasks.user_files.shapes import (
+from zseval.tasks.files.layout import Layout
+from zseval.tasks.files.limits import MAX_FILE_BYTES, MAX_ITEM_CHARACTERS
+from zseval.tasks.files.shapes import (
     SHAPES,
     Choices,
     check_wrong_cells_are_single,
     without_labels,
 )
-from zseval.tasks.user_files.tables import QuestionRows, record_table
-from zseval.tasks.user_files.text_files import read_delimited, read_json
+from zseval.tasks.files.tables import QuestionRows, record_table
+from zseval.tasks.files.text_files import read_delimited, read_json
 from zseval.types import BLANK, LETTERS, Item, PathLike, Record
 
 log = logging.getLogger(__name__)

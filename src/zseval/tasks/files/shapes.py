@@ -10,7 +10,7 @@ from zseval.errors import InputError
 from zseval.files import sha256
 from zseval.names import in_words
 from zseval.settings import FileSettings
-from zseval.tasks.user_files.cells import (
+from zseval.tasks.files.cells import (
     OPTION_LINE,
     SCORES,
     BadRowError,
@@ -19,7 +19,7 @@ from zseval.tasks.user_files.cells import (
     option_scores,
     structured,
 )
-from zseval.tasks.user_files.layout import Layout
+from zseval.tasks.files.layout import Layout
 from zseval.types import LETTERS, Record
 
 NO_SPLIT = "none"

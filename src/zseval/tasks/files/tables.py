@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from zseval.errors import InputError
 from zseval.settings import FileSettings
-from zseval.tasks.user_files.cells import Unreadable, column_key
-from zseval.tasks.user_files.layout import Layout, NoLayoutError, find_layout, is_blank
-from zseval.tasks.user_files.limits import MAX_NESTING, MAX_ROWS
+from zseval.tasks.files.cells import Unreadable, column_key
+from zseval.tasks.files.layout import Layout, NoLayoutError, find_layout, is_blank
+from zseval.tasks.files.limits import MAX_NESTING, MAX_ROWS
 from zseval.types import LETTERS
 
 HEADER_WITHIN = 30  # rows that are not empty

@@ -14,10 +14,10 @@ import pyarrow.parquet as pq
 
 from zseval.errors import InputError, check_name, first_line
 from zseval.settings import FileSettings
-from zseval.tasks.user_files.cells import Unreadable
-from zseval.tasks.user_files.layout import NoLayoutError, is_blank
-from zseval.tasks.user_files.limits import MAX_UNPACKED_BYTES
-from zseval.tasks.user_files.tables import QuestionRows, check_row_count, grid_table, record_table
+from zseval.tasks.files.cells import Unreadable
+from zseval.tasks.files.layout import NoLayoutError, is_blank
+from zseval.tasks.files.limits import MAX_UNPACKED_BYTES
+from zseval.tasks.files.tables import QuestionRows, check_row_count, grid_table, record_table
 
 _ESCAPE = re.compile(r"_x(00[01][0-9A-F])_")  # how a workbook holds a control character
 _MOST_COLUMNS = 256
