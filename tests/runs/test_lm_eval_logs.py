@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import partial
 from pathlib import Path
 
 import lm_eval
@@ -10,11 +11,13 @@ import tiny
 import yaml
 
 import zseval
+from zseval.runs.folders import read_runs
 from zseval.tasks.readers import json_lines
 from zseval.tasks.sources import SAMPLE_FOLDER
 
 pytestmark = pytest.mark.xdist_group("logs")
 TASKS = Path(lm_eval.__file__).with_name("tasks")
+CLEAN = tiny.INPUTS / "clean.jsonl"
 QUIZ = {"doc_to_text": "Q: {{question}}\nA:", "doc_to_choice": "choices", "doc_to_target": "answer"}
 QUIZ |= {
     "output_type": "multiple_choice",
@@ -22,59 +25,71 @@ QUIZ |= {
 }
 
 
+def write_task(root, name, rows, splits=("test",), **config):
+    """Define a task of lm-eval's on a file, or on a list of rows."""
+    file = rows
+    if isinstance(rows, list):
+        file = root / f"{name}.jsonl"
+        file.write_text("\n".join(map(json.dumps, rows)))
+    files = dict.fromkeys(splits, str(file))
+    config |= {
+        "task": name,
+        "dataset_path": "json",
+        "dataset_name": None,
+        "tag": [],
+        "dataset_kwargs": {"data_files": files, "cache_dir": str(root / "cache")},
+    }
+    if "include" not in config:
+        config["test_split"] = "test"
+    (root / f"{name}.yaml").write_text(yaml.safe_dump(config))
+
+
+def run_lm_eval(root, model_folder, tasks, output_path, **options):
+    """Run tasks that are defined in `root`, write their log, and return lm-eval's figures."""
+    from lm_eval.loggers import EvaluationTracker
+    from lm_eval.tasks import TaskManager
+
+    tracker = EvaluationTracker(output_path=str(output_path))
+    with pytest.MonkeyPatch.context() as patched:
+        patched.setattr("datasets.config.HF_UPDATE_DOWNLOAD_COUNTS", False)
+        results = lm_eval.simple_evaluate(
+            "hf",
+            f"pretrained={model_folder}",
+            tasks,
+            device="cpu",
+            task_manager=TaskManager(include_path=str(root), include_defaults=False),
+            evaluation_tracker=tracker,
+            bootstrap_iters=0,
+            **options,
+        )
+    samples = results.pop("samples")
+    tracker.save_results_aggregated(results=results, samples=samples)
+    for name in results["configs"]:
+        tracker.save_results_samples(task_name=name, samples=samples[name])
+    return results["results"]
+
+
 @pytest.fixture(scope="module")
 def logs(tmp_path_factory, model_folder):
-    root, clean = tmp_path_factory.mktemp("logs"), tiny.INPUTS / "clean.jsonl"
-
-    def task(name, rows, splits=("test",), **config):
-        if isinstance(rows, list):
-            (root / f"{name}.jsonl").write_text("\n".join(map(json.dumps, rows)))
-        files = dict.fromkeys(
-            splits, str(root / f"{name}.jsonl" if isinstance(rows, list) else rows)
-        )
-        where = {
-            "dataset_path": "json",
-            "dataset_name": None,
-            "tag": [],
-            "dataset_kwargs": {"data_files": files, "cache_dir": str(root / "cache")},
-        }
-        config = {
-            "task": name,
-            **where,
-            **({} if "include" in config else {"test_split": "test"}),
-            **config,
-        }
-        (root / f"{name}.yaml").write_text(yaml.safe_dump(config))
-
-    task("quiz", clean, **QUIZ)
-    task(
-        "by_text",
-        [{**row, "answer": row["choices"][row["answer"]]} for row in json_lines(clean)[:3]],
-        **QUIZ,
-    )
+    root = tmp_path_factory.mktemp("logs")
+    task = partial(write_task, root)
+    task("quiz", CLEAN, **QUIZ)
+    by_text = [{**row, "answer": row["choices"][row["answer"]]} for row in json_lines(CLEAN)[:3]]
+    task("by_text", by_text, **QUIZ)
     task(
         "writing",
-        clean,
+        CLEAN,
         doc_to_text="question",
         doc_to_target="question",
         output_type="loglikelihood",
     )
-    for name, own in (
-        ("winogrande", "winogrande/default.yaml"),
-        ("hellaswag", "hellaswag/hellaswag.yaml"),
+    for name, benchmark, definition in (
+        ("winogrande", "winogrande", "default.yaml"),
+        ("blanks", "winogrande", "default.yaml"),
+        ("hellaswag", "hellaswag", "hellaswag.yaml"),
     ):
-        task(
-            name,
-            SAMPLE_FOLDER / name / "rows.jsonl",
-            ("train", "validation"),
-            include=str(TASKS / own),
-        )
-    task(
-        "blanks",
-        SAMPLE_FOLDER / "winogrande/rows.jsonl",
-        ("train", "validation"),
-        include=str(TASKS / "winogrande/default.yaml"),
-    )
+        rows = SAMPLE_FOLDER / benchmark / "rows.jsonl"
+        task(name, rows, ("train", "validation"), include=str(TASKS / benchmark / definition))
     for subject in ("anatomy", "virology"):
         rows = [
             {
@@ -98,26 +113,8 @@ def logs(tmp_path_factory, model_folder):
         "aggregate_metric_list": [{"metric": "acc", "weight_by_size": True}],
     }
     (root / "mmlu.yaml").write_text(yaml.safe_dump(group))
-    from lm_eval.loggers import EvaluationTracker
-    from lm_eval.tasks import TaskManager
-
-    tracker = EvaluationTracker(output_path=str(root / "out"))
-    with pytest.MonkeyPatch.context() as patched:
-        patched.setattr("datasets.config.HF_UPDATE_DOWNLOAD_COUNTS", False)
-        results = lm_eval.simple_evaluate(
-            "hf",
-            f"pretrained={model_folder}",
-            ["quiz", "by_text", "writing", "winogrande", "blanks", "hellaswag", "mmlu"],
-            device="cpu",
-            task_manager=TaskManager(include_path=str(root), include_defaults=False),
-            evaluation_tracker=tracker,
-            bootstrap_iters=0,
-        )
-    samples = results.pop("samples")
-    tracker.save_results_aggregated(results=results, samples=samples)
-    for name in results["configs"]:
-        tracker.save_results_samples(task_name=name, samples=samples[name])
-    return root / "out", results["results"]
+    names = ["quiz", "by_text", "writing", "winogrande", "blanks", "hellaswag", "mmlu"]
+    return root / "out", run_lm_eval(root, model_folder, names, root / "out")
 
 
 def test_a_log_gives_lm_evals_own_figures_back(logs, zseval):
@@ -125,10 +122,10 @@ def test_a_log_gives_lm_evals_own_figures_back(logs, zseval):
     output = zseval("report", folder, "--group-by", "subject", "--json")
     ours = {(r["benchmark"], r["rule"]): r["accuracy"] / 100 for r in output.json["results"]}
     expected = {
-        (task, rule): own[f"{metric},none"]
-        for task, own in theirs.items()
+        (task, rule): figures[f"{metric},none"]
+        for task, figures in theirs.items()
         for metric, rule in (("acc", "sum"), ("acc_norm", "per-char"))
-        if f"{metric},none" in own and task != "writing" and not task.startswith("mmlu_")
+        if f"{metric},none" in figures and task != "writing" and not task.startswith("mmlu_")
     }
     assert len(expected) == 9
     assert ours == pytest.approx(expected)
@@ -167,3 +164,52 @@ def test_a_log_without_samples_or_with_cut_ones(logs, zseval):
     assert "not as lm-eval 0.4 writes them" in zseval("report", "log", code=2).err
     samples.unlink()
     assert "--log_samples" in zseval("report", "log", code=2).err
+
+
+@pytest.mark.parametrize("score", ["-inf", "nan"])
+def test_a_score_that_is_no_number_is_refused(logs, zseval, score):
+    (file,) = shutil.copytree(logs[0], Path("log")).glob("*/samples_quiz_*")
+    samples = json_lines(file)
+    samples[2]["filtered_resps"][1][0] = score
+    file.write_text("\n".join(map(json.dumps, samples)))
+    refusal = zseval("compare", logs[0], "log", "--check", code=2).err
+    assert f"item 2 of quiz has a score of {score}" in refusal
+
+
+def test_a_results_file_names_one_run(model_folder, tmp_path, zseval):
+    write_task(tmp_path, "quiz", CLEAN, **QUIZ)
+    run_lm_eval(tmp_path, model_folder, ["quiz"], "out/x.json", limit=4)
+    run_lm_eval(tmp_path, model_folder, ["quiz"], "out/y.json")
+    first, second = sorted(Path("out").glob("*.json"))
+    for path, count in (("out/x.json", 4), (first, 4), (second, 6)):
+        assert zseval("compare", path, second, "--json").json["shared_items"] == {"quiz": count}
+    zseval("report", "out/x.json")
+    assert Path("out/x.html").exists()
+    refusal = zseval("compare", "out", second, code=2).err
+    assert f"Name one by its results file:\n  {first}\n  {second}" in refusal
+
+
+def test_a_task_with_two_filters_gives_each_item_once(model_folder, tmp_path):
+    filters = [{"name": name, "filter": [{"function": "take_first"}]} for name in ("a", "b")]
+    write_task(tmp_path, "quiz", CLEAN, filter_list=filters, **QUIZ)
+    run_lm_eval(tmp_path, model_folder, ["quiz"], "out")
+    (record,) = read_runs([Path("out")])
+    assert record.items["id"].to_pylist() == list("012345")
+
+
+@pytest.mark.parametrize(("chat", "as_turns"), [(True, True), (True, False), (False, False)])
+def test_questions_are_read_without_examples_or_chat_markers(
+    model_folder, tmp_path, chat, as_turns
+):
+    folder = shutil.copytree(model_folder, tmp_path / "model")
+    (folder / "chat_template.jinja").write_text(
+        "{% for m in messages %}<{{ m.role }}>\n\n{{ m.content + eos_token }}{% endfor %}"
+        "{% if add_generation_prompt %}<assistant>\n\n{% endif %}"
+    )
+    write_task(tmp_path, "quiz", CLEAN, **QUIZ | {"doc_to_text": "Q: {{question}}\n\nA:"})
+    options = {"apply_chat_template": chat, "fewshot_as_multiturn": as_turns, "num_fewshot": 2}
+    run_lm_eval(tmp_path, folder, ["quiz"], "out", **options)
+    (record,) = read_runs([Path("out")])
+    rows = json_lines(CLEAN)
+    assert record.items["question"].to_pylist() == [f"Q: {row['question']}\n\nA:" for row in rows]
+    assert record.items["options"].to_pylist() == [row["choices"] for row in rows]

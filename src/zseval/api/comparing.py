@@ -13,7 +13,8 @@ from zseval.paper.study import STUDY
 from zseval.report.building import comparison_report
 from zseval.report.differences import comparison_sentence
 from zseval.report.html import as_fragment
-from zseval.runs.folders import read_runs
+from zseval.runs.folders import read_runs, run_folders
+from zseval.runs.lm_eval_logs import results_files
 from zseval.runs.schema import RunRecord
 from zseval.types import PathLike
 
@@ -51,7 +52,13 @@ def against_first(records: Sequence[RunRecord], margin: float | None) -> list[Co
 def one_run(given: Run | PathLike) -> RunRecord:
     if isinstance(given, Run):
         return given._analysis.record
-    records = read_runs([Path(given).expanduser()])
+    path = Path(given).expanduser()
+    records = read_runs([path])
+    if len(records) > 1 and not run_folders(path):
+        logs = "".join(f"\n  {file}" for file in results_files(path))
+        raise InputError(
+            f"{given} holds {len(records)} runs of lm-eval. Name one by its results file:{logs}"
+        )
     if len(records) > 1:
         raise InputError(f"{given} holds {len(records)} runs. Name one run's folder.")
     return records[0]

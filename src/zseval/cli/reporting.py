@@ -30,6 +30,7 @@ from zseval.report.exports import (
 from zseval.report.html import as_html
 from zseval.report.terminal import print_report
 from zseval.runs.folders import REPORT_FILE, new_folder, newest, read_runs
+from zseval.runs.lm_eval_logs import names_results_file
 from zseval.runs.record import TABLE_FILES, is_run
 from zseval.tasks.benchmark import is_grouping
 from zseval.types import Record
@@ -143,6 +144,8 @@ def report(
         only(whole, name) if name else whole, exports or (), items, partial(predictions, analyses)
     )
     page = (newest(folders[0]) if len(folders) == 1 else new_folder("report")) / REPORT_FILE
+    if len(folders) == 1 and names_results_file(folders[0]):
+        page = folders[0].with_suffix(".html")
     if rules or baseline or group_by:  # the run's own report stays as it is
         page = page.with_stem("report-custom")
     try:

@@ -1,11 +1,11 @@
-"""Read the folder that lm-eval writes with --log_samples as runs."""
+"""Read the files that lm-eval writes with --log_samples as runs."""
 
+import glob
 import json
 import logging
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from datetime import UTC, datetime
-from itertools import chain
 from pathlib import Path
 from typing import cast
 
@@ -25,27 +25,67 @@ from zseval.types import Record
 log = logging.getLogger(__name__)
 
 FORMAT = "harness"
-_RULES = {"acc": "sum", "acc_norm": "per-char"}
+_RULE_OF_METRIC = {"acc": "sum", "acc_norm": "per-char"}
+# lm-eval ends each file's name with the time, as in results_2025-01-31T09-30-00.123456.json.
+_TIME = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]T*"
 
 
-def results_files(folder: Path) -> list[Path]:
-    """One for each time that lm-eval ran. It makes a subfolder for each model."""
-    return sorted(chain(folder.glob("results_*.json"), folder.glob("*/results_*.json")))
+def names_results_file(path: Path) -> bool:
+    """Whether `path` names a results file. lm-eval reads its --output_path by the same rule."""
+    return path.suffix == ".json" and not path.is_dir()
 
 
-def _tasks(path: Path, configs: Mapping[str, Record]) -> Iterator[tuple[LoggedTask, Record]]:
-    for task, config in configs.items():
-        file = path.with_name(f"samples_{task}_{path.stem.removeprefix('results_')}.jsonl")
+def results_files(path: Path) -> list[Path]:
+    """The results files that `path` names or holds: one for each time that lm-eval ran."""
+    if names_results_file(path):
+        if path.exists():
+            return [path]
+        # Given --output_path x.json, lm-eval writes x_TIME.json.
+        return sorted(path.parent.glob(f"{glob.escape(path.stem)}_{_TIME}.json"))
+    found: set[Path] = set()
+    for pattern in ("results_*.json", f"*_{_TIME}.json"):
+        found.update(path.glob(pattern))
+        found.update(path.glob(f"*/{pattern}"))  # lm-eval makes a subfolder for each model
+    return sorted(found)
+
+
+def _samples_file(results_file: Path, task: str) -> Path:
+    """The file of a task's samples, which has the same ending as the results file."""
+    if results_file.match(f"*_{_TIME}.json"):
+        ending = results_file.stem.rpartition("_")[2]
+    else:
+        ending = results_file.stem.removeprefix("results_")
+    return results_file.with_name(f"samples_{task}_{ending}.jsonl")
+
+
+def _read_tasks(path: Path, results: Record) -> Iterator[LoggedTask]:
+    """Read each task of a results file, and say which ones have to be skipped."""
+    for task, config in results["configs"].items():
+        file = _samples_file(path, task)
         if not file.exists():
-            raise InputError(f"{file.name} is missing. Run lm-eval with --log_samples.")
+            raise InputError(
+                f"{file.name} is missing. Run lm-eval with --log_samples, and keep its files "
+                "together under the names that it gave them."
+            )
+        samples = sorted(json_lines(file), key=lambda sample: sample["doc_id"])
         try:
-            samples = sorted(json_lines(file), key=lambda sample: sample["doc_id"])
-            yield read_task(task, samples, config), config
+            yield read_task(task, samples, config, results)
         except UnreadableTaskError as reason:
             log.warning("Skipping %s: %s.", task, reason)
 
 
-def _described(task: LoggedTask, config: Record, limit: float | None) -> BenchmarkInfo:
+def _pooled(tasks: Iterable[LoggedTask]) -> list[LoggedTask]:
+    """Join the tasks that belong to one benchmark, such as MMLU's subjects."""
+    by_benchmark: dict[str, LoggedTask] = {}
+    for task in tasks:
+        if task.benchmark in by_benchmark:
+            by_benchmark[task.benchmark].items.extend(task.items)
+        else:
+            by_benchmark[task.benchmark] = task
+    return list(by_benchmark.values())
+
+
+def _benchmark_info(task: LoggedTask, limit: float | None) -> BenchmarkInfo:
     entry = CATALOG.get(task.kind)
     return {
         "name": task.benchmark,
@@ -55,11 +95,11 @@ def _described(task: LoggedTask, config: Record, limit: float | None) -> Benchma
         "altered": False,
         "group_by": entry.columns.get("group") if entry else None,
         "show_groups": False,
-        "shots": config.get("num_fewshot") or 0,
-        "limit": int(limit) if limit and limit >= 1 else None,
+        "shots": task.shots,
+        "limit": int(limit) if limit and limit >= 1 else None,  # below 1, it is a share
         "sample": None,
         "seed": 0,
-        "rules": [_RULES[metric] for metric in task.metrics],
+        "rules": [_RULE_OF_METRIC[metric] for metric in task.metrics],
         "source": "lm-eval",
         "origin": "a log of lm-eval's",
         "split": None,
@@ -69,35 +109,44 @@ def _described(task: LoggedTask, config: Record, limit: float | None) -> Benchma
 
 
 def _tables(tasks: Iterable[LoggedTask]) -> tuple[pa.Table, pa.Table]:
-    items, scores = [], []
+    """The run's table of items, and its table of scores with a row for each option."""
+    item_rows, score_rows = [], []
     for task in tasks:
-        for number, own in enumerate(task.items):
-            key = {"benchmark": task.benchmark, "item": number, "item_hash": own.content}
-            items.append(key | asdict(own.item))
-            key |= {"format": FORMAT, "view": "question", "variant": "", "lead": ""}
-            for at, request in enumerate(own.requests):
-                scored = {"logprob": own.logprobs[at], "greedy": own.greedy[at]}
-                scores.append(
+        for number, logged in enumerate(task.items):
+            key = {"benchmark": task.benchmark, "item": number, "item_hash": logged.item_hash}
+            item_rows.append(key | asdict(logged.item))
+            for option, request in enumerate(logged.requests):
+                score_rows.append(
                     {
                         **key,
-                        "option": at,
-                        "option_text": own.choices[at],
-                        **request._asdict(),
-                        **scored,
+                        "format": FORMAT,
+                        "view": "question",
+                        "variant": "",
+                        "lead": "",
+                        "option": option,
+                        "option_text": logged.choices[option],
+                        "context": request.context,
+                        "continuation": request.continuation,
+                        "logprob": logged.logprobs[option],
+                        "greedy": logged.greedy[option],
                     }
                 )
-    return pa.Table.from_pylist(items, ITEM_SCHEMA), pa.Table.from_pylist(
-        scores, pa.schema([*REQUEST_SCHEMA, *SCORE_FIELDS])
-    )
+    items = pa.Table.from_pylist(item_rows, ITEM_SCHEMA)
+    scores = pa.Table.from_pylist(score_rows, pa.schema([*REQUEST_SCHEMA, *SCORE_FIELDS]))
+    return items, scores
 
 
-def _info(results: Record, benchmarks: list[BenchmarkInfo], items: int, requests: int) -> RunInfo:
-    config, name = results["config"], results.get("model_name") or "lm-eval"
-    model = dict.fromkeys(StoredModel.__annotations__) | {
-        "id": name,
-        "family": config["model"],
-        "dequantised": False,
-    }
+def _run_info(
+    results: Record, benchmarks: list[BenchmarkInfo], items: int, requests: int
+) -> RunInfo:
+    """Describe the run. Whatever a log does not record is left empty."""
+    config = results["config"]
+    name = results.get("model_name") or "lm-eval"
+    model = dict.fromkeys(StoredModel.__annotations__)
+    model |= {"id": name, "family": config["model"], "dequantised": False}
+    rules: list[str] = []
+    for benchmark in benchmarks:
+        rules += [rule for rule in benchmark["rules"] if rule not in rules]
     chat = ChatInfo(
         system=results.get("system_instruction"),
         template=results.get("chat_template"),
@@ -140,35 +189,32 @@ def _info(results: Record, benchmarks: list[BenchmarkInfo], items: int, requests
         "group_by": None,
         "templates": [
             {
-                "benchmark": b["name"],
+                "benchmark": benchmark["name"],
                 "format": FORMAT,
                 "tokenize": "joint",
                 "tokenize_overridden": False,
                 "traits": ["scores-text"],
                 "family": None,
             }
-            for b in benchmarks
+            for benchmark in benchmarks
         ],
-        "rules": list(dict.fromkeys(rule for b in benchmarks for rule in b["rules"])),
+        "rules": rules,
     }
 
 
 def read_log(path: Path) -> RunRecord:
-    """The tasks of one benchmark, such as MMLU's subjects, are pooled."""
-    pooled: dict[str, tuple[LoggedTask, Record]] = {}
+    """Read a results file, and the samples beside it, as one run."""
     with reading(path):
         try:
             results = json.loads(path.read_bytes())
-            for task, config in _tasks(path, results["configs"]):
-                if pooled.setdefault(task.benchmark, (task, config))[0] is not task:
-                    pooled[task.benchmark][0].items.extend(task.items)
-            if not pooled:
+            tasks = _pooled(_read_tasks(path, results))
+            if not tasks:
                 raise InputError("it holds no multiple-choice task. Give a log that has one.")
-            items, scores = _tables(task for task, _ in pooled.values())
-            benchmarks = [
-                _described(*pair, results["config"].get("limit")) for pair in pooled.values()
-            ]
-            return RunRecord(_info(results, benchmarks, len(items), len(scores)), items, scores)
+            items, scores = _tables(tasks)
+            limit = results["config"].get("limit")
+            benchmarks = [_benchmark_info(task, limit) for task in tasks]
+            info = _run_info(results, benchmarks, len(items), len(scores))
+            return RunRecord(info, items, scores)
         except InputError:
             raise
         except (ValueError, KeyError, TypeError, IndexError, AttributeError) as error:
