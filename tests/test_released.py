@@ -20,32 +20,35 @@ SELECTING = {"split": "dev", "limit": None, "sample": None, "seed": 0, "data_dir
 READING = dict.fromkeys(("columns", "answers", "sheet", "encoding"))
 SHARED = {"tokenizer": None, "benchmarks": None, **SELECTING, **READING}
 SHARED |= {"chat": False, "system": None, "batch_tokens": None}
+SHARED |= dict.fromkeys(("suite", "shots", "examples", "kind", "split_options", "bos"))
 EVALUATE = {
     **SHARED,
     **dict.fromkeys(("formats", "rules", "group_by", "device", "dtype", "revision")),
-    **dict.fromkeys(("tokenize", "workers", "label")),
+    **dict.fromkeys(("tokenize", "workers", "label", "variants", "server")),
     **{"trust_remote_code": False, "cache": True, "progress": True},
 }
 
 WHAT = (
     "-b --benchmark -f --format -r --rule --split --limit --sample --seed --data-dir --column "
-    "--answers --sheet --encoding --group-by"
+    "--answers --sheet --encoding --group-by --suite --shots --examples --variants --kind "
+    "--split-options"
 )
 MODEL = (
     "--device --dtype --revision --tokenizer --trust-remote-code --tokenize --chat --system "
-    "--batch-tokens --workers --no-cache"
+    "--batch-tokens --workers --no-cache --bos --no-bos --server"
 )
 FLAGS = {
     "demo": "--out",
     "run": f"{WHAT} {MODEL} --out --label --json",
-    "report": "-r --rule --baseline --export --items --json",
-    "compare": "--json",
+    "report": "-r --rule --baseline --export --items --json --group-by --only",
+    "compare": "--json --margin --check --max-bits --export --items",
     "reproduce": "--as-published -b --benchmark --data-dir --device --out --json",
     "prompts": f"{WHAT} --json",
     "score": MODEL,
+    "verify": MODEL,
     "lm-eval": "",
     "list": "",
-    "data": "-b --benchmark --data-dir",
+    "data": "-b --benchmark --data-dir --suite",
     "cache": "--clear",
 }
 
@@ -77,7 +80,7 @@ PREDICTION += " prediction_text results"
 def shape(value, path=""):
     """Each key's path, with the type of its value unless that is null."""
     if isinstance(value, dict):
-        inner = {} if path.endswith(("sha256", "by_path")) else value
+        inner = {} if path.endswith(("sha256", "by_path", "shared_items")) else value
         return {entry for key in inner for entry in shape(inner[key], f"{path}.{key}")} | {path}
     if isinstance(value, list):
         return {entry for part in value for entry in shape(part, path)} | {path}
@@ -96,6 +99,7 @@ def defaults(function):
 
 def test_names_and_keywords():
     assert {"InputError", "Run", "ZsevalError", "evaluate", "load_run"} <= set(package.__all__)
+    assert "compare" in package.__all__
     assert {"ZsevalCallback", "ZsevalLM"} <= set(integrations.__all__)
     assert issubclass(package.InputError, package.ZsevalError)
     assert issubclass(package.InputError, ValueError)
@@ -168,7 +172,8 @@ def test_the_callbacks_defaults():
 def test_each_command_has_its_flags(name):
     root = get_command(app)
     assert {"--version", "--debug"} <= {flag for p in root.params for flag in p.opts}
-    assert set(FLAGS[name].split()) <= {flag for p in root.commands[name].params for flag in p.opts}
+    parameters = root.commands[name].params
+    assert set(FLAGS[name].split()) <= {f for p in parameters for f in p.opts + p.secondary_opts}
 
 
 def test_the_json_and_the_files_of_a_run(zseval, model_folder, quiz):
@@ -209,7 +214,52 @@ def test_the_json_of_compare_and_score(zseval, model_folder):
     assert (line["tokens"], type(line["logprob"])) == (1, float)
 
 
-@pytest.mark.parametrize("name", ["run-v1", "models-v1", "checkpoints-v1", "run-v2"])
+def test_every_key_of_the_json_keeps_its_type(zseval):
+    released = json.loads((FIXTURES / "json-v2.shape.json").read_text())
+    shutil.copytree(FIXTURES / "models-v2", "runs")
+    report = zseval("report", "runs", "--baseline", "plain:sum", "--json").json
+    compare = zseval("compare", "runs/base", "runs/tuned", "--margin", 2, "--json").json
+    assert set(released["report"]) - shape(report) == set()
+    assert set(released["compare"]) - shape(compare) == set()
+
+
+def test_compare_and_a_run_from_python(zseval):
+    base, other = FIXTURES / "models-v2/base", FIXTURES / "models-v2/tuned"
+    run = package.load_run(base)
+    differences = package.compare(base=run, other=other, margin=2)
+    printed = zseval("compare", base, other, "--margin", 2, "--json").json
+    for name in ("effects", "mean_effects", "headline_mean_effects", "measures", "shared_items"):
+        assert getattr(differences, name) == printed[name]
+    (failure,) = differences.failures(max_bits=1000)
+    assert "2 points" in failure
+    assert "<table" in differences._repr_html_()
+    assert "<table" in run._repr_html_()
+    measures = ("accuracy", "gold_probability", "bits_per_byte")
+    assert {f"mean/headline/{measure}" for measure in measures} <= run.metrics().keys()
+    assert {*ITEM_COLUMNS.split(), "prediction", "correct"} <= set(run.items().column_names)
+    assert {*SCORE_COLUMNS.split(), "lead"} <= set(run.scores().column_names)
+    stored = json.loads((base / "run.json").read_text())
+    del stored["table_sha256"]
+    assert shape(stored) <= shape(run.info)
+
+
+@pytest.mark.parametrize(
+    ("runs", "only", "file"),
+    [
+        ("models-v2/base", "best", "best.md"),
+        ("models-v2/base", "effects", "effects.tex"),
+        ("models-v2", "headlines", "headlines.md"),
+        ("checkpoints-v1", "curve", "curve.pdf"),
+        ("models-v2/base", None, "best.yaml"),
+    ],
+)
+def test_the_tables_and_figures_that_can_be_exported_by_name(runs, only, file, zseval):
+    shutil.copytree(FIXTURES / runs, "runs")
+    zseval("report", "runs", "--export", file, *(["--only", only] if only else []))
+    assert Path(file).stat().st_size > 100
+
+
+@pytest.mark.parametrize("name", ["run-v1", "models-v1", "checkpoints-v1", "run-v2", "models-v2"])
 def test_stored_runs_open_whole(name, zseval):
     """The fixtures and their expected output are never regenerated: users hold runs like them."""
     expected = json.loads((FIXTURES / f"{name}.expected.json").read_text())
