@@ -180,12 +180,11 @@ def close_to(values):
     return pytest.approx(values, rel=1e-5, abs=1e-4)
 
 
-def trainer(built=None, **settings):
+def trainer(built=None, callbacks=None, **settings):
     """Four steps with dropout, evaluated and saved at steps 2 and 4."""
     rows = [{"input_ids": ids, "labels": ids} for ids in torch.arange(1, 65).view(8, 8).tolist()]
     arguments = transformers.TrainingArguments(
         "output",
-        max_steps=4,
         per_device_train_batch_size=2,
         learning_rate=0.01,
         eval_steps=2,
@@ -193,7 +192,7 @@ def trainer(built=None, **settings):
         use_cpu=True,
         report_to=[],
         disable_tqdm=True,
-        **{"eval_strategy": "steps", **settings},
+        **{"max_steps": 4, "eval_strategy": "steps", **settings},
     )
     return transformers.Trainer(
         built or model(),
@@ -202,4 +201,5 @@ def trainer(built=None, **settings):
         train_dataset=rows,
         eval_dataset=rows,
         processing_class=tokenizer(),
+        callbacks=callbacks,
     )

@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from zseval.errors import InputError, ZsevalError
+from zseval.models.generators import generators_restored
 
 if TYPE_CHECKING:
     from zseval.api import Run, compare, evaluate, load_run
@@ -14,7 +15,8 @@ __all__ = ["InputError", "Run", "ZsevalError", "compare", "evaluate", "load_run"
 def __getattr__(name: str) -> Any:
     # Imported on first use, so that the command handles Ctrl-C from its first moment.
     if name in __all__:
-        return getattr(importlib.import_module("zseval.api"), name)
+        with generators_restored():
+            return getattr(importlib.import_module("zseval.api"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

@@ -123,3 +123,20 @@ def test_three_evaluation_sets_are_scored_once_and_none_gets_a_warning(caplog):
     assert "eval_strategy" not in caplog.text
     watched(tiny.trainer(eval_strategy="no")).train()
     assert "Set eval_strategy" in caplog.text
+
+
+@pytest.mark.parametrize("ours_is_first", [True, False])
+def test_early_stopping_on_one_of_our_metrics_works_in_either_order(ours_is_first):
+    # No gain reaches the threshold, so the second evaluation, at step 4, ends the training.
+    stopping = transformers.EarlyStoppingCallback(early_stopping_threshold=1)
+    trainer = tiny.trainer(
+        callbacks=None if ours_is_first else [stopping],
+        max_steps=8,
+        load_best_model_at_end=True,
+        metric_for_best_model=KEY,
+    )
+    watched(trainer)
+    if ours_is_first:
+        trainer.add_callback(stopping)
+    trainer.train()
+    assert trainer.state.global_step == 4

@@ -17,7 +17,7 @@ import transformers
 
 from zseval.api.run import load_run
 from zseval.backends.local import backend
-from zseval.models import hashing
+from zseval.models import hashes
 from zseval.models.targets import expand
 from zseval.runs import sweep
 from zseval.runs.folders import new_folder
@@ -212,11 +212,11 @@ def test_other_trainers_names_for_checkpoints(name):
 
 def test_no_unchanged_file_is_hashed_twice(zseval, monkeypatch):
     weights = tiny.save(tiny.model(), Path("training/checkpoint-1")) / "model.safetensors"
-    hashed, read = [], hashing._read_and_hash
-    monkeypatch.setattr(hashing, "SMALLEST_REMEMBERED", 0)
-    monkeypatch.setattr(hashing, "SETTLED_SECONDS", 0)
+    hashed, read = [], hashes._read_and_hash
+    monkeypatch.setattr(hashes, "SMALLEST_REMEMBERED", 0)
+    monkeypatch.setattr(hashes, "SETTLED_SECONDS", 0)
     monkeypatch.setattr(
-        hashing, "_read_and_hash", lambda path: hashed.append(path.name) or read(path)
+        hashes, "_read_and_hash", lambda path: hashed.append(path.name) or read(path)
     )
     arguments = ("run", "training", *SMALL, "-f", "cloze", "--out", "curve")
     zseval(*arguments)

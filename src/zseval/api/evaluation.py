@@ -6,6 +6,7 @@ from typing import Any
 
 from zseval.api.run import Run
 from zseval.errors import InputError
+from zseval.models.generators import generators_restored
 from zseval.models.targets import checkpoints, holds_model, single_target
 from zseval.prompts.plan import Plan, make_plan
 from zseval.runs.building import build_record
@@ -13,6 +14,7 @@ from zseval.settings import ModelSettings, TaskSettings, gather
 from zseval.types import PathLike
 
 
+@generators_restored()
 def evaluate(
     model: Any,
     *,

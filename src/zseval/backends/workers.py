@@ -18,7 +18,7 @@ from zseval.backends.cluster import connect, worker_resources
 from zseval.backends.local.process import tune_process
 from zseval.backends.local.runner import CPU_BATCH_TOKENS, GPU_BATCH_TOKENS, Runner
 from zseval.errors import InputError, ZsevalError, first_line
-from zseval.models.loading import load_model
+from zseval.models.loader import load_model
 from zseval.models.source import ModelSource
 from zseval.names import in_words
 from zseval.scoring.backend import Work

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from zseval.errors import import_extra
+from zseval.models.generators import generators_restored
 
 if TYPE_CHECKING:
     from zseval.integrations.harness import ZsevalLM
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
 __all__ = ["ZsevalCallback", "ZsevalLM"]
 
 
+@generators_restored()
 def __getattr__(name: str) -> Any:
     if name == "ZsevalCallback":
         from zseval.integrations.trainer import ZsevalCallback

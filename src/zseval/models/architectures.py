@@ -6,7 +6,17 @@ from typing import Any
 
 import torch
 
+# T5's `n_positions` is no limit, so it is not among them.
 _LIMIT_NAMES = ("max_position_embeddings", "max_seq_len", "block_size")
+# Only CUDA's allocator has an error class of its own. The others raise a plain RuntimeError.
+_OUT_OF_MEMORY_PHRASES = (
+    "out of memory",
+    "can't allocate memory",
+    "cannot allocate memory",
+    "not enough memory",
+    "invalid buffer size",  # MPS, for one tensor that is larger than Metal allows
+    "_status_alloc_failed",  # cuBLAS, cuDNN and their kin, which allocate outside torch
+)
 
 
 def setting(config: Any, name: str) -> Any:
@@ -18,8 +28,16 @@ def setting(config: Any, name: str) -> Any:
 
 def device_of(model: Any) -> torch.device:
     """Where inputs go. Offloaded weights are on "meta", and their inputs start on the CPU."""
-    tensors = (tensor for tensor in model.parameters() if not tensor.is_meta)
-    return next(tensors, torch.empty(0)).device
+    loaded_weights = (weight for weight in model.parameters() if not weight.is_meta)
+    return next(loaded_weights, torch.empty(0)).device
+
+
+def dtype_of(model: Any) -> str:
+    """The name of the dtype that the model computes in. Quantised weights do not tell it."""
+    for weight in model.parameters():
+        if weight.is_floating_point() and weight.element_size() > 1:
+            return str(weight.dtype).removeprefix("torch.")
+    return "float32"
 
 
 def is_transformers_model(model: Any) -> bool:
@@ -30,58 +48,68 @@ def is_encoder_decoder(config: Any) -> bool:
     return bool(getattr(config, "is_encoder_decoder", False))
 
 
-def _ropes(config: Any) -> list[dict[str, Any]]:
-    """The model's settings for rotary positions: one, or one per type of layer."""
-    rope = setting(config, "rope_parameters") or {}
-    return (
-        [rope] if "rope_type" in rope else [own for own in rope.values() if isinstance(own, dict)]
-    )
+def _rope_settings(config: Any) -> list[dict[str, Any]]:
+    """The model's settings for rotary positions: one set, or one for each type of layer."""
+    parameters = setting(config, "rope_parameters") or {}
+    if "rope_type" in parameters:
+        return [parameters]
+    return [value for value in parameters.values() if isinstance(value, dict)]
 
 
-def _unscaled_limit(config: Any) -> int:
-    return max(0, next(filter(None, (setting(config, name) for name in _LIMIT_NAMES)), 0))
+def _stated_limit(config: Any) -> int:
+    """The length limit that the config states, or 0. Some models write -1 for no limit."""
+    for name in _LIMIT_NAMES:
+        if limit := setting(config, name):
+            return max(0, int(limit))
+    return 0
 
 
 def position_limit(config: Any, virtual_tokens: int = 0) -> int | None:
-    """The longest input that the model takes. T5's `n_positions` is no limit, so it is not read."""
-    limit = unscaled = _unscaled_limit(config)
-    for rope in _ropes(config):
+    """The longest input that the model takes. YaRN and dynamic RoPE stretch the stated limit."""
+    stated_limit = _stated_limit(config)
+    limit = stated_limit
+    for rope in _rope_settings(config):
         if rope["rope_type"] in ("yarn", "dynamic"):
-            trained = rope.get("original_max_position_embeddings") or unscaled
-            limit = max(limit, int(trained * (rope.get("factor") or 1)))
+            trained_length = rope.get("original_max_position_embeddings") or stated_limit
+            factor = rope.get("factor") or 1
+            limit = max(limit, int(trained_length * factor))
     return limit - virtual_tokens if limit else None
 
 
 def rope_regimes(config: Any) -> Callable[[int], int]:
-    """From an input's length to a number that is 0 for a short one.
+    """A function from an input's length to the number of its rotary frequencies, 0 if it is short.
 
     With LongRoPE and dynamic RoPE, a batch's longest input picks the frequencies for all. So only
-    inputs of one regime may share a batch.
+    inputs with the same number may share a batch.
     """
-    for rope in _ropes(config):
-        if rope["rope_type"] == "longrope":
-            return lambda length, own=rope: int(length > own["original_max_position_embeddings"])  # type: ignore[misc]
-        if rope["rope_type"] == "dynamic":
-            limit = _unscaled_limit(config)
-            return lambda length: max(0, length - limit)
+    ropes_by_type = {rope["rope_type"]: rope for rope in _rope_settings(config)}
+    if "longrope" in ropes_by_type:  # one set for short inputs, and one for long ones
+        trained_length = ropes_by_type["longrope"]["original_max_position_embeddings"]
+        return lambda length: 1 if length > trained_length else 0
+    if "dynamic" in ropes_by_type:  # a new set for every length past the limit
+        limit = _stated_limit(config)
+        return lambda length: max(0, length - limit)
     return lambda length: 0
 
 
 def is_stock(model: Any) -> bool:
-    """A subclass or remote code may do anything in its forward pass."""
+    """Whether transformers defines the class. Any other may do anything in its forward pass."""
     return type(model).__module__.startswith("transformers.models.")
 
 
 @contextmanager
 def attention_by(model: Any, implementation: str) -> Iterator[None]:
-    """`set_attn_implementation` reads the model's source, which is too slow for every batch."""
+    """Switch the model to another attention function for a while.
+
+    `set_attn_implementation` reads the model's source, which is too slow for every batch.
+    """
     config = model.config.get_text_config()
-    before = config._attn_implementation
+    previous = config._attn_implementation
     config._attn_implementation = implementation
     try:
         yield
     finally:
-        config._attn_implementation = before
+        config._attn_implementation = previous
 
 
 def decoder_start(model: Any) -> int | None:
@@ -99,19 +127,15 @@ def decoder_start(model: Any) -> int | None:
 
 
 def uses_tf32() -> bool:
+    """Whether a GPU rounds float32 matrix products to TF32, which moves the scores."""
     matmul = torch.backends.cuda.matmul
-    return bool(
-        matmul.fp32_precision == "tf32" if hasattr(matmul, "fp32_precision") else matmul.allow_tf32
-    )
+    if hasattr(matmul, "fp32_precision"):
+        return bool(matmul.fp32_precision == "tf32")
+    return bool(matmul.allow_tf32)
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    # Only CUDA has an error class for it; the CPU and MPS allocators raise a plain RuntimeError.
-    phrases = (
-        "out of memory",
-        "can't allocate memory",
-        "cannot allocate memory",
-        "not enough memory",
-    )
-    is_typed = isinstance(error, torch.OutOfMemoryError | MemoryError)
-    return is_typed or any(phrase in str(error).lower() for phrase in phrases)
+    if isinstance(error, torch.OutOfMemoryError | MemoryError):
+        return True
+    message = str(error).lower()
+    return any(phrase in message for phrase in _OUT_OF_MEMORY_PHRASES)

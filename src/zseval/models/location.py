@@ -21,7 +21,7 @@ from huggingface_hub.errors import (
 )
 
 from zseval.errors import InputError, import_extra
-from zseval.models.hashing import files_hash
+from zseval.models.hashes import files_hash
 from zseval.models.targets import MODEL_FILES
 from zseval.types import Record
 

@@ -1,18 +1,20 @@
 """Expand the models that a user names into single models, each with a label and a step."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from zseval.errors import InputError
 from zseval.names import unique_names
 
-_CHECKPOINT = re.compile(r"(?:checkpoint|ckpt|global[-_]?step|step|iter)[-_]?(\d+)")
+_CHECKPOINT_NAME = re.compile(r"(?:checkpoint|ckpt|global[-_]?step|step|iter)[-_]?(\d+)")
 MODEL_FILES = ("*model*.safetensors", "*model*.bin")
 
 
 class Target(NamedTuple):
+    """One model to score."""
+
     name: str
     label: str
     step: int | None
@@ -20,46 +22,91 @@ class Target(NamedTuple):
 
 
 def step_of(path: Path) -> int | None:
-    match = _CHECKPOINT.fullmatch(path.name)
+    """The training step in a folder's name, such as 500 for `checkpoint-500`."""
+    match = _CHECKPOINT_NAME.fullmatch(path.name)
     return int(match[1]) if match and path.is_dir() else None
-
-
-def single_target(name: str, label: str | None) -> Target:
-    path = Path(name).expanduser()
-    if not path.exists():
-        return Target(name, label or name, None)
-    path = path.resolve() if path.name in ("", "..") else path.absolute()
-    step = step_of(path)
-    own_label = path.name if step is None else f"{path.parent.name}/{path.name}"
-    return Target(name, label or own_label, step)
 
 
 def holds_model(name: str) -> bool:
     folder = Path(name).expanduser()
-    return any(any(folder.glob(weights)) for weights in MODEL_FILES)
+    return any(any(folder.glob(pattern)) for pattern in MODEL_FILES)
+
+
+def _absolute(name: str) -> Path:
+    """The full path. A link keeps the name that the user typed, unless `..` must be resolved."""
+    path = Path(name).expanduser()
+    return path.resolve() if ".." in path.parts else path.absolute()
+
+
+def _checkpoint_folders(name: str) -> list[tuple[int, str]]:
+    """The step and name of each checkpoint in a folder, in numeric order."""
+    steps = {path.name: step_of(path) for path in Path(name).expanduser().glob("*")}
+    return sorted((step, folder) for folder, step in steps.items() if step is not None)
+
+
+def _labelling_path(name: str) -> Path:
+    """The path that a label starts with: a checkpoint's parent, or else the path itself."""
+    if _checkpoint_folders(name):
+        return Path(name).expanduser().resolve()
+    path = _absolute(name)
+    return path if step_of(path) is None else path.parent
+
+
+def _distinct_ending(path: Path, all_paths: Collection[Path]) -> str:
+    """The fewest last parts that tell `path` from the others: `A/seed0` beside `B/seed0`."""
+    others = [other for other in all_paths if other != path]
+    length = 1
+    while any(other.parts[-length:] == path.parts[-length:] for other in others):
+        length += 1
+    return Path(*path.parts[-length:]).as_posix()
+
+
+def single_target(name: str, label: str | None, all_paths: Collection[Path] = ()) -> Target:
+    """One model. Its default label is its Hub id, or an ending that none of `all_paths` has."""
+    path = _absolute(name)
+    if not path.exists():
+        return Target(name, label or name, None)
+    step = step_of(path)
+    if step is None:
+        default_label = _distinct_ending(path, all_paths)
+    else:
+        default_label = f"{_distinct_ending(path.parent, all_paths)}/{path.name}"
+    return Target(name, label or default_label, step)
 
 
 def checkpoints(name: str, label: str | None) -> list[Target]:
     """A folder's checkpoints, in numeric order, then any final model beside them."""
-    folder = Path(name).expanduser()
-    found = sorted((s, path.name) for path in folder.glob("*") if (s := step_of(path)) is not None)
-    series = label or folder.resolve().name
-    steps = [Target(str(Path(name, own)), f"{series}/{own}", step, name) for step, own in found]
-    if steps and holds_model(name):
-        steps.append(Target(name, f"{series}/final", None, name))
-    return steps
+    series_label = label or _labelling_path(name).name
+    targets = [
+        Target(str(Path(name, folder)), f"{series_label}/{folder}", step, series=name)
+        for step, folder in _checkpoint_folders(name)
+    ]
+    if targets and holds_model(name):
+        targets.append(Target(name, f"{series_label}/final", None, series=name))
+    return targets
 
 
 def expand(names: Sequence[str], labels: Sequence[str]) -> list[Target]:
+    """Every model that `names` stand for, each with a label that no other has.
+
+    A folder of checkpoints is labelled as a whole, so a new step changes no other step's label.
+    """
     if labels and len(labels) != len(names):
         raise InputError(
-            f"There are {len(names)} models and {len(labels)} labels. Give --label once per model."
+            f"The number of labels, {len(labels)}, is not the number of models, {len(names)}. "
+            "Give --label once for each model."
         )
-    given: Sequence[str | None] = labels or [None] * len(names)
-    targets = [
-        target
-        for name, label in zip(names, given, strict=True)
-        for target in checkpoints(name, label) or [single_target(name, label)]
+    all_paths = {_labelling_path(name) for name in names if _absolute(name).exists()}
+    series_labels: list[str] = []
+    targets: list[Target] = []
+    for index, name in enumerate(names):
+        label = labels[index] if labels else None
+        if _checkpoint_folders(name):
+            series_labels.append(label or _distinct_ending(_labelling_path(name), all_paths))
+            targets += checkpoints(name, unique_names(series_labels)[-1])
+        else:
+            targets.append(single_target(name, label, all_paths))
+    unique_labels = unique_names(target.label for target in targets)
+    return [
+        target._replace(label=label) for target, label in zip(targets, unique_labels, strict=True)
     ]
-    unique = unique_names(target.label for target in targets)
-    return [target._replace(label=label) for target, label in zip(targets, unique, strict=True)]

@@ -16,7 +16,7 @@ from tqdm import tqdm
 
 from zseval.analysis.records import grouped
 from zseval.backends.local.packing import padded
-from zseval.models.loading import choose_device, load_model
+from zseval.models.loader import choose_device, load_model
 from zseval.models.source import ModelSource
 from zseval.prompts.plan import Plan
 from zseval.scoring.backend import Work

@@ -9,7 +9,7 @@ import torch
 
 from zseval.backends.local.runner import Runner
 from zseval.models.info import ModelInfo
-from zseval.models.loading import choose_device, load_model
+from zseval.models.loader import choose_device, load_model
 from zseval.models.source import ModelSource
 from zseval.scoring.backend import Work
 from zseval.types import Score, TokenRequest
