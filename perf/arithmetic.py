@@ -6,10 +6,10 @@ import torch
 from measuring import timed
 from transformers.pytorch_utils import Conv1D
 
-from zseval.backends.local.packing import separate_rows
+from zseval.backends.local.batches import separate_rows
 from zseval.backends.local.paths.tree import last_layers
 from zseval.models.architectures import decoder_start
-from zseval.scoring.sharing import sorted_entries
+from zseval.scoring.prefixes import sorted_readings
 
 _BY_TOKEN = tuple(f"block.0.layer.0.SelfAttention.{name}" for name in "qkv")
 
@@ -20,7 +20,7 @@ def necessary_flops(model, requests):
     Attention's own products are left out, and so are T5's first projections, which depend on the
     token alone. The share reached is therefore a lower bound.
     """
-    entries = sorted_entries(requests, range(len(requests)), decoder_start(model))
+    entries = sorted_readings(requests, range(len(requests)), decoder_start(model))
     trees = list(separate_rows(entries, 10**12))
     encoded = sum(len(source) for source, _ in groupby(tree.source for tree in trees))
     decoded = sum(map(len, trees))

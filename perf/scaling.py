@@ -15,18 +15,18 @@ import torch
 from measuring import GPT2, hardware, in_new_process, peak_gigabytes, print_table, timed
 
 from zseval.backends.local.attention import Tiles
-from zseval.backends.local.packing import Batch, tree_rows
+from zseval.backends.local.batches import Batch, tree_rows
 from zseval.backends.local.runner import CPU_BATCH_TOKENS
 from zseval.models.source import ModelSource
 from zseval.prompts.plan import make_plan
-from zseval.scoring.sharing import sorted_entries
+from zseval.scoring.prefixes import sorted_readings
 from zseval.scoring.tokenising import RequestEncoder
 from zseval.settings import ModelSettings, TaskSettings
 
 
 def pack(requests):
     distinct = list(dict.fromkeys(requests))
-    rows = tree_rows(sorted_entries(distinct, range(len(distinct)), None), CPU_BATCH_TOKENS)
+    rows = tree_rows(sorted_readings(distinct, range(len(distinct)), None), CPU_BATCH_TOKENS)
     return sum(Batch([row]).tokens.size for row in rows if Tiles(row, torch.device("cpu")))
 
 

@@ -15,7 +15,7 @@ import sys
 from dataclasses import replace
 from functools import partial
 
-from zseval.backends.local.process import tune_process
+from zseval.backends.local.cpu.process import tune_process
 from zseval.models.architectures import position_limit
 from zseval.settings import TaskSettings
 from zseval.tasks.catalog import PAPER_FIVE
@@ -39,7 +39,7 @@ from measuring import (
     timed,
 )
 
-from zseval.backends.local import products
+from zseval.backends.local.cpu import onednn
 from zseval.backends.opening import live_scorer
 from zseval.prompts.plan import make_plan
 from zseval.settings import ModelSettings
@@ -126,7 +126,7 @@ def time_zseval(name, groups, settings):
     tune_process()  # as the command line does
     model, tokenizer = load(name, settings)
     if settings.no_onednn:
-        products.onednn_lead = lambda: 0
+        onednn.onednn_lead = lambda: 0
 
     def score():
         with live_scorer(model, ModelSettings(tokenizer=tokenizer)) as scorer:

@@ -7,7 +7,7 @@ import tiny
 from zseval.backends.local.paths.plain import plain_score
 from zseval.backends.local.runner import CPU_BATCH_TOKENS, GPU_BATCH_TOKENS, Runner
 from zseval.models.architectures import position_limit
-from zseval.scoring.sharing import token_costs
+from zseval.scoring.prefixes import token_costs
 from zseval.types import TokenRequest
 
 HYBRID = "qwen3_5_text qwen3_5 qwen3_5_moe qwen3_next granitemoehybrid falcon_h1 nemotron_h mamba2"

@@ -7,8 +7,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from zseval.backends.local import head
+from zseval.backends.local.batches import Batch
+from zseval.backends.local.caller import Caller
 from zseval.backends.local.head import Finish
-from zseval.backends.local.packing import Batch
 from zseval.backends.local.paths.fork import ForkPath
 from zseval.backends.local.paths.padded import PaddedPath
 from zseval.backends.local.paths.plain import PlainPath
@@ -16,7 +17,7 @@ from zseval.backends.local.paths.shared_encoder import SharedEncoderPath
 from zseval.backends.local.paths.tree import TreePath
 from zseval.backends.local.products import float32_product
 from zseval.models.architectures import decoder_start
-from zseval.scoring.sharing import sorted_entries
+from zseval.scoring.prefixes import sorted_readings
 from zseval.types import TokenRequest
 
 aten = torch.ops.aten
@@ -59,9 +60,10 @@ def test_no_tensor_is_on_the_wrong_device(kind, path, monkeypatch):
             f"zseval.backends.local.paths.{module}.device_of", lambda _: torch.device("meta")
         )
     monkeypatch.setattr(head.Head, "_finish", None if kind == "bart" else Finish(2.0, 3.0))
-    entries = sorted_entries(REQUESTS, range(4), decoder_start(model))
+    readings = sorted_readings(REQUESTS, range(4), decoder_start(model))
+    caller = Caller(model)
     with torch.no_grad(), OneDevice():
-        batches = list(path(model, head.Head(model, tiny.VOCABULARY)).score(entries, 80))
+        batches = list(path(caller, head.Head(caller)).score(readings, 80))
     assert sorted(score.index for scores, _ in batches for score in scores) == [0, 1, 2, 3]
 
 
@@ -78,9 +80,12 @@ def test_a_gpus_head_sums_in_float32_without_a_copy_of_its_weights(monkeypatch):
 
 def test_verify_shows_the_path_and_fails_on_a_gap(zseval, tmp_path, monkeypatch):
     folder = tiny.save(tiny.model(max_position_embeddings=1024), tmp_path / "model")
-    shown = zseval("verify", folder).out
+    _, shown, progress = zseval("verify", folder)
+    assert "requests the usual way 100%" in progress
+    assert "requests one at a time 100%" in progress
+    assert "Allowed gap  0.001 nats, plus 0.01% of each request's score" in shown
     assert shown.startswith("The tree path agrees with the plain scorer.")
     assert all(word in shown for word in ("Largest gap", "Speed", "Peak memory"))
     # Wrong only past the probe's few positions.
-    monkeypatch.setattr(Batch, "depths", lambda self, own=Batch.depths: own(self).clip(0, 20))
+    monkeypatch.setattr(Batch, "depths", lambda self, real=Batch.depths: real(self).clip(0, 20))
     assert "DOES NOT agree" in zseval("verify", folder, code=1).out

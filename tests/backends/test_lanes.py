@@ -7,21 +7,21 @@ import pytest
 import tiny
 import torch
 
-from zseval.backends.local import products
-from zseval.backends.local.lanes import Lane, halves, side_by_side
+from zseval.backends.local.cpu import onednn
+from zseval.backends.local.cpu.lanes import copy_for_lane, halves, side_by_side
 from zseval.backends.local.runner import Runner
-from zseval.scoring.sharing import added_tokens, sorted_entries
+from zseval.scoring.prefixes import added_tokens, sorted_readings
 from zseval.types import TokenRequest
 
 
 def requests_after(lead, count=40):
     contexts = [(*lead, 10 + n, *range(100, 104 + n % 7)) for n in range(count)]
-    return [TokenRequest(own, (7 + n, 9, 5 + n)) for own in contexts for n in range(3)]
+    return [TokenRequest(context, (7 + n, 9, 5 + n)) for context in contexts for n in range(3)]
 
 
 @pytest.fixture
 def two_cores(monkeypatch):
-    monkeypatch.setattr("zseval.backends.local.runner.is_tuned", lambda: True)
+    monkeypatch.setattr("zseval.backends.local.cpu.lanes.is_tuned", lambda: True)
     before = torch.get_num_threads()
     torch.set_num_threads(2)
     yield
@@ -41,26 +41,39 @@ def two_cores(monkeypatch):
     ],
 )
 def test_two_lanes_equal_plain(name, path, lead, two_cores, monkeypatch):
-    monkeypatch.setattr(products, "_SMALLEST_FOR_ONEDNN", 1)
-    monkeypatch.setattr(products, "onednn_lead", lambda: lead)
+    monkeypatch.setattr(onednn, "_SMALLEST_FOR_ONEDNN", 1)
+    monkeypatch.setattr(onednn, "onednn_lead", lambda: lead)
     model = tiny.model(name) if name in ("gpt2", "t5") else tiny.family(name)
     runner = tiny.assert_equals_plain(model, requests_after((3, 4), 30), path, 60)
     assert "two-lanes" in runner.work.kernels
     assert torch.get_num_threads() == 2
 
 
+def test_memory_for_only_one_long_prompt_means_one_lane(two_cores):
+    model = tiny.model()
+
+    def run_out_beside_another_lane(module, args):
+        if threading.current_thread() is not threading.main_thread():
+            raise MemoryError
+
+    model.transformer.wte.register_forward_pre_hook(run_out_beside_another_lane)
+    runner = tiny.assert_equals_plain(model, requests_after(()), "tree", 60)
+    assert "two-lanes" in runner.work.kernels
+    assert runner.budget == 60
+
+
 def test_another_program_keeps_its_threads(two_cores, monkeypatch):
-    monkeypatch.setattr("zseval.backends.local.runner.is_tuned", lambda: False)
+    monkeypatch.setattr("zseval.backends.local.cpu.lanes.is_tuned", lambda: False)
     runner = tiny.assert_equals_plain(tiny.model(), requests_after(()), "tree", 60)
     assert "two-lanes" not in runner.work.kernels
 
 
-def test_a_twin_shares_every_weight_and_no_module():
+def test_a_lanes_copy_shares_every_weight_and_no_module():
     runner = Runner(tiny.model())
-    twin = Lane(runner._paths[0], runner._kernels).twin().path.model
-    assert list(map(id, twin.parameters())) == list(map(id, runner.model.parameters()))
-    assert not set(twin.modules()) & set(runner.model.modules())
-    assert twin.config is not runner.model.config
+    copied = copy_for_lane(runner._paths[0], runner._kernels)[0].model
+    assert list(map(id, copied.parameters())) == list(map(id, runner.model.parameters()))
+    assert not set(copied.modules()) & set(runner.model.modules())
+    assert copied.config is not runner.model.config
 
 
 @pytest.mark.parametrize(
@@ -69,10 +82,10 @@ def test_a_twin_shares_every_weight_and_no_module():
 )
 def test_work_is_halved_only_where_that_pays(lead, count, budget, parts):
     requests = requests_after(range(lead), count)
-    entries = sorted_entries(requests, range(len(requests)), None)
-    found = halves(entries, budget)
+    readings = sorted_readings(requests, range(len(requests)), None)
+    found = halves(readings, budget)
     costs = [sum(added_tokens(part)) for part in found]
-    assert [entry for part in found for entry in part] == entries
+    assert [reading for part in found for reading in part] == readings
     assert len(found) == parts
     assert max(costs) < 1.1 * min(costs)
 

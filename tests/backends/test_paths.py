@@ -8,14 +8,15 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from zseval.backends.local import attention, head, kernels, products
-from zseval.backends.local.packing import tree_rows
+from zseval.backends.local import attention, head
+from zseval.backends.local.batches import tree_rows
+from zseval.backends.local.cpu import kernels, onednn
 from zseval.backends.local.paths import shared_encoder
 from zseval.backends.local.paths.plain import plain_score
 from zseval.backends.local.runner import Runner
 from zseval.backends.workers import contiguous_shards
 from zseval.errors import InputError, ZsevalError
-from zseval.scoring.sharing import sorted_entries
+from zseval.scoring.prefixes import sorted_readings
 from zseval.types import TokenRequest
 
 MODELS = {
@@ -100,11 +101,12 @@ def test_tiles_in_stacks_as_on_a_gpu(name, cores, monkeypatch):
 def test_a_layer_computes_only_the_rows_that_count(name, layer, rows, monkeypatch):
     model, seen, requests = MODELS[name][1](), [], [TokenRequest((5, 6) * 5, (7, 8))]
     module = model.get_submodule(layer)
-    own = type(module).forward
+    real_forward = type(module).forward
 
     def forward(self, inputs):
-        seen.extend([inputs.shape[-2]] if self is module else [])
-        return own(self, inputs)
+        if self is module:
+            seen.append(inputs.shape[-2])
+        return real_forward(self, inputs)
 
     monkeypatch.setattr(type(module), "forward", forward)
     tiny.all_scores(Runner(model), requests)
@@ -113,7 +115,7 @@ def test_a_layer_computes_only_the_rows_that_count(name, layer, rows, monkeypatc
 
 def test_tiles_hold_only_the_keys_that_they_see():
     requests = long_requests()
-    (row,) = tree_rows(sorted_entries(requests, range(len(requests)), None), 10_000)
+    (row,) = tree_rows(sorted_readings(requests, range(len(requests)), None), 10_000)
     assert (
         attention.Tiles(row, torch.device("cpu")).keys.shape[1] < attention.CPU_TILE + 64 < len(row)
     )
@@ -122,8 +124,8 @@ def test_tiles_hold_only_the_keys_that_they_see():
 @pytest.mark.parametrize("name", ["gpt2", "llama", "lfm2", "t5", "flan-t5"])
 @pytest.mark.parametrize("lead", [0, 2])
 def test_both_matrix_libraries(name, lead, monkeypatch):
-    monkeypatch.setattr(products, "_SMALLEST_FOR_ONEDNN", 1)
-    monkeypatch.setattr(products, "onednn_lead", lambda: lead)
+    monkeypatch.setattr(onednn, "_SMALLEST_FOR_ONEDNN", 1)
+    monkeypatch.setattr(onednn, "onednn_lead", lambda: lead)
     runner = tiny.assert_equals_plain(built(name), long_requests(8), MODELS[name][0])
     assert runner.work.kernels & {"onednn-packed", "fused-mlp"} == (
         {"onednn-packed", "fused-mlp"} if lead else set()
@@ -133,8 +135,8 @@ def test_both_matrix_libraries(name, lead, monkeypatch):
 
 @pytest.mark.parametrize("name", ["gemma3n_text", "gemma3_text", "falcon_h1"])
 def test_a_layer_that_only_looks_ordinary_gets_no_stand_in(name, monkeypatch):
-    monkeypatch.setattr(products, "_SMALLEST_FOR_ONEDNN", 1)
-    monkeypatch.setattr(products, "onednn_lead", lambda: 2)
+    monkeypatch.setattr(onednn, "_SMALLEST_FOR_ONEDNN", 1)
+    monkeypatch.setattr(onednn, "onednn_lead", lambda: 2)
     model = tiny.family(name, **({"mlp_multipliers": [0.5, 2.0]} if name == "falcon_h1" else {}))
     tiny.assert_equals_plain(model, long_requests(8), "fork" if name == "falcon_h1" else "tree")
 
@@ -318,8 +320,11 @@ def test_the_cpu_gelu_equals_torchs_even_at_extremes(block, monkeypatch):
     torch.testing.assert_close(kernels._gelu_(inputs), expected, rtol=1e-6, atol=1e-6)
 
 
-def test_a_model_that_reads_its_gelus_input_again_is_still_right():
+def test_a_model_that_reads_its_gelus_input_again_is_still_right_and_is_told_why(caplog):
     model = tiny.model("gpt2")
     for block in model.transformer.h:
         block.mlp.act.register_forward_hook(lambda _, inputs, output: output - inputs[0])
     tiny.assert_equals_plain(model, long_requests(8), "plain")
+    (notice,) = caplog.messages
+    assert notice.startswith("Scoring one request at a time, which is much slower: the tree path")
+    assert notice.endswith("the padded path failed its probe.")

@@ -176,7 +176,7 @@ def test_huge_pages_are_asked_for_where_offered_unless_the_user_chose(
     offered, chosen, expected, zseval, monkeypatch, tmp_path
 ):
     folder = tmp_path if offered else tmp_path / "absent"
-    monkeypatch.setattr("zseval.backends.local.process._HUGE_PAGES", folder)
+    monkeypatch.setattr("zseval.backends.local.cpu.process._HUGE_PAGES", folder)
     monkeypatch.setenv("THP_MEM_ALLOC_ENABLE", chosen or "")
     if not chosen:
         monkeypatch.delenv("THP_MEM_ALLOC_ENABLE")

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from zseval.backends.local.backend import LocalBackend
-from zseval.backends.local.verifying import HALF_PRECISION_GAP, Verification, verify
+from zseval.backends.local.verification import HALF_PRECISION_TOLERANCE, Verification, verify
 from zseval.backends.opening import open_source, stored_scorer
 from zseval.models.info import ModelInfo
 from zseval.models.source import ModelSource
@@ -26,5 +26,5 @@ def verify_model(name: str, settings: ModelSettings) -> tuple[ModelInfo, Verific
         backend = scorer.backend
         own_files = ModelSource(name, replace(settings, server=None))
         local = backend if isinstance(backend, LocalBackend) else LocalBackend.stored(own_files)
-        allowed = HALF_PRECISION_GAP if settings.server else None  # its precision is unknown
+        allowed = HALF_PRECISION_TOLERANCE if settings.server else None  # its precision is unknown
         return backend.info, verify(local.runner, backend, requests, allowed)

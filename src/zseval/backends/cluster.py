@@ -11,7 +11,7 @@ from typing import Any
 import ray
 
 from zseval.errors import InputError, ZsevalError
-from zseval.patching import environment, replaced
+from zseval.patches import environment, replaced
 
 log = logging.getLogger(__name__)
 

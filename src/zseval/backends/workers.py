@@ -15,14 +15,14 @@ import torch
 from ray.util import ActorPool
 
 from zseval.backends.cluster import connect, worker_resources
-from zseval.backends.local.process import tune_process
+from zseval.backends.local.cpu.process import tune_process
 from zseval.backends.local.runner import CPU_BATCH_TOKENS, GPU_BATCH_TOKENS, Runner
 from zseval.errors import InputError, ZsevalError, first_line
 from zseval.models.loader import load_model
 from zseval.models.source import ModelSource
 from zseval.names import in_words
 from zseval.scoring.backend import Work
-from zseval.scoring.sharing import token_costs
+from zseval.scoring.prefixes import token_costs
 from zseval.settings import ModelSettings
 from zseval.types import Score, TokenRequest
 

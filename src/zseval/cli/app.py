@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from zseval.backends.local.process import tune_process
+from zseval.backends.local.cpu.process import tune_process
 from zseval.cli import inspecting, reporting, scoring
 from zseval.errors import ZsevalError, first_line
 from zseval.report.document import printable

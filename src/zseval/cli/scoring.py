@@ -169,8 +169,11 @@ def verify(
     say(f"The {in_words(found.paths)} path {outcome} the plain scorer.", "bold")
     print(f"Model        {printable(info.id)}, in {info.dtype} on {info.device}")
     print(f"Largest gap  {found.largest_gap:.2g} nats, over {found.requests} sample requests")
-    speeds = (found.requests / seconds for seconds in (found.seconds, found.plain_seconds))
-    print("Speed        {:,.1f} requests a second; the plain scorer does {:,.1f}".format(*speeds))
+    nats, share = found.tolerance
+    print(f"Allowed gap  {nats:g} nats, plus {100 * share:g}% of each request's score")
+    speed = found.requests / found.seconds
+    plain_speed = found.requests / found.plain_seconds
+    print(f"Speed        {speed:,.1f} requests a second; the plain scorer does {plain_speed:,.1f}")
     if found.peak_bytes:
         print(f"Peak memory  {found.peak_bytes / 1e9:.1f} GB")
     if not found.agrees:

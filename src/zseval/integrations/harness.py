@@ -14,7 +14,7 @@ from tqdm import tqdm
 from zseval.backends.local.runner import Runner
 from zseval.errors import InputError
 from zseval.models.live import borrowed, modes_restored
-from zseval.patching import replaced
+from zseval.patches import replaced
 from zseval.types import TokenRequest
 
 log = logging.getLogger(__name__)

@@ -17,7 +17,7 @@ from zseval.models.architectures import device_of, is_encoder_decoder, position_
 from zseval.models.info import ModelInfo
 from zseval.models.location import locate_tokenizer
 from zseval.models.source import load_tokenizer
-from zseval.patching import replaced
+from zseval.patches import replaced
 from zseval.settings import ModelSettings
 
 

@@ -15,7 +15,7 @@ from tokenizers import Tokenizer
 from tqdm import tqdm
 
 from zseval.analysis.records import grouped
-from zseval.backends.local.packing import padded
+from zseval.backends.local.batches import padded
 from zseval.models.loader import choose_device, load_model
 from zseval.models.source import ModelSource
 from zseval.prompts.plan import Plan

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import NamedTuple
 
-from zseval.scoring.sharing import common_prefix
+from zseval.scoring.prefixes import common_prefix
 from zseval.types import Record
 
 _PARAGRAPH_BREAK = "\n\n"

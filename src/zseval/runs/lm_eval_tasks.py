@@ -11,7 +11,7 @@ import numpy as np
 from zseval.errors import InputError
 from zseval.files import sha256
 from zseval.runs.lm_eval_prompts import PromptLayout
-from zseval.scoring.sharing import common_prefix
+from zseval.scoring.prefixes import common_prefix
 from zseval.tasks.benchmark import USER_KIND, content_hash
 from zseval.tasks.catalog import CATALOG, CatalogEntry
 from zseval.types import BLANK, Item, Record, Request

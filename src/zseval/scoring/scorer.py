@@ -13,7 +13,7 @@ from zseval.errors import ZsevalError
 from zseval.models.info import ModelInfo
 from zseval.scoring.backend import Backend, Work
 from zseval.scoring.cache import ScoreCache
-from zseval.scoring.sharing import token_costs
+from zseval.scoring.prefixes import token_costs
 from zseval.scoring.tokenising import RequestEncoder
 from zseval.settings import ModelSettings
 from zseval.types import RequestGroup, Score, TokenRequest

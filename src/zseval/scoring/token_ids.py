@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from zseval.errors import InputError
-from zseval.scoring.sharing import common_prefix
+from zseval.scoring.prefixes import common_prefix
 from zseval.types import Tokens
 
 # Texts that a continuation is unlikely to merge with.

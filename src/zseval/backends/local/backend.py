@@ -17,7 +17,7 @@ from zseval.types import Score, TokenRequest
 
 class LocalBackend:
     def __init__(self, info: ModelInfo, load: Callable[[], Any], batch_tokens: int | None) -> None:
-        """`load` is called only once a request misses the cache."""
+        """Keep `load` for later: the model is not needed until a request misses the cache."""
         self.info = info
         self.work = Work()
         self._load = load
@@ -32,7 +32,8 @@ class LocalBackend:
 
     @property
     def runner(self) -> Runner:
-        self._runner = self._runner or Runner(self._load(), self._batch_tokens, self.work)
+        if self._runner is None:
+            self._runner = Runner(self._load(), self._batch_tokens, self.work)
         return self._runner
 
     def score(self, requests: Sequence[TokenRequest]) -> Iterator[list[Score]]:

@@ -12,41 +12,50 @@ from torch.overrides import TorchFunctionMode
 from zseval.backends.local.attention import Tiles
 
 
-class _AlongPaths(TorchFunctionMode):
-    """A model hands its layer's weights to `conv1d`, so there is no `forward` to replace."""
+class _TreeConvolutions(TorchFunctionMode):
+    """Takes over each call of `conv1d`. A model calls it directly, so no `forward` would do."""
 
     def __init__(self, tiles: Tiles) -> None:
         self.calls = 0
         self._tiles = tiles
-        self._parents = torch.as_tensor(tiles.row.parents(), device=tiles.path.device)
+        self._parents = torch.as_tensor(tiles.row.parents(), device=tiles.depths.device)
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        chosen: Callable[..., Any] = self._convolve if func is torch.conv1d else func
-        return chosen(*args, **kwargs or {})
+        kwargs = kwargs or {}
+        if func is torch.conv1d:
+            return self._convolve(*args, **kwargs)
+        return func(*args, **kwargs)
 
     def _convolve(
-        self, inputs: Tensor, weight: Tensor, bias: Tensor | None = None, **others: Any
+        self, inputs: Tensor, weight: Tensor, bias: Tensor | None = None, **options: Any
     ) -> Tensor:
+        """Convolve (1, channels, slots), each channel by itself."""
         channels, _, width = weight.shape
-        if {"dilation": 1} | others != {"dilation": 1, "groups": channels, "padding": width - 1}:
+        options.setdefault("dilation", 1)
+        if options != {"dilation": 1, "groups": channels, "padding": width - 1}:
             raise NotImplementedError("its convolutions are of another kind")
         self.calls += 1
-        states = self._tiles.after_past(inputs[0].t()).float()
-        *earlier, last = weight[:, 0].t().float().contiguous()
-        mixed, parents = states * last, self._parents.to(states.device)
-        for tap in reversed(earlier):
-            # The added slot is the parent of every root.
+        states = self._tiles.with_past(inputs[0].t()).float()
+        parents = self._parents.to(states.device)
+        # The last tap weighs the slot itself, the one before it the slot's parent, and so on.
+        *earlier_taps, last_tap = weight[:, 0].t().float().contiguous()
+        mixed = states * last_tap
+        for tap in reversed(earlier_taps):
+            # The added slot of zeros is the parent of every root.
             states = functional.pad(states, (0, 0, 0, 1)).index_select(0, parents)
             mixed.addcmul_(states, tap)
-        own: Tensor = mixed[self._tiles.row.past :]
-        return (own if bias is None else own.add_(bias)).to(inputs.dtype).t()[None]
+        outputs: Tensor = mixed[self._tiles.row.past :]
+        if bias is not None:
+            outputs.add_(bias)
+        return outputs.to(inputs.dtype).t()[None]
 
 
 @contextmanager
-def tree_convolutions(tiles: Tiles, layers: int) -> Iterator[None]:
-    with _AlongPaths(tiles) as mode:
+def tree_convolutions(tiles: Tiles, layer_count: int) -> Iterator[None]:
+    """Make a model's convolutions follow the tree, and raise if any of them then does not."""
+    with _TreeConvolutions(tiles) as mode:
         yield
-    if mode.calls != layers:
+    if mode.calls != layer_count:
         raise NotImplementedError("its convolutions have a kernel of their own")

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from zseval.backends.local.packing import Row, separate_rows
-from zseval.scoring.sharing import Reading, common_prefix
+from zseval.backends.local.batches import Row, separate_rows
+from zseval.scoring.prefixes import Reading, common_prefix
 from zseval.types import Tokens
 
 SHORTEST_TRUNK = 48  # tokens; a shorter one saves less than its own forward pass costs
@@ -14,45 +14,66 @@ STEM_STEP = 4  # only stems of one length can share a batch, so lengths are roun
 
 
 class Stem(NamedTuple):
-    tokens: Tokens  # no token of it predicts a target
-    rows: list[Row]  # single paths that start with it
+    """What a question's options start with. None of its tokens predicts a target."""
+
+    tokens: Tokens
+    rows: list[Row]  # each starts with the stem, and has no branch
 
 
-def stems(entries: Sequence[Reading]) -> list[Stem]:
-    by_start = defaultdict(list)
-    for row in separate_rows(entries, None):
-        by_start[tuple(row.tokens[: min(row.predictors)])].append(row)
-    return [Stem(*pair) for pair in sorted(by_start.items(), key=lambda pair: pair[0])]
+def sorted_stems(readings: Sequence[Reading]) -> list[Stem]:
+    rows_by_stem = defaultdict(list)
+    for row in separate_rows(readings, max_slots=None):
+        stem_tokens = tuple(row.tokens[: min(row.predictors)])
+        rows_by_stem[stem_tokens].append(row)
+    return [Stem(tokens, rows_by_stem[tokens]) for tokens in sorted(rows_by_stem)]
 
 
-def by_trunk(ordered: Sequence[Stem]) -> Iterator[tuple[Tokens, list[Stem]]]:
-    """Runs of stems that start alike, each with that start; last, all the others with none."""
-    shared = [common_prefix(a.tokens, b.tokens) for a, b in pairwise(ordered)]
-    loose, first = [], 0
-    while first < len(ordered):
-        last, length = first, len(ordered[first].tokens)
-        while last < len(shared):
-            shorter, saved = min(length, shared[last]), length * (last - first)
-            starts_better_run = last + 1 < len(shared) and shared[last + 1] > 2 * shorter
-            if (
-                shorter < SHORTEST_TRUNK
-                or shorter * (last + 1 - first) < saved
-                or starts_better_run
-            ):
-                break
-            last, length = last + 1, shorter
+def group_by_trunk(stems: Sequence[Stem]) -> Iterator[tuple[Tokens, list[Stem]]]:
+    """Yield each trunk with the sorted stems that start with it, then the rest with no trunk."""
+    shared_with_next = [
+        common_prefix(stem.tokens, next_stem.tokens) for stem, next_stem in pairwise(stems)
+    ]
+    without_trunk = []
+    first = 0
+    while first < len(stems):
+        last, trunk_length = _grow_group(first, len(stems[first].tokens), shared_with_next)
         if last > first:
-            yield ordered[first].tokens[:length], list(ordered[first : last + 1])
+            yield stems[first].tokens[:trunk_length], list(stems[first : last + 1])
         else:
-            loose.append(ordered[first])
+            without_trunk.append(stems[first])
         first = last + 1
-    yield (), loose
+    yield (), without_trunk
 
 
-def by_depth(own: Sequence[Stem], trunk: int) -> dict[int, list[Stem]]:
-    """Stems by the depth at which they fork. One with a single row gains nothing from forking."""
-    groups = defaultdict(list)
-    for stem in own:
-        beyond = (len(stem.tokens) - trunk) // STEM_STEP * STEM_STEP if stem.rows[1:] else 0
-        groups[trunk + beyond].append(stem)
-    return groups
+def _grow_group(first: int, trunk_length: int, shared_with_next: Sequence[int]) -> tuple[int, int]:
+    """Add stems to a group while that pays. Give its last stem's index and its trunk's length."""
+    last = first
+    while last < len(shared_with_next):
+        new_length = min(trunk_length, shared_with_next[last])
+        saved_tokens = trunk_length * (last - first)
+        new_saved_tokens = new_length * (last + 1 - first)
+        next_starts_better_group = (
+            last + 1 < len(shared_with_next) and shared_with_next[last + 1] > 2 * new_length
+        )
+        if (
+            new_length < SHORTEST_TRUNK
+            or new_saved_tokens < saved_tokens
+            or next_starts_better_group
+        ):
+            break
+        last += 1
+        trunk_length = new_length
+    return last, trunk_length
+
+
+def group_by_depth(stems: Sequence[Stem], trunk_length: int) -> dict[int, list[Stem]]:
+    """Group stems by the depth at which their rows fork."""
+    stems_by_depth = defaultdict(list)
+    for stem in stems:
+        depth = trunk_length
+        # A stem with a single row would gain nothing from a fork after the trunk's.
+        if len(stem.rows) > 1:
+            whole_steps = (len(stem.tokens) - trunk_length) // STEM_STEP
+            depth += whole_steps * STEM_STEP
+        stems_by_depth[depth].append(stem)
+    return stems_by_depth

@@ -1,8 +1,8 @@
 """From a forward pass to its targets' log-probabilities, in float32 and bounded memory."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -10,16 +10,21 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from zseval.backends.local.forward import call_for_logits
-from zseval.backends.local.packing import Batch, Integers, summed
-from zseval.backends.local.products import Product, float32_product, is_autocasting
+from zseval.backends.local.batches import Batch, Integers, scores_by_request
+from zseval.backends.local.caller import Caller
+from zseval.backends.local.products import (
+    Product,
+    float32_product,
+    is_autocasting,
+    without_autocast,
+)
 from zseval.models.architectures import (
     device_of,
     is_encoder_decoder,
     is_stock,
     is_transformers_model,
 )
-from zseval.patching import replaced
+from zseval.patches import replaced
 from zseval.types import Score
 
 # Vocabulary rows per slice. On a CPU a slice's logits should stay in the cache.
@@ -27,6 +32,9 @@ CPU_SLICE = 1024
 GPU_SLICE = 16_384
 MAX_LOGITS = 1 << 26  # per batch, where the head cannot be sliced: 256 MB in float32
 _LOG2_E = math.log2(math.e)
+# A cap leaves the tiny logit as it is, so that shows the scale. The huge one shows the cap.
+_TINY_LOGIT = 2.0**-20
+_HUGE_LOGIT = 2.0**40
 
 Forward = Callable[[], Tensor]  # runs the model on a batch, and gives its logits
 
@@ -40,82 +48,91 @@ class Finish(NamedTuple):
     def apply_(self, logits: Tensor) -> Tensor:
         if self.cap:
             return logits.mul_(self.scale / self.cap).tanh_().mul_(self.cap)
-        return logits if self.scale == 1 else logits.mul_(self.scale)
+        if self.scale != 1:
+            return logits.mul_(self.scale)
+        return logits
 
 
 def output_head(model: Any) -> Any:
+    """Give the module that makes the logits, or None where the model does not name it."""
     return model.get_output_embeddings() if is_transformers_model(model) else None
 
 
-def _is_matrix(head: Any) -> bool:
-    """A wrapped, quantised or offloaded head is not just its weights."""
+def _is_plain_matrix(head: Any) -> bool:
+    """Say whether the head is just its weights, and not wrapped, quantised or offloaded."""
     return type(head) is nn.Linear and not head.weight.is_meta
 
 
-def _without_autocast(like: Tensor) -> AbstractContextManager[Any]:
-    return (
-        torch.autocast(like.device.type, enabled=False) if is_autocasting(like) else nullcontext()
-    )
-
-
-def _slices(head: nn.Linear) -> list[Product]:
-    size = CPU_SLICE if head.weight.is_cpu else GPU_SLICE
-    weights = head.weight.detach().split(size)
-    biases = [None] * len(weights) if head.bias is None else head.bias.detach().split(size)
+def sliced_products(weight: Tensor, bias: Tensor | None) -> list[Product]:
+    """Cut a head into slices of the vocabulary, each of which gives float32 logits."""
+    size = CPU_SLICE if weight.is_cpu else GPU_SLICE
+    weights = weight.detach().split(size)
+    biases = [None] * len(weights) if bias is None else bias.detach().split(size)
     return list(map(float32_product, weights, biases))
+
+
+def float32_logits(hidden: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """Apply a head without rounding. Near -100, bfloat16 steps by 0.5, and options would tie."""
+    with without_autocast(weight):
+        flat = hidden.to(weight.device).flatten(0, -2)
+        logits = torch.cat([product(flat) for product in sliced_products(weight, bias)], dim=-1)
+    return logits.view(*hidden.shape[:-1], -1)
 
 
 @contextmanager
 def float32_head(model: Any) -> Iterator[None]:
-    """Make a half-precision head give float32: near -100, bfloat16 steps by 0.5 and options tie."""
+    """Make a half-precision head give float32 logits."""
     head = output_head(model)
-    if not _is_matrix(head) or (
-        head.weight.dtype == torch.float32 and not is_autocasting(head.weight)
-    ):
-        yield
-        return
 
     def forward(hidden: Tensor) -> Tensor:
-        with _without_autocast(head.weight):
-            flat = hidden.to(head.weight.device).flatten(0, -2)
-            logits = torch.cat([product(flat) for product in _slices(head)], dim=-1)
-        return logits.view(*hidden.shape[:-1], -1)
+        return float32_logits(hidden, head.weight, head.bias)
 
-    with replaced(head, "forward", forward):
+    if _is_plain_matrix(head) and (
+        head.weight.dtype != torch.float32 or is_autocasting(head.weight)
+    ):
+        with replaced(head, "forward", forward):
+            yield
+    else:
         yield
 
 
-def _observed_finish(model: Any, head: nn.Linear) -> Finish | None:
+def _observed_finish(caller: Caller, head: nn.Linear) -> Finish | None:
     """Hand the model made-up logits, and see what it returns. None if it is no scale or cap."""
-    given = torch.linspace(-90, 90, len(head.weight), device=head.weight.device)
-    given[0], given[1] = 2.0**-20, 2.0**40
-    ids = torch.zeros((1, 1), dtype=torch.long, device=device_of(model))
-    extras = {"attention_mask": torch.ones_like(ids)}
-    extras |= {"decoder_input_ids": ids} if is_encoder_decoder(model.config) else {}
-    with torch.no_grad(), replaced(head, "forward", lambda _: given.clone()[None, None]):
-        seen = call_for_logits(model, ids, extras)[0, 0].to(given)
-    scale, largest = float(seen[0] / given[0]), float(seen[1])
-    finish = Finish(scale, largest if largest < scale * 2.0**39 else None)
-    fits = seen.shape == given.shape and torch.allclose(finish.apply_(given), seen, 1e-6, 1e-5)
-    return finish if fits else None
+    made_up = torch.linspace(-90, 90, len(head.weight), device=head.weight.device)
+    made_up[0] = _TINY_LOGIT
+    made_up[1] = _HUGE_LOGIT
+    input_ids = torch.zeros((1, 1), dtype=torch.long, device=device_of(caller.model))
+    extras = {"attention_mask": torch.ones_like(input_ids)}
+    if is_encoder_decoder(caller.model.config):
+        extras["decoder_input_ids"] = input_ids
+    with torch.no_grad(), replaced(head, "forward", lambda _: made_up.clone()[None, None]):
+        returned = caller.logits(input_ids, extras)[0, 0].to(made_up)
+    if returned.shape != made_up.shape:
+        return None
+    scale = float(returned[0]) / _TINY_LOGIT
+    largest = float(returned[1])
+    is_capped = largest < scale * _HUGE_LOGIT / 2
+    finish = Finish(scale, largest if is_capped else None)
+    explains_all = torch.allclose(finish.apply_(made_up), returned, rtol=1e-6, atol=1e-5)
+    return finish if explains_all else None
 
 
 class Head:
     """Computes logits only where they are read, and if it can, in slices of the vocabulary."""
 
-    def __init__(self, model: Any, vocabulary: int) -> None:
-        self._model = model
-        self._module = output_head(model)
-        self._vocabulary = vocabulary
+    def __init__(self, caller: Caller) -> None:
+        self._caller = caller
+        self._module = output_head(caller.model)
 
     @cached_property
     def _finish(self) -> Finish | None:
-        is_known = is_stock(self._model) and _is_matrix(self._module)
-        return _observed_finish(self._model, self._module) if is_known else None
+        if is_stock(self._caller.model) and _is_plain_matrix(self._module):
+            return _observed_finish(self._caller, self._module)
+        return None
 
     @cached_property
     def _slices(self) -> list[Product]:
-        return _slices(self._module)
+        return sliced_products(self._module.weight, self._module.bias)
 
     @property
     def is_sliced(self) -> bool:
@@ -123,71 +140,114 @@ class Head:
 
     @property
     def max_targets(self) -> float:
-        """Per batch."""
-        return math.inf if self.is_sliced else max(1, MAX_LOGITS // self._vocabulary)
+        """The most targets that a batch may have."""
+        return math.inf if self.is_sliced else max_logit_rows(self._caller.vocabulary)
 
-    def skipped(
-        self, look: Callable[[Tensor], Tensor] = lambda states: states
-    ) -> AbstractContextManager[None]:
-        """The model runs with no head; `look` sees what would have gone into it."""
-        shape = (1, 1, getattr(self._module, "out_features", self._vocabulary))
-        return replaced(self._module, "forward", lambda states: look(states).new_zeros(shape))
+    def skipped(self, watch: Callable[[Tensor], Any] | None = None) -> AbstractContextManager[None]:
+        """Let the model run with no head. `watch` is given what would have gone into it."""
+        width = getattr(self._module, "out_features", self._caller.vocabulary)
+
+        def forward(hidden: Tensor) -> Tensor:
+            if watch:
+                watch(hidden)
+            return hidden.new_zeros((1, 1, width))
+
+        return replaced(self._module, "forward", forward)
 
     def read(self, forward: Forward, batch: Batch) -> Tensor:
-        """The needed positions' states for `score`: the head's input if it is sliced, or logits."""
-        selected: list[Tensor] = []
+        """Run the model, and give what `score` needs of the slots that predict a target.
 
-        def select(states: Tensor) -> Tensor:
+        That is the head's input if the head is sliced, and otherwise the logits.
+        """
+        selections: list[Tensor] = []
+
+        def select_needed(states: Tensor) -> Tensor:
             # Counted from the right, since prompt tuning puts virtual tokens on the left.
-            flat = states[:, -batch.tokens.shape[1] :].flatten(0, 1)
-            selected.append(flat.index_select(0, torch.as_tensor(batch.needed, device=flat.device)))
-            return selected[0][None]
+            width = batch.tokens.shape[1]
+            flat = states[:, -width:].flatten(0, 1)
+            needed = torch.as_tensor(batch.needed, device=flat.device)
+            selections.append(flat.index_select(0, needed))
+            return selections[0][None]
 
         if self.is_sliced:
-            with self.skipped(select):
+            with self.skipped(watch=select_needed):
                 forward()
-            return selected[0]
-        with ExitStack() as stack:
-            if self._module is not None:
-                hook = self._module.register_forward_pre_hook(lambda _, args: select(args[0]))
-                stack.callback(hook.remove)
+            return selections[0]
+        if self._module is None:
             logits = forward()
-        return (logits if selected else select(logits))[0]
+        else:
+            with self._module.register_forward_pre_hook(lambda _, args: select_needed(args[0])):
+                logits = forward()
+        if not selections:  # the model has not called the head, so these are every slot's logits
+            logits = select_needed(logits)
+        return logits[0]
 
     def score(self, batches: Sequence[Batch], states: Sequence[Tensor]) -> list[Score]:
-        """Several small batches may be scored together, so that the weights are read once."""
-        device = self._module.weight.device if self.is_sliced else states[0].device
-        offsets = np.cumsum([0, *map(len, states[:-1])])
-        readers = np.concatenate([b.readers + at for b, at in zip(batches, offsets, strict=True)])
-        targets = np.concatenate([batch.targets for batch in batches])
-        with _without_autocast(states[0]):
-            below_top, log_mass = self._reduce(torch.cat(list(states)).to(device), readers, targets)
-            logprobs, greedy = (below_top - log_mass).cpu().numpy(), (below_top == 0).cpu().numpy()
-        return summed([entry for batch in batches for entry in batch.entries], logprobs, greedy)
+        """Score what `read` gave. Given several small batches, it reads the weights only once."""
+        all_states = torch.cat(list(states))
+        with without_autocast(all_states):
+            return score_logits(batches, self._logit_slices(all_states))
 
     def _logit_slices(self, states: Tensor) -> Iterator[Tensor]:
         if self._finish is None:
-            return iter([states.float()])
-        return (self._finish.apply_(product(states)) for product in self._slices)
+            yield states.float()
+            return
+        states = states.to(self._module.weight.device)
+        for product in self._slices:
+            yield self._finish.apply_(product(states))
 
-    def _reduce(
-        self, states: Tensor, readers: Integers, targets: Integers
-    ) -> tuple[Tensor, Tensor]:
-        """For each target, its logit less the highest, and the log-sum of all on that scale."""
-        order = np.argsort(targets, kind="stable")  # so that each slice has a range of them
-        rows, columns = (
-            torch.as_tensor(part[order], device=states.device) for part in (readers, targets)
-        )
-        start, chosen, peaks, masses = 0, [], [], []
-        for logits in self._logit_slices(states):
-            own = slice(*np.searchsorted(targets[order], [start, start + logits.shape[1]]))
-            chosen.append(logits[rows[own], columns[own] - start])
-            peaks.append(logits.amax(-1, keepdim=True))
-            # torch's exp2 is faster than its exp on a CPU.
-            masses.append(logits.sub_(peaks[-1]).mul_(_LOG2_E).exp2_().sum(-1, keepdim=True))
-            start += logits.shape[1]
-        peak = torch.cat(peaks, dim=-1)
-        top = peak.amax(-1)
-        log_mass = (torch.cat(masses, dim=-1) * (peak - top[:, None]).exp()).sum(-1).log()
-        back = torch.as_tensor(np.argsort(order), device=states.device)
-        return (torch.cat(chosen) - top[rows])[back], log_mass[rows][back]
+
+def max_logit_rows(vocabulary: int) -> int:
+    """Count the slots whose logits may be in memory at once."""
+    return max(1, MAX_LOGITS // vocabulary)
+
+
+def score_logits(batches: Sequence[Batch], logit_slices: Iterable[Tensor]) -> list[Score]:
+    """Score batches from their needed slots' float32 logits, which it overwrites.
+
+    Each slice has a row for each needed slot of each batch, and the next part of the vocabulary.
+    """
+    target_rows = []
+    first_row = 0
+    for batch in batches:
+        target_rows.append(first_row + batch.target_rows)
+        first_row += len(batch.needed)
+    targets = np.concatenate([batch.targets for batch in batches])
+    logprobs, is_greedy = _log_softmax_at(logit_slices, np.concatenate(target_rows), targets)
+    readings = [reading for batch in batches for reading in batch.readings]
+    return scores_by_request(readings, logprobs.cpu().numpy(), is_greedy.cpu().numpy())
+
+
+def _log_softmax_at(
+    logit_slices: Iterable[Tensor], target_rows: Integers, targets: Integers
+) -> tuple[Tensor, Tensor]:
+    """Give each target's log-probability, and whether no token in its row is more likely."""
+    # In sorted order, the targets that fall in one slice stand together.
+    order = np.argsort(targets, kind="stable")
+    sorted_targets = targets[order]
+    target_logits, slice_peaks, slice_sums = [], [], []
+    slice_start = 0
+    for logits in logit_slices:
+        if slice_start == 0:  # only now is the device known
+            rows = torch.as_tensor(target_rows[order], device=logits.device)
+            columns = torch.as_tensor(sorted_targets, device=logits.device)
+        slice_end = slice_start + logits.shape[1]
+        first, last = np.searchsorted(sorted_targets, [slice_start, slice_end])
+        target_logits.append(logits[rows[first:last], columns[first:last] - slice_start])
+        peak = logits.amax(-1, keepdim=True)
+        # This is exp(logits - peak). On a CPU, torch's exp2 is faster than its exp.
+        exponentials = logits.sub_(peak).mul_(_LOG2_E).exp2_()
+        slice_peaks.append(peak)
+        slice_sums.append(exponentials.sum(-1, keepdim=True))
+        slice_start = slice_end
+
+    # Bring each slice's sum to the scale of its row's highest logit.
+    peaks = torch.cat(slice_peaks, dim=-1)
+    highest = peaks.amax(-1)
+    sums = torch.cat(slice_sums, dim=-1) * (peaks - highest[:, None]).exp()
+    log_totals = sums.sum(-1).log()
+
+    below_highest = torch.cat(target_logits) - highest[rows]
+    logprobs = below_highest - log_totals[rows]
+    original_order = torch.as_tensor(np.argsort(order), device=logprobs.device)
+    return logprobs[original_order], (below_highest == 0)[original_order]

@@ -5,32 +5,33 @@ from functools import partial
 
 import numpy as np
 
-from zseval.backends.local.forward import call_for_logits
+from zseval.backends.local.batches import Batch, longest_first, pack_batches, separate_rows
 from zseval.backends.local.head import output_head
-from zseval.backends.local.packing import Batch, longest_first, pack_batches, separate_rows
 from zseval.backends.local.paths.path import Computed, ScoringPath
-from zseval.scoring.sharing import Reading
+from zseval.scoring.prefixes import Reading
 
 
 class PaddedPath(ScoringPath):
     name = "padded"
+    slow_notice = "Using padded batches, which are slower"
 
-    def score(self, entries: Sequence[Reading], budget: int) -> Iterator[Computed]:
+    def score(self, readings: Sequence[Reading], budget: int) -> Iterator[Computed]:
         if output_head(self.model) is None:  # a bare module computes logits for every slot
             budget = int(min(budget, self.head.max_targets))
-        rows = longest_first(separate_rows(entries, None))
-        return map(self._score_batch, pack_batches(rows, budget, self.head.max_targets))
+        rows = longest_first(separate_rows(readings, max_slots=None))
+        for batch in pack_batches(rows, budget, self.head.max_targets):
+            yield self._score_batch(batch)
 
     def _score_batch(self, batch: Batch) -> Computed:
-        has_source = bool(batch.rows[0].source)
-        inputs, lengths = batch.sources() if has_source else (batch.tokens, batch.lengths)
-        real = np.arange(inputs.shape[1]) < lengths[:, None]
-        extras = {"attention_mask": self.tensor(real).long()}
-        if has_source:
+        extras = {}
+        token_count = batch.tokens.size
+        if batch.rows[0].source:
+            inputs, lengths = batch.sources()
             extras["decoder_input_ids"] = self.tensor(batch.tokens)
-        states = self.head.read(
-            partial(call_for_logits, self.model, self.tensor(inputs), extras), batch
-        )
-        return Computed(
-            self.head.score([batch], [states]), batch.tokens.size + has_source * inputs.size
-        )
+            token_count += inputs.size
+        else:
+            inputs, lengths = batch.tokens, batch.lengths
+        is_real = np.arange(inputs.shape[1]) < lengths[:, None]
+        extras["attention_mask"] = self.tensor(is_real).long()
+        states = self.head.read(partial(self.caller.logits, self.tensor(inputs), extras), batch)
+        return Computed(self.head.score([batch], [states]), token_count)

@@ -6,9 +6,10 @@ from typing import Any, ClassVar, NamedTuple
 import torch
 from torch import Tensor
 
+from zseval.backends.local.caller import Caller
 from zseval.backends.local.head import Head
 from zseval.models.architectures import device_of
-from zseval.scoring.sharing import Reading
+from zseval.scoring.prefixes import Reading
 from zseval.types import Score, TokenRequest
 
 
@@ -19,21 +20,30 @@ class Computed(NamedTuple):
 
 class ScoringPath:
     name: ClassVar[str]
+    # A path that relies on the model's insides is only for transformers' own classes.
+    needs_stock_model: ClassVar[bool] = False
+    may_take_two_lanes: ClassVar[bool] = False
+    uses_kernels: ClassVar[bool] = True
+    slow_notice: ClassVar[str | None] = None  # what the user is told, before the reasons
 
-    def __init__(self, model: Any, head: Head) -> None:
-        self.model = model
+    def __init__(self, caller: Caller, head: Head) -> None:
+        self.caller = caller
+        self.model = caller.model
         self.head = head
-        self.device = device_of(model)
+        self.device = device_of(caller.model)
 
     def objection(self) -> str | None:
-        """Why the model, by what it is made of, cannot take this path."""
+        """Say why the model, by what it is made of, cannot take this path."""
         return None
 
     def accepts(self, request: TokenRequest, rope_regime: int) -> bool:
         return True
 
-    def score(self, entries: Sequence[Reading], budget: int) -> Iterator[Computed]:
-        """Score sorted entries lazily, one batch of about `budget` tokens at a time."""
+    def score(self, readings: Sequence[Reading], budget: int) -> Iterator[Computed]:
+        """Score sorted readings in batches of about `budget` tokens.
+
+        It must be a generator: the model is set up for scoring only while a batch is asked for.
+        """
         raise NotImplementedError
 
     def tensor(self, array: Any) -> Tensor:

@@ -6,9 +6,13 @@ import platform
 import threading
 from pathlib import Path
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from malloc.h
+# The numbers of these settings, from malloc.h.
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
+_M_ARENA_MAX = -8
+
 _LARGEST_HEAP_BLOCK = 32 << 20  # bytes; the most that glibc would choose itself
-_KEPT_FREE = 256 << 20
+_KEPT_FREE = 256 << 20  # bytes
 _HUGE_PAGES = Path("/sys/kernel/mm/transparent_hugepage")
 _tuned = threading.Event()
 
@@ -18,6 +22,7 @@ def is_tuned() -> bool:
 
 
 def tune_process() -> None:
+    """Set up the memory allocators for scoring. Call it before the first tensor is made."""
     _tuned.set()
     # oneDNN keeps a plan for each of its last 1,024 shapes. Every batch has new ones, and the plans
     # fragment the heap by a gigabyte. It reads these once, at its first use.
@@ -31,4 +36,5 @@ def tune_process() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_THRESHOLD, _LARGEST_HEAP_BLOCK)
         mallopt(_M_TRIM_THRESHOLD, _KEPT_FREE)
-        mallopt(_M_ARENA_MAX, 1)  # a thread's own heap is handed back whatever the above say
+        # A thread's separate heap would be handed back in spite of those two, so use one heap.
+        mallopt(_M_ARENA_MAX, 1)

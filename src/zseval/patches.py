@@ -8,25 +8,27 @@ from typing import Any
 
 @contextmanager
 def replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
-    """An attribute that `owner` only inherited is inherited again afterwards."""
-    was_own, before = name in vars(owner), getattr(owner, name)
+    """Set an attribute. One that `owner` only inherited is inherited again afterwards."""
+    was_inherited = name not in vars(owner)
+    old_value = getattr(owner, name)
     setattr(owner, name, value)
     try:
         yield
     finally:
-        if was_own:
-            setattr(owner, name, before)
-        else:
+        if was_inherited:
             delattr(owner, name)
+        else:
+            setattr(owner, name, old_value)
 
 
 @contextmanager
 def environment(values: Mapping[str, str]) -> Iterator[None]:
-    before = {name: os.environ[name] for name in values if name in os.environ}
+    """Set environment variables."""
+    old_values = {name: os.environ[name] for name in values if name in os.environ}
     os.environ.update(values)
     try:
         yield
     finally:
         for name in values:
             os.environ.pop(name, None)
-        os.environ.update(before)
+        os.environ.update(old_values)

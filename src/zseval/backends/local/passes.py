@@ -1,0 +1,43 @@
+"""Run a path batch by batch, with the model set up for scoring only while a batch runs."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+
+from zseval.backends.local.cpu.kernels import Kernels
+from zseval.backends.local.head import float32_head
+from zseval.backends.local.paths.path import Computed, ScoringPath
+from zseval.models.architectures import attention_by, is_transformers_model, setting
+from zseval.scoring.prefixes import Reading
+
+
+@contextmanager
+def scoring_mode(model: Any) -> Iterator[None]:
+    """Turn gradients off, and give a model that caps its attention scores eager attention.
+
+    Some of transformers' other attention functions drop that cap without a word.
+    """
+    with ExitStack() as stack:
+        stack.enter_context(torch.no_grad())
+        if is_transformers_model(model) and setting(model.config, "attn_logit_softcapping"):
+            stack.enter_context(attention_by(model, "eager"))
+        yield
+
+
+def run_path(
+    path: ScoringPath, kernels: Kernels, readings: Sequence[Reading], budget: int
+) -> Iterator[Computed]:
+    """Yield each batch's scores. The model is put back first, so the caller never sees a patch."""
+    batches = path.score(readings, budget)
+    while True:
+        with ExitStack() as stack:
+            stack.enter_context(scoring_mode(path.model))
+            stack.enter_context(float32_head(path.model))
+            if path.uses_kernels:
+                stack.enter_context(kernels.installed())
+            computed = next(batches, None)
+        if computed is None:
+            return
+        yield computed

@@ -1,0 +1,96 @@
+"""Hold the engine against the plain scorer, on this device."""
+
+import sys
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from zseval.backends.local.runner import Runner
+from zseval.models.architectures import device_of
+from zseval.scoring.backend import Backend
+from zseval.types import Score, TokenRequest
+
+
+class Tolerance(NamedTuple):
+    """The largest gap allowed in a log-probability: some nats, plus a share of its size."""
+
+    nats: float
+    share: float
+
+
+FULL_PRECISION_TOLERANCE = Tolerance(nats=1e-3, share=1e-4)
+HALF_PRECISION_TOLERANCE = Tolerance(nats=0.5, share=0.02)
+
+
+@dataclass(frozen=True)
+class Verification:
+    paths: list[str]
+    requests: int
+    largest_gap: float
+    tolerance: Tolerance
+    agrees: bool
+    seconds: float
+    plain_seconds: float
+    peak_bytes: int | None
+
+
+def _peak_bytes(device: torch.device) -> int | None:
+    if device.type == "cuda":
+        gpus = range(torch.cuda.device_count())
+        return sum(torch.cuda.max_memory_allocated(gpu) for gpu in gpus)
+    if sys.platform == "win32":  # it has no `resource` module
+        return None
+    import resource
+
+    bytes_per_unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * bytes_per_unit
+
+
+def _collect(batches: Iterable[list[Score]], count: int, how: str) -> tuple[list[float], float]:
+    """Run the batches under a progress bar. Give the log-probabilities and the seconds taken."""
+    scores = []
+    start = time.perf_counter()
+    with tqdm(
+        total=count,
+        desc=f"Scoring {count} requests {how}",
+        bar_format="{desc} {percentage:3.0f}% {bar:20} {elapsed} gone, {remaining} left",
+        mininterval=0.2 if sys.stderr.isatty() else 30,
+    ) as bar:
+        for batch in batches:
+            scores += batch
+            bar.update(len(batch))
+    seconds = time.perf_counter() - start
+    return [score.logprob for score in sorted(scores)], seconds
+
+
+def verify(
+    runner: Runner,
+    backend: Backend,
+    requests: Sequence[TokenRequest],
+    tolerance: Tolerance | None = None,
+) -> Verification:
+    """Compare the back end's scores with the runner's plain ones."""
+    # Score one request first, so that neither side's time holds the start-up.
+    list(backend.score(requests[:1]))
+    fast, seconds = _collect(backend.score(requests), len(requests), "the usual way")
+    plain, plain_seconds = _collect(runner.score_plainly(requests), len(requests), "one at a time")
+    if tolerance is None:
+        is_half = runner.is_half_precision
+        tolerance = HALF_PRECISION_TOLERANCE if is_half else FULL_PRECISION_TOLERANCE
+    gaps = np.abs(np.subtract(fast, plain))
+    allowed_gaps = tolerance.nats + tolerance.share * np.abs(plain)
+    return Verification(
+        paths=list(backend.work.paths),
+        requests=len(requests),
+        largest_gap=float(gaps.max()),
+        tolerance=tolerance,
+        agrees=bool((gaps <= allowed_gaps).all()),
+        seconds=seconds,
+        plain_seconds=plain_seconds,
+        peak_bytes=_peak_bytes(device_of(runner.model)),
+    )
