@@ -25,12 +25,18 @@ from zseval.settings import ModelSettings, TaskSettings
 
 
 def pack(requests):
+    """Pack the requests into rows with their attention tiles, and count the rows' slots."""
     distinct = list(dict.fromkeys(requests))
     rows = tree_rows(sorted_readings(distinct, range(len(distinct)), None), CPU_BATCH_TOKENS)
-    return sum(Batch([row]).tokens.size for row in rows if Tiles(row, torch.device("cpu")))
+    slots = 0
+    for row in rows:
+        Tiles(row, torch.device("cpu"))  # built only so that its time is counted
+        slots += Batch([row]).tokens.size
+    return slots
 
 
 def prepare(task):
+    """Time each step before the forward passes, and return the figures as a row of the table."""
     logging.disable(logging.WARNING)
     source = ModelSource(GPT2, ModelSettings())
     encoder = RequestEncoder(source.load_tokenizer(), source.info("cpu"), source.settings)
@@ -41,13 +47,14 @@ def prepare(task):
     seconds = (planning, tokenising, packing, planning + tokenising + packing)
     counts = (len(plan.items), len(requests), slots)
     return [
-        *(f"{n:,}" for n in counts),
-        *(f"{s:.1f} s" for s in seconds),
+        *(f"{count:,}" for count in counts),
+        *(f"{duration:.1f} s" for duration in seconds),
         f"{peak_gigabytes():.1f} GB",
     ]
 
 
 def write_copies(items, copies, path):
+    """Write distinct copies of the items as a question file, and return the task that reads it."""
     with path.open("w") as file:
         for copy in range(copies):
             for item in items:
@@ -67,9 +74,12 @@ def main():
     items = make_plan(study).items.to_pylist()
     print(f"{hardware('cpu')}\n")
     with tempfile.TemporaryDirectory() as folder:
-        once, tenfold = (write_copies(items, n, Path(folder, f"x{n}.jsonl")) for n in (1, 10))
-        inputs = {"the study": study, "as a file": once, "ten copies": tenfold}
-        inputs["`--suite card`"] = replace(study, suite="card")
+        tasks = {
+            "the study": study,
+            "as a file": write_copies(items, 1, Path(folder, "x1.jsonl")),
+            "ten copies": write_copies(items, 10, Path(folder, "x10.jsonl")),
+            "`--suite card`": replace(study, suite="card"),
+        }
         header = [
             "Input",
             "Items",
@@ -81,9 +91,8 @@ def main():
             "Total",
             "Peak memory",
         ]
-        print_table(
-            header, [[name, *in_new_process(prepare, given)] for name, given in inputs.items()]
-        )
+        rows = [[name, *in_new_process(prepare, task)] for name, task in tasks.items()]
+        print_table(header, rows)
 
 
 if __name__ == "__main__":

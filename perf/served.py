@@ -16,13 +16,32 @@ MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 EXACT = ("--cache-type-k", "f32", "--cache-type-v", "f32", "--flash-attn", "off")
 
 
+def accuracy(run):
+    return f"{run.results[0]['accuracy']:.0f}"
+
+
+def differences(local, served):
+    """The table's last four columns, which say how a served run differs from the local one."""
+    gaps = np.subtract(served.scores()["logprob"], local.scores()["logprob"])
+    comparison = zseval.compare(local, served)
+    (effect,) = comparison.effects
+    bits_per_byte = comparison.measures[-1]
+    return [
+        f"{np.abs(gaps).max():.4f}",
+        f"{effect['fixed']}, {effect['broken']}",
+        f"{bits_per_byte['percent']:+.1f}%",
+        f"{effect['divergence']:.4f}",
+    ]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--limit", type=int, default=100, help="items of COPA")
     parser.add_argument("--out", type=Path, required=True, help="for the GGUF files and the runs")
     parser.add_argument("--data-dir")
     settings = parser.parse_args()
-    out, port = settings.out, free_port()
+    out = settings.out
+    port = free_port()
     score = partial(
         zseval.evaluate,
         MODEL,
@@ -37,19 +56,18 @@ def main():
     local.save(out / "local")
     model = transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype="float32")
     write_gguf(model, transformers.AutoTokenizer.from_pretrained(MODEL), out / "F32.gguf")
-    rows = [["local", f"{seconds:.0f} s", f"{local.results[0]['accuracy']:.0f}", *"----"]]
+    rows = [["local", f"{seconds:.0f} s", accuracy(local), "-", "-", "-", "-"]]
     for kind in ("F32", "Q8_0", "Q4_0"):
-        if kind != "F32":
-            quantise(out / "F32.gguf", out / f"{kind}.gguf", kind)
-        with llama_server(out / f"{kind}.gguf", port, "--ctx-size", 2048, *EXACT * (kind == "F32")):
+        file = out / f"{kind}.gguf"
+        options = ["--ctx-size", 2048]
+        if kind == "F32":
+            options += EXACT
+        else:
+            quantise(out / "F32.gguf", file, kind)
+        with llama_server(file, port, *options):
             seconds, run = timed(partial(score, label=kind, server=f"http://127.0.0.1:{port}"))
         run.save(out / kind)
-        gap = np.abs(np.subtract(*(own.scores()["logprob"] for own in (run, local)))).max()
-        found = zseval.compare(local, run)
-        (effect,), bits = found.effects, found.measures[-1]
-        flips = "{fixed}, {broken}".format_map(effect)
-        changes = [f"{gap:.4f}", flips, f"{bits['percent']:+.1f}%", f"{effect['divergence']:.4f}"]
-        rows.append([kind, f"{seconds:.0f} s", f"{run.results[0]['accuracy']:.0f}", *changes])
+        rows.append([kind, f"{seconds:.0f} s", accuracy(run), *differences(local, run)])
     print(f"{hardware('cpu')}\n")
     print_table(
         [

@@ -1,92 +1,159 @@
-"""Loopback stand-ins for vLLM and SGLang, written from their source, on a tiny model."""
+"""Loopback stand-ins for vLLM and SGLang, written from their source, and what their tests share."""
 
 import http.server
 import json
 import threading
 import time
+from contextlib import suppress
+from typing import NamedTuple
 
+import pytest
+import tiny
 import torch
+
+import zseval
+
+SMALL = {"benchmarks": "sample:copa", "formats": "cloze", "limit": 12, "progress": False}
+SCORING_PATHS = ("/v1/completions", "/generate")
+with_both_servers = pytest.mark.parametrize("server", ["vllm", "sglang"], indirect=True)
+
+
+def assert_equals_local(run, model_folder):
+    local = zseval.evaluate(model_folder, **SMALL, cache=False)
+    assert tiny.logprobs(run) == tiny.close_to(tiny.logprobs(local))
+    assert run.scores()["greedy"] == local.scores()["greedy"]
+
+
+def on_scoring(change):
+    """A `tamper` that passes the replies to scoring calls through `change(body, reply)`."""
+
+    def tamper(path, body, reply):
+        return change(body, reply) if path in SCORING_PATHS else reply
+
+    return tamper
+
+
+class Step(NamedTuple):
+    """One position of a prompt: its token, and the likeliest one there."""
+
+    token: int
+    logprob: float | None = None
+    top_token: int | None = None
+    top_logprob: float | None = None
 
 
 class StandIn(http.server.ThreadingHTTPServer):
-    """`tamper(path, body, reply)` may give another reply, bytes, or a status with its headers."""
+    """A server on a tiny model.
+
+    `tamper(path, body, reply)` gives what is sent in place of each reply: JSON, bytes, a tuple of
+    a status and headers, or a tuple of a status, headers and bytes.
+    """
 
     def __init__(self, owner, model, tokenizer):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.owner, self.model, self.tokenizer = owner, model, tokenizer
-        self.tamper = lambda path, body, reply: reply
-        self.limit, self.seen, self.lock = 256, [], threading.Lock()
         self.url = f"http://127.0.0.1:{self.server_port}"
-
-    def steps(self, prompt):
-        """(log-probability, token) of each token and the top one, and then of the generated."""
-        with self.lock, torch.no_grad():
-            table = self.model(torch.tensor([prompt])).logits[0].log_softmax(-1)
-        tokens = [*prompt[1:], int(table[-1].argmax())]
-        scored = [
-            ((float(row[t]), t), (float(row.max()), int(row.argmax())))
-            for row, t in zip(table, tokens, strict=True)
-        ]
-        return [((None, prompt[0]), None), *scored]
+        self.owner = owner
+        self.model = model
+        self.tokenizer = tokenizer
+        self.root = "tiny"  # where it says that it loaded the model from
+        self.adapters = {}  # the path and the adapted model, by the adapter's name
+        self.limit = 256
+        self.tamper = lambda path, body, reply: reply
+        self.seen = []  # the path, the Authorization header and the time of each call
+        self.lock = threading.Lock()
 
     def answer(self, path, body):
         if path == "/v1/models":
-            return {"data": [{"id": "tiny", "owned_by": self.owner, "max_model_len": self.limit}]}
+            return {"data": self._cards()}
+        if path == "/model_info":
+            return {"model_path": self.root, "weight_version": "default"}
         if path == "/detokenize":
+            key = "text" if self.owner == "sglang" else "prompt"
             with self.lock:
-                return {
-                    "text" if self.owner == "sglang" else "prompt": self.tokenizer.decode(
-                        body["tokens"]
-                    )
-                }
-        if max(map(len, body.get("prompt") or body["input_ids"])) >= self.limit:
+                return {key: self.tokenizer.decode(body["tokens"])}
+
+        is_vllm_call = path == "/v1/completions"
+        prompts = body["prompt"] if is_vllm_call else body["input_ids"]
+        if max(map(len, prompts)) >= self.limit:
             return 400, {}
-        if path == "/v1/completions":
-            return {
-                "choices": [self.choice(*pair, body["echo"]) for pair in enumerate(body["prompt"])]
-            }
-        return list(map(self.generation, body["rid"], body["input_ids"], body["logprob_start_len"]))
+        # SGLang's /generate ignores `model`, and takes an adapter's name as `lora_path`.
+        name = body["model"] if is_vllm_call else body.get("lora_path")
+        _, model = self.adapters.get(name, (self.root, self.model))
+        steps_by_prompt = [self._steps(model, prompt) for prompt in prompts]
+        if is_vllm_call:
+            choices = [
+                {"index": index, "logprobs": _vllm_logprobs(steps, body["echo"])}
+                for index, steps in enumerate(steps_by_prompt)
+            ]
+            return {"choices": choices}
+        return list(map(_sglang_answer, body["rid"], steps_by_prompt, body["logprob_start_len"]))
 
-    def choice(self, index, prompt, echo):
-        steps = self.steps(prompt)[0 if echo else -1 :]
-        logprobs = {
-            "tokens": [f"token_id:{token}" for (_, token), _ in steps],
-            "token_logprobs": [value for (value, _), _ in steps],
-            "top_logprobs": [
-                top and {f"token_id:{t}": v for v, t in (own, top)} for own, top in steps
-            ],
-        }
-        return {"index": index, "logprobs": logprobs}
+    def _cards(self):
+        base_root = "tiny" if self.owner == "sglang" else self.root  # SGLang repeats the name
+        cards = [{"id": "tiny", "root": base_root, "parent": None, "max_model_len": self.limit}]
+        for name, (path, _) in self.adapters.items():
+            cards.append({"id": name, "root": path, "parent": "tiny", "max_model_len": None})
+        return [{**card, "owned_by": self.owner} for card in cards]
 
-    def generation(self, name, prompt, start):
-        _, *steps, (generated, _) = self.steps(prompt)[start:]
-        info = {
-            "id": name,
-            "prompt_tokens": len(prompt),
-            "input_token_logprobs": [
-                [None, prompt[start], None],
-                *([*own, None] for own, _ in steps),
-            ],
-            "input_top_logprobs": [None, *([[*top, None]] for _, top in steps)],
-            "output_token_logprobs": [[*generated, None]],
-        }
-        return {"meta_info": info}
+    def _steps(self, model, prompt):
+        """A step for each token of the prompt, and one for the token that is generated."""
+        with self.lock, torch.no_grad():
+            logprobs = model(torch.tensor([prompt])).logits[0].log_softmax(-1)
+        generated = int(logprobs[-1].argmax())
+        steps = [Step(prompt[0])]
+        for row, token in zip(logprobs, [*prompt[1:], generated], strict=True):
+            steps.append(Step(token, float(row[token]), int(row.argmax()), float(row.max())))
+        return steps
+
+
+def _vllm_logprobs(steps, echo):
+    columns = {"tokens": [], "token_logprobs": [], "top_logprobs": []}
+    for step in steps if echo else steps[-1:]:
+        name = f"token_id:{step.token}"
+        top = {name: step.logprob, f"token_id:{step.top_token}": step.top_logprob}
+        columns["tokens"].append(name)
+        columns["token_logprobs"].append(step.logprob)
+        columns["top_logprobs"].append(None if step.logprob is None else top)
+    return columns
+
+
+def _sglang_answer(request_id, steps, start):
+    first, *scored, generated = steps[start:]
+    entries = [[step.logprob, step.token, None] for step in scored]
+    top_lists = [[[step.top_logprob, step.top_token, None]] for step in scored]
+    meta_info = {
+        "id": request_id,
+        "prompt_tokens": len(steps) - 1,
+        "input_token_logprobs": [[None, first.token, None], *entries],
+        "input_top_logprobs": [None, *top_lists],
+        "output_token_logprobs": [[generated.logprob, generated.token, None]],
+    }
+    return {"meta_info": meta_info}
 
 
 class _Handler(http.server.BaseHTTPRequestHandler):
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
-        self.server.seen.append((self.path, self.headers.get("Authorization"), time.monotonic()))
+        length = int(self.headers.get("Content-Length", 0))
+        body = json.loads(self.rfile.read(length) or "{}")
+        authorization = self.headers.get("Authorization")
+        self.server.seen.append((self.path, authorization, time.monotonic()))
         reply = self.server.tamper(self.path, body, self.server.answer(self.path, body))
-        status, headers = reply if isinstance(reply, tuple) else (200, {})
-        if status != 200:  # some servers quote the key that they refuse
-            reply = {"error": f"No. You sent {self.headers.get('Authorization')}"}
-        content = reply if isinstance(reply, bytes) else json.dumps(reply).encode()
-        self.send_response(status)
-        for name, value in {**headers, "Content-Length": len(content)}.items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(content)
+        if not isinstance(reply, tuple):
+            self._send(200, {}, reply)
+        elif len(reply) == 2:  # some servers quote the key that they refuse
+            self._send(*reply, {"error": f"No. You sent {authorization}"})
+        else:
+            self._send(*reply)
+
+    def _send(self, status, headers, content):
+        if not isinstance(content, bytes):
+            content = json.dumps(content).encode()
+        with suppress(ConnectionError):  # the client may not wait for all of it
+            self.send_response(status)
+            for name, value in {**headers, "Content-Length": len(content)}.items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(content)
 
     def do_GET(self):
         self.do_POST()

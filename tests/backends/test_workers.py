@@ -2,18 +2,21 @@
 
 import os
 import signal
+from functools import partial
 
 import psutil
 import pytest
 import ray
 import tiny
+import torch
 
 import zseval
 from zseval.backends import workers
-from zseval.backends.cluster import loopback_only, worker_resources
+from zseval.backends.cluster import loopback_only, worker_device, worker_resources
 from zseval.errors import InputError, ZsevalError
 from zseval.models.source import ModelSource
 from zseval.settings import ModelSettings
+from zseval.types import TokenRequest
 
 SETTINGS = {"benchmarks": ["sample:csqa", "sample:piqa"], "cache": False}
 
@@ -34,19 +37,21 @@ def assert_same_as_one_process(run, model_folder):
         assert ours.predictions.tolist() == theirs.predictions.tolist()
 
 
-@pytest.mark.parametrize("count", [2, 3])
-def test_any_number_of_workers_gives_the_same_predictions(count, model_folder):
-    run = zseval.evaluate(model_folder, **SETTINGS, workers=count)
+def test_three_workers_give_the_same_predictions_as_one_process(model_folder):
+    run = zseval.evaluate(model_folder, **SETTINGS, workers=3)
     assert_same_as_one_process(run, model_folder)
     scored = [worker["requests"] for worker in run.info["workers"]]
-    assert (len(scored), sum(scored)) == (count, run.info["counts"]["distinct"])
+    assert (len(scored), sum(scored)) == (3, run.info["counts"]["distinct"])
     assert all(scored)
     assert run.info["engine"] == "tree"
-    family = [psutil.Process(), *psutil.Process().children(recursive=True)]
-    sockets = [s for s in psutil.net_connections("tcp") if s.pid in {p.pid for p in family}]
-    assert {s.laddr.ip.removeprefix("::ffff:") for s in sockets if s.status == "LISTEN"} == {
-        "127.0.0.1"
+    processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
+    pids = {process.pid for process in processes}
+    listening_on = {
+        socket.laddr.ip.removeprefix("::ffff:")
+        for socket in psutil.net_connections("tcp")
+        if socket.pid in pids and socket.status == "LISTEN"
     }
+    assert listening_on == {"127.0.0.1"}
 
 
 def test_a_worker_killed_in_the_middle_of_a_shard(model_folder, tmp_path, monkeypatch):
@@ -59,12 +64,12 @@ def test_a_worker_killed_in_the_middle_of_a_shard(model_folder, tmp_path, monkey
         def cache_key(self):
             return self.real.cache_key()
 
-        def score(self, shard):
+        def score(self, shard, weights):
             if self.real.rank == 0 and not marker.exists():
                 next(self.real.runner.score(list(shard.values())))
                 marker.touch()
                 os.kill(os.getpid(), signal.SIGKILL)
-            return self.real.score(shard)
+            return self.real.score(shard, weights)
 
     monkeypatch.setattr(workers, "_Worker", Doomed)
     run = zseval.evaluate(model_folder, **SETTINGS, workers=2, batch_tokens=256)
@@ -89,6 +94,24 @@ def test_a_folder_that_a_worker_cannot_see(tmp_path):
         workers.RayBackend(source)
 
 
+def test_a_worker_that_restarts_on_other_weights_stops_the_run(tmp_path):
+    source = ModelSource(str(tiny.save(tiny.model(), tmp_path / "model")), ModelSettings(workers=1))
+    backend = workers.RayBackend(source)
+    tiny.save(tiny.model(seed=1), tmp_path / "model")
+    (actor,) = backend._actors
+    pid = ray.get(actor.__ray_call__.remote(lambda _: os.getpid()))
+    os.kill(pid, signal.SIGKILL)
+    with pytest.raises(ZsevalError, match="changed during the run"):
+        list(backend.score([TokenRequest((1, 2), (3,))]))
+    backend.close()
+
+
+@pytest.mark.parametrize(("limit", "cores", "threads"), [("", 8, 8), ("2", 8, 2), ("8", 0.5, 1)])
+def test_a_worker_keeps_to_the_users_number_of_threads(limit, cores, threads, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", limit)
+    assert workers.worker_threads(cores) == threads
+
+
 def test_a_ray_that_cannot_be_kept_on_loopback_is_not_started(monkeypatch):
     monkeypatch.delattr("ray._private.node.Node.start_api_server")
     with pytest.raises(ZsevalError, match="set RAY_ADDRESS"), loopback_only():
@@ -98,17 +121,16 @@ def test_a_ray_that_cannot_be_kept_on_loopback_is_not_started(monkeypatch):
 @pytest.mark.parametrize(
     ("nodes", "count", "device", "resources"),
     [
-        ([{"CPU": 8}, {"CPU": 8}], 1, None, {"num_cpus": 8}),
-        ([{"CPU": 8}, {"CPU": 8}], 3, None, {"num_cpus": 4}),
-        ([{"CPU": 8, "GPU": 1, "accelerator_type:M3": 1}], 2, None, {"num_cpus": 4}),
+        ([{"CPU": 8}, {"CPU": 8}], 1, "cpu", {"num_cpus": 8}),
+        ([{"CPU": 8}, {"CPU": 8}], 3, "cpu", {"num_cpus": 4}),
         (
             [{"CPU": 8, "GPU": 1, "accelerator_type:M60": 1}],
             1,
-            None,
+            "cuda",
             {"num_gpus": 1, "num_cpus": 0},
         ),
-        ([{"CPU": 2}], 3, None, {"num_cpus": 0.5}),
-        ([{"CPU": 8, "GPU": 2}], 2, None, {"num_gpus": 1, "num_cpus": 0}),
+        ([{"CPU": 2}], 3, "cpu", {"num_cpus": 0.5}),
+        ([{"CPU": 8, "GPU": 2}], 2, "cuda", {"num_gpus": 1, "num_cpus": 0}),
         ([{"CPU": 8, "GPU": 2}], 4, "cpu", {"num_cpus": 2}),
     ],
 )
@@ -118,4 +140,23 @@ def test_each_worker_takes_a_gpu_or_a_share_of_the_cores(nodes, count, device, r
 
 def test_too_few_gpus():
     with pytest.raises(InputError, match="Ray has 2"):
-        worker_resources([{"CPU": 8, "GPU": 2}], 3, None)
+        worker_resources([{"CPU": 8, "GPU": 2}], 3, "cuda")
+
+
+def test_apples_gpu_is_no_cuda_device():
+    nodes = [{"Resources": {"CPU": 8, "GPU": 1, "accelerator_type:M3": 1}}]
+    assert worker_device(nodes, None) == "cpu"
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="torch can use a GPU here")
+def test_a_gpu_that_ray_counts_and_torch_cannot_use(model_folder, monkeypatch):
+    ray.shutdown()
+    monkeypatch.setattr(ray, "init", partial(ray.init, num_gpus=1))
+    try:
+        run = zseval.evaluate(model_folder, **SETTINGS, workers=1)
+        with pytest.raises(InputError, match="torch cannot use the GPU"):
+            zseval.evaluate(model_folder, **SETTINGS, workers=1, device="cuda")
+    finally:
+        ray.shutdown()
+    assert run.info["device"] == "cpu"
+    assert_same_as_one_process(run, model_folder)

@@ -7,7 +7,8 @@ from typing import Any
 import torch
 
 from zseval.backends.local.backend import LocalBackend
-from zseval.backends.servers.backend import ServedSource, ServerBackend
+from zseval.backends.servers.backend import ServerBackend
+from zseval.backends.servers.source import ServedSource
 from zseval.errors import import_extra
 from zseval.models.live import borrowed, describe
 from zseval.models.source import ModelSource
@@ -17,7 +18,9 @@ from zseval.settings import ModelSettings
 
 
 def open_source(name: str, settings: ModelSettings) -> ModelSource:
-    return (ServedSource if settings.server else ModelSource)(name, settings)
+    if settings.server is None:
+        return ModelSource(name, settings)
+    return ServedSource(name, settings)
 
 
 def _backend_for(source: ModelSource) -> Backend:

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,7 +15,7 @@ import ray
 import torch
 from ray.util import ActorPool
 
-from zseval.backends.cluster import connect, worker_resources
+from zseval.backends.cluster import connect, worker_device, worker_resources
 from zseval.backends.local.cpu.process import tune_process
 from zseval.backends.local.runner import CPU_BATCH_TOKENS, GPU_BATCH_TOKENS, Runner
 from zseval.errors import InputError, ZsevalError, first_line
@@ -29,28 +30,46 @@ from zseval.types import Score, TokenRequest
 log = logging.getLogger(__name__)
 
 BATCHES_PER_SHARD = 8
+FEWEST_SHARDS_PER_WORKER = 4  # so that none waits long for the slowest
 RETRIES = 3
 
 
 def contiguous_shards(
     requests: Sequence[TokenRequest], workers: int, tokens: int, is_encoder_decoder: bool = False
 ) -> list[list[int]]:
-    """Cut the sorted requests into ranges of about `tokens`, and at least one per worker."""
-    order = sorted(range(len(requests)), key=requests.__getitem__)
-    spent = np.cumsum(np.array(token_costs(requests, is_encoder_decoder))[order])
-    # Several per worker, so that none waits long for the slowest.
-    shards = max(4 * workers, math.ceil(spent[-1] / tokens))
-    cuts = np.searchsorted(spent, np.linspace(0, spent[-1], shards + 1)[1:-1], side="right")
-    return [shard.tolist() for shard in np.split(np.array(order), cuts) if len(shard)]
+    """Sort the requests, and cut them into shards of about `tokens`. Returns their indices.
+
+    Neighbours stay together, so that they can still share their prefixes.
+    """
+    order = np.array(sorted(range(len(requests)), key=requests.__getitem__))
+    costs = np.array(token_costs(requests, is_encoder_decoder))
+    cumulative_costs = np.cumsum(costs[order])
+    total_cost = cumulative_costs[-1]
+    shard_count = max(FEWEST_SHARDS_PER_WORKER * workers, math.ceil(total_cost / tokens))
+    costs_at_cuts = np.linspace(0, total_cost, shard_count + 1)[1:-1]
+    cuts = np.searchsorted(cumulative_costs, costs_at_cuts, side="right")
+    return [shard.tolist() for shard in np.split(order, cuts) if len(shard) > 0]
+
+
+def worker_threads(cores: float) -> int:
+    """One thread for each of a worker's cores, but no more than the user's OMP_NUM_THREADS."""
+    threads = max(1, int(cores))
+    user_limit = os.environ.get("OMP_NUM_THREADS", "")
+    if user_limit.isdecimal() and int(user_limit) > 0:
+        return min(threads, int(user_limit))
+    return threads
 
 
 class _Worker:
-    """Loads the model on first use, so that a worker which Ray restarts does so too."""
+    """A Ray actor that scores shards. It loads the model on first use, after a restart too."""
 
     def __init__(
         self, rank: int, name: str, on_disk: bool, settings: ModelSettings, threads: int
     ) -> None:
-        self.rank, self.name, self.on_disk, self.settings = rank, name, on_disk, settings
+        self.rank = rank
+        self.name = name
+        self.on_disk = on_disk
+        self.settings = settings
         self.device = settings.device or "cpu"
         tune_process()
         torch.set_num_threads(threads)
@@ -72,21 +91,30 @@ class _Worker:
     def cache_key(self) -> dict[str, str]:
         return self.source.cache_key(self.device)
 
-    def score(self, shard: dict[int, TokenRequest]) -> tuple[int, list[Score], Work]:
-        indices, self.runner.work = list(shard), Work()
-        batches = self.runner.score(list(shard.values()))
-        scores = [
-            score._replace(index=indices[score.index]) for batch in batches for score in batch
-        ]
+    def score(self, shard: dict[int, TokenRequest], weights: str) -> tuple[int, list[Score], Work]:
+        """Score requests that are given by their indices, with the weights that the run records."""
+        # A worker that Ray has restarted reads the files anew, and a trainer may have saved since.
+        if self.source.weights != weights:
+            raise ZsevalError(
+                f"The weights in {self.name} changed during the run. Run the same command again "
+                "once nothing writes there."
+            )
+        indices = list(shard)
+        self.runner.work = Work()
+        scores = []
+        for batch in self.runner.score(list(shard.values())):
+            scores += [score._replace(index=indices[score.index]) for score in batch]
         return self.rank, scores, self.runner.work
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def _ray_errors_explained() -> Iterator[None]:
+    """Turn Ray's errors into ours. One of ours that a worker raised is passed on as it was."""
     try:
         yield
     except ray.exceptions.RayError as error:
-        if isinstance(cause := getattr(error, "cause", None), ZsevalError):
+        cause = getattr(error, "cause", None)
+        if isinstance(cause, ZsevalError):
             raise cause from None
         raise ZsevalError(
             f"A Ray worker failed: {first_line(cause or error)}. Check that every node has zseval "
@@ -96,33 +124,39 @@ def _explained() -> Iterator[None]:
         raise InputError(f"Cannot reach Ray: {first_line(error)}. Check RAY_ADDRESS.") from error
 
 
+def _start_workers(source: ModelSource, count: int, device: str) -> list[Any]:
+    node_resources = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    resources = worker_resources(node_resources, count, device)
+    threads = worker_threads(resources["num_cpus"])
+
+    location = source.adapter or source.base
+    on_disk = location.commit is None
+    # A worker has another working folder, so a path must be absolute.
+    name = str(location.folder / (location.gguf_file or "")) if on_disk else location.name
+    # Workers get token ids, so they need no tokenizer. The commit pins what they load.
+    settings = replace(
+        source.settings, device=device, revision=location.commit, tokenizer=None, workers=None
+    )
+    as_actor: Any = ray.remote(max_restarts=RETRIES, max_task_retries=RETRIES, **resources)
+    actor_class = as_actor(_Worker)
+    return [actor_class.remote(rank, name, on_disk, settings, threads) for rank in range(count)]
+
+
 class RayBackend:
     def __init__(self, source: ModelSource) -> None:
-        settings, own = source.settings, source.adapter or source.base
-        count = settings.workers or 1
-        with _explained():
+        settings = source.settings
+        with _ray_errors_explained():
             connect()
-        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        resources = worker_resources(nodes, count, settings.device)
-        device = "cuda" if "num_gpus" in resources else "cpu"
+            live_nodes = [node for node in ray.nodes() if node["Alive"]]
+            device = worker_device(live_nodes, settings.device)
         info = source.info(device)
-        name = own.name if own.commit else str(own.folder / (own.gguf_file or ""))
-        # Workers get token ids, so they need no tokenizer; the commit pins what they load.
-        theirs = replace(settings, device=device, revision=own.commit, tokenizer=None, workers=None)
-        remote: Any = ray.remote(max_restarts=RETRIES, max_task_retries=RETRIES, **resources)
-        threads = max(1, int(resources["num_cpus"]))
-        actor = remote(_Worker)
-        self._actors = [
-            actor.remote(rank, name, not own.commit, theirs, threads) for rank in range(count)
-        ]
-        self._budget = settings.batch_tokens or (
-            CPU_BATCH_TOKENS if device == "cpu" else GPU_BATCH_TOKENS
-        )
-        self.work = Work(
-            workers=[
-                {"device": device, "weights": source.weights, "requests": 0} for _ in range(count)
-            ]
-        )
+        default_batch_tokens = CPU_BATCH_TOKENS if device == "cpu" else GPU_BATCH_TOKENS
+        self._shard_tokens = BATCHES_PER_SHARD * (settings.batch_tokens or default_batch_tokens)
+        self._weights = source.weights
+        self._actors = _start_workers(source, settings.workers or 1, device)
+        self.work = Work()
+        for _ in self._actors:
+            self.work.workers.append({"device": device, "weights": self._weights, "requests": 0})
         try:
             self.info = replace(info, cache_key=self._agreed_key(source))
         except BaseException:
@@ -130,13 +164,14 @@ class RayBackend:
             raise
 
     def _agreed_key(self, source: ModelSource) -> dict[str, str]:
-        """Waits for the workers, and checks that they would give the same scores."""
-        log.info("Waiting for %d workers", len(self._actors))
-        with _explained():
-            keys: list[dict[str, str]] = ray.get([a.cache_key.remote() for a in self._actors])
+        """Wait for the workers, check that they would give the same scores, and return the key."""
+        log.info("Waiting for the workers to start")
+        with _ray_errors_explained():
+            keys = ray.get([actor.cache_key.remote() for actor in self._actors])
         expected = {**keys[0], "weights": source.weights}
         for key in keys:
-            if differing := [part for part in expected if key[part] != expected[part]]:
+            differing = [part for part in expected if key[part] != expected[part]]
+            if differing:
                 raise InputError(
                     f"The nodes differ in {in_words(differing)} for {source.name}. "
                     "Give every node the same files and versions."
@@ -144,19 +179,15 @@ class RayBackend:
         return expected
 
     def score(self, requests: Sequence[TokenRequest]) -> Iterator[list[Score]]:
+        def submit(actor: Any, indices: list[int]) -> Any:
+            shard = {index: requests[index] for index in indices}
+            return actor.score.remote(shard, self._weights)
+
         shards = contiguous_shards(
-            requests,
-            len(self._actors),
-            BATCHES_PER_SHARD * self._budget,
-            self.info.is_encoder_decoder,
+            requests, len(self._actors), self._shard_tokens, self.info.is_encoder_decoder
         )
-        with _explained():
-            for rank, scores, work in ActorPool(self._actors).map_unordered(
-                lambda actor, shard: actor.score.remote(
-                    {index: requests[index] for index in shard}
-                ),
-                shards,
-            ):
+        with _ray_errors_explained():
+            for rank, scores, work in ActorPool(self._actors).map_unordered(submit, shards):
                 self.work.workers[rank]["requests"] += len(scores)
                 self.work.paths += work.paths
                 self.work.tokens += work.tokens

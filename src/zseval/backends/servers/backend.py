@@ -1,145 +1,152 @@
-"""The back end that scores through a server. The model's own files give only the tokenizer."""
+"""The back end that scores through a server.
 
-import json
-import logging
+A server can be restarted on other weights at any moment, with no call failing. So scoring goes in
+rounds of a few seconds, and a round's scores are handed on only after the server has been found
+to be the same as when we connected.
+"""
+
+import threading
+import time
+from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from itertools import islice
-from pathlib import Path
+from queue import SimpleQueue
+from typing import NamedTuple
 
-from zseval.backends.servers.checks import (
-    MID_RUN_TOLERANCE,
-    are_same_weights,
-    check_against_generation,
-    check_vocabulary,
-    checked_scores,
-    probe_scores,
-    understood,
-    weights_name,
-)
-from zseval.backends.servers.connection import Connection
-from zseval.backends.servers.dialect import Dialect, TokenScore
-from zseval.backends.servers.llama import LlamaServer
-from zseval.backends.servers.sglang import Sglang
-from zseval.backends.servers.vllm import Vllm
-from zseval.errors import InputError, ZsevalError
-from zseval.models.architectures import is_encoder_decoder
-from zseval.models.info import ModelInfo, ServerInfo
-from zseval.models.source import ModelSource
+from zseval.backends.servers.checks import checked_scores
+from zseval.backends.servers.connection import RefusedError
+from zseval.backends.servers.dialect import BadReplyError, Dialect
+from zseval.backends.servers.identity import check_is_unchanged
+from zseval.backends.servers.source import ServedSource
 from zseval.scoring.backend import Work
-from zseval.settings import ModelSettings
-from zseval.types import Record, Score, TokenRequest
+from zseval.types import Score, TokenRequest
 
-log = logging.getLogger(__name__)
-
-# By the owner that /v1/models names. Any other is tried as vLLM, whose interface is OpenAI's.
-DIALECTS: dict[str, type[Dialect]] = {"llamacpp": LlamaServer, "vllm": Vllm, "sglang": Sglang}
-SERVED = "as served"
+ROUND_SECONDS = 5.0
+LONGEST_ROUND_SECONDS = 60.0
+# On a slow server a round lasts this many times as long as a check, so that checks cost little.
+ROUND_TO_CHECK_RATIO = 20
 
 
-def _card(cards: Sequence[Record], name: str) -> Record:
-    matching = [card for card in cards if card["id"] == name] or cards
-    if len(matching) != 1:
-        served = ", ".join(card["id"] for card in cards) or "no model"
-        raise InputError(
-            f"The server has {served}. Give one of its names as MODEL, or serve only one."
-        )
-    return matching[0]
+class _Job(NamedTuple):
+    """Requests that one thread sends."""
 
-
-class ServedSource(ModelSource):
-    """A model whose weights are those that a server holds. It connects and checks at once."""
-
-    def __init__(self, name: str, settings: ModelSettings) -> None:
-        self.connection = Connection(str(settings.server))
-        super().__init__(name, settings)
-        if is_encoder_decoder(self.config):
-            raise InputError("A server can score only a causal model. Drop --server.")
-        tokenizer = self.load_tokenizer()
-        log.info("Checking the server at %s", self.connection.address)
-        with understood():
-            card = _card(self.connection.ask("/v1/models")["data"], name)
-            self.dialect = DIALECTS.get(card.get("owned_by", ""), Vllm)(
-                self.connection, card, tokenizer
-            )
-        check_vocabulary(self.dialect)
-        self.probe = probe_scores(self.dialect)
-        check_against_generation(self.dialect)
-        facts = [self.dialect.name, self.dialect.model, self.dialect.facts]
-        self._weights = weights_name(json.dumps(facts, sort_keys=True), self.probe)
+    indices: list[int]
+    requests: list[TokenRequest]
 
     @property
-    def weights(self) -> str:
-        return self._weights
+    def tokens(self) -> int:
+        """The room that its longest request takes in a context, with the generated token."""
+        return 1 + max(len(context) + len(continuation) for context, continuation in self.requests)
 
-    def dtype_on(self, device: str) -> str:
-        return SERVED
 
-    def info(self, device: str = "server") -> ModelInfo:
-        dialect = self.dialect
-        return ModelInfo(
-            id=self.name,
-            family=self.config.model_type,
-            parameters=None,
-            dtype=SERVED,
-            device=device,
-            tokenizer=self.tokenizer_name,
-            length_limit=dialect.context_size and dialect.context_size - dialect.spare_tokens,
-            revision=self.base.commit,
-            weights=self.weights,
-            setup_sha256=self.setup_hash(),
-            server=ServerInfo(
-                address=self.connection.address,
-                kind=dialect.name,
-                model=Path(dialect.model).name
-                if Path(dialect.model).is_absolute()
-                else dialect.model,
-            ),
-            cache_key={"weights": self.weights},
-        )
+def _make_jobs(dialect: Dialect, requests: Sequence[TokenRequest]) -> deque[_Job]:
+    # Sorting puts shared prefixes side by side, for the server's prefix cache.
+    order = sorted(range(len(requests)), key=requests.__getitem__)
+    sorted_requests = [requests[index] for index in order]
+    return deque(_Job(order[part], sorted_requests[part]) for part in dialect.jobs(sorted_requests))
+
+
+def _score_job(dialect: Dialect, job: _Job) -> list[Score]:
+    scores = []
+    for index, tokens in zip(job.indices, checked_scores(dialect, job.requests), strict=True):
+        logprob = sum(token.logprob for token in tokens)
+        is_greedy = all(token.is_top for token in tokens)
+        scores.append(Score(index, logprob, len(tokens), is_greedy))
+    return scores
+
+
+class _RunningJobs:
+    """The jobs that the server is working on, each in a thread."""
+
+    def __init__(self, dialect: Dialect) -> None:
+        self._dialect = dialect
+        self._jobs: list[_Job] = []
+        self._outcomes: SimpleQueue[tuple[_Job, list[Score] | Exception]] = SimpleQueue()
+
+    def __len__(self) -> int:
+        return len(self._jobs)
+
+    def has_room_for(self, job: _Job) -> bool:
+        if not self._jobs:
+            return True
+        if len(self._jobs) >= self._dialect.max_calls_in_flight:
+            return False
+        limit = self._dialect.max_tokens_in_flight
+        return limit is None or job.tokens + sum(other.tokens for other in self._jobs) <= limit
+
+    def start(self, job: _Job) -> None:
+        self._jobs.append(job)
+        # Python waits at exit for a pool's threads, so a server that hangs would defeat Ctrl-C.
+        threading.Thread(target=self._run, args=(job,), daemon=True).start()
+
+    def _run(self, job: _Job) -> None:
+        try:
+            self._outcomes.put((job, _score_job(self._dialect, job)))
+        except Exception as error:
+            self._outcomes.put((job, error))
+
+    def wait_for_one(self) -> list[Score]:
+        """The scores of the next job to finish. If it failed, its error is raised."""
+        job, outcome = self._outcomes.get()
+        self._jobs.remove(job)
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
 
 
 class ServerBackend:
     def __init__(self, source: ServedSource) -> None:
         self.info = source.info()
         self.work = Work()
-        self._source = source
-        self._interruptions = source.connection.interruptions
-
-    def _check_is_the_same_server(self) -> None:
-        source = self._source
-        if (count := source.connection.interruptions) != self._interruptions:
-            self._interruptions = count
-            if not are_same_weights(source.probe, probe_scores(source.dialect), MID_RUN_TOLERANCE):
-                raise ZsevalError("The server came back with other weights. Run the command again.")
+        self._dialect = source.dialect
+        self._connection = source.connection
+        self._first_probe = source.probe
+        self._round_seconds = ROUND_SECONDS
 
     def score(self, requests: Sequence[TokenRequest]) -> Iterator[list[Score]]:
-        dialect = self._source.dialect
-        order = sorted(range(len(requests)), key=requests.__getitem__)  # for its prefix cache
-        ordered = [requests[index] for index in order]
-        jobs = dialect.jobs(ordered)
-        running: dict[Future[list[list[TokenScore]]], slice] = {}
-        pool = ThreadPoolExecutor(dialect.in_flight)
-        try:
-            while True:
-                for job in islice(jobs, dialect.in_flight - len(running)):
-                    running[pool.submit(checked_scores, dialect, ordered[job])] = job
-                if not running:
-                    return
-                done = wait(running, return_when=FIRST_COMPLETED).done
-                # Those that succeeded are kept before another's failure is raised.
-                for future in sorted(done, key=lambda own: own.exception() is not None):
-                    scored, indices = future.result(), order[running.pop(future)]
-                    self._check_is_the_same_server()
-                    self.work.paths[dialect.name] += len(scored)
-                    yield [
-                        Score(
-                            index, sum(t.logprob for t in own), len(own), all(t.is_top for t in own)
-                        )
-                        for index, own in zip(indices, scored, strict=True)
-                    ]
-        finally:
-            pool.shutdown(wait=False)
+        waiting = _make_jobs(self._dialect, requests)
+        was_down = False
+        while waiting:
+            outages_before = self._connection.outages
+            try:
+                jobs, scores = self._score_round(waiting)
+            except (RefusedError, BadReplyError):
+                self._check_server(was_down=False)  # if it has changed, that is the real cause
+                raise
+            self._check_server(was_down or self._connection.outages != outages_before)
+
+            was_down = self._connection.outages != outages_before
+            if was_down:
+                # It is the same now, but a third server may have answered in between.
+                waiting.extendleft(reversed(jobs))
+            else:
+                self.work.paths[self._dialect.name] += len(scores)
+                yield scores
+
+    def _score_round(self, waiting: deque[_Job]) -> tuple[list[_Job], list[Score]]:
+        """Take jobs from `waiting` until the round's time is up, and wait for all their scores."""
+        deadline = time.monotonic() + self._round_seconds
+        running = _RunningJobs(self._dialect)
+        started: list[_Job] = []
+        scores: list[Score] = []
+        while waiting:
+            while not running.has_room_for(waiting[0]):
+                scores += running.wait_for_one()
+            job = waiting.popleft()
+            running.start(job)
+            started.append(job)
+            if time.monotonic() >= deadline:
+                break
+        while running:
+            scores += running.wait_for_one()
+        return started, scores
+
+    def _check_server(self, was_down: bool) -> None:
+        started = time.monotonic()
+        check_is_unchanged(self._dialect, self._first_probe, was_down)
+        check_seconds = time.monotonic() - started
+        # A check that had to wait for a busy server must not put off the next one for long.
+        wanted_seconds = min(ROUND_TO_CHECK_RATIO * check_seconds, LONGEST_ROUND_SECONDS)
+        self._round_seconds = max(ROUND_SECONDS, wanted_seconds)
 
     def close(self) -> None:
-        self._source.connection.stopped.set()
+        self._connection.close()

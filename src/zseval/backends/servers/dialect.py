@@ -1,17 +1,30 @@
 """What each kind of server must be asked, behind one interface."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, ClassVar, NamedTuple
 
 from zseval.backends.servers.connection import Connection
 from zseval.errors import ZsevalError
 from zseval.types import Record, TokenRequest, Tokens
 
+_REQUESTS_PER_JOB = 16
+
 
 class TokenScore(NamedTuple):
     token: int
     logprob: float
     is_top: bool
+
+
+class Metadata(NamedTuple):
+    """What a server says of a model. It says the same after a restart on the same files."""
+
+    root: str | None  # the path or Hub id from which it loaded the base model
+    adapters: list[str]  # the same, for each adapter that it applies
+    context_size: int | None
+    details: Record  # whatever else tells one set of weights from another
+    hidden_size: int | None = None
 
 
 class BadReplyError(ZsevalError):
@@ -22,29 +35,73 @@ class BadReplyError(ZsevalError):
         )
 
 
+class ServerChangedError(ZsevalError):
+    def __init__(self, change: str) -> None:
+        super().__init__(
+            f"The server changed during the run: {change}. The scores since its last check were "
+            "dropped. Start it with the model that you mean, and run the same command again."
+        )
+
+
+@contextmanager
+def reading_replies() -> Iterator[None]:
+    """Turn the errors of reading a reply, such as a missing key, into a BadReplyError."""
+    try:
+        yield
+    except ZsevalError:
+        raise
+    except (KeyError, IndexError, TypeError, ValueError, AttributeError) as error:
+        raise BadReplyError(
+            f"gave a reply of another shape ({type(error).__name__}: {error})"
+        ) from None
+
+
 class Dialect:
+    """How to ask one kind of server about one of its models."""
+
     name: ClassVar[str]
-    text_key: ClassVar[str]  # of the reply to /detokenize
-    spare_tokens: ClassVar[int] = 2  # of its limit: for the last target, and the one generated
-    in_flight = 8
+    detokenize_key: ClassVar[str]  # where the reply to /detokenize holds its text
+    # The context must also hold the last scored token, and the one that is generated.
+    spare_tokens: ClassVar[int] = 2
+    max_calls_in_flight = 8
+    max_tokens_in_flight: int | None = None
 
     def __init__(self, connection: Connection, card: Record, tokenizer: Any) -> None:
         """`card` is the model's entry in /v1/models."""
         self.ask = connection.ask
         self.tokenizer = tokenizer
         self.model: str = card["id"]
-        self.context_size: int | None = card.get("max_model_len")
-        # What the server says of the model, and says again after a restart.
-        self.facts = {key: card[key] for key in ("root", "meta") if card.get(key)}
+        self.is_adapter = bool(card.get("parent"))
+        self.metadata = self.read_metadata()
 
-    def jobs(self, ordered: Sequence[TokenRequest]) -> Iterator[slice]:
-        """Ranges of the sorted requests, each to be scored by one call of `score`."""
-        return (slice(at, at + 16) for at in range(0, len(ordered), 16))
+    def read_cards(self) -> dict[str, Record]:
+        """The entries of /v1/models by their names. Our model must still be among them."""
+        cards = {card["id"]: card for card in self.ask("/v1/models")["data"]}
+        if self.model not in cards:
+            raise ServerChangedError(f"it no longer has {self.model}")
+        return cards
+
+    def read_metadata(self) -> Metadata:
+        """Ask the server what it holds now."""
+        cards = self.read_cards()
+        card = cards[self.model]
+        if not card.get("parent"):
+            details = {"meta": card.get("meta")}
+            return Metadata(card.get("root"), [], card.get("max_model_len"), details)
+        # An adapter's card gives no length limit: it has that of its parent.
+        parent = cards.get(card["parent"], {})
+        adapter = card.get("root") or self.model
+        return Metadata(parent.get("root"), [adapter], parent.get("max_model_len"), {})
+
+    def jobs(self, sorted_requests: Sequence[TokenRequest]) -> Iterator[slice]:
+        """Cut the requests into ranges, each to be scored by one call of `score`."""
+        for start in range(0, len(sorted_requests), _REQUESTS_PER_JOB):
+            yield slice(start, start + _REQUESTS_PER_JOB)
 
     def score(
         self, requests: Sequence[TokenRequest], fresh: bool = False
     ) -> list[list[TokenScore]]:
-        """Each continuation's tokens. `fresh` asks for no help from a prefix cache."""
+        """Score each token of each continuation. `fresh` asks for no help from a prefix cache."""
         raise NotImplementedError
 
     def generate(self, context: Tokens) -> TokenScore:
@@ -52,5 +109,6 @@ class Dialect:
         raise NotImplementedError
 
     def decode(self, tokens: Sequence[int]) -> str:
-        text: str = self.ask("/detokenize", {"model": self.model, "tokens": tokens})[self.text_key]
+        reply = self.ask("/detokenize", {"model": self.model, "tokens": tokens})
+        text: str = reply[self.detokenize_key]
         return text

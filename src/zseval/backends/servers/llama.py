@@ -5,80 +5,114 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
+from urllib.parse import urlencode
 
 from zseval.backends.servers.connection import Connection
-from zseval.backends.servers.dialect import BadReplyError, Dialect, TokenScore
+from zseval.backends.servers.dialect import BadReplyError, Dialect, Metadata, TokenScore
 from zseval.types import Record, TokenRequest, Tokens
 
-_TOP = 32  # one call's top tokens often hold the siblings too, such as the other letters
+# A call's most likely tokens often include the other options too, such as the other letters.
+_TOP_TOKENS = 32
+_REQUESTS_PER_JOB = 26  # enough for the letters of one question
+_FORCING_BIAS = 1000
 
 
 class LlamaServer(Dialect):
     name = "llama-server"
-    text_key = "content"
+    detokenize_key = "content"
 
     def __init__(self, connection: Connection, card: Record, tokenizer: Any) -> None:
         super().__init__(connection, card, tokenizer)
-        properties = self.ask("/props")
-        self.context_size = properties["default_generation_settings"]["n_ctx"]
-        self.in_flight = min(properties["total_slots"], self.in_flight)
-        self.facts["build"] = properties.get("build_info")
-        self._vocabulary = card["meta"]["n_vocab"]
+        slots = self._ask_about_model("/props")["total_slots"]
+        self.max_calls_in_flight = min(slots, self.max_calls_in_flight)
+        # By default its slots share one context, and it does not say whether they do.
+        self.max_tokens_in_flight = self.metadata.context_size
+        self._vocabulary_size = self.metadata.details["meta"]["n_vocab"]
         self._plain_token = tokenizer.encode("a", add_special_tokens=False)[-1]
         self._tokenizer_lock = threading.Lock()
 
-    def jobs(self, ordered: Sequence[TokenRequest]) -> Iterator[slice]:
-        start = 0
-        for _, own in groupby(ordered, lambda request: request.context):
-            stop = start + len(list(own))
-            yield from (slice(at, min(at + 26, stop)) for at in range(start, stop, 26))
-            start = stop
+    def _ask_about_model(self, path: str) -> Any:
+        """In router mode, the server holds several models, and every call must name one."""
+        return self.ask(f"{path}?{urlencode({'model': self.model})}")
 
-    def _next(self, prompt: Tokens, forced: int | None, top: int, fresh: bool) -> list[TokenScore]:
-        """The generated token, then the top ones. The bias does not enter these probabilities."""
+    def read_metadata(self) -> Metadata:
+        # This comes first because it makes a router load the model. Only then has it a `meta`.
+        properties = self._ask_about_model("/props")
+        meta = self.read_cards()[self.model]["meta"]
+        applied = [lora for lora in self._ask_about_model("/lora-adapters") if lora["scale"]]
+        return Metadata(
+            root=properties.get("model_path"),
+            adapters=[lora["path"] for lora in applied],
+            context_size=properties["default_generation_settings"]["n_ctx"],
+            details={
+                "meta": meta,
+                "build": properties.get("build_info"),
+                "adapter_scales": [lora["scale"] for lora in applied],
+            },
+            hidden_size=meta.get("n_embd"),
+        )
+
+    def jobs(self, sorted_requests: Sequence[TokenRequest]) -> Iterator[slice]:
+        """Keep the requests of one context together, since they can share calls."""
+        group_start = 0
+        for _, group in groupby(sorted_requests, lambda request: request.context):
+            group_end = group_start + len(list(group))
+            for start in range(group_start, group_end, _REQUESTS_PER_JOB):
+                yield slice(start, min(start + _REQUESTS_PER_JOB, group_end))
+            group_start = group_end
+
+    def _force(self, prompt: Tokens, token: int, top_count: int, fresh: bool) -> list[TokenScore]:
+        """Make the server write `token`, and return its score and those of the likeliest tokens."""
         body = {
+            "model": self.model,
             "prompt": prompt,
             "n_predict": 1,
-            "n_probs": top,
+            "n_probs": top_count,
             "temperature": 0,
             "cache_prompt": not fresh,
+            "logit_bias": [[token, _FORCING_BIAS]],  # the reported probabilities do not include it
         }
-        reply = self.ask(
-            "/completion", body | {"logit_bias": [[forced, 1000]] * (forced is not None)}
-        )
+        reply = self.ask("/completion", body)
         if reply["tokens_evaluated"] != len(prompt) or reply.get("truncated"):
             raise BadReplyError("read other tokens than those sent")
-        (step,) = reply["completion_probabilities"]
-        highest = step["top_logprobs"][0]["logprob"]
+        (written,) = reply["completion_probabilities"]
+        likeliest = written["top_logprobs"]
+        highest = likeliest[0]["logprob"]
         return [
-            TokenScore(t["id"], t["logprob"], t["logprob"] >= highest)
-            for t in (step, *step["top_logprobs"])
+            TokenScore(entry["id"], entry["logprob"], entry["logprob"] >= highest)
+            for entry in (written, *likeliest)
         ]
 
-    def _with(self, prompt: Tokens, token: int, fresh: bool) -> list[TokenScore]:
+    def _scores_including(self, prompt: Tokens, token: int, fresh: bool) -> dict[int, TokenScore]:
+        """The scores of `token`, and of whichever other tokens come with it, after `prompt`."""
         with self._tokenizer_lock:
             is_part_of_a_character = "\ufffd" in self.tokenizer.decode([token])
-        if is_part_of_a_character:  # the server reports nothing for it, so take the whole list
-            return self._next(prompt, self._plain_token, self._vocabulary, fresh)
-        return self._next(prompt, token, _TOP, fresh)
+        if is_part_of_a_character:
+            # The server reports nothing when it writes such a token, so ask for every token.
+            scores = self._force(prompt, self._plain_token, self._vocabulary_size, fresh)
+        else:
+            scores = self._force(prompt, token, _TOP_TOKENS, fresh)
+        by_token = {score.token: score for score in scores}
+        if token not in by_token:
+            raise BadReplyError("gave no log-probability for a token that it was made to write")
+        return by_token
 
     def score(
         self, requests: Sequence[TokenRequest], fresh: bool = False
     ) -> list[list[TokenScore]]:
-        known: dict[Tokens, dict[int, TokenScore]] = defaultdict(dict)
-
-        def one(prompt: Tokens, token: int) -> TokenScore:
-            if token not in known[prompt]:
-                known[prompt] |= {own.token: own for own in self._with(prompt, token, fresh)}
-            if token not in known[prompt]:
-                raise BadReplyError("gave no log-probability for a token that it was made to write")
-            return known[prompt][token]
-
-        return [
-            [one(head + tail[:at], token) for at, token in enumerate(tail)]
-            for head, tail in requests
-        ]
+        known_after: dict[Tokens, dict[int, TokenScore]] = defaultdict(dict)
+        scores = []
+        for context, continuation in requests:
+            token_scores = []
+            for position, token in enumerate(continuation):
+                prompt = context + continuation[:position]
+                if token not in known_after[prompt]:
+                    known_after[prompt] |= self._scores_including(prompt, token, fresh)
+                token_scores.append(known_after[prompt][token])
+            scores.append(token_scores)
+        return scores
 
     def generate(self, context: Tokens) -> TokenScore:
-        # The first of the top list, since the token itself may be only part of a character.
-        return self._next(context, self._plain_token, _TOP, fresh=True)[1]
+        # A plain token is forced, since the likeliest one may be only part of a character.
+        _forced, likeliest, *_ = self._force(context, self._plain_token, _TOP_TOKENS, fresh=True)
+        return likeliest

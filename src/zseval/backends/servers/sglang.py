@@ -2,53 +2,75 @@
 
 import uuid
 from collections.abc import Sequence
+from http import HTTPStatus
 
-from zseval.backends.servers.dialect import BadReplyError, Dialect, TokenScore
+from zseval.backends.servers.connection import RefusedError
+from zseval.backends.servers.dialect import BadReplyError, Dialect, Metadata, TokenScore
 from zseval.types import Record, TokenRequest, Tokens
+
+
+def _token_scores(answer: Record) -> list[TokenScore]:
+    """Read one prompt's answer. Each entry is a log-probability, a token and perhaps its text."""
+    # The first entries are for the context's last token, which gets no value.
+    entries = answer["input_token_logprobs"][1:]
+    top_lists = answer["input_top_logprobs"][1:]
+    scores = []
+    for (logprob, token, _), top_list in zip(entries, top_lists, strict=True):
+        highest, _, _ = top_list[0]
+        scores.append(TokenScore(token, logprob, logprob >= highest))
+    return scores
 
 
 class Sglang(Dialect):
     name = "sglang"
-    text_key = "text"
+    detokenize_key = "text"
     spare_tokens = 8  # it keeps a few more of its context for itself
 
-    def _generate(self, prompts: Sequence[Tokens], starts: Sequence[int]) -> list[Record]:
-        """Each entry of its lists is a log-probability, a token id and perhaps a text."""
-        body = {
+    def read_metadata(self) -> Metadata:
+        """Its card gives only the served name, which stays when the weights are updated."""
+        metadata = super().read_metadata()
+        try:
+            model_info = self.ask("/model_info")
+        except RefusedError as error:
+            if error.status != HTTPStatus.NOT_FOUND:
+                raise
+            model_info = self.ask("/get_model_info")  # its name in older versions
+        details = {"weight_version": model_info.get("weight_version")}
+        return metadata._replace(root=model_info["model_path"], details=details)
+
+    def _answers(self, prompts: Sequence[Tokens], starts: Sequence[int]) -> list[Record]:
+        """Score each prompt from its start position on, and generate one token after it."""
+        request_ids = [uuid.uuid4().hex for _ in prompts]
+        body: dict[str, object] = {
+            "rid": request_ids,
             "input_ids": prompts,
             "return_logprob": True,
             "logprob_start_len": starts,
             "top_logprobs_num": 1,
+            "sampling_params": {"max_new_tokens": 1, "temperature": 0},
         }
-        names = [uuid.uuid4().hex for _ in prompts]
-        replies = self.ask(
-            "/generate",
-            body | {"rid": names, "sampling_params": {"max_new_tokens": 1, "temperature": 0}},
-        )
-        named = {reply["meta_info"]["id"]: reply["meta_info"] for reply in replies}
-        if named.keys() != set(names):
-            raise BadReplyError(f"gave {len(named)} answers to {len(prompts)} prompts")
-        if [named[name]["prompt_tokens"] for name in names] != list(map(len, prompts)):
-            raise BadReplyError("read other tokens than those sent")
-        return [named[name] for name in names]
+        if self.is_adapter:
+            body["lora_path"] = self.model  # despite its name, this takes the adapter's name
+        replies = self.ask("/generate", body)
+
+        answers_by_id = {reply["meta_info"]["id"]: reply["meta_info"] for reply in replies}
+        if answers_by_id.keys() != set(request_ids):
+            raise BadReplyError(f"gave {len(answers_by_id)} answers to {len(prompts)} prompts")
+        answers = [answers_by_id[request_id] for request_id in request_ids]
+        for prompt, answer in zip(prompts, answers, strict=True):
+            if answer["prompt_tokens"] != len(prompt):
+                raise BadReplyError("read other tokens than those sent")
+        return answers
 
     def score(
         self, requests: Sequence[TokenRequest], fresh: bool = False
     ) -> list[list[TokenScore]]:
+        prompts = [context + continuation for context, continuation in requests]
         # The token at the start position gets no value, so start at the context's last.
-        replies = self._generate([h + t for h, t in requests], [len(h) - 1 for h, _ in requests])
-        return [
-            [
-                TokenScore(token, value, value >= top[0][0])
-                for (value, token, _), top in zip(
-                    reply["input_token_logprobs"][1:], reply["input_top_logprobs"][1:], strict=True
-                )
-            ]
-            for reply in replies
-        ]
+        starts = [len(context) - 1 for context, _ in requests]
+        return [_token_scores(answer) for answer in self._answers(prompts, starts)]
 
     def generate(self, context: Tokens) -> TokenScore:
-        ((value, token, _),) = self._generate([context], [len(context) - 1])[0][
-            "output_token_logprobs"
-        ]
-        return TokenScore(token, value, True)
+        (answer,) = self._answers([context], [len(context) - 1])
+        logprob, token, _ = answer["output_token_logprobs"][0]
+        return TokenScore(token, logprob, is_top=True)

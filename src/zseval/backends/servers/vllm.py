@@ -6,58 +6,65 @@ from collections.abc import Sequence
 from zseval.backends.servers.dialect import BadReplyError, Dialect, TokenScore
 from zseval.types import Record, TokenRequest, Tokens
 
-_FLOOR = -9999.0  # what it sends in place of minus infinity
+_MINUS_INFINITY = -9999.0  # as vLLM writes it
+_TOKEN_PREFIX = "token_id:"
 
 
 def _token_scores(choice: Record) -> list[TokenScore]:
-    if not (logprobs := choice.get("logprobs")):
+    """Read one prompt's answer. A token without a usable value, such as the first, gets NaN."""
+    columns = choice.get("logprobs")
+    if not columns:
         raise BadReplyError("ignores `logprobs`")
-    if not all(token.startswith("token_id:") for token in logprobs["tokens"]):
-        raise BadReplyError("does not name the tokens that it scored by their ids")
-    columns = (logprobs[key] for key in ("tokens", "token_logprobs", "top_logprobs"))
-    return [
-        TokenScore(
-            int(token.removeprefix("token_id:")),
-            math.nan if value in (None, _FLOOR) else value,
-            bool(top) and value >= max(top.values()),
-        )
-        for token, value, top in zip(*columns, strict=True)
-    ]
+    rows = zip(columns["tokens"], columns["token_logprobs"], columns["top_logprobs"], strict=True)
+    scores = []
+    for name, logprob, top_logprobs in rows:
+        if not name.startswith(_TOKEN_PREFIX):
+            raise BadReplyError("does not name the tokens that it scored by their ids")
+        token = int(name.removeprefix(_TOKEN_PREFIX))
+        if logprob is None or logprob == _MINUS_INFINITY:
+            scores.append(TokenScore(token, math.nan, is_top=False))
+        else:
+            is_top = bool(top_logprobs) and logprob >= max(top_logprobs.values())
+            scores.append(TokenScore(token, logprob, is_top))
+    return scores
 
 
 class Vllm(Dialect):
     name = "vllm"
-    text_key = "prompt"
+    detokenize_key = "prompt"
 
     def _complete(self, prompts: Sequence[Tokens], echo: bool) -> list[list[TokenScore]]:
+        """Generate one token after each prompt. With `echo`, the prompt's scores come first."""
         body = {
             "model": self.model,
             "prompt": prompts,
             "max_tokens": 1,
             "temperature": 0,
             "logprobs": 1,
+            "echo": echo,
+            "return_tokens_as_token_ids": True,
         }
-        reply = self.ask(
-            "/v1/completions", body | {"echo": echo, "return_tokens_as_token_ids": True}
-        )
+        reply = self.ask("/v1/completions", body)
         choices = sorted(reply["choices"], key=lambda choice: choice["index"])
         if [choice["index"] for choice in choices] != list(range(len(prompts))):
             raise BadReplyError(f"gave {len(choices)} answers to {len(prompts)} prompts")
-        return list(map(_token_scores, choices))
+        return [_token_scores(choice) for choice in choices]
 
     def score(
         self, requests: Sequence[TokenRequest], fresh: bool = False
     ) -> list[list[TokenScore]]:
-        prompts, scores = [head + tail for head, tail in requests], []
-        for (head, _), prompt, echoed in zip(
-            requests, prompts, self._complete(prompts, True), strict=True
-        ):
+        prompts = [context + continuation for context, continuation in requests]
+        answers = self._complete(prompts, echo=True)
+        scores = []
+        for request, prompt, echoed in zip(requests, prompts, answers, strict=True):
             if len(echoed) <= 1:
                 raise BadReplyError("ignores `echo`")
-            if tuple(own.token for own in echoed[: len(prompt)]) != prompt:
+            prompt_scores = echoed[: len(prompt)]
+            if tuple(score.token for score in prompt_scores) != prompt:
                 raise BadReplyError("read other tokens than those sent")
-            scores.append(echoed[len(head) : len(prompt)])
+            scores.append(prompt_scores[len(request.context) :])
         return scores
 
     def generate(self, context: Tokens) -> TokenScore:
-        return self._complete([context], False)[0][0]
+        (answer,) = self._complete([context], echo=False)
+        return answer[0]
