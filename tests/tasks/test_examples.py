@@ -53,7 +53,7 @@ def test_a_file_of_examples_in_every_view_but_the_empty_one(caplog):
         1: f"{first}{second}Question: Question 1?\nAnswer:",
     }
     assert (asked("domain")[1], asked("empty")[1]) == (f"{first}{second}Answer:", "")
-    assert "1 items of questions are among their own examples" in caplog.text
+    assert "1 item of questions gets fewer than 2 examples" in caplog.text
 
 
 @pytest.mark.parametrize(

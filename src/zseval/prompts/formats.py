@@ -3,7 +3,7 @@
 import logging
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -12,7 +12,7 @@ from typing import Any
 from zseval.errors import InputError, check_name
 from zseval.files import is_name
 from zseval.prompts.sandbox import Snippet, compile_snippet
-from zseval.prompts.template import Template
+from zseval.prompts.template import FILLED_VARIABLES, OPTION_VARIABLES, Template
 from zseval.tasks.benchmark import USER_KIND, Benchmark
 from zseval.tasks.catalog import CATALOG
 from zseval.types import ITEM_KINDS, TOKENISATIONS
@@ -32,20 +32,22 @@ BUILT_IN = {
 DEFAULT_FORMATS = ("plain", "listed")
 
 _BENCHMARKS = (*CATALOG, USER_KIND)
-_FIELDS = {"question", "context", "asks_for"}
-_PREPARED = {"question", "options", "letters", "asks_for"}
-_VARIABLES = {
-    "question": _FIELDS,
-    "option": _FIELDS | {"option"},
+_ITEM_FIELDS = {"question", "context", "asks_for"}
+_PREPARED_FIELDS = {"question", "options", "letters", "asks_for"}
+_VARIABLES_BY_KEY = {
+    "question": _ITEM_FIELDS | {"space"},
+    "option": _ITEM_FIELDS | {"option"},
     "preamble": {"group"},
-    "context": _PREPARED,
-    "domain": _PREPARED,
-    "continuation": _PREPARED | {"option", "letter"},
+    "context": _PREPARED_FIELDS,
+    "domain": _PREPARED_FIELDS,
+    "continuation": _PREPARED_FIELDS | {"option", "letter", "space"},
 }
-_AROUND_A_BLANK = dict.fromkeys(
-    ("context", "domain", "continuation"), frozenset({"before", "after", "option"})
-)
-_TEMPLATE_KEYS = ("tokenize", *_VARIABLES)
+_BLANK_VARIABLES = {"before", "after", "option", *FILLED_VARIABLES}
+_KEYS_WITH_BLANK_VARIABLES = ("context", "domain", "continuation")
+_TEMPLATE_KEYS = ("tokenize", *_VARIABLES_BY_KEY)
+_JINJA_TAG = re.compile(r"{{.*?}}|{%.*?%}")
+
+Strings = dict[str, Any]  # some of a Template's fields
 
 
 @dataclass(frozen=True)
@@ -56,114 +58,134 @@ class Format:
     folder: str | None = None  # its name, if the format came with the others in one
 
     def template_for(self, benchmark: Benchmark) -> Template | None:
-        own = f"{USER_KIND}:{benchmark.name}" if benchmark.kind == USER_KIND else benchmark.kind
-        found = (self.templates.get((key, benchmark.item_kind)) for key in (own, benchmark.kind))
-        return next(filter(None, found), None)
+        """Return the benchmark's template. One that names a user's file overrules the general."""
+        general = self.templates.get((benchmark.kind, benchmark.item_kind))
+        if benchmark.kind != USER_KIND:
+            return general
+        return self.templates.get((f"{USER_KIND}:{benchmark.name}", benchmark.item_kind), general)
 
 
-class _Reader(YamlFile):
-    def snippet(self, key: str, node: Any, for_blanks: bool) -> Snippet:
-        known = _VARIABLES[key] | (_AROUND_A_BLANK.get(key, set()) if for_blanks else set())
-        source, line = self.text(node), node.start_mark.line + 1
-        snippet = compile_snippet(source, str(self.path), line, node.style == "|", known)
-        if key == "continuation" and not snippet.variables & {"option", "letter", "after"}:
-            raise self.error(node, "The continuation must use {{ option }} or {{ letter }}.")
-        if node.style in ("|", ">") and source.endswith("\n") and key != "preamble":
-            message = "%s: this block ends in a newline, which the model sees. %s- drops it."
-            log.warning(message, snippet.place, node.style)
-        if node.style != '"' and "\\n" in re.sub(r"{{.*?}}|{%.*?%}", "", source):
-            message = "%s: outside double quotes, \\n is a backslash and an n, not a new line."
-            log.warning(message, snippet.place)
-        return snippet
+def _may_hold_blanks(section: str, name: str) -> bool:
+    """Whether the entry `name` of `kinds`, `benchmarks` or `files` may be used for blanks."""
+    if section == "kinds":
+        return name == "blank"
+    if section == "benchmarks":
+        return name in CATALOG and CATALOG[name].kind == "blank"
+    return True
 
-    def strings(self, nodes: dict[str, Any], for_blanks: bool = False) -> dict[str, Any]:
-        return {
-            key: self.snippet(key, node, for_blanks)
-            if key in _VARIABLES
-            else self.checked(node, "tokenisation", TOKENISATIONS)
-            for key, node in nodes.items()
-            if key in _TEMPLATE_KEYS
-        }
 
-    def overrides(
-        self, node: Any, kind: str, known: Iterable[str] | None
-    ) -> dict[str, dict[str, Any]]:
-        return {
-            name: self.strings(
-                self.mapping(own, "key", _TEMPLATE_KEYS),
-                known is None or (CATALOG[name].kind if name in CATALOG else name) == "blank",
-            )
-            for name, own in (self.mapping(node, kind, known) if node else {}).items()
-        }
-
+class _TemplateFile(YamlFile):
     def read(self) -> Format:
         top = self.top((*_TEMPLATE_KEYS, "kinds", "benchmarks", "files"), FILE_VERSION)
-        name = self.text(top["name"]) if "name" in top else self.path.stem
-        if not re.fullmatch(r"\w[\w .+~-]*", name):
-            raise self.error(
-                top.get("name", self.root), "A name takes letters, digits and . _ + - ~ only."
-            )
-        general = {"tokenize": "joint", **self.strings(top)}
-        by_kind = self.overrides(top.get("kinds"), "kind", ITEM_KINDS)
-        by_benchmark = self.overrides(top.get("benchmarks"), "benchmark", _BENCHMARKS)
-        for file, own in self.overrides(top.get("files"), "name", None).items():
-            by_benchmark[f"{USER_KIND}:{file}"] = by_benchmark.get(USER_KIND, {}) | own
+        name = self._name(top)
+        general = {"tokenize": "joint", **self._strings(top, for_blanks=False)}
+        by_kind = self._section(top, "kinds", "kind", ITEM_KINDS)
+        by_benchmark = self._section(top, "benchmarks", "benchmark", _BENCHMARKS)
+        for file, strings in self._section(top, "files", "name", None).items():
+            by_benchmark[f"{USER_KIND}:{file}"] = by_benchmark.get(USER_KIND, {}) | strings
+
         templates = {}
         for benchmark in dict.fromkeys([*_BENCHMARKS, *by_benchmark]):
-            for kind in [CATALOG[benchmark].kind] if benchmark in CATALOG else ITEM_KINDS:
-                strings = general | by_kind.get(kind, {}) | by_benchmark.get(benchmark, {})
-                if {"context", "continuation"} <= strings.keys():
-                    templates[benchmark, kind] = self.checked_template(Template(**strings))
+            item_kinds = (CATALOG[benchmark].kind,) if benchmark in CATALOG else ITEM_KINDS
+            for item_kind in item_kinds:
+                strings = general | by_kind.get(item_kind, {}) | by_benchmark.get(benchmark, {})
+                if "context" in strings and "continuation" in strings:
+                    templates[benchmark, item_kind] = _checked_template(strings)
         if not templates:
             raise self.error(self.root, "A format needs a context and a continuation. Add them.")
         return Format(name, templates)
 
-    def checked_template(self, template: Template) -> Template:
-        if not {"option", "letter"} & (
-            template.context.variables | template.continuation.variables
-        ):
-            raise InputError(
-                f"{template.context.place}: every option would tie. Use {{{{ option }}}}."
-            )
-        return template
+    def _name(self, top: Mapping[str, Any]) -> str:
+        name = self.text(top["name"]) if "name" in top else self.path.stem
+        if not re.fullmatch(r"\w[\w .+~-]*", name):
+            node = top.get("name", self.root)
+            raise self.error(node, "A name takes letters, digits and . _ + - ~ only.")
+        return name
+
+    def _section(
+        self, top: Mapping[str, Any], section: str, what: str, known: Iterable[str] | None
+    ) -> dict[str, Strings]:
+        """Read `kinds`, `benchmarks` or `files`: the strings that overrule the general ones."""
+        if section not in top:
+            return {}
+        overrides = {}
+        for name, node in self.mapping(top[section], what, known).items():
+            nodes = self.mapping(node, "key", _TEMPLATE_KEYS)
+            overrides[name] = self._strings(nodes, _may_hold_blanks(section, name))
+        return overrides
+
+    def _strings(self, nodes: Mapping[str, Any], for_blanks: bool) -> Strings:
+        strings: Strings = {}
+        for key, node in nodes.items():
+            if key == "tokenize":
+                strings[key] = self.checked(node, "tokenisation", TOKENISATIONS)
+            elif key in _VARIABLES_BY_KEY:
+                strings[key] = self._snippet(key, node, for_blanks)
+        return strings
+
+    def _snippet(self, key: str, node: Any, for_blanks: bool) -> Snippet:
+        known = _VARIABLES_BY_KEY[key]
+        if for_blanks and key in _KEYS_WITH_BLANK_VARIABLES:
+            known = known | _BLANK_VARIABLES
+        source, line = self.text(node), node.start_mark.line + 1
+        snippet = compile_snippet(source, str(self.path), line, node.style == "|", known)
+        if key == "continuation" and not snippet.variables & {*OPTION_VARIABLES, "after"}:
+            raise self.error(node, "The continuation must use {{ option }} or {{ letter }}.")
+        if node.style in ("|", ">") and source.endswith("\n") and key != "preamble":
+            message = "%s: this block ends in a newline, which the model sees. %s- drops it."
+            log.warning(message, snippet.place, node.style)
+        if node.style != '"' and "\\n" in _JINJA_TAG.sub("", source):
+            message = "%s: outside double quotes, \\n is a backslash and an n, not a new line."
+            log.warning(message, snippet.place)
+        return snippet
 
 
-def _read(path: Path) -> Format:
-    return _Reader(path, "a context and a continuation").read()
+def _checked_template(strings: Strings) -> Template:
+    template = Template(**strings)
+    if not template.variables & OPTION_VARIABLES:
+        place = template.context.place
+        raise InputError(f"{place}: every option would tie. Use {{{{ option }}}}.")
+    return template
+
+
+def _read_file(path: Path) -> Format:
+    return _TemplateFile(path, "a context and a continuation").read()
 
 
 @cache
-def _built_in(name: str) -> Format:
-    return _read(Path(__file__).with_name("templates") / f"{name}.yaml")
+def built_in_format(name: str) -> Format:
+    return _read_file(Path(__file__).with_name("templates") / f"{name}.yaml")
 
 
-def is_format_name(source: str, folder: Path = Path()) -> bool:
-    """Or else it is a path, which counts from `folder`."""
-    return source in (*BUILT_IN, "all") or (is_name(source) and not (folder / source).is_dir())
+def is_format_name(given: str, folder: Path = Path()) -> bool:
+    """Whether `given` means a built-in format, and not a path that counts from `folder`."""
+    if given in BUILT_IN or given == "all":
+        return True
+    return is_name(given) and not (folder / given).is_dir()
 
 
-def _read_path(path: Path) -> list[Format]:
+def _read_file_or_folder(path: Path) -> list[Format]:
     if not path.is_dir():
-        return [_read(path)]
+        return [_read_file(path)]
     files = sorted(file for file in path.iterdir() if file.suffix.lower() in (".yaml", ".yml"))
     if not files:
         raise InputError(f"{path} holds no .yaml file. Put a template in it for each prompt.")
-    return [replace(_read(file), folder=f"{path.resolve().name}/") for file in files]
+    return [replace(_read_file(file), folder=f"{path.resolve().name}/") for file in files]
 
 
-def load_formats(given: Iterable[str | os.PathLike[str]]) -> list[Format]:
+def load_formats(names_and_paths: Iterable[str | os.PathLike[str]]) -> list[Format]:
+    """Return the formats that the values of -f stand for, each once and in their order."""
     formats: dict[str, Format] = {}
-    for source in dict.fromkeys(os.fspath(source) for source in given):
-        if is_format_name(source):
-            names = (
-                BUILT_IN if check_name("format", source, (*BUILT_IN, "all")) == "all" else [source]
-            )
-            formats.update((name, _built_in(name)) for name in names)
-            continue
-        for own in _read_path(Path(source).expanduser()):
-            if own.name in (*BUILT_IN, *formats):
-                raise InputError(
-                    f"{source}: the name {own.name!r} is taken. Give it another `name`."
-                )
-            formats[own.name] = own
+    for given in dict.fromkeys(map(os.fspath, names_and_paths)):
+        if given == "all":
+            formats |= {name: built_in_format(name) for name in BUILT_IN}
+        elif is_format_name(given):
+            formats[given] = built_in_format(check_name("format", given, (*BUILT_IN, "all")))
+        else:
+            for read in _read_file_or_folder(Path(given).expanduser()):
+                if read.name in BUILT_IN or read.name in formats:
+                    raise InputError(
+                        f"{given}: the name {read.name!r} is taken. Give it another `name`."
+                    )
+                formats[read.name] = read
     return list(formats.values())

@@ -1,34 +1,39 @@
 """Collect every request that the chosen benchmarks, formats and rules need."""
 
+import copy
 import logging
-import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import NamedTuple
+from itertools import compress
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from zseval.errors import InputError
-from zseval.files import is_name
 from zseval.names import in_words, unique_names
 from zseval.prompts.formats import Format, load_formats
 from zseval.prompts.rendering import Pairing, render
-from zseval.prompts.rules import RULES, Offer, announce_left_out, applies, rule_names
+from zseval.prompts.rules import (
+    RULES,
+    Offer,
+    announce_left_out,
+    applies,
+    reasons_left_out,
+    rule_names,
+)
 from zseval.prompts.schema import BenchmarkInfo, PlanInfo, TemplateInfo
-from zseval.prompts.suites import Task, tasks_of
-from zseval.prompts.template import Template
-from zseval.prompts.variants import REWORDED, variants_of
-from zseval.settings import FileSettings, TaskSettings, gather, listed
+from zseval.prompts.suites import tasks_of
+from zseval.prompts.wordings import wordings_of
+from zseval.settings import TaskSettings, listed
 from zseval.tasks.benchmark import Benchmark, is_grouping
-from zseval.tasks.selection import catalog_entry, check_split, load_benchmarks
+from zseval.tasks.selection import load_benchmarks
+from zseval.tasks.task import Task, check_settings_apply
 from zseval.types import Record, RequestGroup
 
 log = logging.getLogger(__name__)
-
-
-FALLBACK_FORMAT = "cloze"
 
 
 @dataclass(frozen=True)
@@ -37,149 +42,148 @@ class Plan:
     requests: pa.Table  # one row per request of each group, in order
     items: pa.Table
     info: PlanInfo
+    benchmarks: tuple[Benchmark, ...] = ()  # as they were read
 
     def prompt_rows(self) -> Iterator[Record]:
+        """Yield each request with its whole context, and whether its option is the right one."""
         golds = {(item["benchmark"], item["item"]): item["gold"] for item in self.items.to_pylist()}
         for batch in self.requests.drop_columns(["item_hash", "option_text"]).to_batches(4096):
             for row in batch.to_pylist():
                 row["context"] = row.pop("lead") + row["context"]
                 yield {**row, "gold": golds[row["benchmark"], row["item"]] == row["option"]}
 
+    def take(self, positions_by_benchmark: Mapping[str, Sequence[int]]) -> "Plan":
+        """Return the plan of just these items, in this plan's order and with its very prompts.
 
-def _check_settings_apply(settings: TaskSettings, tasks: Sequence[Task]) -> None:
-    """Before any download. An option that would change nothing is a mistake."""
-    for task in tasks:
-        check_split(task.source, task.settings.split)
-    entries = list(filter(None, (catalog_entry(task.source) for task in tasks)))
-    about_files = gather(FileSettings, vars(settings))
-    if any(is_grouping(entry.columns.get("group"), settings.group_by) for entry in entries):
-        about_files = replace(about_files, group_by=None)
-    has_file = any(not is_name(task.source.given) or task.settings.examples for task in tasks)
-    if any(vars(about_files).values()) and not has_file:
-        raise InputError(
-            "--column, --answers, --sheet, --group-by and the like describe your own "
-            "question file. Name it with -b FILE. MMLU takes --group-by subject."
-        )
-    if settings.split not in (None, "dev") and not entries:
-        raise InputError("--split chooses among the built-in benchmarks' own splits. Drop it.")
-
-
-def _named_apart(tasks: Sequence[Task]) -> list[Task]:
-    names = [task.source.name for task in tasks]
-    if clashing := [name for name, count in Counter(names).items() if count > 1]:
-        log.warning(
-            "Several benchmarks are called %s. Name each with -b NAME=FILE.", in_words(clashing)
-        )
-    return [
-        task._replace(source=task.source._replace(name=name))
-        for task, name in zip(tasks, unique_names(names), strict=True)
-    ]
-
-
-class _Prompt(NamedTuple):
-    template: Template
-    family: str | None
-
-
-def _prompts(benchmark: Benchmark, formats: Sequence[Format], is_added: bool) -> dict[str, _Prompt]:
-    if is_added and not formats[0].template_for(benchmark):  # first, so that -f leaves the headline
-        log.info(
-            "%s has no wording for %s, so %s is used.",
-            formats[0].name,
-            benchmark.name,
-            FALLBACK_FORMAT,
-        )
-        formats = [*load_formats([FALLBACK_FORMAT]), *formats[1:]]
-    found = {f.name: _Prompt(own, f.folder) for f in formats if (own := f.template_for(benchmark))}
-    if absent := [form.name for form in formats if form.name not in found]:
-        reason = f"{', '.join(absent)} has no wording for {benchmark.name}"
-        if not found:
-            raise InputError(f"{reason}, so it does not apply. Choose another -f, such as cloze.")
-        log.info("%s, so it is left out.", reason)
-    return found
-
-
-def _with_variants(
-    prompts: dict[str, _Prompt], benchmark: Benchmark, settings: TaskSettings
-) -> dict[str, _Prompt]:
-    if not settings.variants:
-        return prompts
-    prompts = dict(prompts)
-    for base in [name for name in prompts if name in REWORDED] or REWORDED[:1]:
-        variants = variants_of(base, benchmark.item_kind, settings.variants, settings.seed or 0)
-        if not variants:
-            log.info(
-                "%s has nothing to reword on %s, so it gets no variants.", base, benchmark.name
-            )
-            continue
-        if taken := sorted(variants.keys() & prompts.keys()):
-            raise InputError(f"{taken[0]} is a variant's name. Give your template another `name`.")
-        own = _prompts(benchmark, load_formats([base]), False)[base].template
-        prompts |= {
-            name: _Prompt(template, base) for name, template in {base: own, **variants}.items()
+        A position is an item's place in its whole set, which the column `item` holds. Benchmarks
+        with no position are dropped. The description keeps its `limit`, `sample` and `seed`.
+        """
+        wanted = {
+            name: set(positions)
+            for name, positions in positions_by_benchmark.items()
+            if len(positions) > 0
         }
-    return prompts
+        items = self.items.filter(_rows_of(self.items, wanted))
+        found_counts = Counter(items["benchmark"].to_pylist())
+        for name, positions in wanted.items():
+            if found_counts[name] < len(positions):
+                raise ValueError(f"The plan lacks some of the items of {name} that were asked for.")
+
+        is_kept = _rows_of(self.requests, wanted)
+        starts_a_group = self.requests["option"].to_numpy() == 0
+        groups = tuple(compress(self.groups, is_kept[starts_a_group]))
+
+        info = copy.deepcopy(self.info)
+        info["benchmarks"] = [entry for entry in info["benchmarks"] if entry["name"] in wanted]
+        info["templates"] = [entry for entry in info["templates"] if entry["benchmark"] in wanted]
+        info["rules"] = _rules_of_any(info["benchmarks"])
+        for entry in info["benchmarks"]:
+            entry["items"] = found_counts[entry["name"]]
+        benchmarks = tuple(
+            benchmark.take(wanted[benchmark.name])
+            for benchmark in self.benchmarks
+            if benchmark.name in wanted
+        )
+        return Plan(groups, self.requests.filter(is_kept), items, info, benchmarks)
 
 
-def _views(rules: Sequence[str], template: Template) -> tuple[str, ...]:
-    used = [view for rule in rules if applies(rule, template.traits) for view in RULES[rule].views]
-    # The question view gives the lengths, and lets any run be read under `sum`.
-    return tuple(dict.fromkeys(["question", *used])) if used else ()
+def _rows_of(table: pa.Table, positions_by_benchmark: Mapping[str, set[int]]) -> NDArray[np.bool_]:
+    """Mark the table's rows that belong to these items."""
+    row_positions = table["item"].to_numpy()
+    marks = np.zeros(len(table), dtype=bool)
+    for name, positions in positions_by_benchmark.items():
+        in_benchmark = pc.equal(table["benchmark"], name).to_numpy()
+        marks |= in_benchmark & np.isin(row_positions, list(positions))
+    return marks
 
 
 def make_plan(settings: TaskSettings, tokenize: str | None = None) -> Plan:
-    suite, tasks = tasks_of(settings)
-    _check_settings_apply(settings, tasks)
-    read_once = cache(load_formats)
-    grids = [
-        (read_once(tuple(listed("formats", own.formats))), rule_names(listed("rules", own.rules)))
-        for own in (task.settings for task in tasks)
-    ]
-    pairings, offers, described = [], [], []
-    benchmarks = load_benchmarks([task[:2] for task in _named_apart(tasks)])
-    for task, benchmark, (formats, rules) in zip(tasks, benchmarks, grids, strict=True):
-        own = []
-        prompts = _prompts(benchmark, formats, task.is_added)
-        for name, (template, family) in _with_variants(prompts, benchmark, task.settings).items():
-            _warn_of_lost_text(benchmark, name, template)
-            _warn_of_no_space(benchmark, name, template)
-            offers.append(Offer(benchmark.name, family or name, template.traits, rules))
-            if views := _views(rules, template):
-                own.append(Pairing(benchmark, name, template, views, family))
-        pairings += own
-        described += [_describe(benchmark, task.settings, rules)] if own else []
-    announce_left_out(offers)
+    """Read the questions, and render every request. `tokenize` overrules each format's."""
+    suite_name, tasks = tasks_of(settings)
+    tasks = _named_apart(tasks)
+
+    # A mistake in a flag or a template should show before anything is downloaded.
+    check_settings_apply(tasks)
+    load_once = cache(load_formats)
+    formats = [load_once(tuple(listed("formats", task.settings.formats))) for task in tasks]
+    rules = [rule_names(listed("rules", task.settings.rules)) for task in tasks]
+
+    benchmarks = load_benchmarks(tasks)
+    all_pairings, all_offers, described = [], [], []
+    for index, (task, benchmark) in enumerate(zip(tasks, benchmarks, strict=True)):
+        pairings, offers = _pair(benchmark, task, formats[index], rules[index])
+        all_pairings += pairings
+        all_offers += offers
+        described.append(_describe_benchmark(benchmark, task.settings, rules[index]))
+    announce_left_out(all_offers)
+
+    asked_groups = [task.settings.group_by for task in tasks if task.settings.group_by]
     info: PlanInfo = {
-        "suite": suite,
+        "suite": suite_name,
         "benchmarks": described,
         "selection": {
             "limit": settings.limit,
             "sample": settings.sample,
             "seed": settings.seed or 0,
         },
-        "group_by": next(filter(None, (task.settings.group_by for task in tasks)), None),
-        "templates": [_describe_pairing(pairing, tokenize) for pairing in pairings],
-        "rules": list(dict.fromkeys(rule for _, rules in grids for rule in rules)),
+        "group_by": asked_groups[0] if asked_groups else None,
+        "templates": [_describe_pairing(pairing, tokenize) for pairing in all_pairings],
+        "rules": _rules_of_any(described),
     }
-    return Plan(*render(tuple(pairings), tokenize), info)
+    groups, requests, items = render(all_pairings, tokenize)
+    return Plan(groups, requests, items, info, tuple(benchmarks))
 
 
-def _warn_of_lost_text(benchmark: Benchmark, name: str, template: Template) -> None:
-    if not template.shows_question:
-        log.warning("%s never shows the question of %s. Use {{ question }}.", name, benchmark.name)
-    elif template.drops_context and any(item.context for _, item in benchmark.items):
-        message = "%s leaves out the context of %s's items. Use {{ context }} in its `question`."
-        log.warning(message, name, benchmark.name)
+def _named_apart(tasks: Sequence[Task]) -> list[Task]:
+    """Number the benchmarks that share a name, as a/test.csv and b/test.csv do."""
+    names = [task.source.name for task in tasks]
+    if clashing := [name for name, count in Counter(names).items() if count > 1]:
+        message = "Several benchmarks are called %s. Name each with -b NAME=FILE."
+        log.warning(message, in_words(clashing))
+    return [
+        replace(task, source=task.source._replace(name=name))
+        for task, name in zip(tasks, unique_names(names), strict=True)
+    ]
 
 
-def _warn_of_no_space(benchmark: Benchmark, name: str, template: Template) -> None:
-    context, continuation = template.lead("", [benchmark.items[0][1]]).examples[0]
-    if re.fullmatch(r"[\w:?.]\w", context[-1:] + continuation[:1], re.ASCII):
-        message = "%s joins %r to %r with no space, which models score badly. Add one."
-        log.warning(message, name, context[-12:], continuation[:12])
+def _pair(
+    benchmark: Benchmark, task: Task, formats: Sequence[Format], rules: Sequence[str]
+) -> tuple[list[Pairing], list[Offer]]:
+    """Pair the benchmark with each wording that a rule applies to. The offers hold them all."""
+    pairings, offers = [], []
+    for name, (template, family) in wordings_of(benchmark, task, formats).items():
+        traits = template.traits(item for _, item in benchmark.items)
+        offers.append(Offer(benchmark.name, family or name, traits, rules))
+        if views := _needed_views(rules, traits):
+            pairings.append(Pairing(benchmark, name, template, views, family, traits))
+    if not pairings:
+        reasons = " ".join(reasons_left_out(offers))
+        raise task.error(
+            f"No rule applies to {benchmark.name}. {reasons} Choose another rule, such as -r sum, "
+            "or another format."
+        )
+    return pairings, offers
 
 
-def _describe(benchmark: Benchmark, settings: TaskSettings, rules: list[str]) -> BenchmarkInfo:
+def _needed_views(rules: Sequence[str], traits: Sequence[str]) -> tuple[str, ...]:
+    views: list[str] = []
+    for rule in rules:
+        if applies(rule, traits):
+            # The question view gives the lengths, and lets any run be read under `sum`.
+            views += ["question", *RULES[rule].views]
+    return tuple(dict.fromkeys(views))
+
+
+def _rules_of_any(benchmarks: Sequence[BenchmarkInfo]) -> list[str]:
+    rules = []
+    for benchmark in benchmarks:
+        rules += benchmark["rules"]
+    return list(dict.fromkeys(rules))
+
+
+def _describe_benchmark(
+    benchmark: Benchmark, settings: TaskSettings, rules: list[str]
+) -> BenchmarkInfo:
     return {
         "name": benchmark.name,
         "kind": benchmark.kind,
@@ -202,13 +206,13 @@ def _describe(benchmark: Benchmark, settings: TaskSettings, rules: list[str]) ->
 
 
 def _describe_pairing(pairing: Pairing, tokenize: str | None) -> TemplateInfo:
-    own = pairing.template.tokenize
+    template = pairing.template
     return {
         "benchmark": pairing.benchmark.name,
         "format": pairing.format,
-        "tokenize": tokenize or own,
+        "tokenize": tokenize or template.tokenize,
         "family": pairing.family,
-        "traits": pairing.template.traits,
-        **pairing.template.strings,  # type: ignore[typeddict-item]
-        "tokenize_overridden": tokenize not in (None, own),
+        "traits": pairing.traits,
+        **template.strings,  # type: ignore[typeddict-item]
+        "tokenize_overridden": tokenize not in (None, template.tokenize),
     }

@@ -1,6 +1,6 @@
 """Render benchmarks under formats into request groups, and into the tables that a run stores."""
 
-from functools import cache, lru_cache
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -8,7 +8,7 @@ import pyarrow as pa
 from zseval.prompts.schema import ITEM_SCHEMA, REQUEST_SCHEMA
 from zseval.prompts.template import Template
 from zseval.tasks.benchmark import Benchmark, content_hash
-from zseval.types import Lead, RequestGroup
+from zseval.types import Item, Lead, RequestGroup
 
 
 class Pairing(NamedTuple):
@@ -18,63 +18,71 @@ class Pairing(NamedTuple):
     format: str
     template: Template
     views: tuple[str, ...]
-    family: str | None
+    family: str | None  # the format that this one rewords, or its folder
+    traits: list[str]
 
 
 def _table(rows: list[tuple[Any, ...]], schema: pa.Schema) -> pa.Table:
-    return pa.table([list(column) for column in zip(*rows, strict=True)], schema=schema)
+    columns = [list(column) for column in zip(*rows, strict=True)]
+    return pa.table(columns, schema=schema)
 
 
 def item_table(benchmark: Benchmark) -> pa.Table:
-    rows = [
-        (
-            benchmark.name,
-            n,
-            content_hash(i),
-            i.id,
-            i.group,
-            i.context,
-            i.question,
-            i.options,
-            i.gold,
-        )
-        for n, i in benchmark.items
-    ]
+    """Return one row per item, in ITEM_SCHEMA."""
+    rows = []
+    for position, item in benchmark.items:
+        key = (benchmark.name, position, content_hash(item))
+        content = (item.id, item.group, item.context, item.question, item.options, item.gold)
+        rows.append(key + content)
     return _table(rows, ITEM_SCHEMA)
 
 
 def _requests(
-    pairing: Pairing, hashes: list[str], tokenize: str
+    pairing: Pairing, hashes: list[str], examples: list[tuple[Item, ...]], tokenize: str
 ) -> tuple[list[RequestGroup], pa.Table]:
-    benchmark, name, template, views, _ = pairing
-    lead_of, text_of = cache(template.lead), cache(lambda lead: lead.text)
+    """Render one pairing. `hashes` and `examples` have an entry for each item."""
+    benchmark, template = pairing.benchmark, pairing.template
+    # Nearly all items share their preamble and examples, so each lead is rendered once.
+    leads: dict[tuple[str, tuple[Item, ...]], tuple[Lead, str]] = {}
     groups, rows = [], []
-    for (number, item), item_hash in zip(benchmark.items, hashes, strict=True):
+    for (position, item), item_hash, solved in zip(benchmark.items, hashes, examples, strict=True):
+        lead_key = (item.group, solved)
+        if lead_key not in leads:
+            lead = template.lead(item.group, solved)
+            leads[lead_key] = (lead, lead.text)
         question, options = template.prepare(item)
-        shared = lead_of(item.group, benchmark.examples.before(item) if benchmark.examples else ())
-        for view, variant, asked in template.prompts(question, options, item.asks_for, views):
-            lead = Lead() if view == "empty" else shared
-            groups.append(RequestGroup(asked, tokenize, lead))
-            key, text = (benchmark.name, number, item_hash, name, view, variant), text_of(lead)
-            rows += [(*key, at, options[at], *request, text) for at, request in enumerate(asked)]
+        for prompt in template.prompts(question, options, item.asks_for, pairing.views):
+            lead, lead_text = (Lead(), "") if prompt.view == "empty" else leads[lead_key]
+            groups.append(RequestGroup(prompt.requests, tokenize, lead))
+            key = (benchmark.name, position, item_hash, pairing.format, prompt.view, prompt.variant)
+            for index, (context, continuation) in enumerate(prompt.requests):
+                rows.append((*key, index, options[index], context, continuation, lead_text))
     return groups, _table(rows, REQUEST_SCHEMA)
 
 
-@lru_cache(maxsize=2)  # a training loop asks for the same requests again and again
+def _examples_of_each_item(benchmark: Benchmark) -> list[tuple[Item, ...]]:
+    if benchmark.examples is None:
+        return [()] * len(benchmark.items)
+    return [benchmark.examples.before(item) for _, item in benchmark.items]
+
+
 def render(
-    pairings: tuple[Pairing, ...], tokenize: str | None
+    pairings: Sequence[Pairing], tokenize: str | None
 ) -> tuple[tuple[RequestGroup, ...], pa.Table, pa.Table]:
-    """The groups, a table of their requests in order, and a table of the items."""
+    """Return the groups, a table of their requests in order, and a table of the items."""
     benchmarks = {pairing.benchmark.name: pairing.benchmark for pairing in pairings}
-    items = {name: item_table(benchmark) for name, benchmark in benchmarks.items()}
-    groups, tables = [], []
+    item_tables = {name: item_table(benchmark) for name, benchmark in benchmarks.items()}
+    examples = {name: _examples_of_each_item(benchmark) for name, benchmark in benchmarks.items()}
+    all_groups, request_tables = [], []
     for pairing in pairings:
-        hashes = items[pairing.benchmark.name]["item_hash"].to_pylist()
-        own, table = _requests(pairing, hashes, tokenize or pairing.template.tokenize)
-        groups += own
-        tables.append(table)
+        name = pairing.benchmark.name
+        hashes = item_tables[name]["item_hash"].to_pylist()
+        tokenisation = tokenize or pairing.template.tokenize
+        groups, requests = _requests(pairing, hashes, examples[name], tokenisation)
+        all_groups += groups
+        request_tables.append(requests)
     return (
-        tuple(groups),
-        pa.concat_tables(tables).unify_dictionaries(),
-        pa.concat_tables(items.values()),
+        tuple(all_groups),
+        pa.concat_tables(request_tables).unify_dictionaries(),
+        pa.concat_tables(item_tables.values()),
     )

@@ -1,4 +1,4 @@
-"""A suite names what to measure. Read one, and lay the user's own settings over it."""
+"""A suite names what to measure. Read one, and lay the user's flags over it."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -11,8 +11,9 @@ from zseval.errors import check_name
 from zseval.files import is_name
 from zseval.prompts.formats import BUILT_IN, DEFAULT_FORMATS, is_format_name
 from zseval.prompts.rules import DEFAULT_RULES, RULES
-from zseval.settings import ROLES, TaskSettings, listed
-from zseval.tasks.sources import BUILT_IN_NAMES, Source, named_source, named_sources
+from zseval.settings import LISTED_ROLES, RIGHT_AND_WRONG_ROLES, ROLES, TaskSettings, listed
+from zseval.tasks.sources import named_source, named_sources
+from zseval.tasks.task import COLUMN_PREFIX, SuiteKey, Task
 from zseval.types import PathLike
 from zseval.yaml_files import YamlFile
 
@@ -22,125 +23,179 @@ SUITES = {
     "commonsense": "eight benchmarks, with lm-eval's prompts and items",
     "card": "commonsense, and MMLU with five examples",
 }
-_NUMBERS = ("shots", "variants", "limit", "sample", "seed")
-_TEXTS = ("split", "kind", "split_options", "answers", "sheet", "encoding", "group_by")
-_KEYS = ("formats", "rules", "examples", "columns", *_NUMBERS, *_TEXTS)
-
-
-class Task(NamedTuple):
-    """One benchmark, and the settings that hold for it."""
-
-    source: Source
-    settings: TaskSettings
-    is_added: bool = False  # beside a suite, whose formats may have no wording for it
+_NUMBER_KEYS = ("shots", "variants", "limit", "sample", "seed")
+_TEXT_KEYS = ("split", "kind", "split_options", "answers", "sheet", "encoding", "group_by")
+# Each is a field of TaskSettings, and means what its flag does.
+KEYS = ("formats", "rules", "examples", "columns", *_NUMBER_KEYS, *_TEXT_KEYS)
 
 
 class Suite(NamedTuple):
     name: str
-    shared: TaskSettings
+    shared: TaskSettings  # the keys at the top
     tasks: list[Task]
+    shared_keys: Mapping[str, SuiteKey]  # where those stand
 
 
 def _overruled(settings: TaskSettings, given: Mapping[str, Any]) -> TaskSettings:
-    if given.keys() & {"limit", "sample"}:  # either takes the place of both
+    if "limit" in given or "sample" in given:  # either takes the place of both
         settings = replace(settings, limit=None, sample=None)
     return replace(settings, **given)
 
 
-class _Reader(YamlFile):
-    def beside(self, node: Any) -> str:
-        """A path counts from the suite's file."""
+class _SuiteFile(YamlFile):
+    def read(self) -> Suite:
+        top = self.top(("benchmarks", *KEYS), FILE_VERSION)
+        benchmarks = top.get("benchmarks")
+        if not benchmarks or not benchmarks.value:
+            raise self.error(self.root, "A suite needs `benchmarks`. Add some.")
+        name = self.text(top["name"]) if "name" in top else self.path.stem
+        suite = Suite(name, self._settings(top, TaskSettings()), [], self._places(top, None))
+        if isinstance(benchmarks, yaml.MappingNode):
+            self.mapping(benchmarks, "benchmark", None)  # refuses a name that is given twice
+            entries = benchmarks.value
+        else:
+            entries = [(name_node, None) for name_node in self.several(benchmarks)]
+        tasks = [self._task(name_node, keys_node, suite) for name_node, keys_node in entries]
+        return suite._replace(tasks=tasks)
+
+    def _task(self, name_node: Any, keys_node: Any, suite: Suite) -> Task:
+        has_keys = keys_node is not None and not keys_node.tag.endswith(":null")
+        nodes = self.mapping(keys_node, "key", ("file", *KEYS)) if has_keys else {}
+        name = self.text(name_node)
+        given = self._path(nodes["file"]) if "file" in nodes else name
+        with self.on_line_of(name_node):
+            source = named_source(name, given)
+        return Task(
+            source,
+            self._settings(nodes, suite.shared),
+            place=self.place(name_node),
+            suite_keys={**suite.shared_keys, **self._places(nodes, name)},
+        )
+
+    def _settings(self, nodes: Mapping[str, Any], inherited: TaskSettings) -> TaskSettings:
+        given: dict[str, Any] = {}
+        for key, node in nodes.items():
+            if key in KEYS:
+                given[key] = self._value(key, node)
+                # The settings check themselves. Adding one key at a time finds the line at fault.
+                with self.on_line_of(node):
+                    TaskSettings(**given)
+        return _overruled(inherited, given)
+
+    def _places(self, nodes: Mapping[str, Any], benchmark: str | None) -> dict[str, SuiteKey]:
+        nodes_by_setting = {key: node for key, node in nodes.items() if key in KEYS}
+        if columns := nodes_by_setting.pop("columns", None):
+            for role, node in self.mapping(columns, "column role", ROLES).items():
+                nodes_by_setting[COLUMN_PREFIX + role] = node
+        return {
+            setting: SuiteKey(self.place(node), benchmark)
+            for setting, node in nodes_by_setting.items()
+        }
+
+    def _value(self, key: str, node: Any) -> Any:
+        if key == "formats":
+            return [self._format(entry) for entry in self.several(node)]
+        if key == "rules":
+            return [self.checked(entry, "rule", (*RULES, "all")) for entry in self.several(node)]
+        if key == "columns":
+            nodes_by_role = self.mapping(node, "column role", ROLES)
+            return {role: self._texts(names) for role, names in nodes_by_role.items()}
+        if key == "examples":
+            return self._path(node)
+        return self.number(node) if key in _NUMBER_KEYS else self.text(node)
+
+    def _texts(self, node: Any) -> list[str]:
+        return [self.text(entry) for entry in self.several(node)]
+
+    def _format(self, node: Any) -> str:
+        if is_format_name(self.text(node), self.path.parent):
+            return self.checked(node, "format", (*BUILT_IN, "all"))
+        return self._path(node)
+
+    def _path(self, node: Any) -> str:
+        """Return the path that a node names, counted from the suite's folder."""
         path = self.path.parent / Path(self.text(node)).expanduser()
         if not path.exists():
             raise self.error(node, f"There is no {path}. A path counts from the suite's folder.")
         return str(path)
 
-    def format(self, node: Any) -> str:
-        if is_format_name(self.text(node), self.path.parent):
-            return self.checked(node, "format", (*BUILT_IN, "all"))
-        return self.beside(node)
-
-    def value(self, key: str, node: Any) -> Any:
-        if key == "formats":
-            return [self.format(one) for one in self.several(node)]
-        if key == "rules":
-            return [self.checked(one, "rule", (*RULES, "all")) for one in self.several(node)]
-        if key == "columns":
-            roles = self.mapping(node, "column role", ROLES).items()
-            return {role: ",".join(map(self.text, self.several(names))) for role, names in roles}
-        if key == "examples":
-            return self.beside(node)
-        return self.number(node) if key in _NUMBERS else self.text(node)
-
-    def settings(self, nodes: Mapping[str, Any], inherited: TaskSettings) -> TaskSettings:
-        given: dict[str, Any] = {}
-        for key in (key for key in nodes if key in _KEYS):
-            given[key] = self.value(key, nodes[key])
-            with self.at(nodes[key]):
-                TaskSettings(**given)
-        return _overruled(inherited, given)
-
-    def task(self, key: Any, node: Any, shared: TaskSettings) -> Task:
-        is_bare = node is None or node.tag.endswith(":null")
-        own = {} if is_bare else self.mapping(node, "key", ("file", *_KEYS))
-        name = self.checked(key, "benchmark", None if "file" in own else BUILT_IN_NAMES)
-        given = self.beside(own["file"]) if "file" in own else name
-        settings = self.settings(own, shared)
-        with self.at(key):
-            return Task(named_source(name, given), settings)
-
-    def read(self) -> Suite:
-        top = self.top(("benchmarks", *_KEYS), FILE_VERSION)
-        if not (node := top.get("benchmarks")) or not node.value:
-            raise self.error(self.root, "A suite needs `benchmarks`. Add some.")
-        shared = self.settings(top, TaskSettings())
-        if isinstance(node, yaml.MappingNode):
-            self.mapping(node, "benchmark", None)  # refuses a name that is given twice
-            tasks = [self.task(key, own, shared) for key, own in node.value]
-        else:
-            tasks = [self.task(key, None, shared) for key in self.several(node)]
-        return Suite(self.text(top["name"]) if "name" in top else self.path.stem, shared, tasks)
-
 
 def load_suite(given: PathLike) -> Suite:
+    """Read a built-in suite by its name, or a user's by its path."""
     path = Path(given).expanduser()
     if is_name(given):
-        path = (
-            Path(__file__).with_name("suites") / f"{check_name('suite', str(given), SUITES)}.yaml"
-        )
-    return _Reader(path, "some benchmarks").read()
+        name = check_name("suite", str(given), SUITES)
+        path = Path(__file__).with_name("suites") / f"{name}.yaml"
+    return _SuiteFile(path, "some benchmarks").read()
 
 
-def _chosen(suite: Suite, benchmarks: Any) -> list[Task]:
-    """Names from the suite pick among its benchmarks; anything else is added."""
-    own = {task.source.name: task for task in suite.tasks}
-    sources = [] if benchmarks is None else named_sources(benchmarks, list(own))
-    picked = [own[s.given] for s in sources if is_name(s.given) and s.given in own]
-    added = [
-        Task(s, suite.shared, True) for s in sources if not (is_name(s.given) and s.given in own)
-    ]
+def _with_keys_excused(task: Task, only_shared: bool) -> Task:
+    """Let the suite's keys go unused, since a flag has left out what they were written for."""
+    suite_keys = dict(task.suite_keys)
+    for setting, key in task.suite_keys.items():
+        if key.benchmark is None or not only_shared:
+            suite_keys[setting] = replace(key, may_go_unused=True)
+    return replace(task, suite_keys=suite_keys)
+
+
+def _chosen_tasks(suite: Suite, benchmarks: Any) -> list[Task]:
+    """Apply -b: a name from the suite picks that benchmark, and anything else is added."""
+    if benchmarks is None:
+        return suite.tasks
+    tasks_by_name = {task.source.name: task for task in suite.tasks}
+    picked, added = [], []
+    for source in named_sources(benchmarks, list(tasks_by_name)):
+        if isinstance(source.given, str) and source.given in tasks_by_name:
+            picked.append(tasks_by_name[source.given])
+        else:
+            added.append(Task(source, suite.shared, is_added=True, suite_keys=suite.shared_keys))
+    if 0 < len(picked) < len(suite.tasks):
+        return [_with_keys_excused(task, only_shared=True) for task in picked + added]
     return (picked or suite.tasks) + added
 
 
-def tasks_of(settings: TaskSettings) -> tuple[str | None, list[Task]]:
-    """The suite's name, and each benchmark with its settings."""
-    formats, rules = listed("formats", settings.formats), listed("rules", settings.rules)
-    if settings.suite is None:
-        whole = replace(settings, formats=formats or DEFAULT_FORMATS, rules=rules or DEFAULT_RULES)
-        return None, [Task(source, whole) for source in named_sources(settings.benchmarks)]
-    suite = load_suite(settings.suite)
-    given = {key: getattr(settings, key) for key in (*_KEYS, "data_dir")}
+def _merged_columns(in_suite: Mapping[str, Any], in_flags: Mapping[str, Any]) -> dict[str, Any]:
+    """Overrule only the roles that --column names, and those that cannot stand beside them."""
+    replaced: tuple[str, ...] = ()
+    if any(role in in_flags for role in LISTED_ROLES):
+        replaced = RIGHT_AND_WRONG_ROLES
+    elif any(role in in_flags for role in RIGHT_AND_WRONG_ROLES):
+        replaced = LISTED_ROLES
+    kept = {role: names for role, names in in_suite.items() if role not in replaced}
+    return {**kept, **in_flags}
+
+
+def _under_flags(task: Task, flags: TaskSettings) -> Task:
+    """Lay the settings that the user gave over those of a suite's benchmark."""
+    suite = task.settings
+    given = {key: getattr(flags, key) for key in (*KEYS, "data_dir")}
     given = {key: value for key, value in given.items() if value is not None}
+    given["columns"] = _merged_columns(suite.columns or {}, flags.columns or {})
+    # The user's formats and rules come last, so each benchmark keeps its main figure.
+    given["formats"] = listed("formats", suite.formats or DEFAULT_FORMATS)
+    given["formats"] += listed("formats", flags.formats)
+    given["rules"] = listed("rules", suite.rules or DEFAULT_RULES) + listed("rules", flags.rules)
 
-    def merged(own: TaskSettings) -> TaskSettings:
-        # The user's formats and rules come last, and so leave the headline.
-        cells = {
-            "formats": [*listed("formats", own.formats or DEFAULT_FORMATS), *formats],
-            "rules": [*listed("rules", own.rules or DEFAULT_RULES), *rules],
-        }
-        return _overruled(own, given | cells)
+    overruled = {*given, *(COLUMN_PREFIX + role for role in flags.columns or ())}
+    suite_keys = {name: key for name, key in task.suite_keys.items() if name not in overruled}
+    task = replace(task, settings=_overruled(suite, given), suite_keys=suite_keys)
+    if flags.shots == 0 and suite.examples:
+        return _with_keys_excused(task, only_shared=False)
+    return task
 
+
+def tasks_of(settings: TaskSettings) -> tuple[str | None, list[Task]]:
+    """Return the suite's name, if there is a suite, and each benchmark with its settings."""
+    # Either may be an iterator, which can be read only once.
+    formats = listed("formats", settings.formats) or None
+    rules = listed("rules", settings.rules) or None
+    if settings.suite is None:
+        settings = replace(
+            settings, formats=formats or DEFAULT_FORMATS, rules=rules or DEFAULT_RULES
+        )
+        return None, [Task(source, settings) for source in named_sources(settings.benchmarks)]
+    suite = load_suite(settings.suite)
+    flags = replace(settings, formats=formats, rules=rules)
     return suite.name, [
-        task._replace(settings=merged(task.settings))
-        for task in _chosen(suite, settings.benchmarks)
+        _under_flags(task, flags) for task in _chosen_tasks(suite, flags.benchmarks)
     ]

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
@@ -15,7 +16,7 @@ CAUSAL_QUESTIONS = {"cause": "What was the cause?", "effect": "What happened as 
 @dataclass(frozen=True, kw_only=True)
 class Benchmark:
     name: str
-    kind: str = USER_KIND  # which of a format's `benchmarks` applies: a catalog name, or this
+    kind: str = USER_KIND  # whose wording a format gives it: a catalog name, or USER_KIND
     item_kind: str = "question"
     source: Literal["published", "sample", "file", "records"]
     origin: str  # for people to read
@@ -25,21 +26,34 @@ class Benchmark:
     is_altered: bool = False  # its items are not those that the catalog pins
     group_by: str | None = None  # what its items' groups are
     items: tuple[tuple[int, Item], ...]  # each with its position in the whole set
+    # Where each item of a user's file stands, such as "line 3", by its position in the whole set.
+    places: tuple[str, ...] = ()
     examples: Examples | None = None
 
     def first(self, count: int) -> Self:
+        """Keep the first `count` items."""
         return replace(self, items=self.items[:count])
 
     def sampled(self, count: int, seed: int) -> Self:
+        """Keep `count` random items, in their order. A larger count holds a smaller one's items."""
         drawn = shuffled(self.items, seed)[:count]
-        return replace(self, items=tuple(sorted(drawn, key=lambda pair: pair[0])))
+        return self.take({position for position, _ in drawn})
+
+    def take(self, positions: Collection[int]) -> Self:
+        """Keep the items that have these positions in the whole set."""
+        wanted = set(positions)
+        kept = tuple((position, item) for position, item in self.items if position in wanted)
+        return replace(self, items=kept)
 
 
 def content_hash(item: Item) -> str:
-    """Identifies an item across runs, whatever its file, position or id."""
+    """Identify an item across runs, whatever its file, position or id."""
     content = json.dumps([item.context, item.question, item.options, item.gold])
     return hashlib.sha256(content.encode()).hexdigest()[:16]
 
 
 def is_grouping(group_by: str | None, asked: str | None) -> bool:
-    return bool(group_by and asked and group_by.casefold() == asked.casefold())
+    """Whether a benchmark's groups are the ones that the user asked to see."""
+    if not group_by or not asked:
+        return False
+    return group_by.casefold() == asked.casefold()

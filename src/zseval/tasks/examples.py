@@ -2,53 +2,66 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
 from typing import TypeVar
 
+from zseval.tasks.repeats import QuestionKey, key_without_heading, question_key
 from zseval.types import Item
 
 Drawn = TypeVar("Drawn")
 
 
 def shuffled(things: Iterable[Drawn], seed: int | str) -> list[Drawn]:
-    # Unlike random.shuffle, random() gives the same values in every Python version.
+    """Return the things in an order that the seed fixes.
+
+    Unlike random.shuffle, random() gives the same values in every Python version.
+    """
     generator = random.Random(seed)
     return sorted(things, key=lambda _: generator.random())
-
-
-def _are_twins(first: Item, second: Item) -> bool:
-    return (first.question, first.options, first.context) == (
-        second.question,
-        second.options,
-        second.context,
-    )
 
 
 @dataclass(frozen=True)
 class Examples:
     shots: int
     pool: tuple[Item, ...]  # in the order of their use
-    by_group: bool = False  # each group has its own, and keeps them whatever they hold
+    by_group: bool = False  # each group has its examples, and keeps them whatever they hold
+    file: str | None = None  # the user's file that they came from
 
     @cached_property
-    def _groups(self) -> dict[str, list[Item]]:
+    def _pool_by_group(self) -> dict[str, list[Item]]:
         groups = defaultdict(list)
         for example in self.pool:
             groups[example.group].append(example)
         return groups
 
+    @cached_property
+    def _first_keys(self) -> list[QuestionKey]:
+        return [question_key(example) for example in self.pool[: self.shots]]
+
     def available_to(self, item: Item) -> int:
-        return len(self._groups[item.group] if self.by_group else self.pool)
+        """Count the rows that this item's examples are taken from."""
+        return len(self._pool_by_group[item.group] if self.by_group else self.pool)
 
     def before(self, item: Item) -> tuple[Item, ...]:
-        """The next unused row stands in for the item itself, or else its place stays empty."""
+        """Return the item's examples, none of which is the same question as the item.
+
+        The next unused row takes the place of such an example. With none left, it stays empty.
+        """
         if self.by_group:
-            return tuple(self._groups[item.group][: self.shots])
-        spares = (row for row in islice(self.pool, self.shots, None) if not _are_twins(row, item))
-        places = (
-            next(spares, None) if _are_twins(row, item) else row for row in self.pool[: self.shots]
-        )
-        return tuple(filter(None, places))
+            return tuple(self._pool_by_group[item.group][: self.shots])
+        item_keys = {question_key(item), key_without_heading(item)}
+        spares = self._spares(item_keys)
+        chosen = []
+        for example, key in zip(self.pool, self._first_keys, strict=False):
+            if key not in item_keys:
+                chosen.append(example)
+            elif spare := next(spares, None):
+                chosen.append(spare)
+        return tuple(chosen)
+
+    def _spares(self, item_keys: set[QuestionKey]) -> Iterator[Item]:
+        for example in self.pool[self.shots :]:
+            if question_key(example) not in item_keys:
+                yield example

@@ -1,25 +1,22 @@
 """From one source to the items that get scored, and their examples."""
 
 import logging
-import os
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
-from zseval.errors import InputError
-from zseval.files import is_name, sha256
+from zseval.files import sha256
 from zseval.settings import TaskSettings
-from zseval.tasks.benchmark import Benchmark, is_grouping
-from zseval.tasks.catalog import CATALOG, CatalogEntry
+from zseval.tasks.benchmark import Benchmark
+from zseval.tasks.catalog import CATALOG
 from zseval.tasks.download import data_folder, verified_paths
 from zseval.tasks.examples import Examples, shuffled
-from zseval.tasks.files.items import read_file, read_records
-from zseval.tasks.files.layout import MissingColumnError
 from zseval.tasks.hub import hub_items
 from zseval.tasks.readers import json_lines
+from zseval.tasks.shared_settings import FileReader
 from zseval.tasks.sources import SAMPLE, SAMPLE_FOLDER, SAMPLE_NAMES, Source
+from zseval.tasks.task import Task
 from zseval.types import Item
 
 log = logging.getLogger(__name__)
@@ -27,164 +24,149 @@ log = logging.getLogger(__name__)
 SAMPLE_ORIGIN = "built-in sample, model-written and model-labelled"
 
 
-def catalog_entry(source: Source) -> CatalogEntry | None:
-    return CATALOG.get(source.given) if is_name(source.given) else None
-
-
-def check_split(source: Source, split: str | None) -> None:
-    if split and (entry := catalog_entry(source)) and split not in entry.split_names:
-        having = (f"-b {name}" for name, other in CATALOG.items() if split in other.split_names)
-        raise InputError(
-            f"{source.given} has no {split} split to choose. Drop --split, or take "
-            f"{' '.join(having)}."
-        )
-
-
-def _without(settings: TaskSettings, role: str) -> TaskSettings:
-    if role == "group":
-        return replace(settings, group_by=None)
-    return replace(
-        settings, columns={k: v for k, v in (settings.columns or {}).items() if k != role}
-    )
-
-
-def load_benchmarks(tasks: Sequence[tuple[Source, TaskSettings]]) -> list[Benchmark]:
-    """A column that is named for several files applies to those that have it."""
-
-    def named(settings: TaskSettings, role: str) -> object:
-        return settings.group_by if role == "group" else (settings.columns or {}).get(role)
-
-    def could_have(source: Source, settings: TaskSettings, role: str) -> bool:
-        entry = catalog_entry(source)
-        is_grouped = (
-            entry and role == "group" and is_grouping(entry.columns.get("group"), settings.group_by)
-        )
-        return bool(is_grouped or not is_name(source.given))
-
-    benchmarks: list[Benchmark] = []
-    lacking: Counter[tuple[str, str]] = Counter()
-    for at, (source, settings) in enumerate(tasks):
-        while len(benchmarks) == at:
-            try:
-                benchmarks.append(load_benchmark(source, settings))
-            except MissingColumnError as error:
-                role, name = error.role, named(settings, error.role)
-                lacking[role, str(name)] += 1
-                asked = sum(
-                    named(own, role) == name and could_have(s, own, role) for s, own in tasks
-                )
-                if lacking[role, str(name)] >= asked:
-                    raise
-                log.info("%s has no column %s, so it is read without.", source.name, name)
-                settings = _without(settings, role)
+def load_benchmarks(tasks: Sequence[Task]) -> list[Benchmark]:
+    """Read each task's items, give them their examples, and keep those that are to be scored."""
+    files = FileReader(tasks)
+    benchmarks = []
+    for task in tasks:
+        benchmark = replace(_whole_set(task, files), name=task.source.name)
+        # Examples are chosen before the cut, so that --limit and --sample change no prompt.
+        if task.settings.shots:
+            benchmark = _with_examples(benchmark, task, files)
+            _check_examples(benchmark, task)
+        benchmarks.append(_cut(benchmark, task.settings))
     return benchmarks
 
 
 def load_benchmark(source: Source, settings: TaskSettings) -> Benchmark:
-    benchmark = replace(_load(source.given, source.name, settings), name=source.name)
-    if settings.shots:  # before the cut, which must change no prompt
-        benchmark = _with_examples(benchmark, settings.shots, settings)
-    elif settings.examples and settings.shots is None:
-        raise InputError("--examples needs --shots, which says how many of its rows to show.")
-    if settings.sample:
-        return benchmark.sampled(settings.sample, settings.seed or 0)
-    if settings.limit:
-        _warn_if_sorted(benchmark, settings.limit)
-    return benchmark.first(settings.limit) if settings.limit else benchmark
+    """Load one benchmark by itself."""
+    return load_benchmarks([Task(source, settings)])[0]
 
 
-def _load(given: Any, name: str, settings: TaskSettings) -> Benchmark:
-    if is_name(given):
-        return _sample(given) if given in SAMPLE_NAMES else _published(given, settings)
-    if isinstance(given, str | os.PathLike):
-        return read_file(name, given, settings)
-    return read_records(name, given, settings)
+def _whole_set(task: Task, files: FileReader) -> Benchmark:
+    if not task.source.is_built_in:
+        return files.questions(task)
+    if task.source.given in SAMPLE_NAMES:
+        return _sample(task.source.given)
+    return _published(task.source.given, task.settings)
 
 
 def _built_in(name: str, items: Iterable[Item], **facts: Any) -> Benchmark:
     entry = CATALOG[name]
-    group_by = entry.columns.get("group")
     return Benchmark(
         name=name,
         kind=name,
         item_kind=entry.kind,
-        group_by=group_by,
+        group_by=entry.columns.get("group"),
         items=tuple(enumerate(items)),
         **facts,
     )
 
 
 def _published(name: str, settings: TaskSettings) -> Benchmark:
-    entry, folder = CATALOG[name], data_folder(settings.data_dir)
+    entry = CATALOG[name]
+    folder = data_folder(settings.data_dir)
     if entry.scored:
         items, digest, is_altered = hub_items(entry.scored, entry, folder)
-        split, hashes = "harness", [(entry.scored.path, digest)]
+        split_name = "harness"
+        hashes = [(entry.scored.path, digest)]
     else:
-        split, is_altered = settings.split or "dev", False
-        chosen = entry.splits[split]
-        items = entry.read_split(verified_paths(chosen.files, folder))[chosen.skip :]
-        hashes = [(file.path, file.sha256) for file in chosen.files]
-    origin = f"{entry.title} ({entry.credit})"
+        split_name = settings.split or "dev"
+        split = entry.splits[split_name]
+        items = entry.read_split(verified_paths(split.files, folder))[split.skip :]
+        hashes = [(file.path, file.sha256) for file in split.files]
+        is_altered = False
     return _built_in(
         name,
         items,
         source="published",
-        origin=origin,
-        split=split,
+        origin=f"{entry.title} ({entry.credit})",
+        split=split_name,
         hashes=tuple(hashes),
         is_altered=is_altered,
     )
 
 
-def _sample(name: str) -> Benchmark:
-    kind = name.removeprefix(f"{SAMPLE}:")
-    entry = CATALOG[kind]
+def _sample(sample_name: str) -> Benchmark:
+    name = sample_name.removeprefix(f"{SAMPLE}:")
+    entry = CATALOG[name]
     if entry.scored:
-        paths = [SAMPLE_FOLDER / kind / "rows.jsonl"]
-        items = list(map(entry.read_row, json_lines(*paths)))
+        paths = [SAMPLE_FOLDER / name / "rows.jsonl"]
+        items = [entry.read_row(row) for row in json_lines(paths[0])]
     else:
         paths = [SAMPLE_FOLDER / file.path for file in entry.splits["dev"].files]
         items = entry.read_split(paths)
     hashes = tuple((path.name, sha256(path.read_bytes())) for path in paths)
-    return _built_in(kind, items, source="sample", origin=SAMPLE_ORIGIN, hashes=hashes)
+    return _built_in(name, items, source="sample", origin=SAMPLE_ORIGIN, hashes=hashes)
 
 
-def _with_examples(benchmark: Benchmark, shots: int, settings: TaskSettings) -> Benchmark:
-    entry = CATALOG[benchmark.kind] if benchmark.source == "published" else None
-    items, seed = [item for _, item in benchmark.items], f"examples {settings.seed or 0}"
-    hashes, is_altered, spare = benchmark.hashes, benchmark.is_altered, 0
+def _with_examples(benchmark: Benchmark, task: Task, files: FileReader) -> Benchmark:
+    """Take examples from the user's file, else from the catalog's, else from the set itself."""
+    settings, entry = task.settings, task.source.entry
+    shots = settings.shots or 0
+    seed = f"examples {settings.seed or 0}"
     if settings.examples:
-        as_its_items = replace(settings, kind=benchmark.item_kind, group_by=None)
-        file = read_file("examples", settings.examples, as_its_items)
-        examples = Examples(shots, tuple(item for _, item in file.items))
-        hashes += tuple((f"examples: {name}", digest) for name, digest in file.hashes)
-    elif entry and entry.examples:
+        file = files.examples(task, benchmark.item_kind)
+        file_hashes = tuple((f"examples: {name}", digest) for name, digest in file.hashes)
+        examples = Examples(shots, tuple(item for _, item in file.items), file=file.path)
+        return replace(benchmark, examples=examples, hashes=benchmark.hashes + file_hashes)
+    if entry and entry.examples:
         rows = hub_items(entry.examples, entry, data_folder(settings.data_dir))
-        by_group = bool(benchmark.group_by)
-        examples = Examples(
-            shots, tuple(rows.items if by_group else shuffled(rows.items, seed)), by_group
+        by_group = benchmark.group_by is not None
+        pool = rows.items if by_group else shuffled(rows.items, seed)
+        return replace(
+            benchmark,
+            examples=Examples(shots, tuple(pool), by_group),
+            hashes=(*benchmark.hashes, (entry.examples.path, rows.sha256)),
+            is_altered=benchmark.is_altered or rows.is_altered,
         )
-        hashes += ((entry.examples.path, rows.sha256),)
-        is_altered |= rows.is_altered
-    else:
-        examples, spare = Examples(shots, tuple(shuffled(items, seed))), 1
-    if (most := min(map(examples.available_to, items)) - spare) < shots:
-        raise InputError(
-            f"{benchmark.name} has only {most} examples to give. Lower --shots, or name a file "
-            "of more with --examples."
+    pool = shuffled((item for _, item in benchmark.items), seed)
+    return replace(benchmark, examples=Examples(shots, tuple(pool)))
+
+
+def _check_examples(benchmark: Benchmark, task: Task) -> None:
+    """Refuse too few examples, and warn of items that go without one."""
+    examples, entry = benchmark.examples, task.source.entry
+    assert examples is not None
+    items = [item for _, item in benchmark.items]
+    available = min(examples.available_to(item) for item in items)
+    if not examples.file and not (entry and entry.examples):
+        available -= 1  # they come from the scored set, and an item is never its own example
+    if available < examples.shots:
+        counted = "1 example" if available == 1 else f"{available} examples"
+        raise task.error(
+            f"{benchmark.name} has only {counted} to give. Lower {task.spelling('shots')}, or "
+            "name a file of more with --examples.",
+            "shots",
         )
-    if short := sum(len(examples.before(item)) < shots for item in items):
+    if short_count := sum(len(examples.before(item)) < examples.shots for item in items):
         log.warning(
-            "%d items of %s are among their own examples, and so get fewer.", short, benchmark.name
+            "%s of %s %s fewer than %d examples, since no question is shown before itself.",
+            "1 item" if short_count == 1 else f"{short_count:,} items",
+            benchmark.name,
+            "gets" if short_count == 1 else "get",
+            examples.shots,
         )
-    return replace(benchmark, examples=examples, hashes=hashes, is_altered=is_altered)
+
+
+def _cut(benchmark: Benchmark, settings: TaskSettings) -> Benchmark:
+    if settings.sample:
+        return benchmark.sampled(settings.sample, settings.seed or 0)
+    if settings.limit:
+        _warn_if_sorted(benchmark, settings.limit)
+        return benchmark.first(settings.limit)
+    return benchmark
 
 
 def _warn_if_sorted(benchmark: Benchmark, limit: int) -> None:
     groups = [item.group for _, item in benchmark.items]
-    covered, count = len(set(groups[:limit])), len(set(groups))
-    if covered < count and len(list(groupby(groups))) == count:
-        message = (
-            "%s is sorted by %s, so --limit covers only %d of its %d. --sample draws from all."
+    group_count, covered_count = len(set(groups)), len(set(groups[:limit]))
+    is_sorted = len(list(groupby(groups))) == group_count
+    if is_sorted and covered_count < group_count:
+        log.warning(
+            "%s is sorted by %s, so --limit covers only %d of its %d. --sample draws from all.",
+            benchmark.name,
+            benchmark.group_by,
+            covered_count,
+            group_count,
         )
-        log.warning(message, benchmark.name, benchmark.group_by, covered, count)

@@ -1,13 +1,14 @@
 """What a user may give as benchmarks: names, files, NAME=FILE, records, or a dict of those."""
 
+import difflib
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from zseval.errors import InputError, check_name
+from zseval.errors import InputError
 from zseval.files import is_name
-from zseval.tasks.catalog import CATALOG, PAPER_FIVE
+from zseval.tasks.catalog import CATALOG, PAPER_FIVE, CatalogEntry
 from zseval.types import MEAN
 
 SAMPLE = "sample"
@@ -16,59 +17,118 @@ SAMPLE_NAMES = tuple(f"{SAMPLE}:{name}" for name in CATALOG if (SAMPLE_FOLDER / 
 BUILT_IN_NAMES = (*CATALOG, *SAMPLE_NAMES)
 _RESERVED_NAMES = (*PAPER_FIVE, MEAN)  # a user's copa.csv must not pass for COPA
 _RECORDS_NAME = "questions"
+# Many real benchmarks have like names: sciq and siqa are 0.75 alike, helaswag and hellaswag 0.94.
+_LIKENESS_OF_A_TYPO = 0.8
 
 
 class Source(NamedTuple):
     name: str
     given: Any  # a built-in name, a path or records
 
+    @property
+    def is_built_in(self) -> bool:
+        return is_name(self.given)
+
+    @property
+    def entry(self) -> CatalogEntry | None:
+        """The catalog's entry, if this is a published benchmark."""
+        return CATALOG.get(self.given) if self.is_built_in else None
+
+
+def _meant_name(name: str, known: Sequence[str]) -> str | None:
+    """Return the known benchmark of which `name` is a misspelling, or lm-eval's spelling."""
+    for catalog_name, entry in CATALOG.items():
+        if name.casefold() in (entry.lm_eval, entry.title.casefold()):
+            return catalog_name
+    # "sample:" is left out of the comparison, as it would make any two samples look alike.
+    prefix = f"{SAMPLE}:" if name.startswith(f"{SAMPLE}:") else ""
+    endings = [other.removeprefix(prefix) for other in known if other.startswith(prefix)]
+    ending = name.removeprefix(prefix).lower()
+    nearest = difflib.get_close_matches(ending, endings, n=1, cutoff=_LIKENESS_OF_A_TYPO)
+    return prefix + nearest[0] if nearest else None
+
+
+def check_benchmark_name(name: str, known: Iterable[str]) -> str:
+    """Return `name` if it is known. Otherwise say how to score a benchmark that is not built in."""
+    known = list(known)
+    if name in known:
+        return name
+    choices = f"Choose from: {', '.join(known)}."
+    if meant := _meant_name(name, known):
+        raise InputError(f"Unknown benchmark {name!r}. Did you mean {meant!r}? {choices}")
+    raise InputError(
+        f"Unknown benchmark {name!r}: it is not built in. Save its questions as a file, such as "
+        f"{name}.jsonl, and name that file. If lm-eval has the task, `zseval lm-eval` runs it. "
+        f"Or {choices[0].lower()}{choices[1:]}"
+    )
+
 
 def named_source(name: str, given: Any) -> Source:
+    """Return the source that a user has given a name, as in NAME=FILE."""
     built_in = given if is_name(given) else None
-    if built_in == SAMPLE or not name or (name in _RESERVED_NAMES and built_in != name):
+    takes_reserved_name = name in _RESERVED_NAMES and built_in != name
+    if built_in == SAMPLE or not name or takes_reserved_name:
         raise InputError(
             f"{name!r} must be one set of questions, under a name that is not "
             f"{', '.join(_RESERVED_NAMES)}."
         )
-    return Source(name, check_name("benchmark", given, BUILT_IN_NAMES) if built_in else given)
+    if built_in is not None:
+        check_benchmark_name(built_in, BUILT_IN_NAMES)
+    return Source(name, given)
 
 
-def _sources(given: Any, own_names: Sequence[str]) -> list[Source]:
+def _sources_of(given: Any, suite_names: Sequence[str]) -> list[Source]:
+    """Return the sources that one argument stands for."""
     if not isinstance(given, str | os.PathLike):
         return [Source(_RECORDS_NAME, given)]
-    if given in own_names:
+    if given in suite_names:
         return [Source(str(given), given)]
     path = Path(given).expanduser()
     if isinstance(given, str) and "=" in given and not path.exists():
         return [named_source(*given.split("=", 1))]
     if not is_name(given):
-        return [Source(path.name if path.stem.lower() in _RESERVED_NAMES else path.stem, given)]
-    name = check_name("benchmark", str(given), (*BUILT_IN_NAMES, SAMPLE, *own_names))
-    names = [f"{SAMPLE}:{own}" for own in PAPER_FIVE] if name == SAMPLE else [name]
-    return [Source(own, own) for own in names]
+        name = path.name if path.stem.lower() in _RESERVED_NAMES else path.stem
+        return [Source(name, given)]
+    name = check_benchmark_name(str(given), (*BUILT_IN_NAMES, SAMPLE, *suite_names))
+    if name == SAMPLE:
+        return [Source(f"{SAMPLE}:{paper}", f"{SAMPLE}:{paper}") for paper in PAPER_FIVE]
+    return [Source(name, name)]
 
 
-def named_sources(given: Any, own_names: Sequence[str] = ()) -> list[Source]:
-    """`own_names` are known besides the built-in ones."""
+def _arguments(given: Any) -> list[Any]:
+    """Return `benchmarks` as a list whose every entry is a name, a path or one set of records."""
+    if given is None:
+        return list(PAPER_FIVE)
+    is_data_frame = hasattr(given, "columns")
+    if isinstance(given, str | os.PathLike) or is_data_frame:
+        return [given]
+    if not isinstance(given, Iterable):
+        raise InputError("benchmarks takes names, paths, a list of dicts or a datasets.Dataset.")
+    entries = list(given)
+    are_records = bool(entries) and isinstance(entries[0], Mapping)
+    return [entries] if are_records else entries
+
+
+def _without_repeats(sources: Iterable[Source]) -> list[Source]:
+    """Drop a name or a path that is given a second time. Records are never compared."""
+    kept, seen = [], set()
+    for source in sources:
+        if isinstance(source.given, str):
+            if source in seen:
+                continue
+            seen.add(source)
+        kept.append(source)
+    return kept
+
+
+def named_sources(given: Any, suite_names: Sequence[str] = ()) -> list[Source]:
+    """Return each benchmark in `given`. `suite_names` are known besides the built-in names."""
     if isinstance(given, Mapping):
-        sources = [named_source(str(name), own) for name, own in given.items()]
+        sources = [named_source(str(name), questions) for name, questions in given.items()]
     else:
-        if isinstance(given, str | os.PathLike) or hasattr(given, "columns"):
-            given = [given]
-        if not isinstance(given, Iterable | None):
-            raise InputError(
-                "benchmarks takes names, paths, a list of dicts or a datasets.Dataset."
-            )
-        given = list(PAPER_FIVE if given is None else given)
-        are_records = given and isinstance(given[0], Mapping)
         sources = []
-        for source in (
-            s for own in ([given] if are_records else given) for s in _sources(own, own_names)
-        ):
-            if not isinstance(source.given, str) or source not in [
-                s for s in sources if isinstance(s.given, str)
-            ]:
-                sources.append(source)
+        for argument in _arguments(given):
+            sources += _sources_of(argument, suite_names)
     if not sources:
         raise InputError("No benchmark was given. Name one, or leave the argument out.")
-    return sources
+    return _without_repeats(sources)
