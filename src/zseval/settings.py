@@ -8,13 +8,18 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from numbers import Integral
 from typing import Any, TypeVar
 
 from zseval.errors import InputError, check_name
 from zseval.types import ITEM_KINDS, TOKENISATIONS, PathLike
 
 SPLITS = ("dev", "test", "harness")
-ROLES = ("question", "options", "answer", "context", "id", "correct", "wrong")
+# A file gives its options and says which is right in one of these two ways.
+LISTED_ROLES = ("options", "answer")
+RIGHT_AND_WRONG_ROLES = ("correct", "wrong")
+ROLES = ("question", *LISTED_ROLES, "context", "id", *RIGHT_AND_WRONG_ROLES)
+ROLES_OF_SEVERAL_COLUMNS = ("options", "wrong")
 ANSWER_KINDS = ("letter", "text", "from-0", "from-1")
 DTYPES = ("float32", "bfloat16", "float16")
 DEVICES = ("cpu", "cuda", "cuda:0", "mps", "auto")
@@ -23,26 +28,48 @@ DEVICES = ("cpu", "cuda", "cuda:0", "mps", "auto")
 Settings = TypeVar("Settings")
 
 
-def gather(kind: type[Settings], values: Mapping[str, Any]) -> Settings:
-    """Settings from those of `values`, such as a function's arguments, that are their fields."""
-    return kind(
-        **{name: values[name] for name in inspect.signature(kind).parameters if name in values}
-    )
+def gather(settings_class: type[Settings], values: Mapping[str, Any]) -> Settings:
+    """Make settings from those of `values`, such as a function's arguments, that are its fields."""
+    names = inspect.signature(settings_class).parameters
+    return settings_class(**{name: values[name] for name in names if name in values})
 
 
 def listed(what: str, given: PathLike | Iterable[PathLike] | None) -> list[str]:
-    """One value or several, as a list."""
+    """Return no value, one value or several as a list."""
+    if given is None:
+        return []
     if isinstance(given, str | os.PathLike):
         return [os.fspath(given)]
-    values = [os.fspath(value) for value in (() if given is None else given)]
-    if given is not None and not values:
+    values = [os.fspath(value) for value in given]
+    if not values:
         raise InputError(f"The list of {what} is empty. Name one, or leave the argument out.")
     return values
 
 
-def _check_positive(flag: str, value: int | None) -> None:
-    if value is not None and value < 1:
-        raise InputError(f"{flag} must be 1 or more, not {value}.")
+def _check_at_least(least: int, flag: str, value: Any) -> None:
+    if value is None:
+        return
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise InputError(f"{flag} must be a whole number, not {value!r}.")
+    if int(value) < least:
+        raise InputError(f"{flag} must be {least} or more, not {value}.")
+
+
+def _check_not_empty(flag: str, value: object) -> None:
+    """Refuse "", which is what a shell makes of a variable that is not set."""
+    if isinstance(value, str) and not value:
+        raise InputError(f"{flag} is empty. Give it a value, or leave it out.")
+
+
+def _check_columns(columns: Mapping[str, str | Sequence[str]]) -> None:
+    for role, names in columns.items():
+        check_name("column role", role, ROLES)
+        count = len(listed(f"{role} columns", names))
+        if count > 1 and role not in ROLES_OF_SEVERAL_COLUMNS:
+            raise InputError(f"The role {role} takes one column, not {count}. Name one.")
+    is_listed = any(role in columns for role in LISTED_ROLES)
+    if is_listed and any(role in columns for role in RIGHT_AND_WRONG_ROLES):
+        raise InputError("Give the roles correct and wrong, or options and answer, not both.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,13 +85,13 @@ class FileSettings:
     split_options: str | None = None
 
     def __post_init__(self) -> None:
-        for role in self.columns or ():
-            check_name("column role", role, ROLES)
+        _check_columns(self.columns or {})
+        _check_not_empty("--sheet", self.sheet)
+        _check_not_empty("--encoding", self.encoding)
+        _check_not_empty("--group-by", self.group_by)
+        _check_not_empty("--split-options", self.split_options)
         if self.answers is not None:
             check_name("kind of answer", self.answers, ANSWER_KINDS)
-        roles = set(self.columns or ())
-        if roles & {"correct", "wrong"} and roles & {"options", "answer"}:
-            raise InputError("Give the roles correct and wrong, or options and answer, not both.")
         if self.kind is not None:
             check_name("kind of item", self.kind, ITEM_KINDS)
 
@@ -90,11 +117,11 @@ class TaskSettings(FileSettings):
         super().__post_init__()
         if self.split is not None:
             check_name("split", self.split, SPLITS)
-        for flag, value in (("--shots", self.shots), ("--variants", self.variants)):
-            if value is not None and value < 0:
-                raise InputError(f"{flag} must be 0 or more, not {value}.")
-        _check_positive("--limit", self.limit)
-        _check_positive("--sample", self.sample)
+        _check_not_empty("--examples", self.examples)
+        _check_at_least(0, "--shots", self.shots)
+        _check_at_least(0, "--variants", self.variants)
+        _check_at_least(1, "--limit", self.limit)
+        _check_at_least(1, "--sample", self.sample)
         if self.limit and self.sample:
             raise InputError("--limit takes the first items and --sample random ones. Give one.")
 
@@ -129,14 +156,16 @@ class ModelSettings:
             check_name("tokenisation", self.tokenize, TOKENISATIONS)
         if self.system is not None and not self.chat:
             raise InputError("--system is a message in a chat. Add --chat.")
+        if self.tokenize == "separate" and self.chat:
+            raise InputError("A chat template decides how the text is joined. Drop --tokenize.")
         if self.bos is not None and self.chat:
             raise InputError("A chat template writes its own start token. Drop --bos and --no-bos.")
         if self.server and (self.device or self.dtype or self.workers or self.batch_tokens):
             raise InputError(
                 "A server decides --device, --dtype, --workers and --batch-tokens. Drop them."
             )
-        _check_positive("--batch-tokens", self.batch_tokens)
-        _check_positive("--workers", self.workers)
+        _check_at_least(1, "--batch-tokens", self.batch_tokens)
+        _check_at_least(1, "--workers", self.workers)
         if self.workers and self.device not in (None, "cpu", "cuda"):
             raise InputError(
                 f"Each worker takes one GPU or some cores, so --device {self.device} does not go "
@@ -145,9 +174,12 @@ class ModelSettings:
 
     @property
     def tokenizer_name(self) -> str | None:
-        is_named = isinstance(self.tokenizer, str | os.PathLike)
-        return os.fspath(self.tokenizer) if is_named else None
+        """The tokenizer's Hub id or path, if it was given as one."""
+        if isinstance(self.tokenizer, str | os.PathLike):
+            return os.fspath(self.tokenizer)
+        return None
 
     @property
     def loaded_tokenizer(self) -> Any:
+        """The tokenizer, if it was given as an object."""
         return None if self.tokenizer_name is not None else self.tokenizer

@@ -129,12 +129,11 @@ def test_autocast_does_not_reach_the_scores():
         assert tiny.logprobs(evaluate(tiny.model())) == expected
 
 
-def test_a_repeated_call_renders_and_tokenises_nothing_but_sees_new_weights(monkeypatch):
+def test_a_repeated_call_tokenises_nothing_but_sees_new_weights(monkeypatch):
     model = tiny.model()
     first = evaluate(model)
     model.load_state_dict(tiny.model(seed=1).state_dict())
     with monkeypatch.context() as patched:
-        patched.setattr("zseval.prompts.rendering._requests", None)
         patched.setattr(RequestEncoder, "_encode_into", None)
         second = evaluate(model)
     fresh = evaluate(tiny.model(seed=1), tokenizer=tiny.tokenizer())

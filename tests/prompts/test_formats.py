@@ -256,9 +256,9 @@ def test_a_stored_template_with_kinds_and_a_preamble(zseval):
 
 @pytest.mark.parametrize(
     ("sentence", "fault"),
-    [("No gap.", "0 blanks"), ("_ and _.", "2 blanks"), ("Ice is _", "--kind completion")],
+    [("No gap.", "0 blanks"), ("_ and _.", "2 blanks")],
 )
-def test_a_blank_must_be_one_and_have_a_rest(sentence, fault, zseval):
+def test_a_blank_must_be_one(sentence, fault, zseval):
     Path("q.csv").write_text(f"question,A,B,answer\n{sentence},x,y,A")
     assert fault in zseval("prompts", "-b", "q.csv", "--kind", "blank", code=2).err
 

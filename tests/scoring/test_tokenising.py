@@ -133,9 +133,9 @@ def test_gemma_gets_a_start_token_and_the_flags_overrule(make, family, bos, star
 def test_chat_has_thinking_off_and_a_fixed_date():
     template = (
         "{{ strftime_now('%Y-%m-%d') }}{% if enable_thinking is not false %}<think>{% endif %}"
-        "{{ messages[-1].content }}"
+        "{{ messages[0].content }}{{ messages[-1].content }}"
     )
-    assert texts(encoder(tiny.tokenizer(), template=template), "Ice", " is")[0] == "2024-07-26"
+    assert texts(encoder(tiny.tokenizer(), template=template), "Ice", " is")[0] == "2024-07-26Ice"
 
 
 @pytest.mark.parametrize(

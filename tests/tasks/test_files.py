@@ -207,7 +207,7 @@ def test_records_under_a_key_and_unused_columns(zseval):
         json.dumps({"items": [{"text": "Q", "note": "", "options": ["x", "y"], "answer": 0}]}),
     )
     assert (
-        "not using the columns note"
+        "not using the column note"
         in zseval("prompts", "-b", "q.json", "--column", "question=text").err
     )
 

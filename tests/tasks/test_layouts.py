@@ -186,7 +186,7 @@ def test_no_row_is_lost_as_a_header_and_no_id_is_a_question(read, zseval):
     Path("q.csv").write_text("Is it so?,x,y,A\nquestion,A,B,answer\nAnd this?,x,y,B\n")
     assert "line 2: no option" in zseval("prompts", "-b", "q.csv", code=2).err
     Path("q.csv").write_text("q1,Is it so?,x,y,A\nq2,And this?,x,y,B\n")
-    assert "found no question" in zseval("prompts", "-b", "q.csv", code=2).err
+    assert "it needs a header" in zseval("prompts", "-b", "q.csv", code=2).err
 
 
 @pytest.mark.parametrize("name", ["hellaswag", "winogrande"])
@@ -222,9 +222,9 @@ def test_many_faults_are_the_first_ten_and_a_count(zseval):
     assert (len(lines), lines[-1]) == (12, "  and 2,990 other faults")
 
 
-def test_a_gold_option_with_a_twin_is_counted(read):
+def test_a_right_option_that_is_repeated_is_counted(read):
     rows = [{"question": "Q", "choices": [*own], "answer": "A"} for own in ("xxy", "xyy", "xyx")]
-    assert "in 2 items the gold option has a twin" in read(saved("q.jsonl", rows)).said
+    assert "in 2 items a wrong option has the same text" in read(saved("q.jsonl", rows)).said
 
 
 @pytest.mark.parametrize(
@@ -277,7 +277,7 @@ def test_what_would_be_misread_is_kept_whole_or_refused(read, zseval):
     pairs = read(saved("q.jsonl", [{"question": "Where?", "correct": "(1, 2)", "wrong": "(3, 4)"}]))
     assert sorted(pairs.options[0]) == ["(1, 2)", "(3, 4)"]
     Path("q.csv").write_text("world history,Who won?,x,y,B\nworld history,Who lost?,x,y,A\n")
-    assert "found no question" in zseval("prompts", "-b", "q.csv", code=2).err
+    assert "it needs a header" in zseval("prompts", "-b", "q.csv", code=2).err
     Path("q.csv").write_text(",start,ending0,ending1,label\n0,He,sits,flies,0\n")
     assert "the columns 'start'" in zseval("prompts", "-b", "q.csv", code=2).err
     Path("q.csv").write_text("context,question,A,B,answer\nSee file_name.,It is _ now.,x,y,A")

@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from zseval.errors import InputError
-from zseval.settings import gather
+from zseval.settings import ROLES_OF_SEVERAL_COLUMNS, gather
 
 WHAT, FILES, MODEL, OUTPUT = "What to score", "Your own question files", "Model", "Output"
 
@@ -200,17 +200,17 @@ Labels = Annotated[
 Json = Annotated[bool, option("--json", None, "Print JSON.", OUTPUT)]
 
 
-def _parse_columns(pairs: list[str] | None) -> dict[str, str]:
-    """A repeated `options=` or `wrong=` adds columns."""
-    columns: dict[str, str] = {}
+def _parse_columns(pairs: list[str] | None) -> dict[str, list[str]] | None:
+    """Return the column names by role. A repeated `options=` or `wrong=` adds columns."""
+    columns: dict[str, list[str]] = {}
     for pair in pairs or ():
         role, _, name = pair.partition("=")
-        if not name or (role in columns and role not in ("options", "wrong")):
+        if not name or (role in columns and role not in ROLES_OF_SEVERAL_COLUMNS):
             raise InputError(
                 f"--column takes ROLE=NAME once per role, such as question=Prompt, not {pair!r}."
             )
-        columns[role] = f"{columns[role]},{name}" if role in columns else name
-    return columns
+        columns.setdefault(role, []).append(name)
+    return columns or None
 
 
 # Where a flag's value is not its field's: how to read it, and its default.

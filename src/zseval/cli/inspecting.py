@@ -1,10 +1,10 @@
 """The commands that need neither a model nor a run."""
 
 import json
+from pathlib import Path
 from typing import Annotated
 
 from zseval.cli import flags
-from zseval.errors import check_name
 from zseval.paper.published import paper_models
 from zseval.prompts.formats import BUILT_IN
 from zseval.prompts.plan import make_plan
@@ -14,11 +14,11 @@ from zseval.report.document import Table
 from zseval.report.terminal import print_prompts, print_table, say
 from zseval.scoring.cache import cache_path, cached_counts, clear_cache
 from zseval.settings import TaskSettings
-from zseval.tasks.catalog import CATALOG
+from zseval.tasks.catalog import CATALOG, CatalogEntry, DataFile
 from zseval.tasks.download import data_folder, verified_paths
 from zseval.tasks.hub import hub_items
-from zseval.tasks.selection import SAMPLE_ORIGIN, catalog_entry
-from zseval.tasks.sources import SAMPLE_NAMES
+from zseval.tasks.selection import SAMPLE_ORIGIN
+from zseval.tasks.sources import SAMPLE_NAMES, check_benchmark_name
 
 
 @flags.with_settings
@@ -43,38 +43,26 @@ def list_available() -> None:
 
     Example: zseval list
     """
-    benchmarks = {
-        name: "; ".join(filter(None, [f"{entry.title} ({entry.credit})", entry.licence]))
-        for name, entry in CATALOG.items()
-    }
-    sampled = ", ".join(name.partition(":")[2] for name in SAMPLE_NAMES)
-    samples = {
-        "sample:NAME": f"questions in the style of {sampled}: {SAMPLE_ORIGIN}",
-        "sample": "the samples of the paper's five",
-    }
-    for title, entries in (
-        ("Suites (--suite)", SUITES),
-        ("Benchmarks (-b)", benchmarks | samples),
-        ("Formats (-f)", BUILT_IN),
-        ("Rules (-r)", {name: rule.summary for name, rule in RULES.items()}),
-    ):
-        print_table(
-            Table(
-                "list",
-                title,
-                ["name", "what it is"],
-                [list(entry) for entry in entries.items()],
-                labels=2,
-            )
-        )
-    print_table(
-        Table(
-            "list",
-            "The paper's models (zseval reproduce)",
-            ["name"],
-            [[name] for name in paper_models()],
-        )
-    )
+    benchmarks = {name: _credit(entry) for name, entry in CATALOG.items()}
+    sampled = ", ".join(name.removeprefix("sample:") for name in SAMPLE_NAMES)
+    benchmarks["sample:NAME"] = f"questions in the style of {sampled}: {SAMPLE_ORIGIN}"
+    benchmarks["sample"] = "the samples of the paper's five"
+    _print_names("Suites (--suite)", SUITES)
+    _print_names("Benchmarks (-b)", benchmarks)
+    _print_names("Formats (-f)", BUILT_IN)
+    _print_names("Rules (-r)", {name: rule.summary for name, rule in RULES.items()})
+    model_rows = [[name] for name in paper_models()]
+    print_table(Table("list", "The paper's models (zseval reproduce)", ["name"], model_rows))
+
+
+def _credit(entry: CatalogEntry) -> str:
+    credit = f"{entry.title} ({entry.credit})"
+    return f"{credit}; {entry.licence}" if entry.licence else credit
+
+
+def _print_names(title: str, descriptions: dict[str, str]) -> None:
+    rows = [[name, description] for name, description in descriptions.items()]
+    print_table(Table("list", title, ["name", "what it is"], rows, labels=2))
 
 
 def data(
@@ -87,21 +75,27 @@ def data(
     Example: zseval data -b copa
     """
     folder = data_folder(data_dir)
+    names = [check_benchmark_name(name, CATALOG) for name in benchmarks or ()]
+    _, tasks = tasks_of(TaskSettings(names or None, suite=suite))
     rows = []
-    names = [check_name("benchmark", name, CATALOG) for name in benchmarks] if benchmarks else None
-    _, tasks = tasks_of(TaskSettings(names, suite=suite))
-    for entry in filter(None, (catalog_entry(task.source) for task in tasks)):
-        files = list(dict.fromkeys(file for split in entry.splits.values() for file in split.files))
-        verified_paths(files, folder)
-        rows += [[file.path, "verified"] for file in files]
-        for own in filter(None, (entry.scored, entry.examples)):
-            rows.append(
-                [
-                    own.path,
-                    "other items" if hub_items(own, entry, folder).is_altered else "verified",
-                ]
-            )
+    for task in tasks:
+        if task.source.entry:
+            rows += _fetch_and_verify(task.source.entry, folder)
     print_table(Table("data", f"Data in {folder}", ["file", "state"], rows, labels=2))
+
+
+def _fetch_and_verify(entry: CatalogEntry, folder: Path) -> list[list[str]]:
+    """Return the path and the state of each of a benchmark's files."""
+    files: list[DataFile] = []
+    for split in entry.splits.values():
+        files += [file for file in split.files if file not in files]
+    verified_paths(files, folder)
+    states = {file.path: "verified" for file in files}
+    for hub_file in (entry.scored, entry.examples):
+        if hub_file:
+            is_altered = hub_items(hub_file, entry, folder).is_altered
+            states[hub_file.path] = "other items" if is_altered else "verified"
+    return [[path, state] for path, state in states.items()]
 
 
 def cache(
@@ -115,13 +109,7 @@ def cache(
         clear_cache()
     if counts := cached_counts():
         title = f"{cache_path()} ({cache_path().stat().st_size / 1e6:.1f} MB)"
-        print_table(
-            Table(
-                "cache",
-                title,
-                ["model", "scores"],
-                [[name, f"{count:,}"] for name, count in counts],
-            )
-        )
+        rows = [[name, f"{count:,}"] for name, count in counts]
+        print_table(Table("cache", title, ["model", "scores"], rows))
     else:
         say(f"The cache at {cache_path()} is empty.")

@@ -176,7 +176,7 @@ def _read_file_or_folder(path: Path) -> list[Format]:
 def load_formats(names_and_paths: Iterable[str | os.PathLike[str]]) -> list[Format]:
     """Return the formats that the values of -f stand for, each once and in their order."""
     formats: dict[str, Format] = {}
-    for given in dict.fromkeys(map(os.fspath, names_and_paths)):
+    for given in dict.fromkeys(os.fspath(value) for value in names_and_paths):
         if given == "all":
             formats |= {name: built_in_format(name) for name in BUILT_IN}
         elif is_format_name(given):

@@ -32,12 +32,13 @@ class Views:
     bytes: Floats
 
     def __getitem__(self, view: str) -> Floats:
-        only: Floats = self.scores[view][0]
-        return only
+        """Return the scores of a view that has one variant."""
+        scores: Floats = self.scores[view][0]
+        return scores
 
 
 def _log_sum(values: Floats, axis: int) -> Floats:
-    """The log of the sum of the exponentials, leaving out NaN."""
+    """Return the log of the sum of the exponentials, leaving out NaN."""
     total: Floats = np.logaddexp.reduce(np.where(np.isnan(values), -np.inf, values), axis=axis)
     return total
 
@@ -47,9 +48,10 @@ def log_softmax(values: Floats) -> Floats:
 
 
 def _log_mean_probability(variants: Floats) -> Floats:
+    """Return the log of each option's softmax share, averaged over the variants that it has."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        present = (~np.isnan(variants)).sum(0)
-        return np.asarray(_log_sum(log_softmax(variants), 0) - np.log(present))
+        variant_counts = (~np.isnan(variants)).sum(axis=0)
+        return np.asarray(_log_sum(log_softmax(variants), axis=0) - np.log(variant_counts))
 
 
 def _batch(views: Views) -> Floats:
@@ -59,9 +61,8 @@ def _batch(views: Views) -> Floats:
 
 
 def _cyclic(views: Views) -> Floats:
-    return _log_mean_probability(
-        np.concatenate([views.scores["question"], views.scores["rotation"]])
-    )
+    all_rotations = np.concatenate([views.scores["question"], views.scores["rotation"]])
+    return _log_mean_probability(all_rotations)
 
 
 @dataclass(frozen=True)
@@ -72,10 +73,12 @@ class Rule:
     needs: str | None = None  # a trait of the format
     gives_logprobs: bool = True  # or else it has no Brier score and no calibration error
     counts_tokens: bool = False
-    competes: bool = True  # for the best cell
+    competes: bool = True  # for the best wording and rule
 
 
 def _per(unit: str) -> Rule:
+    """Make the rule that divides by an option's length in `unit`, which is a field of Views."""
+
     def apply(views: Views) -> Floats:
         lengths: Floats = getattr(views, unit)
         return views["question"] / np.maximum(lengths, 1)
@@ -125,14 +128,20 @@ RULES = {
 
 
 def rule_names(given: Iterable[str]) -> list[str]:
-    names = [check_name("rule", name, (*RULES, "all")) for name in given]
-    return list(
-        dict.fromkeys(rule for name in names for rule in (RULES if name == "all" else [name]))
-    )
+    """Return the rules that the values of -r stand for, each once and in their order."""
+    names: list[str] = []
+    for name in given:
+        if check_name("rule", name, (*RULES, "all")) == "all":
+            names += RULES
+        else:
+            names.append(name)
+    return list(dict.fromkeys(names))
 
 
 def applies(rule: str, traits: Iterable[str]) -> bool:
-    return RULES[rule].needs in (None, *traits)
+    """Whether the rule can be used under a format with these traits."""
+    needed = RULES[rule].needs
+    return needed is None or needed in traits
 
 
 class Offer(NamedTuple):
@@ -144,21 +153,39 @@ class Offer(NamedTuple):
     rules: Sequence[str]
 
 
-def announce_left_out(offers: Sequence[Offer]) -> None:
-    """Say which rules skip which formats."""
+def reasons_left_out(offers: Sequence[Offer]) -> list[str]:
+    """Return a sentence for each rule that does not apply to some of its formats."""
+    asked_rules: list[str] = []
+    for offer in offers:
+        asked_rules += offer.rules
     reasons = []
-    for rule in dict.fromkeys(rule for offer in offers for rule in offer.rules):
+    for rule in dict.fromkeys(asked_rules):
         asked = [offer for offer in offers if rule in offer.rules]
-        if skipped := [offer for offer in asked if not applies(rule, offer.traits)]:
-            kept = {offer.format for offer in offers if offer not in skipped}
-            where = dict.fromkeys(
-                f"{o.format} on {o.benchmark}" if o.format in kept else o.format for o in skipped
-            )
-            needed = _TRAITS[RULES[rule].needs or ""]
-            reasons.append(
-                f"Skipping {rule} for {', '.join(where)}: it needs a format that {needed}."
-            )
-    if not any(applies(rule, offer.traits) for offer in offers for rule in offer.rules):
+        skipped = [offer for offer in asked if not applies(rule, offer.traits)]
+        if not skipped:
+            continue
+        # A format that is skipped on only some benchmarks is named with those.
+        formats_elsewhere = {offer.format for offer in offers if offer not in skipped}
+        places = []
+        for offer in skipped:
+            if offer.format in formats_elsewhere:
+                places.append(f"{offer.format} on {offer.benchmark}")
+            else:
+                places.append(offer.format)
+        where = ", ".join(dict.fromkeys(places))
+        needed = _TRAITS[RULES[rule].needs or ""]
+        reasons.append(f"Skipping {rule} for {where}: it needs a format that {needed}.")
+    return reasons
+
+
+def _has_a_rule(offer: Offer) -> bool:
+    return any(applies(rule, offer.traits) for rule in offer.rules)
+
+
+def announce_left_out(offers: Sequence[Offer]) -> None:
+    """Say which rules skip which formats, and refuse if that leaves nothing."""
+    reasons = reasons_left_out(offers)
+    if not any(map(_has_a_rule, offers)):
         raise InputError(f"Nothing to score. {' '.join(reasons)} Choose another -r or -f.")
     for reason in reasons:
         log.info("%s", reason)

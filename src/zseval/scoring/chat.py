@@ -21,9 +21,11 @@ _THINKING_TAGS = {
 _REPLY = "ZsevalReplyMarker"
 _CLOCK_CALL = re.compile(r"""strftime_now\s*\(\s*(['"])([^'"]*)\1\s*\)""")
 
+Message = dict[str, str]
+
 
 def _dated(template: str) -> str:
-    """transformers lets no argument replace a template's clock, so the date is written in."""
+    """Write a fixed date into the template, since no argument can replace its clock."""
     dated = _CLOCK_CALL.sub(lambda call: repr(CHAT_DATE.strftime(call[2])), template)
     if re.search(r"strftime_now\s*\(", dated):
         raise InputError(
@@ -43,37 +45,70 @@ class Chat:
         self._tokenizer = tokenizer
         self._template = _dated(tokenizer.get_chat_template())
         self._system = system
+        self._checked_example_counts: set[int] = set()
 
     @property
     def writes_space(self) -> bool:
-        return self._prompt(Lead(), "a").endswith(" ")
+        """Whether the template puts a space before a reply."""
+        return self._before_reply(self._messages(Lead(), "a")).endswith(" ")
 
     def requests(self, group: RequestGroup) -> list[Request]:
-        """An option stands just where the template would write a reply."""
-        prompts = {
-            text: self._prompt(group.lead, text) for text in {r.context for r in group.requests}
-        }
+        """Return the group's requests as chats, each option just where a reply would stand."""
+        self._check_no_message_is_lost(len(group.lead.examples))
+        prompts: dict[str, str] = {}
         requests = []
-        for context, text in group.requests:
-            prompt = prompts[context].removesuffix(" ")
-            requests.append(
-                Request(prompt, prompts[context][len(prompt) :] + text.removeprefix(" "))
-            )
+        for context, continuation in group.requests:
+            if context not in prompts:
+                prompts[context] = self._before_reply(self._messages(group.lead, context))
+            # The option's leading space gives way to the template's, if that writes one.
+            prompt, reply = prompts[context], continuation.removeprefix(" ")
+            if prompt.endswith(" "):
+                prompt, reply = prompt.removesuffix(" "), f" {reply}"
+            requests.append(Request(prompt, reply))
         return requests
 
-    def _prompt(self, lead: Lead, context: str) -> str:
+    def _messages(self, lead: Lead, context: str) -> list[Message]:
         messages = []
         for asked, answer in lead.examples:
             messages.append({"role": "user", "content": asked})
             messages.append({"role": "assistant", "content": answer.removeprefix(" ")})
         messages.append({"role": "user", "content": context})
-        messages.append({"role": "assistant", "content": _REPLY})
         messages[0]["content"] = lead.preamble + messages[0]["content"]
         if self._system is not None:
             messages.insert(0, {"role": "system", "content": self._system})
+        return messages
+
+    def _check_no_message_is_lost(self, example_count: int) -> None:
+        """Refuse a template that skips the system message, the examples or the question.
+
+        Each message is sent as a marker, since its real text may also stand elsewhere in the chat.
+        """
+        if example_count in self._checked_example_counts:
+            return
+        messages = self._messages(Lead("", (Request("", ""),) * example_count), "")
+        for number, message in enumerate(messages):
+            message["content"] = f"ZsevalMessage{number}Marker"
+        text = self._before_reply(messages)
+        lost = [message for message in messages if message["content"] not in text]
+        if not lost:
+            self._checked_example_counts.add(example_count)
+            return
+        if messages[-1] in lost:
+            part, flag = "the user's message", "--chat"
+        elif lost[0]["role"] == "system":
+            part, flag = "the system message", "--system"
+        else:
+            part, flag = "earlier turns, which hold the examples", "--shots"
+        raise InputError(
+            f"This chat template leaves out {part}, so the model would never see that text. "
+            f"Drop {flag}, or name another --tokenizer."
+        )
+
+    def _before_reply(self, messages: list[Message]) -> str:
+        """Render the chat with a reply, and return all that stands before that reply."""
         try:
             text: str = self._tokenizer.apply_chat_template(
-                messages,
+                [*messages, {"role": "assistant", "content": _REPLY}],
                 tokenize=False,
                 enable_thinking=False,
                 thinking=False,
@@ -87,11 +122,16 @@ class Chat:
             raise InputError(
                 "This chat template writes no reply. Drop --chat, or name another --tokenizer."
             )
-        if before.rstrip().endswith(tuple(_THINKING_TAGS)) or any(
-            end in after and start not in after for start, end in _THINKING_TAGS.items()
-        ):
+        if _is_inside_thinking(before, after):
             raise InputError(
                 "This chat template opens a thinking block even with thinking off, so the options "
                 "would be scored as thoughts. Drop --chat, or name another --tokenizer."
             )
         return before
+
+
+def _is_inside_thinking(before: str, after: str) -> bool:
+    """Whether a reply between these two texts stands in a thinking block."""
+    if before.rstrip().endswith(tuple(_THINKING_TAGS)):
+        return True
+    return any(end in after and start not in after for start, end in _THINKING_TAGS.items())

@@ -21,7 +21,7 @@ class DataFile:
 @dataclass(frozen=True)
 class Split:
     files: tuple[DataFile, ...]
-    skip: int = 0
+    skip: int = 0  # how many of the files' first items are not in this split
 
 
 @dataclass(frozen=True)
@@ -41,16 +41,16 @@ class CatalogEntry:
     licence: str | None = None
     lm_eval: str  # its task there
     kind: str = "question"
-    # Either the authors' files, and the function in readers.py that reads a split's,
+    # A benchmark that comes as its authors' files has splits, and a function in readers.py.
     splits: dict[str, Split] = field(default_factory=dict)
     reader: str = ""
-    # or files on the Hub. Examples that have groups are taken by group, in order; others are drawn.
+    # Any other has files on the Hub. Examples with groups are taken by group; others are drawn.
     scored: HubFile | None = None
     examples: HubFile | None = None
     # A row in the Hub's layout is read by its columns' roles, or by a function in readers.py.
     columns: dict[str, str] = field(default_factory=dict)
     row: str = ""
-    telltale: tuple[str, ...] = ()  # columns that give it away, when a user brings its file
+    telltale: tuple[str, ...] = ()  # the columns by which a user's copy of it is recognised
 
     @property
     def split_names(self) -> list[str]:
@@ -61,13 +61,13 @@ class CatalogEntry:
         return items
 
     def read_row(self, row: Record) -> Item:
-        item: Item = (
-            getattr(readers, self.row)(row) if self.row else readers.by_columns(row, self.columns)
-        )
+        if not self.row:
+            return readers.by_columns(row, self.columns)
+        item: Item = getattr(readers, self.row)(row)
         return item
 
 
 CATALOG = msgspec.yaml.decode(
     Path(__file__).with_name("catalog.yaml").read_bytes(), type=dict[str, CatalogEntry]
 )
-PAPER_FIVE = tuple(name for name, entry in CATALOG.items() if entry.splits)
+PAPER_FIVE = ("csqa", "copa", "obqa", "piqa", "siqa")

@@ -120,6 +120,7 @@ siqa:
 hellaswag:
   title: HellaSwag
   credit: Zellers et al. 2019
+  licence: rights disputed
   lm_eval: hellaswag
   kind: completion
   row: hellaswag_row
@@ -135,6 +136,7 @@ hellaswag:
 winogrande:
   title: WinoGrande
   credit: Sakaguchi et al. 2020
+  licence: CC-BY
   lm_eval: winogrande
   kind: blank
   row: winogrande_row
@@ -150,6 +152,7 @@ winogrande:
 arc-easy:
   title: ARC-Easy
   credit: Clark et al. 2018
+  licence: CC-BY-SA-4.0
   lm_eval: arc_easy
   columns: {question: question, options: choices, answer: answerKey, id: id}
   scored:
@@ -170,6 +173,7 @@ arc-easy:
 arc-challenge:
   title: ARC-Challenge
   credit: Clark et al. 2018
+  licence: CC-BY-SA-4.0
   lm_eval: arc_challenge
   columns: {question: question, options: choices, answer: answerKey, id: id}
   scored:
@@ -190,6 +194,7 @@ arc-challenge:
 boolq:
   title: BoolQ
   credit: Clark et al. 2019
+  licence: CC-BY-SA-3.0
   lm_eval: boolq
   row: boolq_row
   scored:
@@ -203,6 +208,7 @@ boolq:
 mmlu:
   title: MMLU
   credit: Hendrycks et al. 2021
+  licence: MIT
   lm_eval: mmlu
   columns: {question: question, options: choices, answer: answer, group: subject}
   scored:

@@ -44,7 +44,9 @@ def _meant_name(name: str, known: Sequence[str]) -> str | None:
     prefix = f"{SAMPLE}:" if name.startswith(f"{SAMPLE}:") else ""
     endings = [other.removeprefix(prefix) for other in known if other.startswith(prefix)]
     ending = name.removeprefix(prefix).lower()
-    nearest = difflib.get_close_matches(ending, endings, n=1, cutoff=_LIKENESS_OF_A_TYPO)
+    # In a short name, two swapped letters leave little likeness: "cpoa" is 0.75 like "copa".
+    nearest = [other for other in endings if sorted(other) == sorted(ending)]
+    nearest += difflib.get_close_matches(ending, endings, n=1, cutoff=_LIKENESS_OF_A_TYPO)
     return prefix + nearest[0] if nearest else None
 
 
@@ -53,13 +55,15 @@ def check_benchmark_name(name: str, known: Iterable[str]) -> str:
     known = list(known)
     if name in known:
         return name
-    choices = f"Choose from: {', '.join(known)}."
+    known_names = ", ".join(known)
     if meant := _meant_name(name, known):
-        raise InputError(f"Unknown benchmark {name!r}. Did you mean {meant!r}? {choices}")
+        raise InputError(
+            f"Unknown benchmark {name!r}. Did you mean {meant!r}? Choose from: {known_names}."
+        )
     raise InputError(
-        f"Unknown benchmark {name!r}: it is not built in. Save its questions as a file, such as "
-        f"{name}.jsonl, and name that file. If lm-eval has the task, `zseval lm-eval` runs it. "
-        f"Or {choices[0].lower()}{choices[1:]}"
+        f"Unknown benchmark {name!r}: it is not built in. Save its questions as a CSV, JSON Lines "
+        "or Parquet file, and give that file's path. If lm-eval has the task, `zseval lm-eval` "
+        f"runs it. Built in are: {known_names}."
     )
 
 

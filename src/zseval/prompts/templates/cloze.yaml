@@ -9,11 +9,11 @@ kinds:
   completion:
     context: "{{ question }}"
     domain: ""
-    continuation: " {{ option }}"
+    continuation: "{{ space }}{{ option }}"
   blank:
-    context: "{{ before }}{{ option }}"
-    domain: "{{ option }}"
-    continuation: " {{ after | trim }}"
+    context: "{{ filled_start }}"
+    domain: "{{ filled_start }}"
+    continuation: "{{ filled_rest }}"
 benchmarks:
   piqa:
     context: "Goal: {{ question }}\nAnswer:"

@@ -13,6 +13,8 @@ kinds:
     domain: "Given answers in square brackets [], choose the best one. Answers: {{ options | lettered }}. The best completion is: "
     continuation: " {{ letter }}"
 benchmarks:
+  file:
+    question: "{{ context }}{{ space }}{{ question }}"
   csqa:
     tokenize: separate
     question: "{{ (question[:-1] if question[-1] in '?.!' else question) | lower }}"

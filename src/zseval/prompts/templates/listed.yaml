@@ -14,6 +14,8 @@ kinds:
     domain: "Given answers in square brackets [], choose the best one. Answers: {{ options }}. The best completion is: "
     continuation: " {{ option }}"
 benchmarks:
+  file:
+    question: "{{ context }}{{ space }}{{ question }}"
   csqa:
     tokenize: separate
     question: "{{ (question[:-1] if question[-1] in '?.!' else question) | lower }}"

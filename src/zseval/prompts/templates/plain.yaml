@@ -11,12 +11,14 @@ kinds:
   completion:
     context: "{{ question }}"
     domain: ""
-    continuation: " {{ option }}"
+    continuation: "{{ space }}{{ option }}"
   blank:
-    context: "{{ before }}{{ option }}"
-    domain: "{{ option }}"
-    continuation: " {{ after | trim }}"
+    context: "{{ filled_start }}"
+    domain: "{{ filled_start }}"
+    continuation: "{{ filled_rest }}"
 benchmarks:
+  file:
+    question: "{{ context }}{{ space }}{{ question }}"
   csqa:
     tokenize: separate
     question: "{{ question[:-1] if question[-1] in '?.!' else question }}"

@@ -14,8 +14,8 @@ import pyarrow.parquet as pq
 
 from zseval.errors import InputError, check_name, first_line
 from zseval.settings import FileSettings
-from zseval.tasks.files.cells import Unreadable
-from zseval.tasks.files.layout import NoLayoutError, is_blank
+from zseval.tasks.files.cells import Unreadable, is_empty
+from zseval.tasks.files.errors import NoLayoutError
 from zseval.tasks.files.limits import MAX_UNPACKED_BYTES
 from zseval.tasks.files.tables import QuestionRows, check_row_count, grid_table, record_table
 
@@ -29,28 +29,31 @@ def _check_unpacked(size: int) -> None:
         raise InputError(f"it unpacks to more than {MAX_UNPACKED_BYTES >> 20:,} MB. Split it.")
 
 
+def _with_float32_as(replacement: pa.DataType, data_type: pa.DataType) -> pa.DataType:
+    """Return the type with each float32 in it replaced, also inside lists and structs."""
+    if pa.types.is_list(data_type) or pa.types.is_large_list(data_type):
+        return pa.large_list(_with_float32_as(replacement, data_type.value_type))
+    if pa.types.is_struct(data_type):
+        fields = [(field.name, _with_float32_as(replacement, field.type)) for field in data_type]
+        return pa.struct(fields)
+    return replacement if pa.types.is_float32(data_type) else data_type
+
+
 def _as_printed(table: pa.Table) -> pa.Table:
-    """A float32 0.1 would widen to 0.10000000149. By way of its shortest text, it stays 0.1."""
-
-    def with_leaves(kind: pa.DataType, leaf: pa.DataType) -> pa.DataType:
-        if pa.types.is_list(kind) or pa.types.is_large_list(kind):
-            return pa.large_list(with_leaves(kind.value_type, leaf))
-        if pa.types.is_struct(kind):
-            return pa.struct([(own.name, with_leaves(own.type, leaf)) for own in kind])
-        return leaf if pa.types.is_float32(kind) else kind
-
-    columns = [
-        c.cast(with_leaves(c.type, pa.string())).cast(with_leaves(c.type, pa.float64()))
-        for c in table.columns
-    ]
+    """Widen each float32 by way of its shortest text, so that 0.1 does not become 0.10000000149."""
+    columns = []
+    for column in table.columns:
+        as_text = column.cast(_with_float32_as(pa.string(), column.type))
+        columns.append(as_text.cast(_with_float32_as(pa.float64(), column.type)))
     return pa.Table.from_arrays(columns, table.column_names)
 
 
 def _parquet_records(file: Any) -> Iterator[tuple[str, Any]]:
-    groups = map(file.metadata.row_group, range(file.num_row_groups))
-    _check_unpacked(sum(group.total_byte_size for group in groups))
+    row_groups = map(file.metadata.row_group, range(file.num_row_groups))
+    _check_unpacked(sum(group.total_byte_size for group in row_groups))
     check_row_count(file.metadata.num_rows)
-    size = 0  # the header's size counts a repeated text only once
+    # The size that the file states counts a repeated text only once, so measure it too.
+    size = 0
     for batch in file.iter_batches(batch_size=256):
         size += batch.nbytes
         _check_unpacked(size)
@@ -68,54 +71,88 @@ def read_parquet(path: Path, settings: FileSettings) -> QuestionRows:
         ) from error
 
 
+def _number_as_shown(number: float, number_format: str) -> str | None:
+    """Return a number as Excel shows it under a format such as 0.00, 000 or 0%, or else None."""
+    general = f"{number:.15g}"  # Excel keeps 15 digits
+    if number_format.lower() in ("general", "@"):
+        return general
+    match = _DIGITS_FORMAT.fullmatch(number_format)
+    if not match:
+        return None
+    decimals, percent_sign = len(match[2] or ""), match[3]
+    width = len(number_format.removesuffix("%"))
+    exact = Decimal(general) * (100 if percent_sign else 1)
+    rounded = exact.scaleb(decimals).to_integral_value(ROUND_HALF_UP).scaleb(-decimals)
+    return f"{rounded:0{width}.{decimals}f}{percent_sign}"
+
+
 def _as_shown(cell: Any) -> Any:
-    """What the cell shows in Excel, where that is certain."""
+    """Return what the cell shows in Excel, or Unreadable where that is not certain."""
     value = cell.value
-    if isinstance(value, list):  # text in runs, each with its own font
+    if value is None:
+        return None
+    if isinstance(value, list):  # text in runs, each with its font
         fonts = [run.font for run in value if hasattr(run, "font")]
         if any(font.vertAlign in ("superscript", "subscript") for font in fonts):
-            return Unreadable(
-                f"{cell.coordinate} has raised or lowered text; write it as 10^2 or x_1"
-            )
+            fault = "has raised or lowered text; write it as 10^2 or x_1"
+            return Unreadable(f"{cell.coordinate} {fault}")
         value = str(value)
-    if value is None:
-        return value
-    if isinstance(value, str) and cell.data_type != "e":
+    is_error = cell.data_type == "e"
+    if isinstance(value, str) and not is_error:
         return _ESCAPE.sub(lambda match: chr(int(match[1], 16)), value)
     if isinstance(value, bool):
         return str(value).upper()
-    if isinstance(value, int | float):
-        if cell.number_format.lower() in ("general", "@"):
-            return f"{value:.15g}"
-        if match := _DIGITS_FORMAT.fullmatch(cell.number_format):
-            whole, decimals, percent = len(match[1]), len(match[2] or ""), match[3]
-            number = Decimal(f"{value:.15g}") * (100 if percent else 1)
-            rounded = number.scaleb(decimals).to_integral_value(ROUND_HALF_UP).scaleb(-decimals)
-            return f"{rounded:0{whole + decimals + bool(decimals)}.{decimals}f}{percent}"
+    if isinstance(value, int | float) and (shown := _number_as_shown(value, cell.number_format)):
+        return shown
     return Unreadable(f"{cell.coordinate} holds a date, an error or a styled number; make it text")
 
 
+def _fill_in_formulas(rows: list[list[Any]], formulas: list[Any], path: Path, title: str) -> None:
+    """Put in the results that Excel saved. openpyxl reads those only in place of the formulas."""
+    with closing(_open_workbook(path, results=True)) as book:
+        for cell in formulas:
+            result = book[title][cell.coordinate]
+            if result.value is not None or result.data_type == "str":
+                shown = _as_shown(result)
+            else:
+                shown = Unreadable(f"{cell.coordinate} is a formula with no saved result")
+            rows[cell.row - 1][cell.column - 1] = shown
+
+
+def _fill_in_merged_cells(rows: list[list[Any]], sheet: Any) -> None:
+    """Give a merged cell's value to each of its rows that holds anything else."""
+    for merged in sheet.merged_cells.ranges:
+        if merged.min_col > _MOST_COLUMNS:
+            continue
+        top, column = merged.min_row - 1, merged.min_col - 1
+        for row in rows[top + 1 : merged.max_row]:
+            if not all(map(is_empty, row)):
+                row[column] = rows[top][column]
+
+
 def _sheet_rows(path: Path, sheet: Any) -> list[tuple[str, list[Any]]]:
-    size = {"max_col": min(sheet.max_column, _MOST_COLUMNS), "max_row": sheet.max_row}
+    """Return the place and the cells of each row that is not empty."""
+    column_count = min(sheet.max_column, _MOST_COLUMNS)
     rows: list[list[Any]] = []
     formulas = []
-    for cells in sheet.iter_rows(**size):
+    for cells in sheet.iter_rows(max_col=column_count, max_row=sheet.max_row):
         formulas += [cell for cell in cells if cell.data_type == "f"]
         rows.append([None if cell.data_type == "f" else _as_shown(cell) for cell in cells])
         check_row_count(len(rows))
     if formulas:
-        with closing(_open_workbook(path, results=True)) as book:
-            for cell in formulas:
-                result = book[sheet.title][cell.coordinate]
-                unsaved = Unreadable(f"{cell.coordinate} is a formula with no saved result")
-                is_saved = result.value is not None or result.data_type == "str"
-                rows[cell.row - 1][cell.column - 1] = _as_shown(result) if is_saved else unsaved
-    for merged in sheet.merged_cells.ranges:  # each row that has anything else shows its value
-        for row in rows[merged.min_row : merged.max_row] if merged.min_col <= _MOST_COLUMNS else ():
-            if not all(map(is_blank, row)):
-                row[merged.min_col - 1] = rows[merged.min_row - 1][merged.min_col - 1]
+        _fill_in_formulas(rows, formulas, path, sheet.title)
+    _fill_in_merged_cells(rows, sheet)
     numbered = enumerate(rows, 1)
-    return [(f"row {number}", row) for number, row in numbered if not all(map(is_blank, row))]
+    return [(f"row {number}", row) for number, row in numbered if not all(map(is_empty, row))]
+
+
+def _with_hidden_rows_noted(table: QuestionRows, sheet: Any) -> QuestionRows:
+    hidden = {f"row {number}" for number, row in sheet.row_dimensions.items() if row.hidden}
+    places = [place for place, _ in table.rows if place in hidden]
+    if not places:
+        return table
+    note = f"hidden rows, such as {places[0]}, are scored too; delete them to leave them out"
+    return table._replace(note=f"{table.note}, and {note}" if table.note else note)
 
 
 def _open_workbook(path: Path, results: bool) -> Any:
@@ -126,13 +163,14 @@ def _open_workbook(path: Path, results: bool) -> Any:
 
 
 def _only_table(path: Path, book: Any, settings: FileSettings) -> QuestionRows:
+    """Read the sheet that was named, or else the only one that holds questions."""
     sheets = {sheet.title: sheet for sheet in book.worksheets}
     names = [check_name("sheet", settings.sheet, sheets)] if settings.sheet else sheets
     tables, failures = {}, []
     for name in names:
         rows = _sheet_rows(path, sheets[name])
         try:
-            tables[name] = grid_table(rows, settings)
+            tables[name] = _with_hidden_rows_noted(grid_table(rows, settings), sheets[name])
         except NoLayoutError as error:
             failures.append((len(rows), error))
     if len(tables) > 1:
@@ -140,8 +178,10 @@ def _only_table(path: Path, book: Any, settings: FileSettings) -> QuestionRows:
             f"the sheets {', '.join(tables)} all hold questions. Pick one with --sheet."
         )
     if not tables:
-        raise max(failures, key=lambda failure: failure[0])[1]
-    return tables.popitem()[1]
+        _, error_of_longest = max(failures, key=lambda failure: failure[0])
+        raise error_of_longest
+    (table,) = tables.values()
+    return table
 
 
 def read_workbook(path: Path, settings: FileSettings) -> QuestionRows:

@@ -5,7 +5,6 @@ import json
 import math
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import lru_cache
@@ -13,16 +12,17 @@ from typing import Any
 
 import numpy as np
 
-_STRING = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
-_ATOM = re.compile(rf"({_STRING.pattern}|(?<![\w.])-?\d+\.?\d*(?![\w.]))")
+from zseval.tasks.files.errors import BadRowError
+
+IS_RIGHT_BY_SCORE = {"0": False, "0.0": False, "false": False, "1": True, "1.0": True, "true": True}
+# A line such as "(A) wool" or "B. honey". Full-width signs need no space after them.
+OPTION_LINE = re.compile(
+    r"\n\s*[(\uff08]?(?P<letter>[A-Z])(?:[.):][^\S\n]+|[\uff0e\uff09\uff1a\u3001])(?P<text>.+)"
+)
+_QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
+_QUOTED_OR_NUMBER = re.compile(rf"({_QUOTED.pattern}|(?<![\w.])-?\d+\.?\d*(?![\w.]))")
 _NUMPY_WRAPPING = re.compile(r"array|np\.\w+|,\s*dtype=\w+")
-SCORES = {"0": False, "0.0": False, "false": False, "1": True, "1.0": True, "true": True}
-OPTION_LINE = re.compile(r"\n *\(?([A-Z])[.)] +(.+)")
 _SURROGATE = re.compile("[\ud800-\udfff]")
-
-
-class BadRowError(Exception):
-    """What is wrong with one row, as a phrase."""
 
 
 @dataclass(frozen=True)
@@ -34,12 +34,16 @@ class Unreadable:
 
 @lru_cache(maxsize=4096)
 def column_key(name: str) -> str:
-    """`Option A`, `option_a` and `OPTIONA` are one column."""
+    """Return the key under which `Option A`, `option_a` and `OPTIONA` are one column."""
     return re.sub(r"[\W_]+", "", name.casefold()) or name.strip()
 
 
+def is_empty(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())
+
+
 def cell_text(value: Any) -> str:
-    """Stripped, since a stray space on the gold option would give the answer away."""
+    """Return a cell's text, stripped: a stray space on the right option would give it away."""
     if isinstance(value, str):
         if not value.isascii() and _SURROGATE.search(value):
             raise BadRowError("half of a Unicode surrogate pair")
@@ -55,24 +59,42 @@ def cell_text(value: Any) -> str:
     raise BadRowError(f"a {type(value).__name__} where text should be")
 
 
-def _parse_list(text: str) -> Any:
-    """A list or mapping as JSON, Python or NumPy prints it."""
-    unquoted = _STRING.sub("''", text)
-    is_mixed = re.search(r"\d,\d", unquoted) and re.search(r"\d, ", unquoted)
+def _check_commas(printed_list: str) -> None:
+    """Refuse a list such as [1,500, 2,500], whose commas may be inside its numbers."""
+    unquoted = _QUOTED.sub("''", printed_list)
+    has_two_kinds = re.search(r"\d,\d", unquoted) and re.search(r"\d, ", unquoted)
     thousands = re.findall(r"(?<![\d.])\d{1,2},\d{3}\b", unquoted)
-    if is_mixed or len(thousands) > 1 or re.search(r"\d,0\d\d\b", unquoted):
+    has_leading_zero = re.search(r"\d,0\d\d\b", unquoted)
+    if has_two_kinds or len(thousands) > 1 or has_leading_zero:
         raise BadRowError("a comma that may be inside a number; put each option in quotes")
+
+
+def _as_python_literal(printed: str) -> str:
+    """Rewrite what Python or NumPy printed so that it parses, with its numbers as text."""
+    parts = _QUOTED_OR_NUMBER.split(printed)  # a gap, a value, a gap, and so on
+    literal = []
+    for index, part in enumerate(parts):
+        if index % 2 == 1:
+            literal.append(part if part[0] in "'\"" else repr(part))
+            continue
+        gap = _NUMPY_WRAPPING.sub("", part)
+        # NumPy prints no commas, and Python would join the neighbouring strings into one.
+        lacks_comma = 0 < index < len(parts) - 1 and not gap.strip()
+        literal.append("," if lacks_comma else gap)
+    return "".join(literal)
+
+
+def _parse_printed(text: str) -> Any:
+    """Parse a list or a mapping as JSON, Python or NumPy prints it. Return None for other text."""
+    if not text.startswith(("[", "{", "(", "array")):
+        return None
+    _check_commas(text)
     try:
         return json.loads(text, parse_float=str, parse_int=str)
     except (ValueError, RecursionError):
         pass
-    parts = _ATOM.split(text)
-    parts[1::2] = [atom if atom[0] in "'\"" else repr(atom) for atom in parts[1::2]]
-    parts[::2] = [_NUMPY_WRAPPING.sub("", gap) for gap in parts[::2]]
-    # NumPy prints no commas, and Python would join the neighbouring strings into one.
-    parts[2:-1:2] = [gap if gap.strip() else "," for gap in parts[2:-1:2]]
     try:
-        return ast.literal_eval("".join(parts))
+        return ast.literal_eval(_as_python_literal(text))
     except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
         return None
 
@@ -82,61 +104,75 @@ def _as_list(value: Any) -> Any:
 
 
 def structured(value: Any) -> Any:
-    """A cell's list or mapping, which a text file holds in print. None if it has neither."""
+    """Return a cell's list or mapping, which a text file holds in print, or else None."""
     if isinstance(value, Unreadable):
         raise BadRowError(value.reason)
     if isinstance(value, str):
-        value = (
-            _parse_list(value.strip())
-            if value.lstrip().startswith(("[", "{", "(", "array"))
-            else None
-        )
-    return own if isinstance(own := _as_list(value), list | Mapping) else None
+        value = _parse_printed(value.strip())
+    value = _as_list(value)
+    return value if isinstance(value, list | Mapping) else None
 
 
-def _keyed(mapping: Mapping[Any, Any]) -> dict[str, Any]:
+def is_plain_text(value: Any) -> bool:
+    """Whether a cell is text, and not a list in square brackets that was printed as text."""
+    if not isinstance(value, str):
+        return False
+    return not value.lstrip().startswith("[") or structured(value) is None
+
+
+def _by_column_key(mapping: Mapping[Any, Any]) -> dict[str, Any]:
     return {column_key(str(key)): _as_list(value) for key, value in mapping.items()}
 
 
 def option_scores(value: Any) -> list[tuple[str, str]]:
-    """From a map of option to score, or the two lists in which the Hub keeps one."""
-    if not isinstance(value := structured(value), Mapping):
+    """Return each option and its score, from a map or the two lists in which the Hub keeps one."""
+    mapping = structured(value)
+    if not isinstance(mapping, Mapping):
         raise BadRowError('the options are not a map such as {"yes": 1, "no": 0}')
-    pairs, lists = list(value.items()), [_keyed(value).get(key) for key in ("choices", "labels")]
-    if isinstance(lists[0], list) and isinstance(lists[1], list) and len(lists[0]) == len(lists[1]):
-        pairs = list(zip(lists[0], lists[1], strict=True))
+    fields = _by_column_key(mapping)
+    options, scores = fields.get("choices"), fields.get("labels")
+    if isinstance(options, list) and isinstance(scores, list) and len(options) == len(scores):
+        pairs = list(zip(options, scores, strict=True))
+    else:
+        pairs = list(mapping.items())
     return [(cell_text(option), cell_text(score)) for option, score in pairs if score is not None]
 
 
 def is_score_map(value: Any) -> bool:
-    with suppress(BadRowError):
-        return all(score.lower() in SCORES for _, score in option_scores(value))
-    return False
+    try:
+        return all(score.lower() in IS_RIGHT_BY_SCORE for _, score in option_scores(value))
+    except BadRowError:
+        return False
 
 
 def holds_its_options(question: Any) -> bool:
     return isinstance(question, str) and len(OPTION_LINE.findall(question)) > 1
 
 
-def cell_options(value: Any, separator: str | None = None) -> tuple[list[str], list[str]]:
-    """The options in one cell, and their own labels if they have any."""
-    if separator and isinstance(value, str):
-        return [part for part in map(cell_text, value.split(separator)) if part], []
-    value = structured(value)
-    labels: Any = []
+def _texts_and_labels(value: Any) -> tuple[Any, Any]:
+    """Take apart each way of labelling options. Anything else comes back with no labels."""
     if isinstance(value, Mapping):
-        if isinstance(_keyed(value).get("text"), list):
-            labels, value = _keyed(value).get("label") or [], _keyed(value)["text"]
-        else:
-            # Parquet gives every row every key, with null where the row had none.
-            present = {key: text for key, text in value.items() if text is not None}
-            labels, value = list(present), list(present.values())
-    elif isinstance(value, list) and value and all(isinstance(one, Mapping) for one in value):
-        entries = [_keyed(one) for one in value]
+        fields = _by_column_key(value)
+        if isinstance(fields.get("text"), list):  # {"label": ["A", ...], "text": ["wool", ...]}
+            return fields["text"], fields.get("label") or []
+        # {"A": "wool", ...}. Parquet gives every row every key, with null where the row had none.
+        present = {label: text for label, text in value.items() if text is not None}
+        return list(present.values()), list(present)
+    if isinstance(value, list) and all(isinstance(entry, Mapping) for entry in value):
+        entries = [_by_column_key(entry) for entry in value]  # [{"label": "A", "text": "wool"}]
         labels = [entry["label"] for entry in entries if "label" in entry]
-        value = [entry.get("text") for entry in entries]
-    if not isinstance(value, list):
+        return [entry.get("text") for entry in entries], labels
+    return value, []
+
+
+def cell_options(value: Any, separator: str | None = None) -> tuple[list[str], list[str]]:
+    """Return the options in one cell, and their labels if they have any."""
+    if separator and is_plain_text(value):
+        parts = [cell_text(part) for part in value.split(separator)]
+        return [part for part in parts if part], []
+    texts, labels = _texts_and_labels(structured(value))
+    if not isinstance(texts, list):
         raise BadRowError('the options are not a list such as ["yes", "no"]; see --split-options')
-    if not isinstance(labels, list) or (labels and len(labels) != len(value)):
+    if not isinstance(labels, list) or (labels and len(labels) != len(texts)):
         raise BadRowError("the options' labels and texts differ in number")
-    return [cell_text(text) for text in value], [cell_text(label) for label in labels]
+    return [cell_text(text) for text in texts], [cell_text(label) for label in labels]

@@ -1,9 +1,10 @@
 """Turn a table's rows into items, and report every bad row at once."""
 
+import json
 import logging
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -13,204 +14,239 @@ from zseval.errors import InputError
 from zseval.files import reading, sha256
 from zseval.settings import FileSettings
 from zseval.tasks.benchmark import CAUSAL_QUESTIONS, Benchmark
-from zseval.tasks.catalog import CATALOG
+from zseval.tasks.files import repairs
 from zseval.tasks.files.answers import Answer, gold_positions
 from zseval.tasks.files.binary_files import read_parquet, read_workbook
-from zseval.tasks.files.cells import (
-    BadRowError,
-    Unreadable,
-    cell_text,
-    column_key,
-)
-from zseval.tasks.files.layout import Layout
+from zseval.tasks.files.cells import Unreadable
+from zseval.tasks.files.errors import BadRowError, UnfitSettingError
+from zseval.tasks.files.layout import Layout, Shape
 from zseval.tasks.files.limits import MAX_FILE_BYTES, MAX_ITEM_CHARACTERS
-from zseval.tasks.files.shapes import (
-    SHAPES,
-    Choices,
-    check_wrong_cells_are_single,
-    without_labels,
-)
-from zseval.tasks.files.tables import QuestionRows, record_table
+from zseval.tasks.files.notes import item_notes, layout_notes
+from zseval.tasks.files.shapes import Draft, check_separator, read_draft, separator_of
+from zseval.tasks.files.tables import QuestionRows, Row, record_table
 from zseval.tasks.files.text_files import read_delimited, read_json
-from zseval.types import BLANK, LETTERS, Item, PathLike, Record
+from zseval.types import BLANK, LETTERS, Item, PathLike
 
 log = logging.getLogger(__name__)
 
-_READERS = {
+_TEXT_READERS = {
     **dict.fromkeys((".csv", ".tsv", ".txt"), read_delimited),
     **dict.fromkeys((".json", ".jsonl", ".ndjson"), read_json),
-    ".parquet": read_parquet,
-    ".xlsx": read_workbook,
 }
-_SHOWN = 10  # faults, and places of each
+_READERS = {**_TEXT_READERS, ".parquet": read_parquet, ".xlsx": read_workbook}
+_SHAPES_WITH_THE_RIGHT_OPTION_FIRST = (Shape.RIGHT_AND_WRONG, Shape.SCORE_MAP)
+_MOST_SHOWN = 10  # faults, and places of each
 
 
-def _say_how_it_was_read(name: object, table: QuestionRows) -> None:
-    layout = table.layout
-    shuffled = "and ordered the options by a hash, so that position tells nothing"
-    notes = {
-        "correct and wrong": (
-            f"read {layout.answer} as right and {', '.join(layout.options)} as wrong, {shuffled}"
-        ),
-        "score map": f"read the option that scores 1 as right, {shuffled}",
-        "in the question": "read the options from the question's last lines",
-    }
-    keys = {layout.question, layout.answer, *layout.options, *map(column_key, layout.unused)}
-    standard = [
-        name
-        for name, entry in CATALOG.items()
-        if entry.telltale and keys >= set(map(column_key, entry.telltale))
-    ]
-    for note in (
-        table.note,
-        notes.get(layout.shape),
-        layout.context == "text" and "read the column text as a passage before the question",
-        layout.unused and f"not using the columns {', '.join(layout.unused)}",
-        *(
-            f"it has {CATALOG[own].title}'s columns; -b {own} gives the standard prompt"
-            for own in standard
-        ),
-    ):
-        if note:
-            log.info("%s: %s.", name, note)
-
-
-def _benchmark(name: str, table: QuestionRows, settings: FileSettings, **facts: Any) -> Benchmark:
-    shown = facts.get("path", name)
-    _say_how_it_was_read(shown, table)
-    kind, group_by = settings.kind or "question", table.layout.group and settings.group_by
-    return Benchmark(
-        name=name, item_kind=kind, group_by=group_by, items=_items(shown, table, settings), **facts
-    )
-
-
-def read_file(name: str, typed: PathLike, settings: FileSettings) -> Benchmark:
-    path = Path(typed).expanduser()
+def read_file(name: str, typed_path: PathLike, settings: FileSettings) -> Benchmark:
+    """Read a user's file of questions."""
+    path = Path(typed_path).expanduser()
+    suffix = path.suffix.lower()
     with reading(path):
         if path.stat().st_size > MAX_FILE_BYTES:
             raise InputError(f"it is larger than {MAX_FILE_BYTES >> 20} MB. Split it.")
-        if path.suffix.lower() not in _READERS:
+        if suffix not in _READERS:
             raise InputError(f"save the questions as one of {', '.join(_READERS)}.")
-        table = _READERS[path.suffix.lower()](path, settings)
-        hashes = ((path.name, sha256(path.read_bytes())),)
+        _check_fits_container(settings, suffix)
         return _benchmark(
-            name,
-            table,
+            _READERS[suffix](path, settings),
             settings,
+            name=name,
             source="file",
             origin=f"your file {path.name}",
-            path=os.fspath(typed),
-            hashes=hashes,
+            path=os.fspath(typed_path),
+            hashes=((path.name, sha256(path.read_bytes())),),
         )
 
 
 def read_records(name: str, records: Iterable[Any], settings: FileSettings) -> Benchmark:
-    if hasattr(records, "itertuples"):  # a pandas DataFrame iterates over its column names
-        records = records.to_dict("records")  # type: ignore[attr-defined]
+    """Read questions that were passed in Python, each as a mapping."""
     with reading(name):
+        _check_fits_container(settings, suffix=None)
         placed = ((f"record {number}", record) for number, record in enumerate(records, 1))
         table = record_table(placed, settings)
-        return _benchmark(
-            name, table, settings, source="records", origin="records passed in Python"
+        origin = "records passed in Python"
+        return _benchmark(table, settings, name=name, source="records", origin=origin)
+
+
+def _check_fits_container(settings: FileSettings, suffix: str | None) -> None:
+    if settings.sheet and suffix != ".xlsx":
+        raise UnfitSettingError("it is not a workbook, so it has no sheets. Drop --sheet.", "sheet")
+    if settings.encoding and suffix not in _TEXT_READERS:
+        message = "it is not a text file, so it has no encoding to choose. Drop --encoding."
+        raise UnfitSettingError(message, "encoding")
+
+
+def _item_kind(layout: Layout, settings: FileSettings) -> str:
+    if layout.shape is not Shape.SENTENCE_STARTS:
+        return settings.kind or "question"
+    if settings.kind not in (None, "blank"):
+        raise InputError(
+            f"its rows are sentences with a blank, so they cannot be of the kind {settings.kind}. "
+            "Drop --kind, or give another file."
         )
+    return "blank"
 
 
-def _with_one_blank(sentence: str) -> str:
-    before, *rest = re.split(f"{BLANK}+", sentence)
-    if len(rest) != 1:
-        raise BadRowError(f"{len(rest)} blanks, where --kind blank needs one {BLANK}")
-    if not rest[0]:
-        raise BadRowError("nothing after the blank to score; use --kind completion")
-    return before + BLANK + rest[0]
+def _benchmark(table: QuestionRows, settings: FileSettings, **facts: Any) -> Benchmark:
+    layout = table.layout
+    if not table.rows:
+        raise InputError("it has a header but no questions. Add one row per question.")
+    if settings.answers and layout.shape in _SHAPES_WITH_THE_RIGHT_OPTION_FIRST:
+        message = "it gives the right option itself, so it has no answers to read. Drop --answers."
+        raise UnfitSettingError(message, "answers")
+    check_separator(table, settings.split_options)
+    item_kind = _item_kind(layout, settings)
+    shown_name = facts.get("path", facts["name"])
 
+    def say(notes: Iterable[str]) -> None:
+        for note in filter(None, notes):
+            log.info("%s: %s.", shown_name, note)
 
-def _read_row(
-    row: Record | Unreadable, layout: Layout, settings: FileSettings
-) -> tuple[Item, Choices]:
-    """The item's options and gold are set later, once all the rows have been seen."""
-    if isinstance(row, Unreadable):
-        raise BadRowError(row.reason)
-    question, context, identifier, group = (
-        cell_text(row.get(key)) if key else ""
-        for key in (layout.question, layout.context, layout.id, layout.group)
+    say([table.note, *layout_notes(layout)])
+    items, repair_notes = _items(table, item_kind, settings)
+    say(repair_notes)
+    if layout.shape is not Shape.SENTENCE_STARTS:
+        say(item_notes(items, layout, settings.kind))
+    if repeat_count := sum(item.options.count(item.options[item.gold]) > 1 for item in items):
+        counted = "1 item" if repeat_count == 1 else f"{repeat_count:,} items"
+        message = "%s: in %s a wrong option has the same text as the right one."
+        log.warning(message, shown_name, counted)
+    return Benchmark(
+        item_kind=item_kind,
+        group_by=settings.group_by,
+        items=tuple(enumerate(items)),
+        places=tuple(place for place, _ in table.rows),
+        **facts,
     )
-    if not question:
-        raise BadRowError("no question")
-    choices = SHAPES[layout.shape](row, layout, settings)
-    question, options = choices.question or question, choices.options
-    if not 2 <= len(options) <= len(LETTERS):
-        raise BadRowError(f"{len(options)} options, where 2 to {len(LETTERS)} are needed")
-    if "" in options:
-        raise BadRowError(f"option {LETTERS[options.index('')]} is empty")
-    if sum(map(len, (question, context, *options))) > MAX_ITEM_CHARACTERS:
-        raise BadRowError(f"longer than {MAX_ITEM_CHARACTERS:,} characters")
-    if settings.kind == "blank":
-        question = _with_one_blank(question)
-        if BLANK in context:
-            raise BadRowError(f"a {BLANK} in the context, which would be taken for the blank")
-    asks_for = question.lower() if context and question.lower() in CAUSAL_QUESTIONS else ""
-    question = CAUSAL_QUESTIONS.get(asks_for, question)
-    return Item(question, (), -1, context, asks_for, identifier, group), choices
-
-
-def _golds(choices: Sequence[Choices], layout: Layout, kind: str | None) -> list[int | str]:
-    """Each row's gold position, or a phrase that says why it has none."""
-    answers = [
-        Answer(own.gold, own.options, own.labels) for own in choices if isinstance(own.gold, str)
-    ]
-    settled = iter(gold_positions(answers, layout, kind))
-    return [next(settled) if isinstance(own.gold, str) else own.gold for own in choices]
 
 
 def _items(
-    name: object, table: QuestionRows, settings: FileSettings
-) -> tuple[tuple[int, Item], ...]:
-    if not table.rows:
-        raise InputError("it has a header but no questions. Add one row per question.")
-    check_wrong_cells_are_single(
-        [r for _, r in table.rows if isinstance(r, Mapping)], table.layout, settings
-    )
-    faults: dict[int, str] = {}
-    read: dict[int, tuple[Item, Choices]] = {}
+    table: QuestionRows, item_kind: str, settings: FileSettings
+) -> tuple[list[Item], list[str]]:
+    """Return an item for each row, and notes on what was changed. Any bad row is an error."""
+    layout, separator = table.layout, separator_of(settings.split_options)
+    faults: dict[int, str] = {}  # by the row's index
+    drafts_by_row: dict[int, Draft] = {}
     for index, (_, row) in enumerate(table.rows):
         try:
-            read[index] = _read_row(row, table.layout, settings)
+            drafts_by_row[index] = _checked_draft(row, layout, separator)
         except BadRowError as fault:
             faults[index] = str(fault)
-    labelled = [own for _, own in read.values()]
-    choices = without_labels(labelled) or labelled
+
+    drafts, notes = _repaired(list(drafts_by_row.values()), item_kind)
+    if layout.shape in _SHAPES_WITH_THE_RIGHT_OPTION_FIRST:
+        drafts = [_in_hash_order(draft) for draft in drafts]
     try:
-        golds = _golds(choices, table.layout, settings.answers)
+        golds = _golds(drafts, layout, settings.answers)
     except InputError:
-        if not faults:  # otherwise the mended rows may settle it
+        if not faults:
             raise
-        raise InputError(_describe(faults, table)) from None
+        # Once the bad rows are mended, they may settle what the answers mean.
+        raise _faults_error(faults, table) from None
+
     items = []
-    for (index, (item, _)), own, gold in zip(read.items(), choices, golds, strict=True):
-        if isinstance(gold, str):
-            faults[index] = gold
-        else:
-            items.append(replace(item, options=tuple(own.options), gold=gold))
+    for index, draft, gold in zip(drafts_by_row, drafts, golds, strict=True):
+        try:
+            items.append(_item(draft, gold, item_kind))
+        except BadRowError as fault:
+            faults[index] = str(fault)
     if faults:
-        raise InputError(_describe(faults, table))
-    if choices is not labelled:
-        message = "%s: took the labels off the options, so that %r reads %r."
-        log.info(message, name, labelled[0].options[0][:30], choices[0].options[0][:30])
-    if twins := sum(item.options.count(item.options[item.gold]) > 1 for item in items):
-        log.warning(
-            "%s: in %d items the gold option has a twin. The first of them wins.", name, twins
-        )
-    return tuple(enumerate(items))
+        raise _faults_error(faults, table)
+    return items, notes
 
 
-def _describe(faults: dict[int, str], table: QuestionRows) -> str:
-    places: dict[str, list[str]] = {}
+def _checked_draft(row: Row, layout: Layout, separator: str | None) -> Draft:
+    if isinstance(row, Unreadable):
+        raise BadRowError(row.reason)
+    draft = read_draft(row, layout, separator)
+    count = len(draft.options)
+    if not 2 <= count <= len(LETTERS):
+        counted = "1 option" if count == 1 else f"{count} options"
+        raise BadRowError(f"{counted}, where 2 to {len(LETTERS)} are needed")
+    if "" in draft.options:
+        raise BadRowError(f"option {LETTERS[draft.options.index('')]} is empty")
+    if sum(map(len, (draft.question, draft.context, *draft.options))) > MAX_ITEM_CHARACTERS:
+        raise BadRowError(f"longer than {MAX_ITEM_CHARACTERS:,} characters")
+    return draft
+
+
+def _repaired(drafts: list[Draft], item_kind: str) -> tuple[list[Draft], list[str]]:
+    repairs.check_not_base64(drafts)
+    steps = [
+        repairs.without_percent_escapes,
+        repairs.without_html_entities,
+        repairs.without_option_labels,
+    ]
+    if item_kind == "question":  # the other kinds get no labels from a format
+        steps.append(repairs.without_prompt_labels)
+    notes = []
+    for step in steps:
+        if repaired := step(drafts):
+            drafts = repaired.drafts
+            notes.append(repaired.note)
+    return drafts, notes
+
+
+def _in_hash_order(draft: Draft) -> Draft:
+    """Reorder options whose first is the right one. The new order tells nothing, and is stable."""
+    content = json.dumps([draft.question, sorted(draft.options)])
+    hashes = [sha256(f"{content}{option}".encode()) for option in draft.options]
+    order = sorted(range(len(hashes)), key=hashes.__getitem__)
+    return replace(draft, options=[draft.options[index] for index in order], answer=order.index(0))
+
+
+def _golds(drafts: Sequence[Draft], layout: Layout, answer_kind: str | None) -> list[int | str]:
+    """Return the position of each draft's right option, or a phrase that says why it has none."""
+    written = {
+        index: Answer(draft.answer, draft.options, draft.labels)
+        for index, draft in enumerate(drafts)
+        if isinstance(draft.answer, str)
+    }
+    positions = gold_positions(list(written.values()), layout, answer_kind)
+    settled = dict(zip(written, positions, strict=True))
+    return [settled.get(index, draft.answer) for index, draft in enumerate(drafts)]
+
+
+def _item(draft: Draft, gold: int | str, item_kind: str) -> Item:
+    question = draft.question
+    if not question:
+        raise BadRowError("no question")
+    if item_kind == "blank":
+        question = re.sub(f"{BLANK}+", BLANK, question)
+        if (count := question.count(BLANK)) != 1:
+            raise BadRowError(f"{count} blanks, where --kind blank needs one {BLANK}")
+        if BLANK in draft.context:
+            raise BadRowError(f"a {BLANK} in the context, which would be taken for the blank")
+    if isinstance(gold, str):
+        raise BadRowError(gold)
+    # In COPA's layout the question is only the word "cause" or "effect".
+    asks_for = ""
+    if draft.context and question.lower() in CAUSAL_QUESTIONS:
+        asks_for = question.lower()
+        question = CAUSAL_QUESTIONS[asks_for]
+    options = tuple(draft.options)
+    return Item(question, options, gold, draft.context, asks_for, draft.id, draft.group)
+
+
+def _faults_error(faults: dict[int, str], table: QuestionRows) -> InputError:
+    """Make one error of all the bad rows, with those that have the same fault on one line."""
+    places_by_fault: dict[str, list[str]] = {}
     for index, fault in sorted(faults.items()):
-        places.setdefault(fault, []).append(table.rows[index][0])
-    lines = [f"mend or remove {len(faults):,} of its {len(table.rows):,} rows."]
-    for fault, where in islice(places.items(), _SHOWN):
-        more = f" and {len(where) - _SHOWN:,} more" if len(where) > _SHOWN else ""
-        lines.append(f"  {', '.join(where[:_SHOWN])}{more}: {fault}")
-    return "\n".join(
-        lines + [f"  and {len(places) - _SHOWN:,} other faults"] * (len(places) > _SHOWN)
+        place, _ = table.rows[index]
+        places_by_fault.setdefault(fault, []).append(place)
+    rows = (
+        "its one row"
+        if len(table.rows) == 1
+        else f"{len(faults):,} of its {len(table.rows):,} rows"
     )
+    lines = [f"mend or remove {rows}."]
+    for fault, places in islice(places_by_fault.items(), _MOST_SHOWN):
+        shown = ", ".join(places[:_MOST_SHOWN])
+        if len(places) > _MOST_SHOWN:
+            shown += f" and {len(places) - _MOST_SHOWN:,} more"
+        lines.append(f"  {shown}: {fault}")
+    other_count = len(places_by_fault) - _MOST_SHOWN
+    if other_count > 0:
+        lines.append(f"  and {other_count:,} other {'fault' if other_count == 1 else 'faults'}")
+    return InputError("\n".join(lines))

@@ -1,271 +1,181 @@
 """Work out from a table's column names which holds the question, the options and the answer."""
 
-import re
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Any
 
-from zseval.errors import InputError
-from zseval.settings import FileSettings
-from zseval.tasks.files.cells import column_key, holds_its_options, is_score_map
-from zseval.types import LETTERS
+from zseval.settings import FileSettings, listed
+from zseval.tasks.files.cells import column_key, holds_its_options, is_empty, is_score_map
+from zseval.tasks.files.columns import (
+    ANSWER_KEYS,
+    CONTEXT_KEYS,
+    CORRECT_KEYS,
+    ID_KEYS,
+    QUESTION_KEYS,
+    RARER_ANSWER_KEYS,
+    SCORE_MAP_KEY,
+    WRONG_KEY,
+    Columns,
+    check_no_option_is_left,
+)
 
-# The first name that a table has wins.
-_QUESTION = (
-    "question",
-    "questionstem",
-    "questiontext",
-    "stem",
-    "goal",
-    "prompt",
-    "query",
-    "ctx",
-    "q",
-    "sentence",
-    "input",
-    "problem",
-)
-_CONTEXT = (
-    "context",
-    "passage",
-    "premise",
-    "ctx",
-    "paragraph",
-    "story",
-    "article",
-    "scenario",
-    "florespassage",
-    "text",
-)
-_ID = ("id", "questionid", "qid", "idx", "ind")
-# Of these a table must have just one, since the wrong one would give a wrong accuracy.
-_ANSWER = (
-    *("answer", "answerkey", "answerindex", "answeridx", "label", "gold", "goldlabel", "target"),
-    *("correct", "correctanswer", "correctoption", "correctchoice", "rightanswer", "key"),
-)
-_OTHER_ANSWER = (
-    "correctanswers",
-    "answerkeys",
-    "goldindex",
-    "goldidx",
-    "correctanswernum",
-    "solution",
-)  # failing those
-_CORRECT = ("correctanswer", "correct", "rightanswer", "correctoption", "answer")
-_WRONG = re.compile(r"(distractor|(incorrect|wrong)(answer|option|choice)?)(s|\d+|[a-e])?")
-_SCORE_MAPS = ("targetscores",)
-OPTION_LISTS = ("choices", "options", "endings", "answers", "alternatives", "answerchoices")
-_OPTION_COLUMN = re.compile(
-    r"(option|opt|op|choice|answer|mcanswer|solution|sol|ending|alternative|)([a-z]|\d+)"
-)
-# Hub exports whose columns settle what a numbered answer counts from.
-_KNOWN_LAYOUTS = {
+_STARTS_KEY, _SHARED_END_KEY = "contextoptions", "continuation"
+# The columns of published sets, which settle what a numbered answer counts from.
+_KNOWN_NUMBERINGS = {
     frozenset({"goal", "sol1", "sol2", "label"}): "from-0",
     frozenset({"context", "question", "answera", "answerb", "answerc", "label"}): "from-1",
     frozenset({"premise", "choice1", "choice2", "question", "label"}): "from-0",
     frozenset({"ctx", "endings", "label"}): "from-0",
+    frozenset({_STARTS_KEY, _SHARED_END_KEY, "gold"}): "from-0",
 }
 
-
-class NoLayoutError(InputError):
-    """These names are not a header of questions."""
+CellsOf = Callable[[str], list[Any]]  # from a column's key to its cells
 
 
-class MissingColumnError(NoLayoutError):
-    """A column that the user named is not there."""
+class Shape(Enum):
+    """How a row gives its options and its right answer. shapes.py has a reader for each."""
 
-    def __init__(self, message: str, role: str) -> None:
-        super().__init__(message)
-        self.role = role
+    LISTED = auto()
+    RIGHT_AND_WRONG = auto()
+    SCORE_MAP = auto()
+    IN_THE_QUESTION = auto()
+    SENTENCE_STARTS = auto()  # each option is a sentence's start, and all share its end
 
 
-Column = Callable[[str], list[Any]]  # a key's cells
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Layout:
     """Column keys by role."""
 
-    shape: str  # how a row gives its options and its gold: a reader in shapes.py
+    shape: Shape
     question: str
     options: tuple[str, ...]  # beside a `correct` column, the wrong ones
     answer: str | None
     context: str | None
     id: str | None
     group: str | None
-    numbering: str | None
-    unused: tuple[str, ...]  # the names of the other columns
+    numbering: str | None  # what its answers are, where the layout settles that
+    names: Mapping[str, str]  # each key as the file spells it, in the file's order
+    unused: tuple[str, ...]  # the names of the columns that have no role
+
+    def spelt(self, *keys: str | None) -> list[str]:
+        """Return the columns' names as the file spells them."""
+        return [self.names[key] for key in keys if key]
 
 
-class _Header:
-    def __init__(self, names: Sequence[str]) -> None:
-        self.names = [name.strip() for name in names if name.strip()]
-        self.free = [column_key(name) for name in self.names]
-
-    def missing(self, what: str, flag: str, named_role: str | None = None) -> NoLayoutError:
-        shown = ", ".join(repr(name[:30]) for name in self.names[:30])
-        message = f"found no {what} among the columns {shown}. Name it with {flag}."
-        return MissingColumnError(message, named_role) if named_role else NoLayoutError(message)
-
-    def take(self, key: str) -> str:
-        if self.free.count(key) > 1:
-            raise InputError(f"two columns are called {key!r}. Rename or remove one.")
-        self.free.remove(key)
-        return key
-
-    def named(self, name: str, role: str) -> str:
-        if column_key(name) not in self.free and column_key(name) in map(column_key, self.names):
-            raise InputError(f"the column {name!r} is given two roles. Give each its own column.")
-        if column_key(name) not in self.free:
-            raise self.missing(repr(name), f"--column {role}=NAME", role)
-        return self.take(column_key(name))
-
-    def first_of(self, keys: Sequence[str]) -> str | None:
-        return next((self.take(key) for key in keys if key in self.free), None)
-
-    def option_candidates(self) -> list[tuple[str, ...]]:
-        families = defaultdict(list)
-        for key in self.free:
-            if key not in OPTION_LISTS and (match := _OPTION_COLUMN.fullmatch(key)):
-                families[match[1], match[2].isdigit()].append(match[2])
-        found: list[tuple[str, ...]] = [(key,) for key in self.free if key in OPTION_LISTS]
-        for (prefix, numbered), marks in families.items():
-            marks.sort(key=lambda mark: (len(mark), mark))
-            start = int(marks[0]) if numbered else LETTERS.index(marks[0].upper())
-            if len(marks) < 2 or start > numbered:
-                continue
-            places = [int(mark) if numbered else LETTERS.index(mark.upper()) for mark in marks]
-            if places != list(range(start, start + len(marks))):
-                raise InputError(
-                    f"the option columns {', '.join(prefix + mark for mark in marks)} skip or "
-                    "repeat one. Rename them, or list them with --column options=NAME,NAME."
-                )
-            found.append(tuple(prefix + mark for mark in marks))
-        return found
+def find_layout(names: Sequence[str], settings: FileSettings, cells_of: CellsOf) -> Layout:
+    """Give each role its columns: those that the user named, or else those with a usual name."""
+    return _LayoutFinder(names, settings, cells_of).find()
 
 
-def _only(candidates: Sequence[tuple[str, ...]], role: str, header: _Header) -> tuple[str, ...]:
-    if not candidates:
-        ways = ",NAME, or with --column correct=NAME and --column wrong=NAME" * (role == "options")
-        raise header.missing(role, f"--column {role}=NAME{ways}")
-    if len(candidates) > 1:
-        choices = " or ".join(f"--column {role}={','.join(keys)}" for keys in candidates)
-        raise InputError(f"more than one column could be the {role}. Say which: {choices}.")
-    return tuple(map(header.take, candidates[0]))
+class _LayoutFinder:
+    def __init__(self, names: Sequence[str], settings: FileSettings, cells_of: CellsOf) -> None:
+        self._columns = Columns(names)
+        self._cells_of = cells_of
+        self._group_by = settings.group_by
+        self._group = column_key(settings.group_by) if settings.group_by else None
+        self._named = {
+            role: self._columns.take_named(role, listed("columns", role_names))
+            for role, role_names in (settings.columns or {}).items()
+        }
 
+    def find(self) -> Layout:
+        columns = self._columns
+        has_starts = _STARTS_KEY in columns.keys and _SHARED_END_KEY in columns.keys
+        question = self._single("question", (_SHARED_END_KEY,) if has_starts else QUESTION_KEYS)
+        if question is None:
+            raise columns.role_not_found("question")
+        if has_starts and question == _SHARED_END_KEY:
+            shape = Shape.SENTENCE_STARTS
+            options = self._required("options", [(_STARTS_KEY,)])
+        else:
+            shape, options = self._shape_and_options(question)
+        answer = self._answer(shape)
+        if self._group_by and self._group not in columns.keys:
+            raise columns.name_not_found(self._group_by, "group_by", "--group-by NAME")
+        context = self._single("context", self._usual_context_keys(question))
+        identifier = self._single("id", ID_KEYS)
 
-def _check_no_option_is_left(keys: Sequence[str], unused: Sequence[str]) -> None:
-    """After A, B and C, a column "D (optional)" would otherwise be dropped without a word."""
-    if len(keys) < 2 or not (last := _OPTION_COLUMN.fullmatch(keys[-1])):
-        return
-    prefix, mark = last.groups()
-    if mark == "z" and f"{prefix}aa" in map(column_key, unused):
-        raise InputError(
-            f"it has more than {len(LETTERS)} option columns, which is the limit. Remove some."
+        unused = tuple(
+            name
+            for name, key in zip(columns.names, columns.keys, strict=True)
+            if key in columns.free and key != self._group
         )
-    following = str(int(mark) + 1) if mark.isdigit() else chr(ord(mark) + 1)
-    for name in unused:
-        if re.match(rf"{prefix}[\W_]*{re.escape(following)}[\W_]", name.casefold()):
-            raise InputError(
-                f"the column {name!r} may be one more option. Rename it, or list the options with "
-                "--column options=NAME,NAME."
-            )
-
-
-def is_blank(value: Any) -> bool:
-    return value is None or (isinstance(value, str) and not value.strip())
-
-
-def _answer(header: _Header, group: str | None, column: Column) -> list[tuple[str, ...]]:
-    """One that is empty, or is the group, counts only if there is no other."""
-    keys = [key for key in dict.fromkeys(header.free) if key in _ANSWER]
-    keys = [key for key in keys if key != group] or keys
-    keys = [key for key in keys if not all(map(is_blank, column(key)))] or keys
-    return [(key,) for key in keys or header.free if keys or key in _OTHER_ANSWER]
-
-
-def _choices(
-    header: _Header,
-    given: Mapping[str, tuple[str, ...]],
-    question: str,
-    group: str | None,
-    column: Column,
-) -> tuple[str, tuple[str, ...], str | None]:
-    """The shape, and the keys of the options and of the answer."""
-
-    def found(role: str, candidates: Sequence[tuple[str, ...]]) -> tuple[str, ...]:
-        return given.get(role) or _only(candidates, role, header)
-
-    if not given.keys() & {"correct", "wrong"}:
-        is_listed = "options" in given or "answer" in given
-        maps = [(key,) for key in header.free if key in _SCORE_MAPS and not is_listed]
-        candidates = [] if "options" in given else header.option_candidates()
-        candidates = candidates or [(key,) for key in header.free if key == "choice"]
-        if maps and not candidates:
-            return "score map", found("options", maps), None
-        if candidates or "options" in given:
-            options = found("options", candidates)
-            cells = column(options[0])
-            if (
-                "answer" not in given
-                and len(options) == 1
-                and cells
-                and is_score_map(cells[0])
-                and not _answer(header, group, column)
-            ):
-                return "score map", options, None
-            return "listed", options, found("answer", _answer(header, group, column))[0]
-        if any(map(holds_its_options, column(question))):
-            return "in the question", (), found("answer", _answer(header, group, column))[0]
-    wrong = tuple(key for key in header.free if _WRONG.fullmatch(key))
-    if not wrong and not given.keys() & {"correct", "wrong"}:
-        _only([], "options", header)
-    wrong = found("wrong", [wrong] if wrong else [])
-    correct = given.get("answer") or found(
-        "correct", [(key,) for key in header.free if key in _CORRECT]
-    )
-    return "correct and wrong", wrong, correct[0]
-
-
-def _holds_the_question(context: str, question: str, column: Column) -> bool:
-    """A column called `text` may be a passage, or the whole prompt again."""
-    pairs = zip(column(context), column(question), strict=True)
-    holds = [str(asked).strip() in str(text) for text, asked in pairs if not is_blank(text)]
-    return context == "text" and 2 * sum(holds) >= len(holds)
-
-
-def find_layout(names: Sequence[str], settings: FileSettings, column: Column) -> Layout:
-    header = _Header(names)
-    keys = set(header.free)
-    given: dict[str, tuple[str, ...]] = {}
-    for role, value in (settings.columns or {}).items():
-        is_several = (
-            isinstance(value, str)
-            and role in ("options", "wrong")
-            and column_key(value) not in keys
+        if "options" not in self._named:
+            check_no_option_is_left(options, unused)
+        main_keys = frozenset(key for key in (question, *options, answer, context) if key)
+        return Layout(
+            shape=shape,
+            question=question,
+            options=options,
+            answer=answer,
+            context=context,
+            id=identifier,
+            group=self._group,
+            numbering=_KNOWN_NUMBERINGS.get(main_keys),
+            names=dict(zip(columns.keys, columns.names, strict=True)),
+            unused=unused,
         )
-        listed = (value.split(",") if is_several else [value]) if isinstance(value, str) else value
-        given[role] = tuple(header.named(name, role) for name in listed)
 
-    def single(role: str, usual: Sequence[str]) -> str | None:
-        return given[role][0] if role in given else header.first_of(usual)
+    def _single(self, role: str, usual_keys: Sequence[str]) -> str | None:
+        if role in self._named:
+            return self._named[role][0]
+        return self._columns.take_first_of(usual_keys)
 
-    question = single("question", _QUESTION)
-    if question is None:
-        raise header.missing("question", "--column question=NAME")
-    group = column_key(settings.group_by) if settings.group_by else None
-    shape, options, answer = _choices(header, given, question, group, column)
-    if group and group not in keys:
-        raise header.missing(repr(settings.group_by), "--group-by NAME", "group")
-    usual = [
-        key
-        for key in _CONTEXT
-        if not (key in header.free and _holds_the_question(key, question, column))
-    ]
-    context, identifier = single("context", usual), single("id", _ID)
-    unused = tuple(name for name in header.names if column_key(name) in set(header.free) - {group})
-    if "options" not in given:
-        _check_no_option_is_left(options, unused)
-    numbering = _KNOWN_LAYOUTS.get(frozenset({question, *options, answer, context} - {None}))  # type: ignore[arg-type]
-    return Layout(shape, question, options, answer, context, identifier, group, numbering, unused)
+    def _required(self, role: str, candidates: Sequence[tuple[str, ...]]) -> tuple[str, ...]:
+        return self._named.get(role) or self._columns.take_only(role, candidates)
+
+    def _free_among(self, keys: Sequence[str]) -> list[tuple[str, ...]]:
+        return [(key,) for key in dict.fromkeys(self._columns.free) if key in keys]
+
+    def _shape_and_options(self, question: str) -> tuple[Shape, tuple[str, ...]]:
+        named = self._named
+        wrong_keys = tuple(key for key in self._columns.free if WRONG_KEY.fullmatch(key))
+        wrong_candidates = [wrong_keys] if wrong_keys else []
+        if "correct" in named or "wrong" in named:
+            return Shape.RIGHT_AND_WRONG, self._required("wrong", wrong_candidates)
+
+        candidates = []
+        if "options" not in named:
+            candidates = self._columns.option_candidates() or self._free_among(["choice"])
+        if candidates or "options" in named:
+            options = self._required("options", candidates)
+            return (Shape.SCORE_MAP if self._is_score_map(options) else Shape.LISTED), options
+        if SCORE_MAP_KEY in self._columns.free and "answer" not in named:
+            return Shape.SCORE_MAP, (self._columns.take(SCORE_MAP_KEY),)
+        # A question may list statements as "A. ..." and "B. ...", beside columns of wrong answers.
+        if wrong_keys:
+            return Shape.RIGHT_AND_WRONG, self._required("wrong", wrong_candidates)
+        if any(map(holds_its_options, self._cells_of(question))):
+            return Shape.IN_THE_QUESTION, ()
+        raise self._columns.role_not_found("options")
+
+    def _is_score_map(self, options: tuple[str, ...]) -> bool:
+        if len(options) > 1 or "answer" in self._named or self._answer_candidates():
+            return False
+        cells = self._cells_of(options[0])
+        return bool(cells) and is_score_map(cells[0])
+
+    def _answer(self, shape: Shape) -> str | None:
+        if shape is Shape.SCORE_MAP:
+            return None
+        if shape is Shape.RIGHT_AND_WRONG and "answer" not in self._named:
+            return self._required("correct", self._free_among(CORRECT_KEYS))[0]
+        return self._required("answer", self._answer_candidates())[0]
+
+    def _answer_candidates(self) -> list[tuple[str, ...]]:
+        """Find the answer columns. One that is the group, or empty, counts only if it is alone."""
+        keys = [key for (key,) in self._free_among(ANSWER_KEYS)]
+        keys = [key for key in keys if key != self._group] or keys
+        keys = [key for key in keys if not all(map(is_empty, self._cells_of(key)))] or keys
+        return [(key,) for key in keys] or self._free_among(RARER_ANSWER_KEYS)
+
+    def _usual_context_keys(self, question: str) -> Sequence[str]:
+        """Leave out a column called `text` that is no passage, but the whole prompt again."""
+        if "text" not in self._columns.free:
+            return CONTEXT_KEYS
+        pairs = zip(self._cells_of("text"), self._cells_of(question), strict=True)
+        repeats = [str(asked).strip() in str(text) for text, asked in pairs if not is_empty(text)]
+        if 2 * sum(repeats) < len(repeats):
+            return CONTEXT_KEYS
+        return [key for key in CONTEXT_KEYS if key != "text"]

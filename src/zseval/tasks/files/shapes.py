@@ -1,160 +1,197 @@
-"""The ways in which a row gives its options and its gold, each read by one function."""
+"""The ways in which a row gives its options and its right answer, each read by one function."""
 
-import json
 import re
-from collections.abc import Sequence
-from itertools import product
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 from zseval.errors import InputError
-from zseval.files import sha256
 from zseval.names import in_words
-from zseval.settings import FileSettings
 from zseval.tasks.files.cells import (
+    IS_RIGHT_BY_SCORE,
     OPTION_LINE,
-    SCORES,
-    BadRowError,
     cell_options,
     cell_text,
+    is_plain_text,
     option_scores,
     structured,
 )
-from zseval.tasks.files.layout import Layout
-from zseval.types import LETTERS, Record
+from zseval.tasks.files.errors import BadRowError, UnfitSettingError
+from zseval.tasks.files.layout import Layout, Shape
+from zseval.tasks.files.tables import QuestionRows
+from zseval.tasks.sentences import space_between
+from zseval.types import BLANK, LETTERS, Record
 
 NO_SPLIT = "none"
-_LABELS = (r"\({}\)", r"\[{}\]", r"{} ?\)", r"{}[.:] ", r"(?!\d){}[.:]")
+# Each likely separator of options in one cell, and how it is typed.
+_SEPARATORS = {";": ";", "|": "|", "\n": "\\n", ",": ","}
+_ANSWER_PROMPT = re.compile(r"\n\s*Answer:$")
 
 
-class Choices(NamedTuple):
-    options: list[str]
-    gold: int | str  # a position, or an answer whose meaning the whole file settles
-    labels: Sequence[str] = ()  # the options' own
-    question: str | None = None  # where it is not just its cell
+@dataclass(frozen=True)
+class Draft:
+    """One row's texts, before the whole file has settled how they are to be read."""
+
+    question: str
+    options: Sequence[str]
+    answer: int | str  # the right option's position, or the answer as it is written
+    labels: Sequence[str] = ()  # of the options, where the file gives them apart
+    context: str = ""
+    id: str = ""
+    group: str = ""
 
 
-def _separator(settings: FileSettings) -> str | None:
-    given = settings.split_options
-    return None if given in (None, NO_SPLIT) else str(given).replace("\\n", "\n")
+def separator_of(split_options: str | None) -> str | None:
+    """Return the text that parts the options in one cell."""
+    if split_options is None or split_options == NO_SPLIT:
+        return None
+    return split_options.replace("\\n", "\n")
 
 
 def _answer(cell: Any, options: Sequence[str]) -> str:
-    """It may stand in a list of one."""
-    is_text = isinstance(cell, str) and (
-        cell.strip() in options or not cell.lstrip().startswith("[")
-    )
-    if not is_text and isinstance(several := structured(cell), list):
-        if len(several) > 1:
-            raise BadRowError(f"{len(several)} right answers, where one is needed")
-        cell = several[0] if several else None
-    if not (answer := cell_text(cell)):
+    """Read an answer, which may stand in a list of one."""
+    is_an_option = isinstance(cell, str) and cell.strip() in options
+    if not is_an_option and not is_plain_text(cell):
+        answers = structured(cell)
+        if isinstance(answers, list):
+            if len(answers) > 1:
+                raise BadRowError(f"{len(answers)} right answers, where one is needed")
+            cell = answers[0] if answers else None
+    answer = cell_text(cell)
+    if not answer:
         raise BadRowError("no answer")
     return answer
 
 
-def _in_hash_order(question: str, correct: str, wrong: Sequence[str]) -> Choices:
-    """The file's order would tell the gold. This one tells nothing, and never changes."""
-    options = [correct, *wrong]
-    content = json.dumps([question, sorted(options)])
-    order = sorted(range(len(options)), key=lambda at: sha256(f"{content}{options[at]}".encode()))
-    return Choices([options[at] for at in order], order.index(0))
-
-
-def _listed(row: Record, layout: Layout, settings: FileSettings) -> Choices:
+def _listed(question: str, row: Record, layout: Layout, separator: str | None) -> Draft:
     if len(layout.options) == 1:
-        options, labels = cell_options(row.get(layout.options[0]), _separator(settings))
+        options, labels = cell_options(row.get(layout.options[0]), separator)
     else:
         options, labels = [cell_text(row.get(key)) for key in layout.options], []
-        while options and not options[-1]:
+        while options and not options[-1]:  # this item has fewer options than others
             options.pop()
-    return Choices(options, _answer(row.get(str(layout.answer)), options), labels)
+    return Draft(question, options, _answer(row.get(str(layout.answer)), options), labels)
 
 
-def _is_list(cell: Any) -> bool:
-    """An option such as (3, 4) is one option."""
-    return not (isinstance(cell, str) and cell.lstrip().startswith(("(", "{"))) and bool(
-        structured(cell)
-    )
+def _right_and_wrong(question: str, row: Record, layout: Layout, separator: str | None) -> Draft:
+    right_cell = row.get(str(layout.answer))
+    wrong_cells = [row.get(key) for key in layout.options]
+    if len(wrong_cells) > 1:
+        # Each cell is one option, even if it looks like a list.
+        wrong = [cell_text(cell) for cell in wrong_cells]
+        right = _answer(right_cell, [right_cell.strip()] if isinstance(right_cell, str) else [])
+    else:
+        (cell,) = wrong_cells
+        is_several = separator if is_plain_text(cell) else structured(cell) is not None
+        wrong = cell_options(cell, separator)[0] if is_several else [cell_text(cell)]
+        right = _answer(right_cell, [])
+    return Draft(question, [right, *filter(None, wrong)], 0)
 
 
-def _correct_and_wrong(row: Record, layout: Layout, settings: FileSettings) -> Choices:
-    wrong = []
-    for cell in map(row.get, layout.options):
-        is_several = len(layout.options) == 1 and (_separator(settings) or _is_list(cell))
-        wrong += cell_options(cell, _separator(settings))[0] if is_several else [cell_text(cell)]
-    cell = row.get(str(layout.answer))
-    correct = _answer(cell, [cell.strip()] if isinstance(cell, str) and layout.options[1:] else ())
-    return _in_hash_order(cell_text(row.get(layout.question)), correct, list(filter(None, wrong)))
-
-
-def _score_map(row: Record, layout: Layout, settings: FileSettings) -> Choices:
-    sides: dict[bool, list[str]] = {True: [], False: []}
+def _score_map(question: str, row: Record, layout: Layout, separator: str | None) -> Draft:
+    right, wrong = [], []
     for option, score in option_scores(row.get(layout.options[0])):
-        if score.lower() not in SCORES:
+        if score.lower() not in IS_RIGHT_BY_SCORE:
             raise BadRowError(f"the score {score[:20]!r} is neither 0 nor 1")
-        sides[SCORES[score.lower()]].append(option)
-    if len(sides[True]) != 1:
-        named = in_words(repr(option[:30]) for option in sides[True][:4]) if sides[True] else "none"
+        if IS_RIGHT_BY_SCORE[score.lower()]:
+            right.append(option)
+        else:
+            wrong.append(option)
+    if not right:
+        raise BadRowError("one option must score 1, and none does")
+    if len(right) > 1:
+        named = in_words(repr(option[:30]) for option in right[:4])
         raise BadRowError(f"one option must score 1, and {named} do")
-    return _in_hash_order(cell_text(row.get(layout.question)), sides[True][0], sides[False])
+    return Draft(question, right + wrong, 0)
 
 
-def _in_the_question(row: Record, layout: Layout, settings: FileSettings) -> Choices:
-    """As in BIG-Bench Hard: the question's last lines are (A) ..., (B) ..."""
-    text = cell_text(row.get(layout.question))
+def _in_the_question(text: str, row: Record, layout: Layout, separator: str | None) -> Draft:
+    """Read a question whose last lines are (A) ..., (B) ..., as in BIG-Bench Hard."""
+    text = _ANSWER_PROMPT.sub("", text)
     lines = list(OPTION_LINE.finditer(text))
-    is_whole = lines and "".join(line[0] for line in lines) == text[lines[0].start() :]
-    if not is_whole or "".join(line[1] for line in lines) != LETTERS[: len(lines)]:
+    are_in_order = "".join(line["letter"] for line in lines) == LETTERS[: len(lines)]
+    if not lines or not are_in_order or not text.endswith("".join(line[0] for line in lines)):
         raise BadRowError("the question does not end in options on lines (A), (B) and so on")
-    options, question = [line[2].strip() for line in lines], text[: lines[0].start()].strip()
-    answer = _answer(row.get(str(layout.answer)), options)
-    return Choices(options, answer, question=question.removesuffix("Options:").strip())
+    options = [line["text"].strip() for line in lines]
+    question = text[: lines[0].start()].strip().removesuffix("Options:").strip()
+    return Draft(question, options, _answer(row.get(str(layout.answer)), options))
 
 
-SHAPES = {
-    "listed": _listed,
-    "correct and wrong": _correct_and_wrong,
-    "score map": _score_map,
-    "in the question": _in_the_question,
+def _shared_words(starts: Sequence[str]) -> str:
+    """Return the whole words with which all the texts begin, leaving each text at least one."""
+    shared = min(starts, key=len, default="")[:-1]
+    while shared:
+        is_between_words = shared[-1].isspace() or not space_between(shared, shared[-1])
+        if is_between_words and all(start.startswith(shared) for start in starts):
+            break
+        shared = shared[:-1]
+    return shared
+
+
+def _sentence_starts(end: str, row: Record, layout: Layout, separator: str | None) -> Draft:
+    """Read starts that differ in their last words, and their shared end, as one blank.
+
+    "It hit the jar", "It hit the rug" and "hard." become "It hit the _ hard.", with jar and rug.
+    """
+    listed = _listed(end, row, layout, separator)
+    if not all(listed.options):
+        return listed  # the caller refuses an empty option
+    shared = _shared_words(listed.options)
+    options = [start.removeprefix(shared) for start in listed.options]
+    space = space_between(options[0], end) if options and end[0].isalnum() else ""
+    return replace(listed, question=f"{shared}{BLANK}{space}{end}", options=options)
+
+
+_READERS: dict[Shape, Callable[[str, Record, Layout, str | None], Draft]] = {
+    Shape.LISTED: _listed,
+    Shape.RIGHT_AND_WRONG: _right_and_wrong,
+    Shape.SCORE_MAP: _score_map,
+    Shape.IN_THE_QUESTION: _in_the_question,
+    Shape.SENTENCE_STARTS: _sentence_starts,
 }
 
 
-def check_wrong_cells_are_single(
-    rows: Sequence[Record], layout: Layout, settings: FileSettings
-) -> None:
-    if layout.shape != "correct and wrong" or layout.options[1:] or settings.split_options:
-        return
+def read_draft(row: Record, layout: Layout, separator: str | None) -> Draft:
+    """Read one row, or raise BadRowError."""
 
-    def share(key: str | None, mark: str) -> float:
-        cells = [cell for row in rows if isinstance(cell := row.get(str(key)), str)]
-        return sum(mark in cell.strip() and cell.lstrip()[0] != "[" for cell in cells) / len(rows)
+    def text_of(key: str | None) -> str:
+        return cell_text(row.get(key)) if key else ""
 
-    for mark, typed in ((";", ";"), ("|", "|"), ("\n", "\\n"), (",", ",")):
-        if rows and share(layout.options[0], mark) - share(layout.answer, mark) >= 0.5:
-            raise InputError(
-                f"the cells of {layout.options[0]!r} seem to hold several options. Part them with "
-                f"--split-options '{typed}', or keep them whole with --split-options {NO_SPLIT}."
-            )
-
-
-def without_labels(read: Sequence[Choices]) -> list[Choices] | None:
-    """Only if every option of every item has its own successive label, in one style."""
-    numbers = [str(number) for number in range(1, len(LETTERS) + 1)]
-    for style, marks in product(_LABELS, (LETTERS, LETTERS.lower(), numbers)):
-        patterns = [re.compile(style.format(mark) + r"\s*(?=\S)") for mark in marks]
-        if read and all(
-            p.match(o) for own in read for p, o in zip(patterns, own.options, strict=False)
-        ):
-            return [_stripped(own, patterns) for own in read]
-    return None
-
-
-def _stripped(choices: Choices, patterns: Sequence[re.Pattern[str]]) -> Choices:
-    options = [
-        p.sub("", option, count=1) for p, option in zip(patterns, choices.options, strict=False)
-    ]
-    is_quoted = choices.gold in choices.options  # the answer is an option's text, label and all
-    return choices._replace(
-        options=options,
-        gold=choices.options.index(str(choices.gold)) if is_quoted else choices.gold,
+    question = text_of(layout.question)
+    if not question:
+        raise BadRowError("no question")
+    draft = _READERS[layout.shape](question, row, layout, separator)
+    return replace(
+        draft, context=text_of(layout.context), id=text_of(layout.id), group=text_of(layout.group)
     )
+
+
+def _unbracketed_texts(cells: Sequence[Any]) -> list[str]:
+    return [cell.strip() for cell in cells if isinstance(cell, str) and cell.lstrip()[:1] != "["]
+
+
+def check_separator(table: QuestionRows, split_options: str | None) -> None:
+    """Refuse a --split-options that parts nothing, and its absence where cells seem to need it."""
+    layout = table.layout
+    has_one_cell = len(layout.options) == 1 and layout.shape is not Shape.SCORE_MAP
+    cells = table.cells(layout.options[0]) if has_one_cell else []
+    texts = _unbracketed_texts(cells)
+    separator = separator_of(split_options)
+    if separator and not any(separator in text for text in texts):
+        raise UnfitSettingError(
+            f"no cell holds several options with {split_options!r} between them, so "
+            "--split-options has nothing to part. Drop it, or give the separator that they have.",
+            "split_options",
+        )
+    if split_options or layout.shape is not Shape.RIGHT_AND_WRONG or not cells:
+        return
+    # A sign that is far more common among the wrong answers than the right ones parts them.
+    right_texts = _unbracketed_texts(table.cells(layout.answer))
+    for sign, typed in _SEPARATORS.items():
+        surplus = sum(sign in text for text in texts) - sum(sign in text for text in right_texts)
+        if 2 * surplus >= len(cells):
+            raise InputError(
+                f"the cells of '{layout.names[layout.options[0]]}' seem to hold several options. "
+                f"Part them with --split-options '{typed}', or keep them whole with "
+                f"--split-options {NO_SPLIT}."
+            )
