@@ -2,9 +2,10 @@
 
 import random
 import re
-from collections import Counter
+from dataclasses import replace
 from functools import cache
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 
@@ -15,10 +16,10 @@ from zseval.models.info import ModelInfo
 from zseval.paper.study import STUDY
 from zseval.prompts.plan import make_plan
 from zseval.prompts.suites import tasks_of
-from zseval.runs.building import build_record
-from zseval.scoring.backend import Work
-from zseval.scoring.scorer import Scored
+from zseval.scoring.identity import Identity
+from zseval.scoring.scored import RequestCounts, Scored, ScoringInfo, Timings
 from zseval.settings import TaskSettings
+from zseval.store.record import build_record
 from zseval.tasks.selection import load_benchmark
 from zseval.types import Score
 
@@ -42,9 +43,20 @@ def record(
     scores = [
         Score(at, logprob(*r), len(r.continuation.split()), False) for at, r in enumerate(requests)
     ]
-    counts = dict.fromkeys(("truncated", "split_at_join", "distinct", "cached"), 0)
-    scored = Scored(scores, model_info(parameters=parameters), counts, Work(Counter(plain=1)), 0.0)
-    return build_record(plan, scored, label, step)
+    info = ScoringInfo(
+        model=model_info(parameters=parameters),
+        identity=Identity(dtype="float32", chat=None, replay=False),
+        counts=RequestCounts(requests=len(scores), distinct=len(scores), truncated=0),
+        timings=Timings(0.0),
+        engine="plain",
+    )
+    return build_record(plan, Scored(scores, info), label, step)
+
+
+def with_settings(record, **settings):
+    """The same scores, as if these settings had given them."""
+    identity = msgspec.structs.replace(record.info.identity, **settings)
+    return replace(record, info=msgspec.structs.replace(record.info, identity=identity))
 
 
 def model_info(**facts):

@@ -24,7 +24,7 @@ from zseval.analysis.statistics import Estimate
 from zseval.analysis.summary import analyse
 from zseval.api.run import Run
 from zseval.paper.study import STUDY
-from zseval.runs.record import write_record
+from zseval.store.run_files import write_record
 from zseval.types import MEAN
 
 
@@ -189,7 +189,7 @@ def test_the_best_model_and_those_not_clearly_behind(zseval):
 
 def test_two_runs_of_one_model_are_labelled_by_what_differs():
     records = [scripted.record("sample:copa", limit=2) for _ in range(2)]
-    records[1].info["dtype"] = "bfloat16"
+    records[1] = scripted.with_settings(records[1], dtype="bfloat16")
     assert [a.label for a in analyse(records, STUDY)] == ["model (float32)", "model (bfloat16)"]
 
 

@@ -11,7 +11,8 @@ from zseval.analysis.contrasts import UNCLEAR, study_effects
 from zseval.analysis.summary import Analysis
 from zseval.paper.study import STUDY
 from zseval.report.findings import findings
-from zseval.runs.record import write_record
+from zseval.scoring.identity import ChatInfo
+from zseval.store.run_files import write_record
 
 
 def effects(outcomes_by_benchmark):
@@ -206,5 +207,6 @@ def test_the_spread_names_the_lowest_and_the_highest_format():
 def test_under_chat_bits_per_byte_counts_only_the_space_that_was_scored():
     record = scripted.record(scripted.questions([0]), lambda *_: -30 * math.log(2), ["cloze"])
     for writes_space, expected in ((False, 6), (True, 5)):
-        record.info["chat"] = {"system": None, "template": "", "writes_space": writes_space}
+        chat = ChatInfo(system=None, writes_space=writes_space)
+        record = scripted.with_settings(record, chat=chat)
         assert Analysis(record, STUDY).results[0]["bits_per_byte"] == pytest.approx(expected)

@@ -30,10 +30,10 @@ def test_taking_items_gives_the_plan_that_a_sample_of_them_has(monkeypatch):
     assert taken.requests.to_pylist() == expected.requests.to_pylist()
     assert taken.items.equals(expected.items)
     assert taken.benchmarks == expected.benchmarks
-    assert taken.info["templates"] == expected.info["templates"]
-    counts = {entry["name"]: entry["items"] for entry in taken.info["benchmarks"]}
+    assert taken.info.templates == expected.info.templates
+    counts = {entry.name: entry.items for entry in taken.info.benchmarks}
     assert counts == {"sample:csqa": 3, "sample:winogrande": 3}
-    assert [entry["items"] for entry in whole.info["benchmarks"]] == [7, 7, 7]
+    assert [entry.items for entry in whole.info.benchmarks] == [7, 7, 7]
 
 
 @pytest.mark.parametrize("positions", [{"sample:copa": [0, 2]}, {"quiz": [0]}])

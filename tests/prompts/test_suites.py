@@ -129,7 +129,7 @@ def test_files_of_one_name_can_be_named_apart(zseval):
     assert "-b NAME=FILE" in zseval("prompts", "-b", "a/test.csv", "-b", "b/test.csv").err
     shutil.copy(INPUTS / "clean.csv", "x=y.csv")
     info = make_plan(TaskSettings(["mmlu=a/test.csv", "b/test.csv", "x=y.csv"])).info
-    assert [(b["name"], b["kind"], b["path"]) for b in info["benchmarks"]] == [
+    assert [(b.name, b.kind, b.path) for b in info.benchmarks] == [
         ("mmlu", "file", "a/test.csv"),
         ("test", "file", "b/test.csv"),
         ("x=y", "file", "x=y.csv"),

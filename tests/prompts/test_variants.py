@@ -9,8 +9,8 @@ from tiny import INPUTS
 from zseval.analysis.summary import Analysis
 from zseval.paper.study import STUDY
 from zseval.prompts.plan import make_plan
-from zseval.runs.record import write_record
 from zseval.settings import TaskSettings
+from zseval.store.run_files import write_record
 
 
 def prompts(benchmark="sample:obqa", **settings):

@@ -15,7 +15,7 @@ from tiny import INPUTS
 from zseval.analysis.summary import Analysis
 from zseval.api.run import Run
 from zseval.paper.study import STUDY
-from zseval.runs.record import write_record
+from zseval.store.run_files import write_record
 
 LABEL = r"=Łódź_[b]50%|$x$ & <i>\y"
 

@@ -17,7 +17,7 @@ from zseval.report.browser import browser_data
 from zseval.report.building import run_report
 from zseval.report.exports import only
 from zseval.report.html import as_html
-from zseval.runs.record import write_record
+from zseval.store.run_files import write_record
 
 CHROMIUM = next(
     filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None

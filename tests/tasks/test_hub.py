@@ -13,8 +13,8 @@ import scripted
 
 from zseval.files import sha256
 from zseval.prompts.plan import make_plan
-from zseval.runs.record import write_record
 from zseval.settings import TaskSettings
+from zseval.store.run_files import write_record
 from zseval.tasks.catalog import CATALOG
 from zseval.tasks.hub import items_digest
 
@@ -126,7 +126,7 @@ def test_main_stands_in_for_a_lost_revision_and_other_items_are_recorded(hub, ca
         [{**ROWS["boolq"][0], "label": 0}]
     )
     del hub[next(path for path in hub if "super_glue" in path)]
-    assert make_plan(TaskSettings("boolq")).info["benchmarks"][0]["altered"]
+    assert make_plan(TaskSettings("boolq")).info.benchmarks[0].altered
     assert "differ from those that zseval was checked on" in caplog.text
 
 

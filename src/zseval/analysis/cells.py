@@ -17,8 +17,7 @@ from zseval.analysis.statistics import wilson
 from zseval.analysis.study import Study
 from zseval.errors import InputError
 from zseval.prompts.rules import RULES, Floats, Views, applies, log_softmax
-from zseval.runs.schema import RunRecord
-from zseval.scoring.scorer import ChatInfo
+from zseval.store.record import RunRecord
 from zseval.types import Record
 
 RELIABILITY_BINS = 10
@@ -177,7 +176,7 @@ def rows_where(table: pa.Table, column: str, value: str) -> pa.Table:
 
 
 def _views(
-    items: pa.Table, scores: pa.Table, tokenize: str, chat: ChatInfo | None
+    items: pa.Table, scores: pa.Table, tokenize: str, chat: Record | None
 ) -> tuple[Views, Floats]:
     """The score rows as arrays, and the gold continuations' bits per byte."""
     shape = (len(items), pc.max(scores["option"]).as_py() + 1)
@@ -216,7 +215,7 @@ def has_views_for(record: RunRecord, rule: str) -> bool:
     lacks_counts = RULES[rule].counts_tokens and record.scores["tokens"].null_count
     return not lacks_counts and all(
         {"benchmark": template["benchmark"], "format": template["format"], "view": view} in stored
-        for template in record.info["templates"]
+        for template in record.info.as_json()["templates"]
         if applies(rule, template["traits"])
         for view in RULES[rule].views
     )
@@ -226,7 +225,7 @@ def build_cells(
     record: RunRecord, study: Study, label: str, rules: Mapping[str, Sequence[str]]
 ) -> Iterator[Cell]:
     """`rules` are by benchmark. A benchmark's first cell is its headline."""
-    info = record.info
+    info = record.info.as_json()
     for benchmark in info["benchmarks"]:
         name, is_first = benchmark["name"], True
         items, scores = (

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from zseval.names import unique_names
-from zseval.runs.schema import RunInfo
+from zseval.types import Record
 
 
-def _settings(info: RunInfo) -> dict[str, str]:
+def _settings(info: Record) -> dict[str, str]:
     """Each setting that moves scores, by the name that a user knows, as words for a label."""
     system = info["chat"]["system"] if info["chat"] else None
     chat = f"system {system!r}" if system else "chat" if info["chat"] else "no chat"
@@ -18,12 +18,12 @@ def _settings(info: RunInfo) -> dict[str, str]:
     }
 
 
-def differing_settings(first: RunInfo, second: RunInfo) -> list[str]:
+def differing_settings(first: Record, second: Record) -> list[str]:
     ours, theirs = _settings(first), _settings(second)
     return [name for name in ours if ours[name] != theirs[name]]
 
 
-def _traits(info: RunInfo) -> list[str]:
+def _traits(info: Record) -> list[str]:
     shots = sorted({benchmark["shots"] for benchmark in info["benchmarks"]})
     settings = _settings(info) | ({"dtype": info["server"]["model"]} if info["server"] else {})
     return [
@@ -34,7 +34,7 @@ def _traits(info: RunInfo) -> list[str]:
     ]
 
 
-def labels_of(infos: Sequence[RunInfo]) -> list[str]:
+def labels_of(infos: Sequence[Record]) -> list[str]:
     """Runs of one label get what differs between them, or else a number."""
     labels = []
     for info in infos:

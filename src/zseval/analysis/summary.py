@@ -27,7 +27,7 @@ from zseval.analysis.statistics import Z_95, mean_standard_error
 from zseval.analysis.study import Study
 from zseval.names import in_words
 from zseval.prompts.rules import Offer, announce_left_out, rule_names
-from zseval.runs.schema import RunRecord
+from zseval.store.record import RunRecord
 from zseval.tasks.benchmark import is_grouping
 from zseval.types import MEAN, Record
 
@@ -59,7 +59,7 @@ class Analysis:
     ) -> None:
         self.record = record
         self.study = study
-        self.info = record.info
+        self.info = record.info.as_json()
         self.label: str = label or self.info["label"]
         self.cells = list(build_cells(record, study, self.label, self._rules(rules)))
         self.baseline = baseline
@@ -222,7 +222,7 @@ def analyse(
     group_by: str | None = None,
 ) -> list[Analysis]:
     """Analyse runs that are shown together, under labels that tell them apart."""
-    labels = labels_of([record.info for record in records])
+    labels = labels_of([record.info.as_json() for record in records])
     return [
         Analysis(r, study, label, rules, baseline, group_by)
         for r, label in zip(records, labels, strict=True)

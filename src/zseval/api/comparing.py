@@ -13,9 +13,9 @@ from zseval.paper.study import STUDY
 from zseval.report.building import comparison_report
 from zseval.report.differences import comparison_sentence
 from zseval.report.html import as_fragment
-from zseval.runs.folders import read_runs, run_folders
-from zseval.runs.lm_eval_logs import results_files
-from zseval.runs.schema import RunRecord
+from zseval.store.folders import read_runs, run_folders
+from zseval.store.lm_eval_logs import results_files
+from zseval.store.record import RunRecord
 from zseval.types import PathLike
 
 

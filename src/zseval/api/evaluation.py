@@ -9,8 +9,8 @@ from zseval.errors import InputError
 from zseval.models.generators import generators_restored
 from zseval.models.targets import checkpoints, holds_model, single_target
 from zseval.prompts.plan import Plan, make_plan
-from zseval.runs.building import build_record
 from zseval.settings import ModelSettings, TaskSettings, gather
+from zseval.store.record import build_record
 from zseval.types import PathLike
 
 
@@ -88,4 +88,4 @@ def evaluate_plan(
         opened = live_scorer(model, settings, autocast)
     with opened as scorer:
         scored = scorer.score(plan.groups, progress)
-    return Run(build_record(plan, scored, label or scored.model.id, step))
+    return Run(build_record(plan, scored, label or scored.info.model.id, step))

@@ -14,9 +14,9 @@ from zseval.files import write_whole
 from zseval.paper.study import STUDY
 from zseval.report.building import run_report
 from zseval.report.html import as_fragment, as_html
-from zseval.runs.folders import REPORT_FILE, newest, run_folders
-from zseval.runs.record import is_run, read_record, write_record
-from zseval.runs.schema import RunRecord
+from zseval.store.folders import REPORT_FILE, newest, run_folders
+from zseval.store.record import RunRecord
+from zseval.store.run_files import is_run, read_record, write_record
 from zseval.types import MEAN, Record
 
 _MEASURES = ("accuracy", "gold_probability", "bits_per_byte", "brier", "ece")

@@ -14,11 +14,18 @@ from zseval.prompts.plan import Plan
 from zseval.report.building import run_report
 from zseval.report.document import Report
 from zseval.report.html import as_html
-from zseval.runs.folders import REPORT_FILE, folders_for, new_folder, newest, read_runs, run_folders
 from zseval.settings import ModelSettings
+from zseval.store.folders import (
+    REPORT_FILE,
+    folders_for,
+    new_folder,
+    newest,
+    read_runs,
+    run_folders,
+)
 
 if TYPE_CHECKING:
-    from zseval.runs.sweep import Replay
+    from zseval.store.sweep import Replay
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +45,7 @@ def run_models(
     out = out or new_folder(targets[0].label if len(targets) == 1 else f"{len(targets)}-models")
     folders = folders_for(out, targets)
     log.info("%s", f"Requests per model: {len(plan.requests):,} (items: {len(plan.items):,})")
-    from zseval.runs.sweep import sweep  # imports torch, which takes seconds
+    from zseval.store.sweep import sweep  # imports torch, which takes seconds
 
     records = []
     for folder, record, is_new in sweep(

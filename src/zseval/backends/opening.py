@@ -14,6 +14,7 @@ from zseval.models.live import borrowed, describe
 from zseval.models.source import ModelSource
 from zseval.scoring.backend import Backend
 from zseval.scoring.scorer import Scorer
+from zseval.scoring.tokenising import RequestEncoder
 from zseval.settings import ModelSettings
 
 
@@ -38,7 +39,9 @@ def _backend_for(source: ModelSource) -> Backend:
 def stored_scorer(source: ModelSource) -> Iterator[Scorer]:
     tokenizer = source.load_tokenizer()
     with closing(_backend_for(source)) as backend:
-        yield Scorer(backend, tokenizer, source.settings)
+        yield Scorer(
+            backend, RequestEncoder(tokenizer, backend.info, source.settings), source.settings
+        )
 
 
 @contextmanager
@@ -47,4 +50,5 @@ def live_scorer(
 ) -> Iterator[Scorer]:
     with borrowed(model, autocast) as inner:
         info, tokenizer = describe(inner, settings)
-        yield Scorer(LocalBackend(info, lambda: inner, settings.batch_tokens), tokenizer, settings)
+        backend = LocalBackend(info, lambda: inner, settings.batch_tokens)
+        yield Scorer(backend, RequestEncoder(tokenizer, info, settings), settings)

@@ -13,7 +13,7 @@ from zseval.backends.local.cpu.process import tune_process
 from zseval.cli import inspecting, reporting, scoring
 from zseval.errors import ZsevalError, first_line
 from zseval.report.document import printable
-from zseval.runs.building import DISTRIBUTION
+from zseval.store.record import DISTRIBUTION
 
 app = typer.Typer(
     no_args_is_help=True,

@@ -35,7 +35,7 @@ def prompts(task: TaskSettings, as_json: flags.Json = False) -> None:
         for row in plan.prompt_rows():
             print(json.dumps(row))
     else:
-        print_prompts(plan.prompt_rows(), plan.info["templates"])
+        print_prompts(plan.prompt_rows(), plan.info.templates)
 
 
 def list_available() -> None:

@@ -29,9 +29,9 @@ from zseval.report.exports import (
 )
 from zseval.report.html import as_html
 from zseval.report.terminal import print_report
-from zseval.runs.folders import REPORT_FILE, new_folder, newest, read_runs
-from zseval.runs.lm_eval_logs import names_results_file
-from zseval.runs.record import TABLE_FILES, is_run
+from zseval.store.folders import REPORT_FILE, new_folder, newest, read_runs
+from zseval.store.lm_eval_logs import names_results_file
+from zseval.store.run_files import TABLE_FILES, is_run
 from zseval.tasks.benchmark import is_grouping
 from zseval.types import Record
 

@@ -5,7 +5,6 @@ cache, and only `reproduce --as-published` imports this module.
 """
 
 import time
-from collections import Counter
 from itertools import groupby
 from typing import Any
 
@@ -19,8 +18,8 @@ from zseval.backends.local.batches import padded
 from zseval.models.loader import choose_device, load_model
 from zseval.models.source import ModelSource
 from zseval.prompts.plan import Plan
-from zseval.scoring.backend import Work
-from zseval.scoring.scorer import RequestCounts, Scored
+from zseval.scoring.identity import Identity
+from zseval.scoring.scored import RequestCounts, Scored, ScoringInfo, Timings
 from zseval.types import Record, Request, Score, TokenRequest
 
 BATCH_SIZE = 10
@@ -77,6 +76,14 @@ def replay(source: ModelSource, plan: Plan) -> Scored:
         for row in own:
             logprob, greedy = answers[row["request"]]
             scores.append(Score(len(scores), logprob, len(row["request"].continuation), greedy))
-    counts = RequestCounts(truncated=0, split_at_join=0, distinct=distinct, cached=0)
-    work, seconds = Work(Counter(padded=distinct)), time.perf_counter() - started
-    return Scored(scores, source.info(device), counts, work, seconds, replay=True)
+    counts = RequestCounts(
+        requests=len(scores), distinct=distinct, truncated=0, by_path={"padded": distinct}
+    )
+    info = ScoringInfo(
+        model=source.info(device),
+        identity=Identity.of(source.settings, "float32", replay=True),
+        counts=counts,
+        timings=Timings(round(time.perf_counter() - started, 3)),
+        engine="padded",
+    )
+    return Scored(scores, info)

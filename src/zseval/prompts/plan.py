@@ -1,6 +1,5 @@
 """Collect every request that the chosen benchmarks, formats and rules need."""
 
-import copy
 import logging
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from itertools import compress
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -24,7 +24,7 @@ from zseval.prompts.rules import (
     reasons_left_out,
     rule_names,
 )
-from zseval.prompts.schema import BenchmarkInfo, PlanInfo, TemplateInfo
+from zseval.prompts.schema import BenchmarkInfo, PlanInfo, SelectionInfo, TemplateInfo
 from zseval.prompts.suites import tasks_of
 from zseval.prompts.wordings import wordings_of
 from zseval.settings import TaskSettings, listed
@@ -73,12 +73,17 @@ class Plan:
         starts_a_group = self.requests["option"].to_numpy() == 0
         groups = tuple(compress(self.groups, is_kept[starts_a_group]))
 
-        info = copy.deepcopy(self.info)
-        info["benchmarks"] = [entry for entry in info["benchmarks"] if entry["name"] in wanted]
-        info["templates"] = [entry for entry in info["templates"] if entry["benchmark"] in wanted]
-        info["rules"] = _rules_of_any(info["benchmarks"])
-        for entry in info["benchmarks"]:
-            entry["items"] = found_counts[entry["name"]]
+        described = [
+            msgspec.structs.replace(benchmark, items=found_counts[benchmark.name])
+            for benchmark in self.info.benchmarks
+            if benchmark.name in wanted
+        ]
+        info = msgspec.structs.replace(
+            self.info,
+            benchmarks=described,
+            templates=[entry for entry in self.info.templates if entry.benchmark in wanted],
+            rules=_rules_of_any(described),
+        )
         benchmarks = tuple(
             benchmark.take(wanted[benchmark.name])
             for benchmark in self.benchmarks
@@ -118,18 +123,18 @@ def make_plan(settings: TaskSettings, tokenize: str | None = None) -> Plan:
     announce_left_out(all_offers)
 
     asked_groups = [task.settings.group_by for task in tasks if task.settings.group_by]
-    info: PlanInfo = {
-        "suite": suite_name,
-        "benchmarks": described,
-        "selection": {
-            "limit": settings.limit,
-            "sample": settings.sample,
-            "seed": settings.seed or 0,
-        },
-        "group_by": asked_groups[0] if asked_groups else None,
-        "templates": [_describe_pairing(pairing, tokenize) for pairing in all_pairings],
-        "rules": _rules_of_any(described),
-    }
+    info = PlanInfo(
+        suite=suite_name,
+        benchmarks=described,
+        selection=SelectionInfo(
+            limit=settings.limit,
+            sample=settings.sample,
+            seed=settings.seed or 0,
+        ),
+        group_by=asked_groups[0] if asked_groups else None,
+        templates=[_describe_pairing(pairing, tokenize) for pairing in all_pairings],
+        rules=_rules_of_any(described),
+    )
     groups, requests, items = render(all_pairings, tokenize)
     return Plan(groups, requests, items, info, tuple(benchmarks))
 
@@ -177,42 +182,42 @@ def _needed_views(rules: Sequence[str], traits: Sequence[str]) -> tuple[str, ...
 def _rules_of_any(benchmarks: Sequence[BenchmarkInfo]) -> list[str]:
     rules = []
     for benchmark in benchmarks:
-        rules += benchmark["rules"]
+        rules += benchmark.rules
     return list(dict.fromkeys(rules))
 
 
 def _describe_benchmark(
     benchmark: Benchmark, settings: TaskSettings, rules: list[str]
 ) -> BenchmarkInfo:
-    return {
-        "name": benchmark.name,
-        "kind": benchmark.kind,
-        "item_kind": benchmark.item_kind,
-        "path": benchmark.path,
-        "altered": benchmark.is_altered,
-        "group_by": benchmark.group_by,
-        "show_groups": is_grouping(benchmark.group_by, settings.group_by),
-        "shots": settings.shots or 0,
-        "limit": settings.limit,
-        "sample": settings.sample,
-        "seed": settings.seed or 0,
-        "rules": rules,
-        "source": benchmark.source,
-        "origin": benchmark.origin,
-        "split": benchmark.split,
-        "sha256": dict(benchmark.hashes),
-        "items": len(benchmark.items),
-    }
+    return BenchmarkInfo(
+        name=benchmark.name,
+        kind=benchmark.kind,
+        item_kind=benchmark.item_kind,
+        path=benchmark.path,
+        altered=benchmark.is_altered,
+        group_by=benchmark.group_by,
+        show_groups=is_grouping(benchmark.group_by, settings.group_by),
+        shots=settings.shots or 0,
+        limit=settings.limit,
+        sample=settings.sample,
+        seed=settings.seed or 0,
+        rules=rules,
+        source=benchmark.source,
+        origin=benchmark.origin,
+        split=benchmark.split,
+        sha256=dict(benchmark.hashes),
+        items=len(benchmark.items),
+    )
 
 
 def _describe_pairing(pairing: Pairing, tokenize: str | None) -> TemplateInfo:
     template = pairing.template
-    return {
-        "benchmark": pairing.benchmark.name,
-        "format": pairing.format,
-        "tokenize": tokenize or template.tokenize,
-        "family": pairing.family,
-        "traits": pairing.traits,
-        **template.strings,  # type: ignore[typeddict-item]
-        "tokenize_overridden": tokenize not in (None, template.tokenize),
-    }
+    return TemplateInfo(
+        benchmark=pairing.benchmark.name,
+        format=pairing.format,
+        tokenize=tokenize or template.tokenize,
+        family=pairing.family,
+        traits=pairing.traits,
+        **template.strings,
+        tokenize_overridden=tokenize not in (None, template.tokenize),
+    )

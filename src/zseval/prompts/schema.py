@@ -1,7 +1,6 @@
 """The shapes of a plan's tables and of its description, which a run stores as they are."""
 
-from typing import TypedDict
-
+import msgspec
 import pyarrow as pa
 
 _TEXT = pa.large_string()
@@ -26,28 +25,28 @@ REQUEST_SCHEMA = pa.schema(
 )
 
 
-class BenchmarkInfo(TypedDict):
+class BenchmarkInfo(msgspec.Struct, frozen=True, kw_only=True):
     name: str
-    kind: str
-    item_kind: str
-    path: str | None
-    altered: bool
-    group_by: str | None  # what its items' groups are
-    show_groups: bool
+    kind: str  # a name in the catalog, or "file"
+    item_kind: str = "question"
+    path: str | None = None
+    altered: bool = False
+    group_by: str | None = None  # what its items' groups are
+    show_groups: bool = False
     shots: int
     limit: int | None
     sample: int | None
-    seed: int
+    seed: int = 0
     rules: list[str]
     source: str
     origin: str
-    split: str | None
-    sha256: dict[str, str]
+    split: str | None = None
+    sha256: dict[str, str] = {}
     items: int
 
 
-class TemplateInfo(TypedDict):
-    """One benchmark under one format. The template's strings are stored beside these keys."""
+class TemplateInfo(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One benchmark under one format."""
 
     benchmark: str
     format: str
@@ -55,20 +54,27 @@ class TemplateInfo(TypedDict):
     tokenize_overridden: bool
     traits: list[str]
     family: str | None  # of prompts: the format that it rewords, or its folder
+    # The template's strings. A log of lm-eval's has none.
+    preamble: str | None = None
+    question: str | None = None
+    option: str | None = None
+    context: str | None = None
+    domain: str | None = None
+    continuation: str | None = None
 
 
-class SelectionInfo(TypedDict):
-    limit: int | None
-    sample: int | None
-    seed: int
+class SelectionInfo(msgspec.Struct, frozen=True, kw_only=True):
+    limit: int | None = None
+    sample: int | None = None
+    seed: int = 0
 
 
-class PlanInfo(TypedDict):
+class PlanInfo(msgspec.Struct, frozen=True, kw_only=True):
     """The part of run.json that the model does not affect."""
 
-    suite: str | None
+    suite: str | None = None
     benchmarks: list[BenchmarkInfo]
     selection: SelectionInfo
-    group_by: str | None  # the breakdown that was asked for
+    group_by: str | None = None  # the breakdown that was asked for
     templates: list[TemplateInfo]
     rules: list[str]  # of any benchmark

@@ -12,7 +12,7 @@ import jinja2
 
 from zseval.report.browser import browser_data
 from zseval.report.document import Figure, Panel, Report, Table, key_to_signs, sign_of
-from zseval.runs.folders import REPORT_FILE
+from zseval.store.folders import REPORT_FILE
 
 
 @cache

@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from zseval.prompts.schema import TemplateInfo
 from zseval.report.document import (
     BAD,
     BEST,
@@ -132,8 +133,8 @@ def _quoted(text: str) -> str:
     return _INVISIBLE.sub(escaped, printable(json.dumps(text, ensure_ascii=False)))
 
 
-def print_prompts(rows: Iterable[Record], templates: Iterable[Record]) -> None:
-    tokenisations = {(t["benchmark"], t["format"]): t["tokenize"] for t in templates}
+def print_prompts(rows: Iterable[Record], templates: Iterable[TemplateInfo]) -> None:
+    tokenisations = {(t.benchmark, t.format): t.tokenize for t in templates}
     heading = "{benchmark} item {item}, {format}, {view} view"
     for (title, variant), group in groupby(
         rows, lambda row: (heading.format_map(row), row["variant"])

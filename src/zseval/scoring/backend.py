@@ -24,6 +24,14 @@ class Work:
     kernels: set[str] = field(default_factory=set)
     workers: list[WorkerInfo] = field(default_factory=list)
 
+    def since(self, earlier: "Work") -> "Work":
+        """Give the work that was done after `earlier`, which is a copy of this record."""
+        workers = [worker.copy() for worker in self.workers]
+        for worker, before in zip(workers, earlier.workers, strict=False):
+            worker["requests"] -= before["requests"]
+        tokens = self.tokens - earlier.tokens
+        return Work(self.paths - earlier.paths, tokens, set(self.kernels), workers)
+
 
 class Backend(Protocol):
     info: ModelInfo

@@ -19,7 +19,7 @@ from zseval.types import Score, TokenRequest
 
 log = logging.getLogger(__name__)
 
-SCORING_VERSION = 2  # raise it when a change to the engine corrects a score
+SCORING_VERSION = 3  # raise it when a change to the engine corrects a score
 LOCK_WAIT_SECONDS = 30.0
 _KEYS_AT_ONCE = 900  # older builds of SQLite take 999 values in a statement
 _VALUE = struct.Struct("<d?")

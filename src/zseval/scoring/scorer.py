@@ -1,19 +1,20 @@
 """The Scorer: tokenise, read the cache, send the misses to a back end, commit each batch."""
 
+import copy
 import logging
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, TypedDict
 
+import msgspec
 from tqdm import tqdm
 
 from zseval.errors import ZsevalError
-from zseval.models.info import ModelInfo
 from zseval.scoring.backend import Backend, Work
 from zseval.scoring.cache import ScoreCache
+from zseval.scoring.identity import ChatInfo, Identity
 from zseval.scoring.prefixes import token_costs
+from zseval.scoring.scored import RequestCounts, Scored, ScoringInfo, Timings, TokenCounts
 from zseval.scoring.tokenising import RequestEncoder
 from zseval.settings import ModelSettings
 from zseval.types import RequestGroup, Score, TokenRequest
@@ -23,104 +24,94 @@ log = logging.getLogger(__name__)
 LONG_RUN_TOKENS = 20_000
 
 
-class RequestCounts(TypedDict):
-    truncated: int
-    split_at_join: int
-    distinct: int
-    cached: int
-
-
-class TokenCounts(TypedDict):
-    """Of the requests that the cache lacked."""
-
-    asked: int
-    distinct: int  # what they share is counted once
-    computed: int | None  # a server does not say
-
-
-class ChatInfo(TypedDict):
-    system: str | None
-    template: str | dict[str, str] | None
-    writes_space: bool  # before a reply
-
-
-@dataclass(frozen=True)
-class Scored:
-    """Each request's score, in order, and how the scores were made."""
-
-    scores: Sequence[Score]
-    model: ModelInfo
-    counts: RequestCounts
-    work: Work
-    seconds: float
-    chat: ChatInfo | None = None
-    replay: bool = False
-    bos: bool | None = None
-    start_token: bool | None = None
-    tokens: TokenCounts | None = None
-
-
 class Scorer:
-    def __init__(self, backend: Backend, tokenizer: Any, settings: ModelSettings) -> None:
+    def __init__(self, backend: Backend, encoder: RequestEncoder, settings: ModelSettings) -> None:
         self.backend = backend
-        self.encoder = RequestEncoder(tokenizer, backend.info, settings)
-        self._bos = settings.bos
-        self._chat: ChatInfo | None = None
-        if chat := self.encoder.chat:
-            self._chat = ChatInfo(
-                system=settings.system,
-                template=tokenizer.chat_template,
-                writes_space=chat.writes_space,
-            )
-        key = backend.info.cache_key
-        self._cache = ScoreCache(backend.info.id, key) if settings.cache and key else None
+        self.encoder = encoder
+        self._settings = settings
+
+    @property
+    def _identity(self) -> Identity:
+        identity = Identity.of(self._settings, self.backend.info.dtype)
+        if self.encoder.chat is None:
+            return identity
+        chat = ChatInfo(
+            system=self._settings.system,
+            template=self.encoder.tokenizer.chat_template,
+            writes_space=self.encoder.chat.writes_space,
+        )
+        return msgspec.structs.replace(identity, chat=chat)
+
+    def _open_cache(self) -> ScoreCache | None:
+        model = self.backend.info
+        if not self._settings.cache or not model.cache_key:
+            return None
+        return ScoreCache(model.id, {**self._identity.in_words(), **model.cache_key})
 
     def score(self, groups: Sequence[RequestGroup], progress: bool = True) -> Scored:
+        """Score each request of each group. The counts are of this call alone."""
         started = time.perf_counter()
+        earlier_work = copy.deepcopy(self.backend.work)
         encoded = self.encoder.encode(groups)
-        # Equal requests are scored once, so twin options tie exactly.
-        places: dict[TokenRequest, int] = {}
-        order = [places.setdefault(request, len(places)) for request in encoded.requests]
-        distinct = list(places)
-        found = {
-            score.index: score for score in (self._cache.read(distinct) if self._cache else ())
-        }
+
+        # Equal requests are scored once, so that equal options tie exactly.
+        distinct = list(dict.fromkeys(encoded.requests))
+        cache = self._open_cache()
+        cached = cache.read(distinct) if cache else []
+        score_of = {distinct[score.index]: score for score in cached}
+        missing = [request for request in distinct if request not in score_of]
+
+        # A count of requests would misjudge the time left: they differ a hundredfold in cost.
+        costs = token_costs(missing, self.backend.info.is_encoder_decoder)
+        for score in self._compute(missing, costs, cache, progress):
+            score_of[missing[score.index]] = score
+        if lost := len(distinct) - len(score_of):
+            raise ZsevalError(f"{lost} requests got no score. Please report this fault.")
+        scores = []
+        for index, request in enumerate(encoded.requests):
+            _, logprob, tokens, greedy = score_of[request]
+            scores.append(Score(index, logprob, tokens, greedy))
+
+        work = self.backend.work.since(earlier_work)
         counts = RequestCounts(
+            requests=len(scores),
+            distinct=len(distinct),
+            cached=len(cached),
             truncated=encoded.truncated,
             split_at_join=encoded.split_at_join,
-            distinct=len(distinct),
-            cached=len(found),
+            by_path=dict(work.paths),
         )
-        misses = [index for index in range(len(distinct)) if index not in found]
-        sent = [distinct[index] for index in misses]
-        # A count of requests would misjudge the time left: they differ a hundredfold in cost.
-        costs = token_costs(sent, self.backend.info.is_encoder_decoder)
-        for score in self._compute(sent, costs, progress):
-            found[misses[score.index]] = score
-        if lost := len(distinct) - len(found):
-            raise ZsevalError(f"{lost} requests got no score. Please report this fault.")
-        scores = [Score(index, *found[place][1:]) for index, place in enumerate(order)]
-        seconds = time.perf_counter() - started
-        info, work = self.backend.info, self.backend.work
-        asked = sum(request.input_length + info.is_encoder_decoder for request in sent)
-        tokens = TokenCounts(
-            asked=asked, distinct=sum(costs), computed=None if info.server else work.tokens
-        )
-        return Scored(
-            scores,
-            info,
-            counts,
-            work,
-            seconds,
-            self._chat,
-            bos=self._bos,
+        info = ScoringInfo(
+            model=self.backend.info,
+            identity=self._identity,
+            counts=counts,
+            timings=Timings(round(time.perf_counter() - started, 3)),
+            engine=work.paths.most_common(1)[0][0] if work.paths else None,
             start_token=self.encoder.adds_start_token,
-            tokens=tokens,
+            tokens=self._token_counts(missing, costs, work),
+            kernels=sorted(work.kernels),
+            workers=work.workers,
         )
+        return Scored(scores, info)
+
+    def _token_counts(
+        self, requests: Sequence[TokenRequest], costs: Sequence[int], work: Work
+    ) -> TokenCounts:
+        model = self.backend.info
+        asked = sum(request.input_length for request in requests)
+        if model.is_encoder_decoder:
+            asked += len(requests)  # the decoder starts each continuation from a token of its own
+        computed = None if model.server else work.tokens
+        return TokenCounts(asked=asked, distinct=sum(costs), computed=computed)
 
     def _compute(
-        self, requests: list[TokenRequest], costs: list[int], progress: bool
+        self,
+        requests: list[TokenRequest],
+        costs: list[int],
+        cache: ScoreCache | None,
+        progress: bool,
     ) -> Iterator[Score]:
+        """Have the back end score the requests, and commit each batch as it arrives."""
         if not requests:
             return
         if progress and sum(costs) >= LONG_RUN_TOKENS:
@@ -137,7 +128,7 @@ class Scorer:
             disable=not progress,
         ) as bar:
             for scores in batches:
-                if self._cache:
-                    self._cache.write(requests, scores)
+                if cache:
+                    cache.write(requests, scores)
                 bar.update(sum(costs[score.index] for score in scores))
                 yield from scores

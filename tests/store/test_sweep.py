@@ -19,10 +19,10 @@ from zseval.api.run import load_run
 from zseval.backends.local import backend
 from zseval.models import hashes
 from zseval.models.targets import expand
-from zseval.runs import sweep
-from zseval.runs.folders import new_folder
-from zseval.runs.record import TABLE_FILES, write_record
 from zseval.scoring.cache import SCORING_VERSION
+from zseval.store import sweep
+from zseval.store.folders import new_folder
+from zseval.store.run_files import TABLE_FILES, write_record
 
 SMALL = ("-b", "sample:copa", "--limit", 4)
 

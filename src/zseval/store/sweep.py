@@ -11,13 +11,12 @@ from zseval.models.source import ModelSource
 from zseval.models.targets import Target
 from zseval.names import in_words
 from zseval.prompts.plan import Plan
-from zseval.runs.building import build_record
-from zseval.runs.folders import newest, rescored_folder
-from zseval.runs.identity import differences, is_outdated
-from zseval.runs.record import is_run, read_record, write_record
-from zseval.runs.schema import RunRecord
-from zseval.scoring.scorer import Scored
+from zseval.scoring.scored import Scored
 from zseval.settings import ModelSettings
+from zseval.store.folders import newest, rescored_folder
+from zseval.store.record import RunRecord, build_record
+from zseval.store.reuse import differences, is_outdated
+from zseval.store.run_files import is_run, read_record, write_record
 
 log = logging.getLogger(__name__)
 
@@ -83,8 +82,8 @@ def sweep(
             folder, record = place(target)
         if record:
             log.info("%s is already in %s", target.label, folder)
-            if record.info["label"] != target.label:
-                log.warning("It keeps the label that it has there, %s.", record.info["label"])
+            if record.info.label != target.label:
+                log.warning("It keeps the label that it has there, %s.", record.info.label)
             yield Finished(folder, record, False)
             continue
         if folder != folders[target]:

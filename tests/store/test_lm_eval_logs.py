@@ -11,7 +11,7 @@ import tiny
 import yaml
 
 import zseval
-from zseval.runs.folders import read_runs
+from zseval.store.folders import read_runs
 from zseval.tasks.readers import json_lines
 from zseval.tasks.sources import SAMPLE_FOLDER
 

@@ -9,10 +9,10 @@ from pathlib import Path
 from zseval.errors import InputError
 from zseval.models.targets import Target
 from zseval.names import slug, unique_names
-from zseval.runs.lm_eval_logs import read_log, results_files
-from zseval.runs.record import INFO_FILE, TABLE_FILES, is_run, read_record
-from zseval.runs.schema import RunRecord
 from zseval.scoring.cache import SCORING_VERSION
+from zseval.store.lm_eval_logs import read_log, results_files
+from zseval.store.record import RunRecord
+from zseval.store.run_files import INFO_FILE, TABLE_FILES, is_run, read_record
 
 RUNS_FOLDER = Path("runs")
 REPORT_FILE = "report.html"
@@ -46,7 +46,7 @@ def read_runs(folders: Sequence[Path]) -> list[RunRecord]:
     """The runs in or directly under each folder; checkpoints come in the order of their steps."""
 
     def order(record: RunRecord) -> tuple[str, int]:
-        label, step = record.info["label"], record.info["step"]
+        label, step = record.info.label, record.info.step
         return (label, 0) if step is None else (label.rpartition("/")[0], step)
 
     records: list[RunRecord] = []

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import filelock
 import msgspec
@@ -15,8 +15,8 @@ import pyarrow.parquet as pq
 
 from zseval.errors import InputError, ZsevalError, first_line
 from zseval.files import sha256
-from zseval.runs.migrations import migrated_info, migrated_scores
-from zseval.runs.schema import FORMAT_VERSION, RunInfo, RunRecord
+from zseval.store.migrations import migrated_info, migrated_scores
+from zseval.store.record import FORMAT_VERSION, RunInfo, RunRecord
 
 INFO_FILE = "run.json"
 ITEMS_FILE, SCORES_FILE = TABLE_FILES = ("items.parquet", "scores.parquet")
@@ -37,7 +37,7 @@ def _check_not_finished(folder: Path) -> None:
 
 
 def write_record(record: RunRecord, folder: Path) -> None:
-    """A folder is a run once it has run.json, which arrives last, by a rename."""
+    """Write a run into `folder`, which counts as one only when run.json arrives, last."""
     _check_not_finished(folder)
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -54,7 +54,7 @@ def write_record(record: RunRecord, folder: Path) -> None:
             "another folder, then run again; cached scores are kept."
         ) from error
     finally:
-        if is_run(folder):  # which now turns every writer away
+        if is_run(folder):  # a finished run turns every writer away, so the lock can go
             with suppress(OSError):
                 (folder / _LOCK_FILE).unlink()
 
@@ -63,12 +63,13 @@ def _write_files(record: RunRecord, folder: Path) -> None:
     for table, file in zip((record.items, record.scores), TABLE_FILES, strict=True):
         pq.write_table(table, folder / file, compression="zstd", write_page_checksum=True)
     hashes = {file: sha256((folder / file).read_bytes()) for file in TABLE_FILES}
-    text = json.dumps({**record.info, _HASHES: hashes}, indent=2)
+    text = json.dumps({**record.info.as_json(), _HASHES: hashes}, indent=2)
     (folder / INFO_FILE).write_text(text + "\n", "utf-8")
 
 
 @contextmanager
-def _blamed(path: Path) -> Iterator[None]:
+def _as_damage_to(path: Path) -> Iterator[None]:
+    """Turn any failure to read this file into an error that names it."""
     try:
         yield
     except InputError:
@@ -82,58 +83,55 @@ def _blamed(path: Path) -> Iterator[None]:
 
 
 def _read_info(path: Path) -> tuple[RunInfo, dict[str, str]]:
+    """Read run.json: the run's description, and the hashes of its tables."""
     stored = json.loads(path.read_bytes())
-    if (version := stored["format_version"]) > FORMAT_VERSION:
+    version = stored["format_version"]
+    if version > FORMAT_VERSION:
         raise InputError(
             f"{path.parent} is in format {version}, newer than this zseval. Upgrade it."
         )
     hashes = {file: stored[_HASHES][file] for file in TABLE_FILES} if version > 1 else {}
-    info = migrated_info({key: value for key, value in stored.items() if key != _HASHES})
-    msgspec.convert(info, RunInfo)  # only to check: its result would lack the templates' strings
-    return cast(RunInfo, info), hashes
+    return RunInfo.from_json(migrated_info(stored)), hashes
 
 
 def _read_table(path: Path, expected_hash: str | None) -> pa.Table:
     content = path.read_bytes()
-    if expected_hash not in (None, sha256(content)):
+    if expected_hash is not None and sha256(content) != expected_hash:
         raise ValueError(f"it is not the file that {INFO_FILE} describes")
     return pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True).read()
 
 
-def _distinct(table: pa.Table, *columns: str) -> set[tuple[Any, ...]]:
+def _distinct_rows(table: pa.Table, *columns: str) -> set[tuple[Any, ...]]:
     rows = table.group_by(list(columns)).aggregate([])
     return set(zip(*(rows[column].to_pylist() for column in columns), strict=True))
 
 
 def _check_items_fit(info: RunInfo, items: pa.Table) -> None:
-    if Counter(items["benchmark"].to_pylist()) != {
-        b["name"]: b["items"] for b in info["benchmarks"]
-    }:
+    described = {benchmark.name: benchmark.items for benchmark in info.plan.benchmarks}
+    if Counter(items["benchmark"].to_pylist()) != described:
         raise ValueError(f"its items are not those that {INFO_FILE} describes")
 
 
 def _check_scores_fit(info: RunInfo, items: pa.Table, scores: pa.Table) -> None:
-    pairs = {(template["benchmark"], template["format"]) for template in info["templates"]}
-    if (
-        len(scores) != info["counts"]["requests"]
-        or _distinct(scores, "benchmark", "format") != pairs
-    ):
+    described = {(template.benchmark, template.format) for template in info.plan.templates}
+    found = _distinct_rows(scores, "benchmark", "format")
+    if len(scores) != info.counts.requests or found != described:
         raise ValueError(f"its scores are not those that {INFO_FILE} describes")
-    key = ("benchmark", "item", "item_hash")
-    if _distinct(scores, *key) != _distinct(items, *key):
+    item_key = ("benchmark", "item", "item_hash")
+    if _distinct_rows(scores, *item_key) != _distinct_rows(items, *item_key):
         raise ValueError(f"it and {ITEMS_FILE} hold different items")
 
 
 def read_record(folder: Path) -> RunRecord:
     if not is_run(folder):
         raise InputError(f"{folder} has no {INFO_FILE}. Give a folder that holds one run.")
-    with _blamed(folder / INFO_FILE):
+    with _as_damage_to(folder / INFO_FILE):
         info, hashes = _read_info(folder / INFO_FILE)
     # Format 1 has no hashes, so the tables are also checked against their description.
-    with _blamed(folder / ITEMS_FILE):
+    with _as_damage_to(folder / ITEMS_FILE):
         items = _read_table(folder / ITEMS_FILE, hashes.get(ITEMS_FILE))
         _check_items_fit(info, items)
-    with _blamed(folder / SCORES_FILE):
+    with _as_damage_to(folder / SCORES_FILE):
         scores = migrated_scores(_read_table(folder / SCORES_FILE, hashes.get(SCORES_FILE)))
         _check_scores_fit(info, items, scores)
     return RunRecord(info, items, scores, folder)

@@ -10,8 +10,8 @@ import numpy as np
 
 from zseval.errors import InputError
 from zseval.files import sha256
-from zseval.runs.lm_eval_prompts import PromptLayout
 from zseval.scoring.prefixes import common_prefix
+from zseval.store.lm_eval_prompts import PromptLayout
 from zseval.tasks.benchmark import USER_KIND, content_hash
 from zseval.tasks.catalog import CATALOG, CatalogEntry
 from zseval.types import BLANK, Item, Record, Request

@@ -12,7 +12,7 @@ from tiny import FIXTURES
 
 import zseval
 from zseval.api.run import Run
-from zseval.runs.record import is_run, read_record, write_record
+from zseval.store.run_files import is_run, read_record, write_record
 
 
 @pytest.fixture
@@ -78,15 +78,24 @@ def test_another_runs_table_is_damage(version, file, stored, zseval):
     assert file in zseval("report", stored, code=2).err.partition("is damaged.")[2]
 
 
-def test_every_missing_key_is_damage(stored):
-    info = json.loads((stored / "run.json").read_text())
-    for part in (info, info["model"], info["counts"], info["benchmarks"][0]):
+@pytest.mark.parametrize("fixture", ["run-v1", "run-v2"])
+def test_a_missing_key_is_damage_unless_no_figure_depends_on_it(fixture):
+    folder = shutil.copytree(FIXTURES / fixture, Path("run"))
+    whole = zseval.load_run(folder)
+    info = json.loads((folder / "run.json").read_text())
+    refusals = {}
+    for part in (info, info["model"], info["counts"], *info["benchmarks"], info["templates"][0]):
         for key in list(part):
             value = part.pop(key)
-            (stored / "run.json").write_text(json.dumps(info))
-            with pytest.raises(zseval.InputError, match=rf"is damaged\. run\.json: .*{key}"):
-                zseval.load_run(stored)
+            (folder / "run.json").write_text(json.dumps(info))
+            try:
+                assert zseval.load_run(folder).results == whole.results, key
+            except zseval.InputError as error:
+                refusals[key] = str(error)
             part[key] = value
+    assert {"label", "dtype", "chat", "rules", "source", "id", "tokenize"} <= refusals.keys()
+    for key, message in refusals.items():
+        assert key in message.partition("is damaged. run.json:")[2]
 
 
 def test_of_two_writers_exactly_one_succeeds(monkeypatch):

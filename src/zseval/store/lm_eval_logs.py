@@ -7,17 +7,25 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import cast
 
 import pyarrow as pa
 
 from zseval.errors import InputError, first_line
 from zseval.files import reading
-from zseval.prompts.schema import ITEM_SCHEMA, REQUEST_SCHEMA, BenchmarkInfo
-from zseval.runs.lm_eval_tasks import LoggedTask, UnreadableTaskError, read_task
-from zseval.runs.schema import FORMAT_VERSION, SCORE_FIELDS, RunInfo, RunRecord, StoredModel
+from zseval.models.info import ModelInfo
+from zseval.prompts.schema import (
+    ITEM_SCHEMA,
+    REQUEST_SCHEMA,
+    BenchmarkInfo,
+    PlanInfo,
+    SelectionInfo,
+    TemplateInfo,
+)
 from zseval.scoring.cache import SCORING_VERSION
-from zseval.scoring.scorer import ChatInfo
+from zseval.scoring.identity import ChatInfo, Identity
+from zseval.scoring.scored import RequestCounts, Timings
+from zseval.store.lm_eval_tasks import LoggedTask, UnreadableTaskError, read_task
+from zseval.store.record import SCORE_FIELDS, RunInfo, RunRecord
 from zseval.tasks.catalog import CATALOG
 from zseval.tasks.readers import json_lines
 from zseval.types import Record
@@ -87,25 +95,19 @@ def _pooled(tasks: Iterable[LoggedTask]) -> list[LoggedTask]:
 
 def _benchmark_info(task: LoggedTask, limit: float | None) -> BenchmarkInfo:
     entry = CATALOG.get(task.kind)
-    return {
-        "name": task.benchmark,
-        "kind": task.kind,
-        "item_kind": entry.kind if entry else "question",
-        "path": None,
-        "altered": False,
-        "group_by": entry.columns.get("group") if entry else None,
-        "show_groups": False,
-        "shots": task.shots,
-        "limit": int(limit) if limit and limit >= 1 else None,  # below 1, it is a share
-        "sample": None,
-        "seed": 0,
-        "rules": [_RULE_OF_METRIC[metric] for metric in task.metrics],
-        "source": "lm-eval",
-        "origin": "a log of lm-eval's",
-        "split": None,
-        "sha256": {},
-        "items": len(task.items),
-    }
+    return BenchmarkInfo(
+        name=task.benchmark,
+        kind=task.kind,
+        item_kind=entry.kind if entry else "question",
+        group_by=entry.columns.get("group") if entry else None,
+        shots=task.shots,
+        limit=int(limit) if limit and limit >= 1 else None,  # below 1, it is a share
+        sample=None,
+        rules=[_RULE_OF_METRIC[metric] for metric in task.metrics],
+        source="lm-eval",
+        origin="a log of lm-eval's",
+        items=len(task.items),
+    )
 
 
 def _tables(tasks: Iterable[LoggedTask]) -> tuple[pa.Table, pa.Table]:
@@ -136,70 +138,55 @@ def _tables(tasks: Iterable[LoggedTask]) -> tuple[pa.Table, pa.Table]:
     return items, scores
 
 
-def _run_info(
-    results: Record, benchmarks: list[BenchmarkInfo], items: int, requests: int
-) -> RunInfo:
-    """Describe the run. Whatever a log does not record is left empty."""
+def _plan_info(benchmarks: list[BenchmarkInfo]) -> PlanInfo:
+    templates = [
+        TemplateInfo(
+            benchmark=benchmark.name,
+            format=FORMAT,
+            tokenize="joint",
+            tokenize_overridden=False,
+            traits=["scores-text"],
+            family=None,
+        )
+        for benchmark in benchmarks
+    ]
+    rules = [rule for benchmark in benchmarks for rule in benchmark.rules]
+    return PlanInfo(
+        benchmarks=benchmarks,
+        selection=SelectionInfo(limit=benchmarks[0].limit),
+        templates=templates,
+        rules=list(dict.fromkeys(rules)),
+    )
+
+
+def _run_info(results: Record, plan: PlanInfo, requests: int) -> RunInfo:
+    """Describe the run. Whatever a log does not record keeps its default."""
     config = results["config"]
     name = results.get("model_name") or "lm-eval"
-    model = dict.fromkeys(StoredModel.__annotations__)
-    model |= {"id": name, "family": config["model"], "dequantised": False}
-    rules: list[str] = []
-    for benchmark in benchmarks:
-        rules += [rule for rule in benchmark["rules"] if rule not in rules]
-    chat = ChatInfo(
-        system=results.get("system_instruction"),
-        template=results.get("chat_template"),
-        writes_space=False,
+    model = ModelInfo(
+        id=name,
+        family=config["model"],
+        parameters=None,
+        dtype=str(config.get("model_dtype", "unknown")).removeprefix("torch."),
+        device=str(config.get("device")),
+        tokenizer=None,
     )
-    return {
-        "format_version": FORMAT_VERSION,
-        "scoring_version": SCORING_VERSION,
-        "label": Path(name).name if Path(name).is_absolute() else name,
-        "step": None,
-        "created": datetime.fromtimestamp(results["date"], UTC).isoformat(timespec="seconds"),
-        "dtype": str(config.get("model_dtype", "unknown")).removeprefix("torch."),
-        "device": str(config.get("device")),
-        "engine": "lm-eval",
-        "replay": False,
-        "workers": [],
-        "counts": {
-            "items": items,
-            "requests": requests,
-            "distinct": requests,
-            "cached": 0,
-            "truncated": 0,
-            "split_at_join": 0,
-            "by_path": {},
-        },
-        "timings": {"scoring_seconds": float(results.get("total_evaluation_time_seconds", 0))},
-        "model": cast(StoredModel, model),
-        "chat": chat if chat["template"] else None,
-        "bos": None,
-        "start_token": None,
-        "tokens": None,
-        "kernels": [],
-        "server": None,
-        "versions": {
-            key: str(results.get(f"{key}_version")) for key in ("lm_eval", "transformers")
-        },
-        "suite": None,
-        "benchmarks": benchmarks,
-        "selection": {"limit": benchmarks[0]["limit"], "sample": None, "seed": 0},
-        "group_by": None,
-        "templates": [
-            {
-                "benchmark": benchmark["name"],
-                "format": FORMAT,
-                "tokenize": "joint",
-                "tokenize_overridden": False,
-                "traits": ["scores-text"],
-                "family": None,
-            }
-            for benchmark in benchmarks
-        ],
-        "rules": rules,
-    }
+    chat = None
+    if template := results.get("chat_template"):
+        chat = ChatInfo(system=results.get("system_instruction"), template=template)
+    return RunInfo(
+        scoring_version=SCORING_VERSION,
+        label=Path(name).name if Path(name).is_absolute() else name,
+        step=None,
+        created=datetime.fromtimestamp(results["date"], UTC).isoformat(timespec="seconds"),
+        versions={key: str(results.get(f"{key}_version")) for key in ("lm_eval", "transformers")},
+        plan=plan,
+        model=model,
+        identity=Identity(dtype=model.dtype, chat=chat, replay=False),
+        counts=RequestCounts(requests=requests, distinct=requests, truncated=0),
+        timings=Timings(float(results.get("total_evaluation_time_seconds", 0))),
+        engine="lm-eval",
+    )
 
 
 def read_log(path: Path) -> RunRecord:
@@ -213,7 +200,7 @@ def read_log(path: Path) -> RunRecord:
             items, scores = _tables(tasks)
             limit = results["config"].get("limit")
             benchmarks = [_benchmark_info(task, limit) for task in tasks]
-            info = _run_info(results, benchmarks, len(items), len(scores))
+            info = _run_info(results, _plan_info(benchmarks), len(scores))
             return RunRecord(info, items, scores)
         except InputError:
             raise

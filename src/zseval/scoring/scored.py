@@ -1,0 +1,51 @@
+"""What scoring hands on: each request's score, and how the scores were made."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from zseval.models.info import ModelInfo
+from zseval.scoring.backend import WorkerInfo
+from zseval.scoring.identity import Identity
+from zseval.types import Score
+
+
+class RequestCounts(msgspec.Struct, frozen=True, kw_only=True):
+    requests: int
+    distinct: int
+    cached: int = 0
+    truncated: int
+    split_at_join: int = 0
+    by_path: dict[str, int] = {}  # those that were computed, by the engine's path
+
+
+class TokenCounts(msgspec.Struct, frozen=True, kw_only=True):
+    """The tokens of the requests that the cache lacked."""
+
+    asked: int
+    distinct: int  # what the requests share is counted once
+    computed: int | None  # a server does not say
+
+
+class Timings(msgspec.Struct, frozen=True):
+    scoring_seconds: float
+
+
+class ScoringInfo(msgspec.Struct, frozen=True, kw_only=True):
+    """The part of run.json that says how the scores were made."""
+
+    model: ModelInfo
+    identity: Identity
+    counts: RequestCounts
+    timings: Timings
+    engine: str | None = None  # the path that scored most requests
+    start_token: bool | None = None  # whether one was added
+    tokens: TokenCounts | None = None
+    kernels: list[str] = []
+    workers: list[WorkerInfo] = []
+
+
+class Scored(NamedTuple):
+    scores: Sequence[Score]  # in the order of the requests
+    info: ScoringInfo

@@ -1,0 +1,45 @@
+"""Bring a run of an older format up to date, in memory. Its files stay as they are."""
+
+from typing import Any
+
+import pyarrow as pa
+
+from zseval.prompts.schema import LEAD_TYPE, REQUEST_SCHEMA
+from zseval.tasks.benchmark import USER_KIND
+
+
+def migrated_info(stored: dict[str, Any]) -> dict[str, Any]:
+    """Give run.json's content in today's format. New fields with a default need no step here."""
+    if stored["format_version"] == 1:
+        stored = _from_1_to_2(stored)
+    return stored
+
+
+def _from_1_to_2(stored: dict[str, Any]) -> dict[str, Any]:
+    """In format 1, the rules, the selection and the grouping held for all benchmarks at once."""
+    benchmarks = []
+    for benchmark in stored["benchmarks"]:
+        group_by = stored["group_by"] if benchmark["kind"] == USER_KIND else None
+        added = {
+            **stored["selection"],
+            "rules": stored["rules"],
+            "shots": 0,
+            "group_by": group_by,
+            "show_groups": bool(group_by),
+        }
+        benchmarks.append(benchmark | added)
+    return stored | {
+        "format_version": 2,
+        "scoring_version": 1,
+        "server": None,
+        "benchmarks": benchmarks,
+        "templates": [template | {"family": None} for template in stored["templates"]],
+    }
+
+
+def migrated_scores(scores: pa.Table) -> pa.Table:
+    """Add the column `lead`, which format 1 lacks because it had no examples."""
+    if "lead" in scores.column_names:
+        return scores
+    no_leads = pa.array([""] * len(scores), LEAD_TYPE)
+    return scores.add_column(REQUEST_SCHEMA.get_field_index("lead"), "lead", no_leads)

@@ -1,0 +1,92 @@
+"""What a run is: a plan joined with its scores. docs/runs.md describes the stored form."""
+
+import copy
+import dataclasses
+import platform
+from datetime import UTC, datetime
+from importlib import metadata
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+import pyarrow as pa
+
+from zseval.prompts.plan import Plan
+from zseval.prompts.schema import PlanInfo
+from zseval.scoring.cache import SCORING_VERSION
+from zseval.scoring.scored import Scored, ScoringInfo
+
+DISTRIBUTION = "zero-shot-commonsense-eval"
+FORMAT_VERSION = 2
+SCORE_FIELDS = (("logprob", pa.float64()), ("tokens", pa.int32()), ("greedy", pa.bool_()))
+_LIBRARIES = ("torch", "transformers", "tokenizers", "numpy")
+_MODEL_KEYS_AT_THE_TOP = ("dtype", "device", "server")
+
+
+class RunInfo(ScoringInfo, frozen=True, kw_only=True):
+    """What run.json holds.
+
+    In this and the records inside it, a field has a default only if no figure depends on it, or
+    if older runs lack it. A file without any other field is damaged.
+    """
+
+    format_version: int = FORMAT_VERSION
+    scoring_version: int
+    label: str
+    step: int | None
+    created: str
+    versions: dict[str, str]
+    plan: PlanInfo
+
+    def as_json(self) -> dict[str, Any]:
+        """Give run.json's layout, where the keys of the plan and the identity stand at the top."""
+        stored: dict[str, Any] = msgspec.to_builtins(self)
+        stored |= stored.pop("identity")
+        stored |= stored.pop("plan")
+        for key in _MODEL_KEYS_AT_THE_TOP:
+            stored.setdefault(key, stored["model"].pop(key))
+        stored["model"].pop("cache_key", None)
+        stored["counts"]["items"] = sum(benchmark.items for benchmark in self.plan.benchmarks)
+        return stored
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        """Check and read run.json's layout. Each inner record takes the keys that it knows."""
+        model = stored["model"] | {key: stored[key] for key in _MODEL_KEYS_AT_THE_TOP}
+        return msgspec.convert(stored | {"model": model, "identity": stored, "plan": stored}, cls)
+
+
+@dataclasses.dataclass(frozen=True)
+class RunRecord:
+    """One model's raw scores, and all that is needed to analyse them."""
+
+    info: RunInfo
+    items: pa.Table  # ITEM_SCHEMA
+    scores: pa.Table  # REQUEST_SCHEMA, then SCORE_FIELDS
+    folder: Path | None = dataclasses.field(default=None, compare=False)  # where it is stored
+
+
+def _library_versions() -> dict[str, str]:
+    versions = {"zseval": metadata.version(DISTRIBUTION), "python": platform.python_version()}
+    return versions | {library: metadata.version(library) for library in _LIBRARIES}
+
+
+def build_record(plan: Plan, scored: Scored, label: str, step: int | None = None) -> RunRecord:
+    """Join a plan and its scores."""
+    scores = plan.requests
+    for name, column_type in SCORE_FIELDS:
+        values = [getattr(score, name) for score in scored.scores]
+        scores = scores.append_column(name, pa.array(values, column_type))
+    scoring = msgspec.structs.asdict(scored.info)
+    # The cache's key can hold a model's whole config, and is of no use to a reader.
+    scoring["model"] = dataclasses.replace(scored.info.model, cache_key=None)
+    info = RunInfo(
+        **scoring,
+        scoring_version=SCORING_VERSION,
+        label=label,
+        step=step,
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        versions=_library_versions(),
+        plan=copy.deepcopy(plan.info),
+    )
+    return RunRecord(info, plan.items, scores)

@@ -1,0 +1,76 @@
+"""Whether a stored run is the one that a command asks for. No library's version counts."""
+
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from zseval.prompts.plan import Plan
+from zseval.prompts.schema import REQUEST_SCHEMA
+from zseval.scoring.cache import SCORING_VERSION
+from zseval.scoring.identity import Identity
+from zseval.store.record import RunRecord
+
+if TYPE_CHECKING:
+    from zseval.models.source import ModelSource
+
+
+def is_outdated(record: RunRecord) -> bool:
+    return record.info.scoring_version < SCORING_VERSION
+
+
+def have_same_requests(first: pa.Table, second: pa.Table) -> bool:
+    """Whether two tables hold the same requests in the same order, whatever their scores."""
+    return all(
+        _decoded(first[name]).equals(_decoded(second[name])) for name in REQUEST_SCHEMA.names
+    )
+
+
+def _decoded(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Give a column's plain values, since equal texts can have different dictionaries."""
+    return column.cast(pa.large_string()) if pa.types.is_dictionary(column.type) else column
+
+
+def differences(record: RunRecord, plan: Plan, source: "ModelSource", replay: bool) -> list[str]:
+    """Name the parts in which the stored run differs from the one that is asked for."""
+    return [
+        *_differences_in_plan(record, plan),
+        *_differences_in_model(record, source),
+        *_differences_in_settings(record, source, replay),
+    ]
+
+
+def _differences_in_plan(record: RunRecord, plan: Plan) -> list[str]:
+    if not record.items.equals(plan.items):
+        return ["items"]  # which changes the prompts too, so they are not named beside it
+    stored, asked = record.info.plan, plan.info
+    found = []
+    if not have_same_requests(record.scores, plan.requests):
+        found.append("prompts")
+    elif [t.tokenize for t in stored.templates] != [t.tokenize for t in asked.templates]:
+        found.append("tokenisation")
+    benchmarks = list(zip(stored.benchmarks, asked.benchmarks, strict=True))
+    if any(before.rules != now.rules for before, now in benchmarks):
+        found.append("rules")
+    if any(before.show_groups != now.show_groups for before, now in benchmarks):
+        found.append("--group-by")
+    return found
+
+
+def _differences_in_model(record: RunRecord, source: "ModelSource") -> list[str]:
+    model = record.info.model
+    if "+".join(filter(None, (model.weights, model.adapter_weights))) != source.weights:
+        return ["weights"]
+    # An older release may have hashed the config and the tokenizer in another way.
+    if not is_outdated(record) and model.setup_sha256 != source.setup_hash():
+        return ["config or tokenizer"]
+    return []
+
+
+def _differences_in_settings(record: RunRecord, source: "ModelSource", replay: bool) -> list[str]:
+    info = record.info
+    asked = Identity.of(source.settings, source.dtype_on(info.model.device), replay)
+    found = info.identity.differences_from(asked)
+    # With --bos or --no-bos, a user may spell out what the stored run did by default.
+    if asked.bos is not None and asked.bos == info.start_token and "start token" in found:
+        found.remove("start token")
+    return found
