@@ -16,13 +16,23 @@ import sys
 import tempfile
 from pathlib import Path
 
-from measuring import MODELS, hardware, peak_gigabytes, print_table, timed
+from measurements import (
+    MODELS,
+    hardware,
+    largest_gap,
+    note,
+    peak_gigabytes,
+    print_row,
+    print_table,
+    timed,
+)
 
 ROOT = Path(__file__).resolve().parents[1]
 TURN = 0.5  # seconds
 
 
 def score_in_turns(tree, name, settings, parent):
+    """Run a tree's `time_zseval`, but stop where its clock would start, and wait for a turn."""
     sys.path[:0] = [str(tree / "src"), str(tree / "perf")]
     speed = importlib.import_module("speed")
     groups = speed.request_groups(settings)
@@ -34,19 +44,24 @@ def score_in_turns(tree, name, settings, parent):
         parent.send({"scores": scores, "memory": peak_gigabytes()})
         sys.exit()
 
-    speed.request_groups, speed.timed = lambda _: groups, clocked_by_parent
+    speed.request_groups = lambda _: groups
+    speed.timed = clocked_by_parent
     speed.time_zseval(name, groups, settings)
 
 
 class Side:
+    """One tree's process, which runs only during its turns."""
+
     def __init__(self, tree, name, settings):
-        self.seconds, self.result = 0.0, None
+        self.seconds = 0.0
+        self.result = None
         self._pipe, child = multiprocessing.Pipe(duplex=False)
         self._process = multiprocessing.get_context("spawn").Process(
             target=score_in_turns, args=(tree, name, settings, child)
         )
         self._process.start()
-        if not os.WIFSTOPPED(os.waitpid(self._process.pid, os.WUNTRACED)[1]):
+        _, status = os.waitpid(self._process.pid, os.WUNTRACED)
+        if not os.WIFSTOPPED(status):
             sys.exit(f"The perf/speed.py in {tree} failed, as shown above.")
 
     def take_turn(self):
@@ -65,34 +80,39 @@ class Side:
 
 
 def race(trees, name, settings):
+    """Let the trees take turns until each has scored the model."""
     sides = []
     try:
-        sides.extend(Side(tree, name, settings) for tree in trees)
+        for tree in trees:
+            sides.append(Side(tree, name, settings))
         while running := [side for side in sides if not side.result]:
             for side in running:
                 side.take_turn()
     finally:
         for side in sides:
             side.end()
-    print(name, *(f"{side.seconds:.1f} s" for side in sides), file=sys.stderr, flush=True)
+    note(name, *(f"{side.seconds:.1f} s" for side in sides))
     return sides
 
 
-def compare(earlier, name, settings):
-    races = [race([earlier, ROOT], name, settings) for _ in range(settings.repeats)]
-    sides = list(zip(*races, strict=True))
-    old, new = (statistics.median(run.seconds for run in side) for side in sides)
-    # Within a race, since the machine's speed differs from one race to the next.
-    ratio = statistics.median(first.seconds / second.seconds for first, second in races)
-    pairs = list(zip(*(side.result["scores"] for side in races[0]), strict=True))
+def compare(earlier_tree, name, settings):
+    """Race both trees on one model, and give its row of the table."""
+    races = [race([earlier_tree, ROOT], name, settings) for _ in range(settings.repeats)]
+    old_seconds = statistics.median(old.seconds for old, _ in races)
+    new_seconds = statistics.median(new.seconds for _, new in races)
+    # Take each ratio within a race, since the machine's speed differs from one race to the next.
+    ratio = statistics.median(old.seconds / new.seconds for old, new in races)
+    old_memory = max(old.result["memory"] for old, _ in races)
+    new_memory = max(new.result["memory"] for _, new in races)
+    old_scores, new_scores = (side.result["scores"] for side in races[0])
     return [
         name,
-        f"{len(pairs):,}",
-        f"{old:.1f} s",
-        f"{new:.1f} s",
+        f"{len(new_scores):,}",
+        f"{old_seconds:.1f} s",
+        f"{new_seconds:.1f} s",
         f"{ratio:.3f}",
-        " / ".join(f"{max(run.result['memory'] for run in side):.1f} GB" for side in sides),
-        f"{max(abs(a - b) for a, b in pairs):.4f}",
+        f"{old_memory:.1f} GB / {new_memory:.1f} GB",
+        f"{largest_gap(old_scores, new_scores):.4f}",
     ]
 
 
@@ -113,9 +133,9 @@ def main():
         shutil.unpack_archive(archive, scratch)
         print(f"{hardware('cpu')}; medians of {settings.repeats}\n")
         header = ["Model", "Requests", settings.commit, "This tree", "Ratio"]
-        print_table([*header, "Peak memory", "Largest gap"], [])
+        print_table([*header, "Peak memory", "Largest gap"])
         for name in settings.models:
-            print(f"| {' | '.join(compare(Path(scratch), name, settings))} |", flush=True)
+            print_row(compare(Path(scratch), name, settings))
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 import transformers
-from measuring import print_table
+from measurements import print_table
 
 import zseval
 
@@ -22,19 +22,41 @@ def noised(weight):
 
 
 def four_bits(weight):
+    """Round each group of weights to the 15 steps from -7 to 7 times its scale."""
     groups = weight.t().reshape(-1, GROUP)
     scale = groups.abs().amax(1, keepdim=True) / 7
-    return ((groups / scale).round() * scale).view(weight.t().shape).t()
+    rounded = (groups / scale).round() * scale
+    return rounded.view(weight.t().shape).t()
 
 
 def changed(change):
-    """Only the blocks' matrices."""
+    """Load the model, and apply a change to its blocks' matrices."""
     torch.manual_seed(0)
     model = transformers.AutoModelForCausalLM.from_pretrained(MODEL)
     for weight in model.transformer.h.parameters():
         if weight.ndim == 2:
             weight.data.copy_(change(weight.data))
     return model
+
+
+def check_against_base(name, folder):
+    """Run `zseval compare --check` on a saved run, and give its row of the table."""
+    command = [sys.executable, "-m", "zseval", "compare", "base", name, "--check", "--json"]
+    process = subprocess.run(command, cwd=folder, stdout=subprocess.PIPE)
+    comparison = json.loads(process.stdout)
+    (accuracy,) = comparison["effects"]
+    bits = comparison["measures"][-1]
+    change, low, high = (
+        100 * bits[key] / bits["base"] for key in ("difference", "ci_low", "ci_high")
+    )
+    return [
+        name,
+        f"{accuracy['points']:+.0f} ({accuracy['ci_low']:+.1f} to {accuracy['ci_high']:+.1f})",
+        f"{accuracy['fixed']}, {accuracy['broken']}",
+        f"{change:+.1f}% ({low:+.1f} to {high:+.1f})",
+        f"{accuracy['divergence']:.4f}",
+        str(process.returncode),
+    ]
 
 
 def main():
@@ -59,22 +81,7 @@ def main():
     rows = []
     for name, run in runs.items():
         run.save(settings.out / name)
-        command = [sys.executable, "-m", "zseval", "compare", "base", name, "--check", "--json"]
-        done = subprocess.run(command, cwd=settings.out, stdout=subprocess.PIPE)
-        found = json.loads(done.stdout)
-        (effect,), bits = found["effects"], found["measures"][-1]
-        accuracy = "{points:+.0f} ({ci_low:+.1f} to {ci_high:+.1f})".format_map(effect)
-        ends = (100 * bits[key] / bits["base"] for key in ("difference", "ci_low", "ci_high"))
-        rows.append(
-            [
-                name,
-                accuracy,
-                "{fixed}, {broken}".format_map(effect),
-                "{:+.1f}% ({:+.1f} to {:+.1f})".format(*ends),
-                f"{effect['divergence']:.4f}",
-                str(done.returncode),
-            ]
-        )
+        rows.append(check_against_base(name, settings.out))
     print_table(
         ["Weights", "Accuracy", "Fixed, broken", "Bits per byte", "Divergence", "Exit"], rows
     )

@@ -7,10 +7,14 @@ import argparse
 
 from lm_eval.models.huggingface import HFLM
 from local_tasks import TASKS, evaluate_locally
-from measuring import GPT2, hardware, print_table, timed
+from measurements import GPT2, hardware, print_table, timed
 
 from zseval.integrations import ZsevalLM
 from zseval.tasks.download import data_folder
+
+
+def have_same_results(our_record, their_record):
+    return all(our_record[metric] == their_record[metric] for metric in our_record["metrics"])
 
 
 def main():
@@ -23,23 +27,26 @@ def main():
     parser.add_argument("--data-dir")
     settings = parser.parse_args()
     loading = {"device": settings.device, "dtype": "float32", "batch_size": settings.batch_size}
-    models = [kind(settings.model, **loading) for kind in (HFLM, ZsevalLM)]
-    task = ([settings.task], data_folder(settings.data_dir))
-    evaluate_locally(models[0], *task, 1)  # lm-eval's lazy imports should count for neither
+    their_model = HFLM(settings.model, **loading)
+    our_model = ZsevalLM(settings.model, **loading)
+
+    def evaluate(model, limit, shots):
+        folder = data_folder(settings.data_dir)
+        return evaluate_locally(model, [settings.task], folder, limit, shots)[settings.task]
+
+    evaluate(their_model, limit=1, shots=0)  # lm-eval's lazy imports should count for neither
     rows = []
     for shots in (0, 5):
-        (other, theirs), (mine, ours) = (
-            timed(evaluate_locally, m, *task, settings.limit, shots) for m in models
-        )
-        pairs = list(zip(ours[settings.task], theirs[settings.task], strict=True))
-        same = sum(all(a[metric] == b[metric] for metric in a["metrics"]) for a, b in pairs)
+        their_seconds, their_records = timed(evaluate, their_model, settings.limit, shots)
+        our_seconds, our_records = timed(evaluate, our_model, settings.limit, shots)
+        same_count = sum(map(have_same_results, our_records, their_records))
         rows.append(
             [
                 str(shots),
-                f"{other:.1f} s",
-                f"{mine:.1f} s",
-                f"{other / mine:.1f}",
-                f"{same} of {len(pairs)}",
+                f"{their_seconds:.1f} s",
+                f"{our_seconds:.1f} s",
+                f"{their_seconds / our_seconds:.1f}",
+                f"{same_count} of {len(their_records)}",
             ]
         )
     print(f"{hardware(settings.device)}\n")

@@ -8,17 +8,23 @@ import argparse
 import sys
 from collections import Counter, defaultdict
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from lm_eval.api.model import LM
 from lm_eval.models.huggingface import HFLM
 from local_tasks import TASKS, evaluate_locally
-from measuring import print_table
+from measurements import print_table
 
 import zseval
 from zseval.prompts.plan import make_plan
 from zseval.settings import TaskSettings
 from zseval.tasks.download import data_folder
+
+
+class Agreement(NamedTuple):
+    text: str  # for the table
+    is_complete: bool
 
 
 class Oracle(LM):
@@ -31,56 +37,72 @@ class Oracle(LM):
         self.golds = dict(zip(places, plan.items["gold"].to_pylist(), strict=True))
 
     def loglikelihood(self, requests):
-        return [(-1.0 - (r.idx != self.golds[r.task_name, r.doc_id]), False) for r in requests]
+        answers = []
+        for request in requests:
+            is_gold = request.idx == self.golds[request.task_name, request.doc_id]
+            answers.append((-1.0 if is_gold else -2.0, False))
+        return answers
 
 
 def their_places(name, items):
-    """Each item's task and position in lm-eval, which has a task for each of MMLU's subjects."""
-    seen, places = Counter(), []
+    """Give each item's task and position in lm-eval, which has a task for each MMLU subject."""
+    item_counts = Counter()
+    places = []
     for group in items["group"].to_pylist():
         task = f"{TASKS[name]}_{group}" if group else TASKS[name]
-        places.append((task, seen[task]))
-        seen[task] += 1
+        places.append((task, item_counts[task]))
+        item_counts[task] += 1
     return places
 
 
 def their_records(model, places, task, data):
-    chosen = defaultdict(list)
+    """Run lm-eval on the items in these places, and give its record of each."""
+    positions_by_task = defaultdict(list)
     for name, position in places:
-        chosen[name].append(position)
-    records = evaluate_locally(model, chosen, data, None, task.shots, chosen)
-    return [
-        record for name in chosen for record in sorted(records[name], key=lambda r: r["doc_id"])
-    ]
+        positions_by_task[name].append(position)
+    records_by_task = evaluate_locally(
+        model, positions_by_task, data, limit=None, shots=task.shots, samples=positions_by_task
+    )
+    records = []
+    for name in positions_by_task:
+        records += sorted(records_by_task[name], key=lambda record: record["doc_id"])
+    return records
 
 
 def agreement(ours, theirs):
-    same = sum(mine == other for mine, other in zip(ours, theirs, strict=True))
-    return f"{same:,} of {len(theirs):,}", same == len(theirs)
+    same_count = sum(our == their for our, their in zip(ours, theirs, strict=True))
+    return Agreement(f"{same_count:,} of {len(theirs):,}", same_count == len(theirs))
 
 
 def same_requests(plan, records):
-    sent = [(row["context"], row["continuation"]) for row in plan.prompt_rows()]
+    our_requests = [(row["context"], row["continuation"]) for row in plan.prompt_rows()]
+    their_requests = []
+    for record in records:
+        their_requests += map(tuple, record["arguments"])
+    all_right = [1] * len(records)
     return [
-        agreement(sent, [tuple(pair) for record in records for pair in record["arguments"]]),
-        agreement([1] * len(records), [record["acc"] for record in records]),
+        agreement(our_requests, their_requests),
+        agreement(all_right, [record["acc"] for record in records]),
     ]
+
+
+def their_prediction(record):
+    return np.argmax([score for score, _ in record["filtered_resps"]])
 
 
 def same_results(run, records):
     by_rule = {cell.rule: cell for cell in run._analysis.cells}
-    predictions = [np.argmax([score for score, _ in r["filtered_resps"]]) for r in records]
-    has_norm = "acc_norm" in records[0]
-    return [
-        agreement(by_rule["sum"].predictions, predictions),
-        agreement(by_rule["sum"].correct, [record["acc"] for record in records]),
-        agreement(by_rule["per-char"].correct, [r["acc_norm"] for r in records])
-        if has_norm
-        else ("-", True),
-    ]
+    predictions = agreement(by_rule["sum"].predictions, list(map(their_prediction, records)))
+    acc = agreement(by_rule["sum"].correct, [record["acc"] for record in records])
+    acc_norm = Agreement("-", is_complete=True)
+    if "acc_norm" in records[0]:
+        their_acc_norm = [record["acc_norm"] for record in records]
+        acc_norm = agreement(by_rule["per-char"].correct, their_acc_norm)
+    return [predictions, acc, acc_norm]
 
 
 def check(name, shots, data, settings):
+    """Compare one benchmark's requests, or, given a model, its results."""
     task = TaskSettings(name, "harness", ["sum", "per-char"], "harness", data_dir=data, shots=shots)
     plan = make_plan(task)
     places = their_places(name, plan.items)
@@ -107,9 +129,13 @@ def main():
         name, _, shots = given.partition(":")
         checks[given] = check(name, int(shots or 0), data_folder(settings.data_dir), settings)
     header = ["predictions", "`acc`", "`acc_norm`"] if settings.model else ["requests", "golds"]
-    rows = [[name, *(text for text, _ in row)] for name, row in checks.items()]
+    rows = []
+    all_agree = True
+    for name, agreements in checks.items():
+        rows.append([name, *(found.text for found in agreements)])
+        all_agree = all_agree and all(found.is_complete for found in agreements)
     print_table(["Benchmark", *(f"Same {what}" for what in header)], rows)
-    sys.exit(not all(agrees for row in checks.values() for _, agrees in row))
+    sys.exit(0 if all_agree else 1)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from lm_eval.tasks import TaskManager
 
 from zseval.tasks.catalog import CATALOG
 
-datasets.config.HF_HUB_OFFLINE = True  # it may have been imported before `measuring`
+datasets.config.HF_HUB_OFFLINE = True  # it may have been imported before `measurements`
 
 TASKS = {name: entry.lm_eval for name, entry in CATALOG.items()}
 _FOLDERS = (
@@ -30,26 +30,31 @@ _FOLDERS = (
 )
 
 
-def _lines(path):
+def _json_lines(path):
     return [json.loads(line) for line in path.read_bytes().splitlines()]
 
 
-def _stems(path, question_column):
-    return [
-        {
-            question_column: row["question"]["stem"],
-            "choices": {
-                key: [c[key] for c in row["question"]["choices"]] for key in ("label", "text")
-            },
-            "answerKey": row["answerKey"],
-        }
-        for row in _lines(path)
-    ]
+def _ai2_rows(path, question_column):
+    """Read the layout of OpenBookQA and CommonsenseQA, whose options lie inside the question."""
+    rows = []
+    for row in _json_lines(path):
+        choices = row["question"]["choices"]
+        rows.append(
+            {
+                question_column: row["question"]["stem"],
+                "choices": {
+                    "label": [choice["label"] for choice in choices],
+                    "text": [choice["text"] for choice in choices],
+                },
+                "answerKey": row["answerKey"],
+            }
+        )
+    return rows
 
 
-def _labelled(rows, labels, kind):
-    pairs = zip(_lines(rows), _lines(labels), strict=True)
-    return [{**row, "label": kind(label)} for row, label in pairs]
+def _labelled(rows_path, labels_path, label_type):
+    pairs = zip(_json_lines(rows_path), _json_lines(labels_path), strict=True)
+    return [{**row, "label": label_type(label)} for row, label in pairs]
 
 
 def _copa(path):
@@ -66,27 +71,26 @@ def _copa(path):
 
 
 def hub_splits(task, folder):
-    """The Hub's columns and splits. zseval's readers are not used, since they are under test."""
-    name = task.replace("_", "-")
+    """Read a task into the Hub's columns and splits, without the readers that are under test."""
     if task.startswith("mmlu_"):
         subject = [("subject", "=", task.removeprefix("mmlu_"))]
         return {
             split: pq.read_table(folder / f"mmlu/{split}.parquet", filters=subject).to_pylist()
             for split in ("test", "dev")
         }
-    if files := {path.stem: path for path in (folder / name).glob("*.parquet")}:
-        splits = {split: pq.read_table(path).to_pylist() for split, path in files.items()}
+    parquet_files = list((folder / task.replace("_", "-")).glob("*.parquet"))
+    if parquet_files:
+        splits = {path.stem: pq.read_table(path).to_pylist() for path in parquet_files}
         return {"train": splits["validation"][:10], **splits}
     if task == "copa":
         rows = _copa(folder / "copa/copa-dev.xml")
         return {"train": rows[:400], "validation": rows[400:]}
     if task == "openbookqa":
-        dev, test = (
-            _stems(folder / f"obqa/{name}.jsonl", "question_stem") for name in ("dev", "test")
-        )
+        dev = _ai2_rows(folder / "obqa/dev.jsonl", "question_stem")
+        test = _ai2_rows(folder / "obqa/test.jsonl", "question_stem")
         return {"train": dev, "validation": dev, "test": test}
     if task == "commonsense_qa":
-        rows = _stems(folder / "csqa/dev_rand_split.jsonl", "question")
+        rows = _ai2_rows(folder / "csqa/dev_rand_split.jsonl", "question")
     elif task == "piqa":
         rows = _labelled(folder / "piqa/valid.jsonl", folder / "piqa/valid-labels.lst", int)
     else:
@@ -95,12 +99,12 @@ def hub_splits(task, folder):
 
 
 def evaluate_locally(model, tasks, folder, limit, shots=0, samples=None):
-    """Each task's per-item records. `samples` picks items by task and position."""
+    """Run lm-eval, and give each task's records of items. `samples` picks them by position."""
 
     def load(task, *_, **__):
         splits = hub_splits(task.config.task, folder)
         task.dataset = datasets.DatasetDict(
-            {n: datasets.Dataset.from_list(r) for n, r in splits.items()}
+            {split: datasets.Dataset.from_list(rows) for split, rows in splits.items()}
         )
 
     definitions = [str(Path(lm_eval.__file__).parent / "tasks" / name) for name in _FOLDERS]

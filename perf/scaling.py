@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import torch
-from measuring import GPT2, hardware, in_new_process, peak_gigabytes, print_table, timed
+from measurements import GPT2, hardware, in_new_process, peak_gigabytes, print_table, timed
 
 from zseval.backends.local.attention import Tiles
 from zseval.backends.local.batches import Batch, tree_rows

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import transformers
 from llama_files import free_port, llama_server, quantise, write_gguf
-from measuring import hardware, print_table, timed
+from measurements import hardware, print_table, timed
 
 import zseval
 

@@ -11,7 +11,6 @@ import logging
 import math
 import os
 import statistics
-import sys
 from dataclasses import replace
 from functools import partial
 
@@ -25,102 +24,32 @@ os.environ.update(
 )
 
 import torch
-import transformers
 from arithmetic import matrix_rate, necessary_flops
-from measuring import (
-    FLAN,
-    GPT2,
+from measurements import (
     MODELS,
-    SMOL,
     hardware,
     in_new_process,
+    largest_gap,
+    note,
     peak_gigabytes,
+    print_row,
     print_table,
     timed,
 )
+from shapes import FAMILIES, SHAPES, load
 
 from zseval.backends.local.cpu import onednn
 from zseval.backends.opening import live_scorer
 from zseval.prompts.plan import make_plan
 from zseval.settings import ModelSettings
 
-# Random weights at real shapes: the small model whose config and tokenizer each starts from.
-SHAPES = {
-    "gpt2-xl": (GPT2, {"n_embd": 1600, "n_head": 25, "n_layer": 48}),
-    "flan-t5-xl": (
-        FLAN,
-        {
-            "d_model": 2048,
-            "d_ff": 5120,
-            "num_heads": 32,
-            "num_layers": 24,
-            "num_decoder_layers": 24,
-        },
-    ),
-    "llama-8b": (
-        SMOL,
-        {
-            **{"hidden_size": 4096, "intermediate_size": 14336, "num_hidden_layers": 32},
-            **{"num_attention_heads": 32, "num_key_value_heads": 8, "head_dim": 128},
-            **{"vocab_size": 128256, "tie_word_embeddings": False},
-        },
-    ),
-}
-
-
-# Today's families, as 12 random layers of SmolLM2's width.
-FAMILIES = {
-    "smollm3": {},
-    "olmo3": {"sliding_window": 128},
-    "lfm2": {"full_attn_idxs": [2, 5, 8, 11], "block_auto_adjust_ff_dim": False},
-    "qwen3_5_text": {
-        **dict.fromkeys(("head_dim", "linear_key_head_dim", "linear_value_head_dim"), 64),
-        **dict.fromkeys(("linear_num_key_heads", "linear_num_value_heads"), 9),
-    },
-}
-_WIDTH = (
-    "hidden_size",
-    "intermediate_size",
-    "num_attention_heads",
-    "num_key_value_heads",
-    "vocab_size",
-)
-
-
-def load_family(name):
-    smol = transformers.AutoConfig.from_pretrained(SMOL)
-    shape = {key: getattr(smol, key) for key in _WIDTH} | FAMILIES[name]
-    tokens = dict.fromkeys(("bos_token_id", "eos_token_id", "pad_token_id"), 0)
-    config = transformers.AutoConfig.for_model(name, num_hidden_layers=12, **shape, **tokens)
-    torch.manual_seed(0)
-    return transformers.AutoModelForCausalLM.from_config(config)
-
-
-def load(name, settings):
-    if name in FAMILIES:
-        model = load_family(name).to(settings.device, getattr(torch, settings.dtype))
-        return model.eval(), transformers.AutoTokenizer.from_pretrained(SMOL)
-    source, shape = SHAPES.get(name, (name, None))
-    config = transformers.AutoConfig.from_pretrained(source)
-    is_seq2seq = config.is_encoder_decoder
-    auto = transformers.AutoModelForSeq2SeqLM if is_seq2seq else transformers.AutoModelForCausalLM
-    dtype = getattr(torch, settings.dtype)
-    if shape:
-        config.update(shape)
-        torch.manual_seed(0)
-        with torch.device(settings.device):
-            model = auto.from_config(config, dtype=dtype)
-    else:
-        model = auto.from_pretrained(source, dtype=dtype).to(settings.device)
-    return model.eval(), transformers.AutoTokenizer.from_pretrained(source)
-
 
 def time_zseval(name, groups, settings):
-    engine = []
+    engine_seconds = []
 
     def clocked(score, requests):
         seconds, batches = timed(lambda: list(score(requests)))
-        engine.append(seconds)
+        engine_seconds.append(seconds)
         return batches
 
     tune_process()  # as the command line does
@@ -131,7 +60,8 @@ def time_zseval(name, groups, settings):
     def score():
         with live_scorer(model, ModelSettings(tokenizer=tokenizer)) as scorer:
             scorer.backend.score = partial(clocked, scorer.backend.score)
-            return scorer, [score.logprob for score in scorer.score(groups, progress=False).scores]
+            scored = scorer.score(groups, progress=False)
+            return scorer, [score.logprob for score in scored.scores]
 
     seconds, (scorer, scores) = timed(score)
     memory = peak_gigabytes()
@@ -141,12 +71,13 @@ def time_zseval(name, groups, settings):
         "memory": memory,
         "scores": scores,
         "flops": flops,
-        "engine": engine,
+        "engine_seconds": sum(engine_seconds),
     }
 
 
 def time_reading(settings):
-    return timed(request_groups, settings)[0]
+    seconds, _ = timed(request_groups, settings)
+    return seconds
 
 
 def time_lm_eval(name, pairs, batch_sizes, settings):
@@ -157,11 +88,12 @@ def time_lm_eval(name, pairs, batch_sizes, settings):
     model, tokenizer = load(name, settings)
     model.tie_weights = lambda: None  # or lm-eval would replace Flan-T5's head
     requests = [Instance("loglikelihood", {}, pair, 0) for pair in pairs]
-    timings, limit = [], position_limit(model.config) or 2048
+    limit = position_limit(model.config) or 2048
+    timings = []
     for size in batch_sizes:
         harness = HFLM(model, tokenizer=tokenizer, batch_size=size, max_length=limit)
         try:
-            seconds, answers = timed(harness.loglikelihood, requests, True)
+            seconds, answers = timed(partial(harness.loglikelihood, disable_tqdm=True), requests)
         except torch.OutOfMemoryError:
             break
         scores = [score for score, _ in answers]
@@ -172,45 +104,55 @@ def time_lm_eval(name, pairs, batch_sizes, settings):
 
 
 def best_batch_size(name, pairs, settings):
-    """Tried on runs of requests of like length, which pad as the whole sorted set does."""
-    run = max(settings.batch_sizes)
-    ordered = sorted(dict.fromkeys(pairs), key=lambda pair: len("".join(pair)))
-    trial = [
-        pair for at in range(5 * run, len(ordered), 12 * run) for pair in ordered[at : at + run]
-    ]
-    sizes = [settings.batch_sizes[0], *settings.batch_sizes]  # the first call warms up
-    timings = in_new_process(time_lm_eval, name, trial or ordered, sizes, settings)[1:]
-    note(
-        name, "lm-eval's trial by batch size:", {t["size"]: round(t["seconds"], 1) for t in timings}
-    )
-    return min(timings, key=lambda timing: timing["seconds"])["size"]
-
-
-def note(*parts):
-    print(*parts, file=sys.stderr, flush=True)
+    """Find lm-eval's fastest batch size, in a trial on a twelfth of the requests."""
+    if len(settings.batch_sizes) == 1:
+        return settings.batch_sizes[0]
+    # Take stretches of requests of like length, which pad as the whole sorted set does.
+    by_length = sorted(dict.fromkeys(pairs), key=lambda pair: len("".join(pair)))
+    stretch = max(settings.batch_sizes)
+    trial_pairs = []
+    for start in range(5 * stretch, len(by_length), 12 * stretch):
+        trial_pairs += by_length[start : start + stretch]
+    sizes = [settings.batch_sizes[0], *settings.batch_sizes]  # the first call only warms up
+    _, *timings = in_new_process(time_lm_eval, name, trial_pairs or by_length, sizes, settings)
+    seconds_by_size = {timing["size"]: timing["seconds"] for timing in timings}
+    for size, seconds in seconds_by_size.items():
+        note(name, f"lm-eval's trial at batch size {size}: {seconds:.1f} s")
+    return min(seconds_by_size, key=seconds_by_size.get)
 
 
 def compare(name, groups, rate, settings):
-    pairs = [(g.lead.text + context, text) for g in groups for context, text in g.requests]
-    size, *others = settings.batch_sizes
-    size = best_batch_size(name, pairs, settings) if others else size
-    ours, theirs = [], []
+    """Time both sides on one model, and give its row of the table."""
+    pairs = []
+    for group in groups:
+        pairs += [(group.lead.text + context, option) for context, option in group.requests]
+    batch_size = best_batch_size(name, pairs, settings)
+
+    our_runs, their_runs = [], []
     for _ in range(settings.repeats):
-        theirs += in_new_process(time_lm_eval, name, pairs, [size], settings)
-        ours.append(in_new_process(time_zseval, name, groups, settings))
-        note(name, f"lm-eval {theirs[-1]['seconds']:.1f} s, zseval {ours[-1]['seconds']:.1f} s")
-    mine, other = (statistics.median(run["seconds"] for run in side) for side in (ours, theirs))
-    reading = in_new_process(time_reading, settings)
-    gap = max(abs(a - b) for a, b in zip(ours[0]["scores"], theirs[0]["scores"], strict=True))
+        (their_run,) = in_new_process(time_lm_eval, name, pairs, [batch_size], settings)
+        our_run = in_new_process(time_zseval, name, groups, settings)
+        note(name, f"lm-eval {their_run['seconds']:.1f} s, zseval {our_run['seconds']:.1f} s")
+        their_runs.append(their_run)
+        our_runs.append(our_run)
+
+    our_seconds = statistics.median(run["seconds"] for run in our_runs)
+    their_seconds = statistics.median(run["seconds"] for run in their_runs)
+    our_memory = max(run["memory"] for run in our_runs)
+    their_memory = max(run["memory"] for run in their_runs)
+    reading_seconds = in_new_process(time_reading, settings)
+    engine_share = statistics.median(
+        run["engine_seconds"] / (reading_seconds + run["seconds"]) for run in our_runs
+    )
     return [
         name,
-        f"{other:.1f} s (batch {size})",
-        f"{mine:.1f} s",
-        f"{other / mine:.1f}",
-        f"{statistics.median(run['engine'][0] / (reading + run['seconds']) for run in ours):.0%}",
-        " / ".join(f"{max(run['memory'] for run in side):.1f} GB" for side in (theirs, ours)),
-        f"{ours[0]['flops'] / mine / rate:.0%}",
-        f"{gap:.4f}",
+        f"{their_seconds:.1f} s (batch {batch_size})",
+        f"{our_seconds:.1f} s",
+        f"{their_seconds / our_seconds:.1f}",
+        f"{engine_share:.0%}",
+        f"{their_memory:.1f} GB / {our_memory:.1f} GB",
+        f"{our_run['flops'] / our_seconds / rate:.0%}",
+        f"{largest_gap(our_run['scores'], their_run['scores']):.4f}",
     ]
 
 
@@ -220,7 +162,7 @@ def sample_size(name, settings):
 
 
 def request_groups(settings):
-    """Under `joint`, so that both sides score the same token ids."""
+    """Render the requests, to be tokenised as lm-eval does, so that both score the same ids."""
     if settings.benchmark:
         name, _, shots = settings.benchmark.partition(":")
         task = TaskSettings(
@@ -228,7 +170,8 @@ def request_groups(settings):
         )
         return make_plan(replace(task, data_dir=settings.data_dir)).groups
     # Kept, so that a timed call does not read each file twice.
-    settings.counts = settings.counts or {name: sample_size(name, settings) for name in PAPER_FIVE}
+    if settings.counts is None:
+        settings.counts = {name: sample_size(name, settings) for name in PAPER_FIVE}
     groups = []
     for name, count in settings.counts.items():
         task = TaskSettings(name, sample=count, seed=settings.seed, data_dir=settings.data_dir)
@@ -236,7 +179,7 @@ def request_groups(settings):
     return groups
 
 
-def main():
+def parse_settings():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", help=f"Hub ids, or {', '.join([*SHAPES, *FAMILIES])}")
     parser.add_argument("--shapes", action="store_true", help="all the random-weight shapes")
@@ -258,14 +201,20 @@ def main():
     settings = parser.parse_args()
     on_cpu = settings.device == "cpu"
     settings.dtype = settings.dtype or ("float32" if on_cpu else "bfloat16")
-    settings.batch_sizes = settings.batch_sizes or (
-        [4, 8, 16, 32] if on_cpu else [32, 64, 128, 256]
-    )
+    if not settings.batch_sizes:
+        settings.batch_sizes = [4, 8, 16, 32] if on_cpu else [32, 64, 128, 256]
+    if not settings.models:
+        settings.models = SHAPES if settings.shapes else MODELS
+    return settings
 
+
+def main():
+    settings = parse_settings()
     groups = request_groups(settings)
     rate = matrix_rate(settings.device, settings.dtype)
     print(f"{hardware(settings.device)}; {settings.dtype}; matrix rate {rate / 1e9:.0f} GFLOP/s")
-    print(f"{sum(len(g.requests) for g in groups):,} requests; medians of {settings.repeats}\n")
+    request_count = sum(len(group.requests) for group in groups)
+    print(f"{request_count:,} requests; medians of {settings.repeats}\n")
     header = [
         "Model",
         "lm-eval",
@@ -276,9 +225,9 @@ def main():
         "Matrix rate",
         "Largest gap",
     ]
-    print_table(header, [])
-    for name in settings.models or (SHAPES if settings.shapes else MODELS):
-        print(f"| {' | '.join(compare(name, groups, rate, settings))} |", flush=True)
+    print_table(header)
+    for name in settings.models:
+        print_row(compare(name, groups, rate, settings))
 
 
 if __name__ == "__main__":
