@@ -97,7 +97,7 @@ def test_scaled_rope_has_its_real_limit_and_no_batch_mates(kind):
         )
 
 
-def test_a_subclass_keeps_its_own_forward_pass_and_is_told_why(caplog):
+def test_a_subclass_keeps_its_own_forward_pass():
     model = tiny.model("llama")
 
     class Sharpened(type(model)):
@@ -107,10 +107,7 @@ def test_a_subclass_keeps_its_own_forward_pass_and_is_told_why(caplog):
             return output
 
     model.__class__ = Sharpened
-    tiny.assert_equals_plain(model, requests(4, 9), "padded")
-    assert caplog.messages == [
-        "Using padded batches, which are slower: its class is not one of transformers' own."
-    ]
+    tiny.assert_equals_plain(model, requests(4, 9), "folded")
 
 
 @pytest.mark.parametrize(

@@ -61,11 +61,11 @@ def compiled_in_place():
             lambda: torch.compile(
                 nn.parallel.DistributedDataParallel(Bare()), backend=never_compile
             ),
-            "padded",
+            "folded",
         ),
-        (compiled_in_place, "padded"),
-        (lambda: Bare(lambda logits: (logits, None)), "padded"),
-        (lambda: Bare(lambda logits: {"logits": logits}), "padded"),
+        (compiled_in_place, "folded"),
+        (lambda: Bare(lambda logits: (logits, None)), "folded"),
+        (lambda: Bare(lambda logits: {"logits": logits}), "folded"),
     ],
 )
 def test_wrapped_and_bare_modules(make, path, process_group, model_folder):

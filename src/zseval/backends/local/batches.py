@@ -135,9 +135,9 @@ def rounded_up(count: int, step: int) -> int:
     return math.ceil(count / step) * step
 
 
-def padded(sequences: Sequence[Sequence[int] | Integers]) -> Integers:
+def padded(sequences: Sequence[Sequence[int] | Integers], min_width: int = 0) -> Integers:
     """Put sequences in a grid, with zeros after the shorter ones."""
-    width = max(map(len, sequences))
+    width = max(min_width, *map(len, sequences))
     grid = np.zeros((len(sequences), width), dtype=np.int64)
     for line, sequence in zip(grid, sequences, strict=True):
         line[: len(sequence)] = sequence
@@ -147,10 +147,10 @@ def padded(sequences: Sequence[Sequence[int] | Integers]) -> Integers:
 class Batch:
     """Rows padded on the right to one width, and the predictions to read from them."""
 
-    def __init__(self, rows: list[Row]) -> None:
+    def __init__(self, rows: list[Row], min_width: int = 0) -> None:
         self.rows = rows
         self.readings = [reading for row in rows for reading in row.readings]
-        self.tokens = padded([row.tokens[row.past :] for row in rows])
+        self.tokens = padded([row.tokens[row.past :] for row in rows], min_width)
         self.lengths = np.array([len(row) for row in rows])
         all_targets = chain.from_iterable(reading.targets for reading in self.readings)
         self.targets = np.fromiter(all_targets, np.int64)

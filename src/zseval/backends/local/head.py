@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -12,10 +12,10 @@ from torch import Tensor, nn
 
 from zseval.backends.local.batches import Batch, Integers, scores_by_request
 from zseval.backends.local.caller import Caller
+from zseval.backends.local.folds.survey import Survey, survey
 from zseval.backends.local.products import (
     Product,
     float32_product,
-    is_autocasting,
     without_autocast,
 )
 from zseval.models.architectures import (
@@ -58,7 +58,7 @@ def output_head(model: Any) -> Any:
     return model.get_output_embeddings() if is_transformers_model(model) else None
 
 
-def _is_plain_matrix(head: Any) -> bool:
+def is_plain_matrix(head: Any) -> bool:
     """Say whether the head is just its weights, and not wrapped, quantised or offloaded."""
     return type(head) is nn.Linear and not head.weight.is_meta
 
@@ -69,31 +69,6 @@ def sliced_products(weight: Tensor, bias: Tensor | None) -> list[Product]:
     weights = weight.detach().split(size)
     biases = [None] * len(weights) if bias is None else bias.detach().split(size)
     return list(map(float32_product, weights, biases))
-
-
-def float32_logits(hidden: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """Apply a head without rounding. Near -100, bfloat16 steps by 0.5, and options would tie."""
-    with without_autocast(weight):
-        flat = hidden.to(weight.device).flatten(0, -2)
-        logits = torch.cat([product(flat) for product in sliced_products(weight, bias)], dim=-1)
-    return logits.view(*hidden.shape[:-1], -1)
-
-
-@contextmanager
-def float32_head(model: Any) -> Iterator[None]:
-    """Make a half-precision head give float32 logits."""
-    head = output_head(model)
-
-    def forward(hidden: Tensor) -> Tensor:
-        return float32_logits(hidden, head.weight, head.bias)
-
-    if _is_plain_matrix(head) and (
-        head.weight.dtype != torch.float32 or is_autocasting(head.weight)
-    ):
-        with replaced(head, "forward", forward):
-            yield
-    else:
-        yield
 
 
 def _observed_finish(caller: Caller, head: nn.Linear) -> Finish | None:
@@ -122,17 +97,25 @@ class Head:
 
     def __init__(self, caller: Caller) -> None:
         self._caller = caller
-        self._module = output_head(caller.model)
+        self.module = output_head(caller.model)
+
+    @cached_property
+    def survey(self) -> Survey:
+        """What watching the model shows: for a bare module, the only way to find its head.
+
+        It must first be read while the model has no stand-ins.
+        """
+        return survey(self._caller)
 
     @cached_property
     def _finish(self) -> Finish | None:
-        if is_stock(self._caller.model) and _is_plain_matrix(self._module):
-            return _observed_finish(self._caller, self._module)
+        if is_stock(self._caller.model) and is_plain_matrix(self.module):
+            return _observed_finish(self._caller, self.module)
         return None
 
     @cached_property
     def _slices(self) -> list[Product]:
-        return sliced_products(self._module.weight, self._module.bias)
+        return sliced_products(self.module.weight, self.module.bias)
 
     @property
     def is_sliced(self) -> bool:
@@ -145,14 +128,14 @@ class Head:
 
     def skipped(self, watch: Callable[[Tensor], Any] | None = None) -> AbstractContextManager[None]:
         """Let the model run with no head. `watch` is given what would have gone into it."""
-        width = getattr(self._module, "out_features", self._caller.vocabulary)
+        width = getattr(self.module, "out_features", self._caller.vocabulary)
 
         def forward(hidden: Tensor) -> Tensor:
             if watch:
                 watch(hidden)
             return hidden.new_zeros((1, 1, width))
 
-        return replaced(self._module, "forward", forward)
+        return replaced(self.module, "forward", forward)
 
     def read(self, forward: Forward, batch: Batch) -> Tensor:
         """Run the model, and give what `score` needs of the slots that predict a target.
@@ -173,10 +156,10 @@ class Head:
             with self.skipped(watch=select_needed):
                 forward()
             return selections[0]
-        if self._module is None:
+        if self.module is None:
             logits = forward()
         else:
-            with self._module.register_forward_pre_hook(lambda _, args: select_needed(args[0])):
+            with self.module.register_forward_pre_hook(lambda _, args: select_needed(args[0])):
                 logits = forward()
         if not selections:  # the model has not called the head, so these are every slot's logits
             logits = select_needed(logits)
@@ -192,7 +175,7 @@ class Head:
         if self._finish is None:
             yield states.float()
             return
-        states = states.to(self._module.weight.device)
+        states = states.to(self.module.weight.device)
         for product in self._slices:
             yield self._finish.apply_(product(states))
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from zseval.backends.local.cpu.kernels import Kernels
-from zseval.backends.local.head import float32_head
+from zseval.backends.local.float32_head import float32_head
 from zseval.backends.local.paths.path import Computed, ScoringPath
 from zseval.models.architectures import attention_by, is_transformers_model, setting
 from zseval.scoring.prefixes import Reading
@@ -34,7 +34,7 @@ def run_path(
     while True:
         with ExitStack() as stack:
             stack.enter_context(scoring_mode(path.model))
-            stack.enter_context(float32_head(path.model))
+            stack.enter_context(float32_head(path.head))
             if path.uses_kernels:
                 stack.enter_context(kernels.installed())
             computed = next(batches, None)

@@ -12,9 +12,11 @@ import torch
 from zseval.backends.local.caller import Caller
 from zseval.backends.local.cpu import lanes
 from zseval.backends.local.cpu.kernels import Kernels
-from zseval.backends.local.head import Head, output_head
+from zseval.backends.local.float32_head import module_to_leave_alone
+from zseval.backends.local.head import Head
 from zseval.backends.local.outliers import has_outliers
 from zseval.backends.local.passes import run_path, scoring_mode
+from zseval.backends.local.paths.folded import FoldedPath
 from zseval.backends.local.paths.fork import ForkPath
 from zseval.backends.local.paths.padded import PaddedPath
 from zseval.backends.local.paths.path import Computed, ScoringPath
@@ -59,7 +61,7 @@ class Runner:
         self.budget = batch_tokens or (CPU_BATCH_TOKENS if on_cpu else GPU_BATCH_TOKENS)
         self.work = work or Work()
         self._caller = Caller(model)
-        self._kernels = Kernels(model, output_head(model))
+        self._head = Head(self._caller)
         # By a path's name, once it has been considered: why it is ruled out, or None if it is not.
         self._objections: dict[str, str | None] = {}
         self._explained_paths: set[str] = set()
@@ -95,7 +97,13 @@ class Runner:
             any(weight.dtype in half_dtypes for weight in self.model.parameters())
             or torch.is_autocast_enabled(device_type)
             or (device_type == "cuda" and uses_tf32())
+            # A bare module may keep float32 weights, and cast within its forward pass.
+            or (self._head.module is None and self._head.survey.has_rounded_products)
         )
+
+    @cached_property
+    def _kernels(self) -> Kernels:
+        return Kernels(self.model, module_to_leave_alone(self._head))
 
     def _check_vocabulary(self, requests: Sequence[TokenRequest]) -> None:
         highest = 0
@@ -120,9 +128,8 @@ class Runner:
         if is_encoder_decoder(self.config):
             path_types = [SharedEncoderPath, PaddedPath, PlainPath]
         else:
-            path_types = [TreePath, ForkPath, PaddedPath, PlainPath]
-        head = Head(self._caller)
-        return [path_type(self._caller, head) for path_type in path_types]
+            path_types = [TreePath, ForkPath, FoldedPath, PaddedPath, PlainPath]
+        return [path_type(self._caller, self._head) for path_type in path_types]
 
     @property
     def _plain_path(self) -> ScoringPath:

@@ -21,6 +21,7 @@ from zseval.backends.local.cpu.onednn import (
     prefers_onednn,
 )
 from zseval.backends.local.products import Product, float32_product
+from zseval.models.architectures import is_stock
 from zseval.patches import replaced
 
 MOST_PACKED = 1 << 30  # weights; a larger model's copy might not fit in memory
@@ -82,6 +83,8 @@ def _fused_mlp(layers: Sequence[OneDnn], activation: Activation, inputs: Tensor)
 
 def _first_equal(module: nn.Module, candidates: Iterable[Product], width: int) -> Product | None:
     """Find the candidate that gives the module's output. Names do not tell what it computes."""
+    if not is_stock(module):  # it might mix positions that are further apart than the trial's
+        return None
     generator = torch.Generator().manual_seed(0)
     inputs = torch.randn(1, 4, width, generator=generator, device="cpu")
     # The small inputs show a norm's epsilon, and the large ones show any clamp.

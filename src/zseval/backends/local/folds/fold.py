@@ -1,0 +1,73 @@
+"""Make a model's slotwise parts skip the repeated slots of one batch."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from zseval.backends.local.folds.layout import FoldedBatch
+from zseval.backends.local.folds.operations import Operation, has_slots
+from zseval.backends.local.folds.survey import Part, Survey
+from zseval.patches import replaced
+
+Layer = Callable[[Tensor], Tensor]
+
+
+def _gather(inputs: Tensor, slots: Tensor) -> Tensor:
+    """Put some slots of (rows, positions, ...) into a batch of one row."""
+    return inputs.flatten(0, 1).index_select(0, slots.to(inputs.device))[None]
+
+
+class _Fold(TorchFunctionMode):
+    """Runs parts on a batch's distinct slots, and gives each slot its result.
+
+    As a mode of torch, it also sees the products in no module, such as `F.linear` on a parameter.
+    """
+
+    def __init__(self, survey: Survey, batch: FoldedBatch, device: torch.device) -> None:
+        self._survey = survey
+        self._is_inside_part = False
+        self._shape = batch.tokens.shape
+        self._has_repeats = len(batch.distinct) < batch.tokens.size
+        self._distinct = torch.as_tensor(batch.distinct, device=device)
+        self._places = torch.as_tensor(batch.places.ravel(), device=device)
+        self._needed = torch.as_tensor(batch.needed, device=device)
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        operation = Operation(func, args, kwargs or {})
+        kind = operation.product_kind
+        if kind is None or kind not in self._survey.parts:
+            return operation.run()
+        return self.run_part(kind, operation.run_on, args[0])
+
+    def run_part(self, part: Part, layer: Layer, inputs: Tensor) -> Tensor:
+        """Run a part folded, unless it lies within one that is folded already."""
+        if self._is_inside_part or not has_slots(inputs, self._shape):
+            return layer(inputs)
+        with replaced(self, "_is_inside_part", True):
+            if part == self._survey.head:
+                return layer(_gather(inputs, self._needed))
+            if not self._has_repeats:
+                return layer(inputs)
+            results = layer(_gather(inputs, self._distinct))[0]
+        outputs = results.index_select(0, self._places.to(results.device))
+        return outputs.view(*self._shape, *results.shape[1:])
+
+
+@contextmanager
+def folded(survey: Survey, batch: FoldedBatch, device: torch.device) -> Iterator[None]:
+    """Fold a model for one batch. Its head, if known, gives one row: the needed slots' logits."""
+    fold = _Fold(survey, batch, device)
+    with ExitStack() as stack:
+        for part in survey.parts:
+            if isinstance(part, nn.Module):
+                forward = partial(fold.run_part, part, part.forward)
+                stack.enter_context(replaced(part, "forward", forward))
+        with fold:
+            yield
