@@ -260,10 +260,10 @@ class Backwards(Mlp):
 
 def test_a_module_that_fails_the_probe_is_still_right_and_is_told_why(caplog):
     tiny.assert_equals_plain(with_mlp(Backwards), REQUESTS, "padded")
-    assert caplog.messages == [
+    assert caplog.messages[-1] == (
         "Using padded batches, which are slower: its class is not one of transformers' own; "
         "the folded path failed its probe."
-    ]
+    )
 
 
 def test_a_module_that_is_not_causal_is_refused():

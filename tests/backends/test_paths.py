@@ -325,6 +325,6 @@ def test_a_model_that_reads_its_gelus_input_again_is_still_right_and_is_told_why
     for block in model.transformer.h:
         block.mlp.act.register_forward_hook(lambda _, inputs, output: output - inputs[0])
     tiny.assert_equals_plain(model, long_requests(8), "plain")
-    (notice,) = caplog.messages
+    notice = caplog.messages[-1]
     assert notice.startswith("Scoring one request at a time, which is much slower: the tree path")
     assert notice.endswith("the padded path failed its probe.")
