@@ -3,17 +3,21 @@
 import functools
 import http.server
 import io
+import runpy
+import shutil
 import tarfile
 import threading
 import zipfile
 from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import scripted
 
 from zseval.errors import InputError
 from zseval.files import sha256
+from zseval.tasks import catalog
 from zseval.tasks.catalog import CATALOG, PAPER_FIVE, Split
 from zseval.tasks.readers import read_copa
 from zseval.tasks.sources import SAMPLE_FOLDER
@@ -155,3 +159,14 @@ def test_a_busy_server_is_asked_again_and_an_absent_file_is_not(server, zseval, 
     monkeypatch.setattr(http.server.SimpleHTTPRequestHandler, "do_GET", busy_at_first)
     assert "verified" in zseval("data", "-b", "csqa").out
     assert asked == ["first", "second", "second", "second"]
+
+
+def test_a_new_entry_with_splits_does_not_join_the_papers_five():
+    source = Path(catalog.__file__)
+    listing = source.with_suffix(".yaml").read_text("utf-8")
+    sixth = "sixth: {title: S, credit: C, lm_eval: s, splits: {dev: {files: []}}}\n"
+    Path("catalog.yaml").write_text(listing + sixth, "utf-8")
+    shutil.copy(source, "catalog.py")
+    extended = runpy.run_path("catalog.py")
+    assert extended["CATALOG"]["sixth"].splits
+    assert extended["PAPER_FIVE"] == ("csqa", "copa", "obqa", "piqa", "siqa")

@@ -1,3 +1,4 @@
+import json
 from collections import Counter
 from functools import partial
 from pathlib import Path
@@ -10,6 +11,9 @@ from tiny import INPUTS
 
 from zseval.prompts.plan import make_plan
 from zseval.settings import TaskSettings
+from zseval.tasks.catalog import CATALOG
+from zseval.tasks.repeats import question_key
+from zseval.types import Item
 
 NUMBERS = st.lists(st.integers(0, 7), min_size=5, max_size=12)  # so some items have twins
 
@@ -29,11 +33,11 @@ def test_no_item_sees_itself_or_its_twin(numbers, shots, seed):
 
 @given(NUMBERS, st.integers(1, 4), st.sampled_from(["limit", "sample"]), st.integers(1, 5))
 def test_a_cut_changes_no_prompt(numbers, shots, how, count):
-    whole, cut = (
-        contexts(scripted.questions(numbers), shots=shots, **own) for own in ({}, {how: count})
+    whole, part = (
+        contexts(scripted.questions(numbers), shots=shots, **cut) for cut in ({}, {how: count})
     )
-    assert len(cut) == count
-    assert cut.items() <= whole.items()
+    assert len(part) == count
+    assert part.items() <= whole.items()
 
 
 def test_items_share_their_examples_but_for_those_that_are_one():
@@ -92,3 +96,66 @@ def test_a_run_with_other_examples_is_another_run(zseval, model_folder):
     zseval(*arguments)
     assert "already in" in zseval(*arguments).err
     assert "differs in its prompts" in zseval(*arguments, "--seed", 1, code=2).err
+
+
+def test_a_question_with_its_options_in_another_order_is_no_example_of_itself():
+    found = contexts(INPUTS / "misread/reordered-twins.jsonl", shots=2)
+    rain, paper = "What keeps rain", "What do you cut"
+    counts = [(context.count(rain), context.count(paper)) for context in found.values()]
+    assert counts == [(1, 2), (1, 2), (2, 1), (2, 1)]
+
+
+@pytest.mark.parametrize(
+    ("other", "is_same"),
+    [
+        (Item("What is 2 * 3?", ("six", "five"), 0), True),
+        (Item("what  is\n2*3 ?", ("FIVE", " Six"), 1), True),
+        (Item("What <b><i>is</i></b> 2 * 3&#63;", ("**five**", "`six`"), 1), True),
+        (Item("2 * 3?", ("five", "[step] six"), 1, context="[header] What is"), True),
+        (Item("What is 2 + 3?", ("five", "six"), 0), False),
+        (Item("What is 23?", ("five", "six"), 0), False),
+        (Item("What is 2 * 3?", ("five", "six", "seven"), 1), False),
+        (Item("What is 2 * 3?", ("five", "six"), 1, context="In base 7."), False),
+    ],
+)
+def test_what_counts_as_the_same_question(other, is_same):
+    item = Item("What is 2 * 3?", ("five", "six"), 1)
+    assert (question_key(other) == question_key(item)) == is_same
+
+
+def test_hellaswags_file_as_examples_never_shows_an_item_its_answer(monkeypatch):
+    rows = [
+        {
+            "ind": number,
+            "activity_label": "Home",
+            "ctx_a": f"[header] How to fix {thing} [title] See [a guide] first.",
+            "ctx_b": "",
+            "ctx": f"[header] How to fix {thing} [title] See [a guide] first.",
+            "endings": [f"[step] Glue the {thing}. [title] Wait.", "[step] Sing."],
+            "label": "0",
+        }
+        for number, thing in enumerate(["cups", "vases", "plates"])
+    ]
+    Path("hub.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    items = [CATALOG["hellaswag"].read_row(row) for row in rows]
+    monkeypatch.setattr("zseval.tasks.selection.hub_items", lambda *_: (items, "", False))
+    found = contexts("hellaswag", shots=2, examples="hub.jsonl")
+    for context, thing in zip(found.values(), ["cups", "vases", "plates"], strict=True):
+        assert (context.count("Glue the"), context.count(f"Glue the {thing}")) == (2, 0)
+
+
+@pytest.mark.parametrize("name", ["plain", "listed", "lettered", "harness"])
+def test_examples_that_would_lose_their_question_are_refused(name, zseval):
+    asking = ("prompts", "-b", "sample:copa", "--shots", 1, "--limit", 1, "--examples")
+    error = zseval(*asking, INPUTS / "clean.csv", "-f", name, code=2).err
+    assert "would lose their questions" in error
+    assert "Zoé" in zseval(*asking, INPUTS / "clean.csv", "-f", "cloze", "--shots", 6).out
+    Path("e.csv").write_text("premise,choice1,choice2,question,label\nIt hailed.,x,y,effect,1")
+    assert "It hailed" in zseval(*asking, "e.csv", "-f", name).out
+
+
+@pytest.mark.parametrize(("benchmark", "name"), [("csqa", "plain"), ("piqa", "harness")])
+def test_examples_that_would_lose_their_passage_are_refused(benchmark, name, zseval):
+    file = INPUTS / "layouts/passage-called-text.jsonl"
+    flags = ("-b", f"sample:{benchmark}", "-f", name, "--shots", 1, "--examples", file)
+    assert "would lose their passages" in zseval("prompts", *flags, code=2).err

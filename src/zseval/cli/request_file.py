@@ -8,27 +8,34 @@ from zseval.errors import InputError
 from zseval.files import read_text, reading
 from zseval.types import Request, RequestGroup
 
+_MOST_SHOWN = 20  # bad lines
 
-def _request(line: str, tokenize: str) -> RequestGroup | None:
+
+def _request(line: str) -> Request | None:
+    """Return the line's request, or None if it holds none."""
     try:
         row = json.loads(line)
     except (ValueError, RecursionError):
         return None
     match row:
         case {"context": str(context), "continuation": str(continuation)} if continuation:
-            return RequestGroup((Request(context, continuation),), tokenize)
+            return Request(context, continuation)
     return None
 
 
 def read_requests(path: Path, tokenize: str) -> list[RequestGroup]:
-    """Each line is a group of its own, and its text is kept exactly."""
+    """Read each line as a group of one request, with its text kept exactly."""
+    groups, bad_places = [], []
     with reading(path):
-        lines = enumerate(io.StringIO(read_text(path), newline=None), 1)
-        groups = {number: _request(line, tokenize) for number, line in lines if line.strip()}
-        bad = [f"line {number}" for number, group in groups.items() if group is None]
-        if bad or not groups:
+        for number, line in enumerate(io.StringIO(read_text(path), newline=None), 1):
+            if request := _request(line):
+                groups.append(RequestGroup((request,), tokenize))
+            elif line.strip():
+                bad_places.append(f"line {number}")
+        if bad_places or not groups:
+            where = ", ".join(bad_places[:_MOST_SHOWN]) or "it is empty"
             raise InputError(
-                f"{', '.join(bad[:20]) or 'it is empty'}: each line must be "
+                f"{where}: each line must be "
                 '{"context": "...", "continuation": "..."}, with some continuation.'
             )
-    return [group for group in groups.values() if group]
+    return groups

@@ -25,44 +25,52 @@ _steps: ContextVar[Iterator[int]] = ContextVar("steps")
 
 
 def _size(value: Any) -> float:
+    """Estimate the memory that a value takes, or that a number could ask for as a width."""
     if isinstance(value, list | tuple):
         total: float = len(value)
         for part in value:
-            if (total := total + _size(part)) > LARGEST_VALUE:
+            total += _size(part)
+            if total > LARGEST_VALUE:
                 break
         return total
-    return (
-        abs(value)
-        if isinstance(value, int | float)
-        else len(value)
-        if isinstance(value, Sized)
-        else 1
-    )
+    if isinstance(value, int | float):
+        return abs(value)
+    return len(value) if isinstance(value, Sized) else 1
 
 
-def _within(size: float) -> None:
+def _check_size(size: float) -> None:
     if size > LARGEST_VALUE:
         raise SecurityError(f"a value over the limit of {LARGEST_VALUE:,} could exhaust the memory")
 
 
 def _step(value: Any) -> Any:
+    """Count one step of the current rendering, check its value, and pass that on."""
     if next(_steps.get(itertools.count())) > MOST_STEPS:
         raise SecurityError(f"it takes over {MOST_STEPS:,} steps, which is the limit")
-    _within(_size(value))
+    _check_size(_size(value))
     return value
 
 
+def _turns(values: Iterable[Any]) -> list[Any]:
+    """Count a step for each turn of a loop."""
+    return [_step(value) for value in values]
+
+
 def _check_call(name: str, arguments: Sequence[Any]) -> None:
-    """Before the call, since its result may be too large to make."""
+    """Check a call before it is made, since its result may be too large to make."""
     sizes = sorted(map(_size, arguments))
-    _within(math.prod(sizes[-2:]) if name in _MULTIPLYING else max(sizes, default=0))
-    if name in ("format", "%") and any(
-        isinstance(a, str) and _WIDE_FIELD.search(a) for a in arguments[:1]
-    ):
-        _within(math.inf)
+    if name in _MULTIPLYING:  # the result can be as large as the two largest arguments' product
+        _check_size(math.prod(sizes[-2:]))
+    else:
+        _check_size(max(sizes, default=0))
+    is_formatting = name in ("format", "%") and arguments and isinstance(arguments[0], str)
+    if is_formatting and _WIDE_FIELD.search(arguments[0]):  # such as "%150000000s"
+        _check_size(math.inf)
 
 
 def _limited(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap a filter so that each call of it is checked and counted."""
+
     @wraps(function)
     def call(*arguments: Any, **keywords: Any) -> Any:
         _check_call(name, [*arguments, *keywords.values()])
@@ -76,26 +84,30 @@ class _Sandbox(ImmutableSandboxedEnvironment):
 
     def call_binop(self, context: Any, operator: str, left: Any, right: Any) -> Any:
         _check_call(operator, [left])
-        _within({"*": _size(left) * _size(right), "**": math.inf}.get(operator, 0))
+        if operator == "*":
+            _check_size(_size(left) * _size(right))
+        elif operator == "**":
+            _check_size(math.inf)
         return super().call_binop(context, operator, left, right)
 
     def call(self, context: Any, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
         owner = getattr(getattr(function, "__wrapped__", function), "__self__", "")
-        own = [value for key, value in keywords.items() if not key.startswith("_")]
-        _check_call(getattr(function, "__name__", ""), [owner, *arguments, *own])
+        # Keywords that start with an underscore are Jinja's, and not the template's.
+        keyword_values = [value for key, value in keywords.items() if not key.startswith("_")]
+        _check_call(getattr(function, "__name__", ""), [owner, *arguments, *keyword_values])
         return _step(super().call(context, function, *arguments, **keywords))
 
 
 def _metered(tree: nodes.Template) -> nodes.Template:
     """Count each turn of a loop, and check each value that is kept."""
 
-    def through(name: str, node: nodes.Node) -> nodes.Expr:
+    def filtered(name: str, node: nodes.Node) -> nodes.Expr:
         return nodes.Filter(node, name, [], [], None, None, lineno=node.lineno)
 
     for loop in list(tree.find_all(nodes.For)):
-        loop.iter = through("_turns", loop.iter)
+        loop.iter = filtered("_turns", loop.iter)
     for assignment in list(tree.find_all(nodes.Assign)):
-        assignment.node = through("_step", assignment.node)
+        assignment.node = filtered("_step", assignment.node)
     return tree.set_environment(_SANDBOX)  # type: ignore[return-value]
 
 
@@ -104,6 +116,7 @@ def _lettered(options: Iterable[str]) -> list[str]:
 
 
 def _printable(value: Any) -> Any:
+    """Refuse to print a value that would show only as a memory address."""
     if callable(value) and not isinstance(value, jinja2.Undefined):
         raise TypeError("a method is printed instead of called; add ()")
     if hasattr(value, "__next__"):
@@ -120,8 +133,8 @@ _SANDBOX = _Sandbox(
 _SANDBOX.filters["lettered"] = _lettered
 # A prompt must be the same on every run.
 del _SANDBOX.filters["random"]
-_SANDBOX.filters = {name: _limited(name, own) for name, own in _SANDBOX.filters.items()}
-_SANDBOX.filters |= {"_step": _step, "_turns": lambda values: list(map(_step, values))}
+_SANDBOX.filters = {name: _limited(name, function) for name, function in _SANDBOX.filters.items()}
+_SANDBOX.filters |= {"_step": _step, "_turns": _turns}
 _SANDBOX.globals = {"range": _SANDBOX.globals["range"]}
 
 
@@ -141,7 +154,8 @@ class Snippet:
             _steps.set(itertools.count())
             parts, length = [], 0
             for part in self._compiled.root_render_func(context):
-                _within(length := length + len(part))
+                length += len(part)
+                _check_size(length)
                 parts.append(part)
             return "".join(parts)
         except Exception as error:  # a template can raise whatever Python can
@@ -149,9 +163,10 @@ class Snippet:
 
 
 def compile_snippet(source: str, file: str, line: int, is_block: bool, known: set[str]) -> Snippet:
-    """`line` is where the string starts. Only in a `|` block are its lines the file's lines."""
+    """Compile a string that starts on `line` of a file, and may use the `known` variables."""
 
     def place(inner_line: int) -> str:
+        # Only in a `|` block are the string's lines the file's lines.
         return f"{file}, line {line + inner_line if is_block else line}"
 
     try:

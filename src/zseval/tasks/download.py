@@ -21,6 +21,7 @@ ALLOWED_HOSTS = "ZSEVAL_DATA_HOSTS"  # if it is set, data comes from these hosts
 TIMEOUT_SECONDS = (20, 120)  # to connect, and between two reads
 ATTEMPTS = 3
 FIRST_PAUSE_SECONDS = 1.0
+_DOWNLOAD_ERRORS = (OSError, EOFError, KeyError, tarfile.TarError, zipfile.BadZipFile, zlib.error)
 
 
 def data_folder(given: str | os.PathLike[str] | None) -> Path:
@@ -32,8 +33,13 @@ def is_allowed(url: str) -> bool:
     return hosts is None or urlsplit(url).hostname in hosts.replace(",", " ").split()
 
 
+def not_allowed(url: str) -> str:
+    """Return the reason to give for a source that is not allowed."""
+    return f"{urlsplit(url).netloc}: not in {ALLOWED_HOSTS}"
+
+
 def verified_paths(files: Sequence[DataFile], folder: Path) -> list[Path]:
-    """The files' paths, after fetching those that are absent and checking them all."""
+    """Return the files' paths, after fetching those that are absent and checking them all."""
     for file in files:
         path = folder / file.path
         if not path.exists():
@@ -47,31 +53,26 @@ def verified_paths(files: Sequence[DataFile], folder: Path) -> list[Path]:
 
 
 def _fetch(file: DataFile, from_same_source: list[DataFile], folder: Path) -> None:
+    """Download from the first source that works, and keep all the files that it holds."""
     target = folder / file.path
     target.parent.mkdir(parents=True, exist_ok=True)
     failures = []
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".download-") as scratch:
         for url in file.urls:
             if not is_allowed(url):
-                failures.append(f"{urlsplit(url).netloc}: not in {ALLOWED_HOSTS}")
+                failures.append(not_allowed(url))
                 continue
             try:
                 download = _download(url, Path(scratch))
                 contents = {wanted: _extract(download, wanted) for wanted in from_same_source}
-            except (
-                OSError,
-                EOFError,
-                KeyError,
-                tarfile.TarError,
-                zipfile.BadZipFile,
-                zlib.error,
-            ) as e:
-                failures.append(f"{urlsplit(url).netloc}: {type(e).__name__}")
+            except _DOWNLOAD_ERRORS as error:
+                failures.append(f"{urlsplit(url).netloc}: {type(error).__name__}")
                 continue
             if any(sha256(content) != wanted.sha256 for wanted, content in contents.items()):
                 failures.append(f"{urlsplit(url).netloc}: wrong SHA-256")
                 continue
             for wanted, content in contents.items():
+                # Moving a whole file into place leaves no cut one behind after an interruption.
                 download.write_bytes(content)
                 download.replace(folder / wanted.path)
             return
@@ -82,8 +83,8 @@ def _fetch(file: DataFile, from_same_source: list[DataFile], folder: Path) -> No
     )
 
 
-def _may_pass(error: BaseException) -> bool:
-    """A dropped connection or a busy server, but not a file that is absent or forbidden."""
+def _is_worth_retrying(error: BaseException) -> bool:
+    """Whether it is a dropped connection or a busy server, and not an absent or forbidden file."""
     status = getattr(getattr(error, "response", None), "status_code", 500)
     return isinstance(error, OSError) and (status >= 500 or status == 429)
 
@@ -96,7 +97,7 @@ def _download(url: str, folder: Path) -> Path:
     pooch.get_logger().setLevel(logging.WARNING)
     downloader = pooch.HTTPDownloader(progressbar=sys.stderr.isatty(), timeout=TIMEOUT_SECONDS)
     retrying = tenacity.Retrying(
-        retry=tenacity.retry_if_exception(_may_pass),
+        retry=tenacity.retry_if_exception(_is_worth_retrying),
         stop=tenacity.stop_after_attempt(ATTEMPTS),
         wait=tenacity.wait_exponential(FIRST_PAUSE_SECONDS),
         reraise=True,
@@ -105,6 +106,7 @@ def _download(url: str, folder: Path) -> Path:
 
 
 def _extract(download: Path, file: DataFile) -> bytes:
+    """Return the file's content, from the archive if the download is one."""
     if file.member is None:
         return download.read_bytes()
     if download.suffix == ".zip":

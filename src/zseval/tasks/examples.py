@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
-from zseval.tasks.repeats import QuestionKey, key_without_heading, question_key
+from zseval.tasks.repeats import QuestionKey, keys_as_example, keys_as_scored
 from zseval.types import Item
 
 Drawn = TypeVar("Drawn")
@@ -37,8 +37,8 @@ class Examples:
         return groups
 
     @cached_property
-    def _first_keys(self) -> list[QuestionKey]:
-        return [question_key(example) for example in self.pool[: self.shots]]
+    def _first_keys(self) -> list[set[QuestionKey]]:
+        return [keys_as_example(example) for example in self.pool[: self.shots]]
 
     def available_to(self, item: Item) -> int:
         """Count the rows that this item's examples are taken from."""
@@ -51,11 +51,11 @@ class Examples:
         """
         if self.by_group:
             return tuple(self._pool_by_group[item.group][: self.shots])
-        item_keys = {question_key(item), key_without_heading(item)}
+        item_keys = keys_as_scored(item)
         spares = self._spares(item_keys)
         chosen = []
-        for example, key in zip(self.pool, self._first_keys, strict=False):
-            if key not in item_keys:
+        for example, example_keys in zip(self.pool, self._first_keys, strict=False):
+            if item_keys.isdisjoint(example_keys):
                 chosen.append(example)
             elif spare := next(spares, None):
                 chosen.append(spare)
@@ -63,5 +63,5 @@ class Examples:
 
     def _spares(self, item_keys: set[QuestionKey]) -> Iterator[Item]:
         for example in self.pool[self.shots :]:
-            if question_key(example) not in item_keys:
+            if item_keys.isdisjoint(keys_as_example(example)):
                 yield example

@@ -6,7 +6,6 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import urlsplit
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -15,7 +14,7 @@ from zseval.errors import InputError, ZsevalError, first_line
 from zseval.files import sha256
 from zseval.tasks.benchmark import content_hash
 from zseval.tasks.catalog import CatalogEntry, HubFile
-from zseval.tasks.download import ALLOWED_HOSTS, is_allowed
+from zseval.tasks.download import is_allowed, not_allowed
 from zseval.types import Item
 
 log = logging.getLogger(__name__)
@@ -28,10 +27,12 @@ class HubItems(NamedTuple):
 
 
 def items_digest(items: Iterable[Item]) -> str:
+    """Hash the items' content, which stays the same however their file is written."""
     return sha256("".join(map(content_hash, items)).encode())[:32]
 
 
 def _read(path: Path, file: HubFile, entry: CatalogEntry) -> list[Item]:
+    """Read the file's items, or raise a ValueError that completes "The file ..."."""
     try:
         items = [entry.read_row(row) for row in pq.ParquetFile(path).read().to_pylist()]
     except (pa.ArrowException, OSError, KeyError, ValueError, TypeError, AttributeError) as error:
@@ -42,35 +43,41 @@ def _read(path: Path, file: HubFile, entry: CatalogEntry) -> list[Item]:
 
 
 def _fetch(file: HubFile, entry: CatalogEntry, target: Path) -> None:
+    """Download the file at its pinned revision or else at main, and keep it only if it reads."""
     import huggingface_hub as hub  # slow to import, and seldom needed
 
     where: dict[str, Any] = {"repo_type": "dataset", "endpoint": os.environ.get("HF_ENDPOINT")}
     url = hub.hf_hub_url(file.repository, file.file, revision=file.revision, **where)
-    failures = [] if is_allowed(url) else [f"{urlsplit(url).netloc}: not in {ALLOWED_HOSTS}"]
     target.parent.mkdir(parents=True, exist_ok=True)
-    for revision in () if failures else (file.revision, "main"):
+    if not is_allowed(url):
+        raise _download_error(file, url, target, [not_allowed(url)])
+    failures = []
+    for revision in (file.revision, "main"):
         log.info("Downloading %s from %s at %s", file.file, file.repository, revision[:7])
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".download-") as scratch:
             try:
-                download = Path(
-                    hub.hf_hub_download(
-                        file.repository, file.file, revision=revision, local_dir=scratch, **where
-                    )
+                download = hub.hf_hub_download(
+                    file.repository, file.file, revision=revision, local_dir=scratch, **where
                 )
-                _read(download, file, entry)
+                _read(Path(download), file, entry)
             except Exception as error:  # those of whichever HTTP library it uses, among others
                 failures.append(f"{revision[:7]}: {first_line(error)[:100]}")
             else:
-                download.replace(target)
+                Path(download).replace(target)
                 return
-    raise ZsevalError(
+    raise _download_error(file, url, target, failures)
+
+
+def _download_error(file: HubFile, url: str, target: Path, failures: list[str]) -> ZsevalError:
+    return ZsevalError(
         f"Could not download {file.path} ({'; '.join(failures)}).\n"
-        f"Save {url} as {target}, or name a folder that has it with --data-dir."
+        f"Save {url} as {target}, or name a folder that has it with --data-dir. To go on without "
+        "this benchmark, name each of the others with -b, also beside --suite."
     )
 
 
 def hub_items(file: HubFile, entry: CatalogEntry, folder: Path) -> HubItems:
-    """Fetches the file if it is absent."""
+    """Read the file's items from the data folder, after fetching it if it is absent."""
     path = folder / file.path
     if not path.exists():
         _fetch(file, entry, path)
@@ -81,6 +88,7 @@ def hub_items(file: HubFile, entry: CatalogEntry, folder: Path) -> HubItems:
             f"{path} {error}. Delete it and zseval fetches it again. To score a changed file, "
             "pass it with -b."
         ) from error
-    if is_altered := items_digest(items) != file.digest:
+    is_altered = items_digest(items) != file.digest
+    if is_altered:
         log.warning("The items in %s differ from those that zseval was checked on.", path)
     return HubItems(items, sha256(path.read_bytes()), is_altered)

@@ -1,7 +1,6 @@
 """Readers for the catalog's files and rows. Text is kept exactly, stray spaces included."""
 
 import json
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 from defusedxml import ElementTree
 
 from zseval.tasks.benchmark import CAUSAL_QUESTIONS
+from zseval.tasks.sentences import without_wikihow_markup
 from zseval.types import Item, Record
 
 
@@ -17,12 +17,13 @@ def json_lines(path: Path) -> list[Any]:
 
 
 def _labelled(rows: Path, labels: Path) -> list[Record]:
+    """Join a file of rows and a file of their labels."""
     pairs = zip(json_lines(rows), json_lines(labels), strict=True)
     return [{**row, "label": label} for row, label in pairs]
 
 
 def read_stems(path: Path) -> list[Item]:
-    """CommonsenseQA and OpenBookQA."""
+    """Read a file of CommonsenseQA or OpenBookQA."""
     items = []
     for row in json_lines(path):
         choices = row["question"]["choices"]
@@ -69,6 +70,7 @@ def read_siqa(rows: Path, labels: Path) -> list[Item]:
 
 
 def by_columns(row: Record, columns: Mapping[str, str]) -> Item:
+    """Read a row whose columns hold their roles' texts as they are."""
     options, answer = row[columns["options"]], row[columns["answer"]]
     if isinstance(options, Mapping):  # some of ARC's labels are 1 to 4
         options, answer = options["text"], options["label"].index(answer)
@@ -76,15 +78,10 @@ def by_columns(row: Record, columns: Mapping[str, str]) -> Item:
     return Item(row[columns["question"]], tuple(options), int(answer), **texts)
 
 
-def _without_markup(text: str) -> str:
-    """WikiHow's headings stand in square brackets. These are lm-eval's steps, in its order."""
-    return re.sub(r"\[.*?\]", "", text.strip().replace(" [title]", ". ")).replace("  ", " ")
-
-
 def hellaswag_row(row: Record) -> Item:
     text = f"{row['activity_label']}: {row['ctx_a']} {row['ctx_b'].capitalize()}"
-    endings = tuple(map(_without_markup, row["endings"]))
-    return Item(_without_markup(text), endings, int(row["label"]), id=str(row["ind"]))
+    endings = tuple(map(without_wikihow_markup, row["endings"]))
+    return Item(without_wikihow_markup(text), endings, int(row["label"]), id=str(row["ind"]))
 
 
 def winogrande_row(row: Record) -> Item:
@@ -92,6 +89,5 @@ def winogrande_row(row: Record) -> Item:
 
 
 def boolq_row(row: Record) -> Item:
-    return Item(
-        f"{row['question']}?", ("no", "yes"), row["label"], row["passage"], id=str(row["idx"])
-    )
+    question = f"{row['question']}?"
+    return Item(question, ("no", "yes"), row["label"], context=row["passage"], id=str(row["idx"]))

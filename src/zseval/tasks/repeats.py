@@ -6,6 +6,7 @@ import unicodedata
 from dataclasses import replace
 from typing import NamedTuple
 
+from zseval.tasks.sentences import without_wikihow_markup
 from zseval.types import Item
 
 # Only paired marks count as markup. "What does <b> do?" and "2 * 3" are about their signs.
@@ -42,10 +43,26 @@ def question_key(item: Item) -> QuestionKey:
     return QuestionKey(text, tuple(sorted(options)))
 
 
-def key_without_heading(item: Item) -> QuestionKey:
-    """Return the item's key as it would be without a heading such as "Making tea: ".
+def keys_as_scored(item: Item) -> set[QuestionKey]:
+    """Return the item's key, and its key without a heading such as "Making tea: ".
 
     Built-in HellaSwag items have such a heading, and the same rows in a user's file do not.
     """
+    keys = {question_key(item)}
     _, colon, rest = item.question.partition(": ")
-    return question_key(replace(item, question=rest) if colon else item)
+    if colon:
+        keys.add(question_key(replace(item, question=rest)))
+    return keys
+
+
+def keys_as_example(example: Item) -> set[QuestionKey]:
+    """Return the example's key, and its key once it is cleaned as built-in HellaSwag items are.
+
+    That cleaning removes all text in square brackets, and not only WikiHow's tags.
+    """
+    cleaned = replace(
+        example,
+        question=without_wikihow_markup(example.question),
+        options=tuple(map(without_wikihow_markup, example.options)),
+    )
+    return {question_key(example), question_key(cleaned)}

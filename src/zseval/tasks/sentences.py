@@ -1,4 +1,4 @@
-"""How pieces of a sentence are joined, and where a sentence with a blank is cut for scoring."""
+"""How the pieces of a sentence are cleaned and joined, and where a blank cuts it for scoring."""
 
 import re
 
@@ -25,6 +25,13 @@ def space_between(left: str, right: str) -> str:
 def space_after_passage(passage: str, question: str) -> str:
     """Return what stands between a passage, which may be empty, and its question."""
     return space_between(passage, question) if passage else ""
+
+
+def without_wikihow_markup(text: str) -> str:
+    """Remove headings in square brackets from HellaSwag's text, by lm-eval's steps in its order."""
+    text = text.strip().replace(" [title]", ". ")
+    text = re.sub(r"\[.*?\]", "", text)
+    return text.replace("  ", " ")
 
 
 def ends_in_blank(sentence: str) -> bool:

@@ -94,9 +94,11 @@ def _either(kinds: Sequence[str]) -> tuple[str, str]:
 
 
 def _looks_like_its_options(answer: Answer) -> bool:
-    """Whether the answer and the options are all numbers, or all single letters."""
+    """Whether the answer and the options are all numbers, or all single letters of one case."""
     texts = [answer.text, *answer.options]
-    return all(map(_NUMBER.fullmatch, texts)) or all(map(_LETTER.fullmatch, texts))
+    if all(map(_LETTER.fullmatch, texts)):
+        return len({text.isupper() for text in texts}) == 1
+    return all(map(_NUMBER.fullmatch, texts))
 
 
 def _may_hold_the_right_option(layout: Layout) -> bool:

@@ -47,7 +47,8 @@ def cell_text(value: Any) -> str:
     if isinstance(value, str):
         if not value.isascii() and _SURROGATE.search(value):
             raise BadRowError("half of a Unicode surrogate pair")
-        return value.replace("\r\n", "\n").strip()
+        # Exports with fields of a fixed width pad them with NUL.
+        return value.replace("\r\n", "\n").rstrip("\0").strip()
     if isinstance(value, Unreadable):
         raise BadRowError(value.reason)
     if value is None or (isinstance(value, float) and math.isnan(value)):

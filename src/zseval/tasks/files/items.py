@@ -176,6 +176,7 @@ def _repaired(drafts: list[Draft], item_kind: str) -> tuple[list[Draft], list[st
     steps = [
         repairs.without_percent_escapes,
         repairs.without_html_entities,
+        repairs.with_plain_spaces,
         repairs.without_option_labels,
     ]
     if item_kind == "question":  # the other kinds get no labels from a format

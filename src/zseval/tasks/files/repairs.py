@@ -16,6 +16,7 @@ from zseval.errors import InputError
 from zseval.tasks.files.shapes import Draft
 from zseval.types import LETTERS
 
+_NO_BREAK_SPACE = "\u00a0"
 _PERCENT_ESCAPE = re.compile(r"%[0-9A-Fa-f]{2}")
 _ENTITY = re.compile(r"&(?:[A-Za-z][A-Za-z0-9]+|#[0-9]+|#[xX][0-9A-Fa-f]+);")
 _ENTITY_IN_A_WORD = re.compile(rf"\w{_ENTITY.pattern}|{_ENTITY.pattern}\w")
@@ -79,6 +80,28 @@ def without_percent_escapes(drafts: Sequence[Draft]) -> Repaired | None:
             "its text is percent-encoded, but not from UTF-8. Save it as plain text."
         ) from error
     return Repaired(decoded, "its text is percent-encoded, as in a URL, and was decoded")
+
+
+def _has_only_no_break_spaces(text: str) -> bool:
+    return _NO_BREAK_SPACE in text and " " not in text
+
+
+def with_plain_spaces(drafts: Sequence[Draft]) -> Repaired | None:
+    """Mend sentences whose every space is a no-break one, as pasting from a web page can leave.
+
+    A no-break space among plain ones, as before a French question mark, is meant, and stays.
+    """
+    if not any(
+        _has_only_no_break_spaces(draft.question) and draft.question.count(_NO_BREAK_SPACE) > 1
+        for draft in drafts
+    ):
+        return None
+
+    def mended(text: str) -> str:
+        return text.replace(_NO_BREAK_SPACE, " ") if _has_only_no_break_spaces(text) else text
+
+    note = "where a text had only no-break spaces, they were made plain ones"
+    return Repaired([_decoded(draft, mended) for draft in drafts], note)
 
 
 def check_not_base64(drafts: Sequence[Draft]) -> None:
