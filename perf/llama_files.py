@@ -1,4 +1,4 @@
-"""Write a Llama or Qwen2 model as a GGUF file, and serve such a file on loopback."""
+"""Write a transformers model as a GGUF file, and serve such a file on loopback."""
 
 import json
 import socket
@@ -10,50 +10,150 @@ import gguf
 import httpx
 import torch
 
+# GGUF's names for model types, where they differ from those of transformers.
+ARCHITECTURES = {
+    "qwen3_moe": "qwen3moe",
+    "gemma3_text": "gemma3",
+    "qwen3_5_text": "qwen35",
+    "qwen3_5_moe_text": "qwen35moe",
+}
+# Keys that hold a setting of the config as it is, where the config has it.
+SETTINGS = {
+    "block_count": "num_hidden_layers",
+    "context_length": "max_position_embeddings",
+    "embedding_length": "hidden_size",
+    "feed_forward_length": "intermediate_size",
+    "attention.head_count": "num_attention_heads",
+    "attention.head_count_kv": "num_key_value_heads",
+    "attention.key_length": "head_dim",
+    "attention.value_length": "head_dim",
+    "attention.layer_norm_rms_epsilon": "rms_norm_eps",
+    "attention.layer_norm_epsilon": "layer_norm_epsilon",
+    "attention.sliding_window": "sliding_window",
+    "attn_logit_softcapping": "attn_logit_softcapping",
+    "final_logit_softcapping": "final_logit_softcapping",
+    "expert_count": "num_experts",
+    "expert_used_count": "num_experts_per_tok",
+    "expert_feed_forward_length": "moe_intermediate_size",
+    "expert_shared_feed_forward_length": "shared_expert_intermediate_size",
+    "shortconv.l_cache": "conv_L_cache",
+    "ssm.conv_kernel": "linear_conv_kernel_dim",
+    "ssm.state_size": "linear_key_head_dim",
+    "ssm.group_count": "linear_num_key_heads",
+    "ssm.time_step_rank": "linear_num_value_heads",
+}
+
+
+def _model_keys(config, architecture):
+    keys = {key: getattr(config, name, None) for key, name in SETTINGS.items()}
+    if rope := getattr(config, "rope_parameters", None):
+        keys["rope.freq_base"] = float(rope.get("full_attention", rope)["rope_theta"])
+    if architecture == "gpt2":
+        keys["feed_forward_length"] = 4 * config.hidden_size
+    if architecture in ("llama", "phi3"):
+        keys["rope.dimension_count"] = config.hidden_size // config.num_attention_heads
+    if architecture == "lfm2":
+        keys["attention.layer_norm_rms_epsilon"] = config.norm_eps
+        keys["attention.head_count_kv"] = [
+            0 if layer == "conv" else config.num_key_value_heads for layer in config.layer_types
+        ]
+    if architecture.startswith("qwen35"):
+        keys["rope.dimension_count"] = int(config.head_dim * rope["partial_rotary_factor"])
+        keys["rope.dimension_sections"] = [*rope["mrope_section"], 0]
+        keys["full_attention_interval"] = config.layer_types.index("full_attention") + 1
+        keys["ssm.inner_size"] = config.linear_num_value_heads * config.linear_value_head_dim
+    return {f"{architecture}.{key}": value for key, value in keys.items()}
+
+
+def _tokenizer_keys(tokenizer, architecture):
+    trained = json.loads(tokenizer.backend_tokenizer.to_str())["model"]
+    tokens = sorted(trained["vocab"], key=trained["vocab"].get)
+    types = [gguf.TokenType.NORMAL] * len(tokens)
+    for index in tokenizer.added_tokens_decoder:
+        types[index] = gguf.TokenType.CONTROL
+    keys = {"tokens": tokens, "token_type": types}
+    keys |= {"bos_token_id": tokenizer.bos_token_id, "eos_token_id": tokenizer.eos_token_id}
+    if trained["byte_fallback"]:  # SentencePiece, where a higher score merges earlier
+        for byte in range(256):
+            types[tokens.index(f"<0x{byte:02X}>")] = gguf.TokenType.BYTE
+        keys |= {"model": "llama", "scores": [-float(index) for index in range(len(tokens))]}
+    else:
+        keys |= {"model": "gpt2", "merges": [" ".join(pair) for pair in trained["merges"]]}
+        keys["pre"] = "smollm" if architecture == "llama" else "qwen2"
+    return {f"tokenizer.ggml.{key}": value for key, value in keys.items()}
+
 
 def _interleaved(weight, heads):
     """llama.cpp's Llama rotates neighbouring features, where transformers' rotates halves."""
-    return weight.reshape(heads, 2, -1, weight.shape[-1]).swapaxes(1, 2).reshape(weight.shape)
+    return weight.reshape(heads, 2, -1, *weight.shape[1:]).swapaxes(1, 2).reshape(weight.shape)
 
 
-def _add_tokenizer(writer, tokenizer, pre_tokenizer):
-    trained = json.loads(tokenizer.backend_tokenizer.to_str())["model"]
-    writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre(pre_tokenizer)
-    writer.add_token_list(sorted(trained["vocab"], key=trained["vocab"].get))
-    special = tokenizer.added_tokens_decoder
-    writer.add_token_types([3 if token in special else 1 for token in range(len(trained["vocab"]))])
-    writer.add_token_merges([" ".join(pair) for pair in trained["merges"]])
-    writer.add_bos_token_id(tokenizer.bos_token_id)
-    writer.add_eos_token_id(tokenizer.eos_token_id)
+def _as_llama_cpp_holds(name, weight, config, architecture):
+    """A parameter as one or two tensors, by names that the gguf package can look up."""
+    layer = name.split(".")[-2]
+    if architecture == "llama" and layer == "q_proj":
+        weight = _interleaved(weight, config.num_attention_heads)
+    elif architecture == "llama" and layer == "k_proj":
+        weight = _interleaved(weight, config.num_key_value_heads)
+    elif architecture == "gpt2" and layer.startswith("c_"):
+        weight = weight.t()
+    elif architecture.startswith(("gemma", "qwen35")) and name.endswith("norm.weight"):
+        weight = weight if "linear_attn" in name else weight + 1
+    elif layer in ("conv", "conv1d", "shared_expert_gate"):
+        weight = weight.squeeze()
+    elif name.endswith("A_log"):
+        weight = -weight.exp()
+    elif name.endswith("dt_bias"):
+        name = name.replace("dt_bias", "dt_proj.bias")
+    elif name.endswith("experts.down_proj"):
+        name += ".weight"
+    elif name.endswith("experts.gate_up_proj"):
+        gate, up = weight.chunk(2, dim=1)
+        stem = name.removesuffix("gate_up_proj")
+        return {f"{stem}gate_proj.weight": gate, f"{stem}up_proj.weight": up}
+    return {name: weight}
 
 
-def write_gguf(model, tokenizer, path, rounded=None):
-    """Tensors whose names end in `rounded` are stored as Q8, and the model takes those values."""
-    config, is_llama = model.config, model.config.model_type == "llama"
-    writer = gguf.GGUFWriter(path, config.model_type)
-    writer.add_block_count(config.num_hidden_layers)
-    writer.add_context_length(config.max_position_embeddings)
-    writer.add_embedding_length(config.hidden_size)
-    writer.add_feed_forward_length(config.intermediate_size)
-    writer.add_head_count(config.num_attention_heads)
-    writer.add_head_count_kv(config.num_key_value_heads)
-    writer.add_layer_norm_rms_eps(config.rms_norm_eps)
-    writer.add_rope_freq_base(config.rope_parameters["rope_theta"])
-    _add_tokenizer(writer, tokenizer, "smollm" if is_llama else "qwen2")
-    names = gguf.get_tensor_name_map(
-        gguf.MODEL_ARCH[config.model_type.upper()], config.num_hidden_layers
+def _add_key(writer, key, value):
+    value_type = gguf.GGUFValueType.get_type(value)
+    if value_type == gguf.GGUFValueType.INT32:
+        value_type = gguf.GGUFValueType.UINT32
+    writer.add_key_value(key, value, value_type)
+
+
+def write_gguf(model, tokenizer, path, rounded=None, keys=None, tensors=None):
+    """Write the model, with any further `keys` and `tensors`. A key that is None is left out.
+
+    Parameters whose names end in `rounded` are stored as Q8, and the model takes those values.
+    A Qwen3.5 must have as many value heads as key heads, or llama.cpp would want them reordered.
+    """
+    config = model.config
+    architecture = ARCHITECTURES.get(config.model_type, config.model_type)
+    writer = gguf.GGUFWriter(path, architecture)
+    all_keys = _model_keys(config, architecture) | _tokenizer_keys(tokenizer, architecture)
+    all_keys["tokenizer.ggml.padding_token_id"] = config.pad_token_id
+    for key, value in (all_keys | (keys or {})).items():
+        if value is not None:
+            _add_key(writer, key, value)
+    name_map = gguf.get_tensor_name_map(
+        gguf.MODEL_ARCH[architecture.upper()], config.num_hidden_layers
     )
-    heads = {"q_proj": config.num_attention_heads, "k_proj": config.num_key_value_heads}
-    for name, tensor in model.named_parameters():
-        values, kind = tensor.detach().numpy(), None
-        if is_llama and name.split(".")[-2] in heads:
-            values = _interleaved(values, heads[name.split(".")[-2]])
-        if rounded and name.endswith(rounded):
-            kind = gguf.GGMLQuantizationType.Q8_0
-            values = gguf.quantize(values, kind)
-            tensor.data.copy_(torch.from_numpy(gguf.dequantize(values, kind)))
-        writer.add_tensor(names.get_name(name, (".weight", ".bias")), values, raw_dtype=kind)
+    q8 = gguf.GGMLQuantizationType.Q8_0
+    for parameter_name, parameter in model.named_parameters():
+        is_rounded = rounded and parameter_name.endswith(rounded)
+        if is_rounded:
+            blocks = gguf.quantize(parameter.detach().numpy(), q8)
+            parameter.data.copy_(torch.from_numpy(gguf.dequantize(blocks, q8)))
+        weights = _as_llama_cpp_holds(parameter_name, parameter.detach(), config, architecture)
+        for name, weight in weights.items():
+            tensor_name = name_map.get_name(name, (".weight", ".bias"))
+            values = weight.contiguous().numpy()
+            if is_rounded:
+                writer.add_tensor(tensor_name, gguf.quantize(values, q8), raw_dtype=q8)
+            else:
+                writer.add_tensor(tensor_name, values)
+    for tensor_name, weight in (tensors or {}).items():
+        writer.add_tensor(tensor_name, weight.numpy())
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -61,6 +161,7 @@ def write_gguf(model, tokenizer, path, rounded=None):
 
 
 def quantise(source, target, kind):
+    """Round a file's weights to a type such as Q4_0."""
     subprocess.run(["llama-quantize", source, target, kind], check=True, capture_output=True)
 
 
@@ -71,6 +172,7 @@ def free_port():
 
 @contextmanager
 def llama_server(path, port, *options):
+    """Serve the file on loopback, and yield the process once it answers."""
     command = [
         "llama-server",
         "-m",

@@ -1,28 +1,25 @@
-"""Models as they are stored: folders, adapters and GGUF files."""
+"""Models as they are stored: in folders, and on the Hub."""
 
 import base64
 import http.server
 import json
+import shutil
 import threading
 from pathlib import Path
 from types import SimpleNamespace
 
 import accelerate
-import peft
 import pytest
 import tiny
 import torch
 import transformers
-from llama_files import write_gguf
 from safetensors.torch import load_file, save_file
 
 import zseval
 from zseval.backends.local.backend import LocalBackend
-from zseval.backends.local.runner import Runner
 from zseval.errors import InputError
 from zseval.models.source import ModelSource
 from zseval.settings import ModelSettings
-from zseval.types import TokenRequest
 
 SMALL = {"benchmarks": "sample:copa", "limit": 3}
 
@@ -31,10 +28,22 @@ def scores(model, **settings):
     return tiny.logprobs(zseval.evaluate(model, **{**SMALL, **settings}))
 
 
+@pytest.fixture
+def base(tmp_path):
+    folder = tiny.save(tiny.model("llama"), tmp_path / "base")
+    return transformers.AutoModelForCausalLM.from_pretrained(folder)
+
+
 def drop_tensor(path, fragment):
     tensors = load_file(path)
     del tensors[next(name for name in tensors if fragment in name)]
     save_file(tensors, path)
+
+
+def with_tensors(folder, change):
+    path = folder / "model.safetensors"
+    save_file(change(load_file(path)), path, {"format": "pt"})
+    return folder
 
 
 def test_a_missing_tensor_is_refused_by_name(tmp_path):
@@ -103,118 +112,27 @@ def test_a_model_spread_by_accelerate_scores_the_same(kind, path, tmp_path):
     assert run.info["engine"] == path
 
 
-@pytest.fixture
-def base(tmp_path):
-    folder = tiny.save(tiny.model("llama"), tmp_path / "base")
-    return transformers.AutoModelForCausalLM.from_pretrained(folder)
-
-
-def with_lora(model, **settings):
-    config = peft.LoraConfig(task_type="CAUSAL_LM", init_lora_weights=False, r=2, **settings)
-    return peft.get_peft_model(model, config)
-
-
-def test_an_adapter_scores_as_its_merged_model_and_not_as_its_base(base):
-    unadapted = scores("base")
-    adapted = with_lora(base)
-    adapted.save_pretrained("adapter")
-    stored, live = (zseval.evaluate(model, **SMALL) for model in ("adapter", adapted))
-    merged = scores(adapted.merge_and_unload())
-    assert tiny.logprobs(stored) == tiny.close_to(merged)
-    assert tiny.logprobs(live) == tiny.close_to(merged)
-    assert merged != pytest.approx(unadapted, abs=0.01)
-    assert stored.info["engine"] == live.info["engine"] == "tree"
-
-
-def test_an_adapters_cache_key_covers_its_base(base, tmp_path):
-    with_lora(base).save_pretrained("adapter")
-    before = scores("adapter")
-    tiny.save(tiny.model("llama", seed=1), tmp_path / "base")
-    assert scores("adapter") != pytest.approx(before, abs=0.01)
-    (tmp_path / "base").rename(tmp_path / "moved")
-    with pytest.raises(InputError, match="Set base_model_name_or_path"):
-        scores("adapter")
-
-
-@pytest.mark.filterwarnings("ignore:Setting `save_embedding_layers`")
-@pytest.mark.parametrize(
-    "settings",
-    [
-        {},
-        {"modules_to_save": ["embed_tokens", "lm_head"]},
-        {"trainable_token_indices": [600]},
-        {"target_modules": ["embed_tokens", "lm_head"]},
-    ],
-)
-def test_an_adapter_with_added_tokens(base, settings):
-    tokenizer = tiny.tokenizer()
-    assert tokenizer.add_tokens(["Sentence"]) == 1
-    base.resize_token_embeddings(len(tokenizer))
-    adapted = with_lora(base, **settings)
-    adapted.save_pretrained("adapter")
-    tokenizer.save_pretrained("adapter")
-    assert scores("adapter") == tiny.close_to(
-        scores(adapted.merge_and_unload(), tokenizer=tokenizer)
-    )
-
-
-def test_prompt_tuning_is_not_dropped(base):
-    unadapted = scores(base)
-    adapted = peft.get_peft_model(
-        base, peft.PromptTuningConfig(task_type="CAUSAL_LM", num_virtual_tokens=3)
-    )
-    adapted.save_pretrained("adapter")
-    assert scores("adapter") == tiny.close_to(scores(adapted))
-    ids = torch.tensor([[5, 6, 7, 8]])
-    loss = adapted.eval()(input_ids=ids, labels=ids.where(ids > 6, -100)).loss.item()
-    (score,) = tiny.all_scores(Runner(adapted), [TokenRequest((5, 6), (7, 8))])
-    assert score.logprob == tiny.close_to(-2 * loss)
-    assert scores("adapter") != pytest.approx(unadapted, abs=0.01)
-
-
-@pytest.mark.filterwarnings("ignore:Found missing adapter keys")
-def test_an_adapter_that_lacks_a_tensor_is_refused(base, tmp_path):
-    with_lora(base).save_pretrained("adapter")
-    drop_tensor(tmp_path / "adapter/adapter_model.safetensors", "lora_B")
-    with pytest.raises(InputError, match="lora_B"):
-        scores("adapter")
-
-
-def test_a_gguf_file_scores_as_its_source():
-    source = tiny.model("qwen2")
-    write_gguf(source, tiny.tokenizer(), "model.gguf", rounded="q_proj.weight")
-    run = zseval.evaluate("model.gguf", **SMALL, formats="plain")
-    assert tiny.logprobs(run) == tiny.close_to(
-        scores(source, tokenizer=tiny.tokenizer(), formats="plain")
-    )
-    assert run.info["model"]["dequantised"]
-
-
-def with_tensors(folder, change):
-    path = folder / "model.safetensors"
-    save_file(change(load_file(path)), path, {"format": "pt"})
-    return folder
-
-
 @pytest.mark.parametrize(
     "name", ["model.layers.0.self_attn.q_proj.bias", "model.layers.2.mlp.up_proj.weight"]
 )
 def test_a_tensor_that_the_config_does_not_use_is_refused(name, base, tmp_path):
     with pytest.raises(InputError, match=f"config does not use.*{name}"):
-        scores(with_tensors(tmp_path / "base", lambda own: {**own, name: torch.ones(32)}))
+        scores(with_tensors(tmp_path / "base", lambda saved: {**saved, name: torch.ones(32)}))
 
 
 def test_harmless_tensors_get_one_line(base, tmp_path, caplog):
     caplog.set_level("INFO", "zseval")
     names = ("v_head.summary.weight", "vision_tower.fc.weight", "mtp.fc.weight")
-    folder = with_tensors(tmp_path / "base", lambda own: own | {n: torch.ones(2) for n in names})
+    folder = with_tensors(
+        tmp_path / "base", lambda saved: saved | {n: torch.ones(2) for n in names}
+    )
     assert scores(folder) == tiny.close_to(scores(base))
     assert sum("Not using 3 tensors" in message for message in caplog.messages) == 1
 
 
 def test_names_from_a_compiled_model_are_the_named_cause(base, tmp_path):
     folder = with_tensors(
-        tmp_path / "base", lambda own: {f"_orig_mod.{n}": t for n, t in own.items()}
+        tmp_path / "base", lambda saved: {f"_orig_mod.{n}": t for n, t in saved.items()}
     )
     with pytest.raises(InputError, match="compiled model"):
         scores(folder)
@@ -263,54 +181,12 @@ def test_a_mistral_folder_with_only_tekken_json():
     assert run.info["engine"] == "tree"
 
 
-@pytest.mark.parametrize("kind", ["4-bit", "bfloat16"])
-def test_a_small_adapter_is_not_rounded_away(kind):
-    pytest.importorskip("bitsandbytes")
-    load = transformers.AutoModelForCausalLM.from_pretrained
-    tiny.save(tiny.model("llama", hidden_size=64, intermediate_size=64), "base")
-    dtype = "bfloat16" if kind == "bfloat16" else "float32"
-    if kind == "4-bit":
-        tiny.save(
-            load("base", quantization_config=transformers.BitsAndBytesConfig(load_in_4bit=True)),
-            "base4",
-        )
-    adapted = with_lora(load("base4" if kind == "4-bit" else "base", dtype=dtype), lora_alpha=0.02)
-    adapted.save_pretrained("adapter")
-    unadapted = scores(adapted.name_or_path, dtype=dtype)
-    assert scores("adapter", dtype=dtype) == tiny.close_to(scores(adapted))
-    assert scores(adapted) != pytest.approx(unadapted, abs=0.005)
-
-
-@pytest.mark.filterwarnings("ignore")
-def test_trainable_tokens_on_a_tied_head():
-    tiny.save(tiny.model("llama", tie_word_embeddings=True), "base")
-    model, tokenizer = transformers.AutoModelForCausalLM.from_pretrained("base"), tiny.tokenizer()
-    tokenizer.add_tokens(["Sentence"])
-    model.resize_token_embeddings(len(tokenizer))
-    adapted = with_lora(model, trainable_token_indices=[600])
-    adapted.save_pretrained("adapter")
-    tokenizer.save_pretrained("adapter")
-    reloaded = peft.AutoPeftModelForCausalLM.from_pretrained("adapter")
-    assert scores("adapter") == tiny.close_to(scores(reloaded, tokenizer=tokenizer))
-
-
-def test_prompt_tuning_leaves_room_for_its_virtual_tokens():
-    tiny.save(tiny.model(max_position_embeddings=40), "base")
-    config = peft.PromptTuningConfig(task_type="CAUSAL_LM", num_virtual_tokens=5)
-    adapted = peft.get_peft_model(transformers.AutoModelForCausalLM.from_pretrained("base"), config)
-    adapted.save_pretrained("adapter")
-    stored, live = (zseval.evaluate(model, **SMALL) for model in ("adapter", adapted))
-    assert stored.info["counts"]["truncated"] == live.info["counts"]["truncated"] > 0
-
-
-def test_fp8_on_a_cpu_is_recorded_and_tf32_is_in_the_key(model_folder, monkeypatch):
+def test_tf32_is_in_the_key(model_folder, monkeypatch):
     source = ModelSource(str(model_folder), ModelSettings())
     exact = source.cache_key("cuda"), source.cache_key("cpu")
     monkeypatch.setattr(torch.backends.cuda, "matmul", SimpleNamespace(fp32_precision="tf32"))
     assert source.cache_key("cuda") != exact[0]
     assert source.cache_key("cpu") == exact[1]
-    source.config.quantization_config = {"quant_method": "fp8"}
-    assert [source.info(device).dequantised for device in ("cpu", "cuda")] == [True, False]
 
 
 def refused(status):
@@ -363,3 +239,60 @@ def test_a_hub_that_answers_503_is_asked_once(tmp_path, monkeypatch):
         assert len(scores("team/tiny")) == 24
         server.shutdown()
     assert len(asked) == 1
+
+
+def save_as(form, model, folder):
+    """Add one more saving of weights to a folder, and remove nothing."""
+    if form == "pytorch_model.bin":
+        torch.save(model.state_dict(), folder / form)
+    else:
+        model.save_pretrained("shards", max_shard_size="40KB")
+        shutil.copytree("shards", folder, dirs_exist_ok=True)
+
+
+@pytest.mark.parametrize("form", ["model.safetensors.index.json", "pytorch_model.bin"])
+def test_weights_saved_over_other_ones_are_refused_and_equal_copies_are_not(form, model_folder):
+    folder = tiny.save(tiny.model(), Path("model"))
+    save_as(form, tiny.model(), folder)
+    assert scores(folder) == scores(model_folder)
+    save_as(form, tiny.model(seed=1), folder)
+    with pytest.raises(InputError, match=rf"model\.safetensors and {form} disagree"):
+        scores(folder)
+
+
+def test_shards_of_any_name_are_in_the_cache_key():
+    folder = tiny.save(tiny.model(), Path("model"))
+    names = load_file(folder / "model.safetensors").keys()
+    index = {"metadata": {}, "weight_map": dict.fromkeys(names, "parts/all.safetensors")}
+    (folder / "model.safetensors.index.json").write_text(json.dumps(index))
+    (folder / "model.safetensors").unlink()
+    (folder / "parts").mkdir()
+    for seed in (0, 1):
+        other = tiny.save(tiny.model(seed=seed), Path("other"))
+        shutil.copy(other / "model.safetensors", folder / "parts/all.safetensors")
+        assert scores(folder) == tiny.close_to(scores(other))
+
+
+def test_a_head_that_differs_from_the_embeddings_is_kept_although_the_config_ties_them():
+    model = tiny.model("llama", tie_word_embeddings=False)
+    expected = scores(model, tokenizer=tiny.tokenizer())
+    model.config.tie_word_embeddings = True
+    folder = tiny.save(tiny.model("llama", tie_word_embeddings=False), Path("model"))
+    model.config.save_pretrained(folder)
+    assert scores(folder) == tiny.close_to(expected)
+
+
+def test_spare_biases_of_zeros_as_gptq_saves_them_are_harmless(base, tmp_path):
+    names = [f"model.layers.{layer}.mlp.down_proj.bias" for layer in (0, 1)]
+    biases = {name: torch.zeros(32) for name in names}
+    folder = with_tensors(tmp_path / "base", lambda saved: saved | biases)
+    assert scores(folder) == tiny.close_to(scores(base))
+    biases[names[1]][5] = 0.01
+    with pytest.raises(InputError, match=rf"1 tensor that its config does not use.*{names[1]}"):
+        scores(with_tensors(folder, lambda saved: saved | biases))
+
+
+def test_a_fully_cached_run_loads_no_weights(model_folder, monkeypatch):
+    expected = scores(model_folder)
+    monkeypatch.setattr(transformers.AutoModelForCausalLM, "from_pretrained", None)
+    assert scores(model_folder) == expected

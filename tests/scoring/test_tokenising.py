@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from zseval.errors import InputError
 from zseval.models.location import locate_tokenizer
-from zseval.models.source import load_tokenizer
+from zseval.models.tokenizer import load_tokenizer
 from zseval.patches import replaced
 from zseval.scoring.token_ids import TokenIds
 from zseval.scoring.tokenising import RequestEncoder

@@ -89,7 +89,8 @@ class _Worker:
         return Runner(model, self.settings.batch_tokens)
 
     def cache_key(self) -> dict[str, str]:
-        return self.source.cache_key(self.device)
+        loaded_model = self.runner.model if self.source.is_quantised else None
+        return self.source.cache_key(self.device, loaded_model)
 
     def score(self, shard: dict[int, TokenRequest], weights: str) -> tuple[int, list[Score], Work]:
         """Score requests that are given by their indices, with the weights that the run records."""
@@ -158,7 +159,7 @@ class RayBackend:
         for _ in self._actors:
             self.work.workers.append({"device": device, "weights": self._weights, "requests": 0})
         try:
-            self.info = replace(info, cache_key=self._agreed_key(source))
+            self.info = info.with_cache_key(self._agreed_key(source))
         except BaseException:
             self.close()
             raise

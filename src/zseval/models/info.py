@@ -1,8 +1,10 @@
 """What the layers above know of a model, wherever it runs."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TypedDict
+from dataclasses import dataclass, replace
+from typing import Self, TypedDict
+
+DEQUANTISED = "dequantised"  # a cache key's "quantisation", where the weights were unpacked
 
 
 class ServerInfo(TypedDict):
@@ -30,3 +32,8 @@ class ModelInfo:
     server: ServerInfo | None = None
     # All that moves a score besides the token ids. Without it, nothing is cached.
     cache_key: Mapping[str, str] | None = None
+
+    def with_cache_key(self, key: Mapping[str, str]) -> Self:
+        """A copy with this key, and with the precision that it states, so that the two agree."""
+        dequantised = key.get("quantisation") == DEQUANTISED
+        return replace(self, cache_key=key, dtype=key["dtype"], dequantised=dequantised)

@@ -1,32 +1,34 @@
 """Borrow a model that is in memory, and give it back as it was."""
 
-import random
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from torch import nn
 
 from zseval.errors import InputError
 from zseval.models.adapters import acts_through_wrapper, virtual_tokens
-from zseval.models.architectures import device_of, is_encoder_decoder, position_limit
+from zseval.models.architectures import device_of, dtype_of, is_encoder_decoder, position_limit
+from zseval.models.generators import generators_restored
 from zseval.models.info import ModelInfo
 from zseval.models.location import locate_tokenizer
-from zseval.models.source import load_tokenizer
+from zseval.models.tokenizer import load_tokenizer, tokenizer_hash
 from zseval.patches import replaced
 from zseval.settings import ModelSettings
+
+# Known by name, so that torch.distributed need not be imported.
+_SHARDED_CLASSES = {"DTensor", "FullyShardedDataParallel", "FSDPModule", "FlatParameter"}
 
 
 def unwrapped(model: Any) -> Any:
     """The model inside torch.compile, DDP and PEFT. LoRA's layers stay in it."""
     if isinstance(model, nn.parallel.DistributedDataParallel | nn.DataParallel):
         return unwrapped(model.module)
-    if (compiled := dict(model.named_children()).get("_orig_mod")) is not None:
-        return unwrapped(compiled)
+    children = dict(model.named_children())
+    if "_orig_mod" in children:
+        return unwrapped(children["_orig_mod"])
     if type(model).__name__.startswith("PeftModel") and not acts_through_wrapper(model):
         return unwrapped(model.get_base_model())
     return model
@@ -34,22 +36,25 @@ def unwrapped(model: Any) -> Any:
 
 @contextmanager
 def modes_restored(model: nn.Module) -> Iterator[None]:
-    """Each module gets its own mode back: some may be frozen in a model that trains."""
-    modes = {module: module.training for module in model.modules()}
+    """Give each module its own mode back, since some may be frozen in a model that trains."""
+    was_training = {module: module.training for module in model.modules()}
     try:
         yield
     finally:
-        model.train(modes[model])
-        for module, training in modes.items():
+        # A model may override train() to do more than set the flags, so that is called too.
+        model.train(was_training[model])
+        for module, training in was_training.items():
             module.training = training
 
 
 def refuse_sharded(model: nn.Module) -> None:
-    """A forward pass on one rank would wait for the others for ever."""
-    parts = (*model.modules(), *model.parameters())
-    kinds = {kind.__name__ for part in {type(part) for part in parts} for kind in part.__mro__}
-    is_split = kinds & {"DTensor", "FullyShardedDataParallel", "FSDPModule", "FlatParameter"}
-    if is_split or (getattr(model, "tp_size", None) or 1) > 1:
+    """Refuse a model that is split over processes: one rank would wait for the others for ever."""
+    classes = {type(part) for part in (*model.modules(), *model.parameters())}
+    class_names: set[str] = set()
+    for part_class in classes:
+        class_names.update(ancestor.__name__ for ancestor in part_class.__mro__)
+    is_tensor_parallel = (getattr(model, "tp_size", None) or 1) > 1
+    if class_names & _SHARDED_CLASSES or is_tensor_parallel:
         raise InputError(
             "This model is split over processes, by FSDP or tensor parallelism, and zseval scores "
             "in one. Save a checkpoint, and score that with `zseval run FOLDER`."
@@ -63,32 +68,25 @@ def borrowed(model: Any, autocast: torch.dtype | None = None) -> Iterator[Any]:
         raise InputError(f"The model must be a name, a path or an nn.Module, not {type(model)}.")
     refuse_sharded(model)
     inner = unwrapped(model)
-    gpus = {weight.device.index for weight in inner.parameters() if weight.is_cuda}
     with ExitStack() as stack:
-        stack.callback(random.setstate, random.getstate())
-        stack.callback(np.random.set_state, np.random.get_state())
-        stack.enter_context(torch.random.fork_rng(sorted(gpus), device_type="cuda"))
+        stack.enter_context(generators_restored())
         stack.enter_context(modes_restored(inner))
         # Batches change shape, and each new shape would be compiled.
         stack.enter_context(torch.compiler.set_stance("force_eager"))
-        # Only the autocast that is asked for holds, not an ambient one or accelerate's.
+        # Only the autocast that is asked for holds, not one that the caller is inside.
         stack.enter_context(torch.autocast(device_of(inner).type, autocast, enabled=bool(autocast)))
+        # accelerate wraps forward in an autocast of its own, and keeps the original here.
         if "_original_forward" in vars(inner):
             stack.enter_context(replaced(inner, "forward", inner._original_forward))
         yield inner.eval()
 
 
-def _dtype_name(model: nn.Module) -> str:
-    return str(next(model.parameters(), torch.empty(0)).dtype).removeprefix("torch.")
-
-
 def _check_settings(model: nn.Module, settings: ModelSettings) -> None:
-    device, dtype = device_of(model), _dtype_name(model)
-    if settings.dtype not in (None, dtype) or settings.device not in (
-        None,
-        device.type,
-        str(device),
-    ):
+    """Refuse the settings that only loading could apply."""
+    device, dtype = device_of(model), dtype_of(model)
+    has_that_dtype = settings.dtype in (None, dtype)
+    is_on_that_device = settings.device in (None, device.type, str(device))
+    if not has_that_dtype or not is_on_that_device:
         raise InputError(
             f"A model in memory is scored as it is, here in {dtype} on {device}. "
             "Drop dtype= and device=, or call model.to(...) first."
@@ -99,28 +97,47 @@ def _check_settings(model: nn.Module, settings: ModelSettings) -> None:
         )
 
 
-_located = lru_cache(maxsize=4)(locate_tokenizer)  # a training loop should ask the Hub once
-
-
-def describe(model: nn.Module, settings: ModelSettings) -> tuple[ModelInfo, Any]:
-    """The model's description and its tokenizer. It has no cache key, since weights may change."""
-    _check_settings(model, settings)
-    tokenizer = settings.loaded_tokenizer
-    if tokenizer is not None:
-        name = tokenizer.name_or_path
-    elif name := settings.tokenizer_name or getattr(model, "name_or_path", None):
-        location = locate_tokenizer(name) if Path(name).expanduser().exists() else _located(name)
-        tokenizer = load_tokenizer(location, settings.trust_remote_code)
-    else:
+def _tokenizer_name(model: nn.Module, settings: ModelSettings) -> str:
+    """Where the tokenizer is: where the settings say, or else where the model came from."""
+    name = settings.tokenizer_name or getattr(model, "name_or_path", None)
+    if not name:
         raise InputError("This model does not name its tokenizer. Pass tokenizer=.")
+    return name
+
+
+def tokenizer_key(model: nn.Module, settings: ModelSettings) -> object:
+    """`ModelSource.tokenizer_key` for a model in memory. It never asks the Hub."""
+    if settings.loaded_tokenizer is not None:
+        return settings.loaded_tokenizer
+    name = _tokenizer_name(model, settings)
+    if Path(name).expanduser().exists():
+        return tokenizer_hash(locate_tokenizer(name), settings.trust_remote_code)
+    return (name, settings.trust_remote_code)
+
+
+def describe(
+    model: nn.Module, settings: ModelSettings, tokenizer: Any = None
+) -> tuple[ModelInfo, Any]:
+    """The model's description and its tokenizer. It has no cache key, since weights may change.
+
+    To save loading the tokenizer, pass one that was loaded for the same `tokenizer_key`.
+    """
+    _check_settings(model, settings)
+    if settings.loaded_tokenizer is not None:
+        tokenizer = settings.loaded_tokenizer
+        tokenizer_name = tokenizer.name_or_path
+    else:
+        tokenizer_name = _tokenizer_name(model, settings)
+        if tokenizer is None:
+            tokenizer = load_tokenizer(locate_tokenizer(tokenizer_name), settings.trust_remote_code)
     config = getattr(model, "config", None)
     info = ModelInfo(
         id=getattr(model, "name_or_path", None) or type(model).__name__,
         family=getattr(config, "model_type", type(model).__name__),
         parameters=sum(weight.numel() for weight in model.parameters()),
-        dtype=_dtype_name(model),
+        dtype=dtype_of(model),
         device=str(device_of(model)),
-        tokenizer=name or None,
+        tokenizer=tokenizer_name or None,
         is_encoder_decoder=is_encoder_decoder(config),
         length_limit=position_limit(config, virtual_tokens(model)),
     )

@@ -1,92 +1,138 @@
 """Put a stored model on a device, whole."""
 
 import logging
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection
 from typing import Any
 
 import torch
+import transformers
 
 from zseval.errors import InputError
 from zseval.models.adapters import with_adapter
-from zseval.models.source import ModelSource, explained
+from zseval.models.architectures import dtype_of
+from zseval.models.failures import explained
+from zseval.models.location import Location
+from zseval.models.source import ModelSource
+from zseval.models.weight_files import check_savings_agree, is_irrelevant
 
 log = logging.getLogger(__name__)
 
+_MOST_NAMES_SHOWN = 5
 
-def choose_device(asked: str | None) -> str:
-    gpus = torch.cuda.device_count()
-    if asked is None or (asked == "auto" and not gpus):
-        return "cuda" if gpus else "cpu"
-    present = ["cpu", *(["cuda", "auto"] * bool(gpus)), *(f"cuda:{n}" for n in range(gpus))]
-    present += ["mps"] * torch.backends.mps.is_available()
-    if asked not in present:
+
+def _available_devices() -> list[str]:
+    devices = ["cpu"]
+    if gpu_count := torch.cuda.device_count():
+        devices += ["cuda", "auto"]
+        devices += [f"cuda:{index}" for index in range(gpu_count)]
+    if torch.backends.mps.is_available():
+        devices.append("mps")
+    return devices
+
+
+def choose_device(requested: str | None) -> str:
+    """The requested device, if this machine has it. The default is a GPU where there is one."""
+    available = _available_devices()
+    if requested is None:
+        return "cuda" if "cuda" in available else "cpu"
+    if requested == "auto" and "cuda" not in available:
+        return "cpu"
+    if requested not in available:
         raise InputError(
-            f"This machine has no device {asked}. Use --device {' or '.join(present)}."
+            f"This machine has no device {requested}. Use --device {' or '.join(available)}."
         )
-    return asked
+    return requested
 
 
-# Parts that scoring text never uses: other heads, other senses, and buffers that older code saved.
-_HARMLESS = re.compile(
-    r"(^|\.)(v_head|value_head|score|mtp\w*|nextn\w*|visual|vision\w*|audio\w*|embed_vision|embed_audio"
-    r"|multi_modal_projector)\.|\.(attn|attention)\.(masked_)?bias$|(inv_freq|position_ids)$"
-)
+def _count_of(tensor_names: Collection[str]) -> str:
+    return "1 tensor" if len(tensor_names) == 1 else f"{len(tensor_names)} tensors"
 
 
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:5]) + (", ..." if len(names) > 5 else "")
+def _first_few(tensor_names: Collection[str]) -> str:
+    shown = ", ".join(sorted(tensor_names)[:_MOST_NAMES_SHOWN])
+    return f"{shown}, ..." if len(tensor_names) > _MOST_NAMES_SHOWN else shown
 
 
-def _check_unused(name: str, tensors: Iterable[str]) -> None:
-    unused = sorted(tensors)
-    if any("_orig_mod." in tensor for tensor in unused):
+def _zero_biases(location: Location, tensor_names: Collection[str]) -> set[str]:
+    """Those of the tensors that are biases of zeros. GPTQ saves one for each layer without any."""
+    biases = {name for name in tensor_names if name.endswith(".bias")}
+    savings = location.saved_weights() if biases else []
+    if not savings:
+        return set()
+    return {name for name, tensor in savings[0].tensors() if name in biases and not tensor.any()}
+
+
+def _check_unused(location: Location, unused: Collection[str]) -> None:
+    """Refuse tensors that found no place in the model, unless they cannot move a score."""
+    if any("_orig_mod." in name for name in unused):
         raise InputError(
-            f"{name} was saved from a compiled model, so its tensors' names hold `_orig_mod.`. "
-            "Save `model._orig_mod` instead, or take that part out of the names."
+            f"{location.name} was saved from a compiled model, so its tensors' names hold "
+            "`_orig_mod.`. Save `model._orig_mod` instead, or take that part out of the names."
         )
-    if needed := [tensor for tensor in unused if not _HARMLESS.search(tensor)]:
+    relevant = {name for name in unused if not is_irrelevant(name)}
+    relevant -= _zero_biases(location, relevant)
+    if relevant:
         raise InputError(
-            f"{name} has {len(needed)} tensors that its config does not use, so another model "
-            f"would be scored: {_some(needed)}. Check its config.json."
+            f"{location.name} has {_count_of(relevant)} that its config does not use, so another "
+            f"model would be scored: {_first_few(relevant)}. Check its config.json."
         )
     if unused:
         log.info(
-            "Not using %d tensors that do not affect text, such as %s.", len(unused), unused[0]
-        )
-
-
-def _refuse_missing(name: str, tensors: Iterable[str]) -> None:
-    if missing := sorted(tensors):
-        raise InputError(
-            f"{name} lacks {len(missing)} of its tensors, and made-up ones would be scored: "
-            f"{_some(missing)}. Save or download the checkpoint again."
+            "Not using %s that cannot affect text, such as %s.", _count_of(unused), min(unused)
         )
 
 
 def _lost_its_own_head(source: ModelSource, model: Any) -> bool:
-    """transformers ties a T5's absent head to its embeddings, even if the file says otherwise."""
+    """Whether transformers tied a T5's absent head to its embeddings, against the saved config."""
     if source.config.model_type != "t5":
         return False
-    saved = source.base.saved_config()
-    return saved.get("tie_word_embeddings") is False and model.lm_head.weight is model.shared.weight
+    should_have_a_head = source.base.saved_config().get("tie_word_embeddings") is False
+    return should_have_a_head and model.lm_head.weight is model.shared.weight
+
+
+def _check_missing(source: ModelSource, model: Any, reported: Collection[str]) -> None:
+    missing = set(reported)
+    if _lost_its_own_head(source, model):
+        missing.add("lm_head.weight")
+    if missing:
+        raise InputError(
+            f"{source.base.name} lacks {len(missing)} of its tensors, and made-up values would be "
+            f"scored: {_first_few(missing)}. Save or download the checkpoint again."
+        )
+
+
+def _check_dtype(source: ModelSource, model: Any) -> None:
+    """Refuse a --dtype that a quantisation method has overruled, as AWQ does on a GPU."""
+    requested, loaded = source.settings.dtype, dtype_of(model)
+    if source.is_quantised and requested not in (None, loaded):
+        raise InputError(
+            f"{source.name} is quantised in a way that runs in {loaded} on this machine, "
+            f"not in {requested}. Drop --dtype."
+        )
 
 
 def load_model(source: ModelSource, device: str, dtype: str) -> Any:
+    """Load the model with any adapter, and refuse it unless it is exactly what was saved."""
     log.info("Loading %s on %s in %s", source.name, device, dtype)
+    base, arguments = source.base, dict(source.base.arguments)
     with explained(f"load {source.name}"):
+        if base.gguf_file:  # Left packed, it would pick its own device and kernels.
+            arguments["quantization_config"] = transformers.GgufConfig(dequantize=True)
+        if base.is_local_folder and len(base.saved_weights()) > 1:
+            optional_prefix = f"{source.empty_model().base_model_prefix}."
+            check_savings_agree(base.name, base.saved_weights(), optional_prefix)
         model, report = source.auto_class.from_pretrained(
-            **source.base.arguments,
+            **arguments,
             dtype=getattr(torch, dtype),
             device_map=None if device == "cpu" else device,
             trust_remote_code=source.settings.trust_remote_code,
             output_loading_info=True,
             # Its search for an adapter ignores local_files_only, and would wait on the Hub.
-            adapter_kwargs={"local_files_only": source.base.offline},
+            adapter_kwargs={"local_files_only": base.offline},
         )
-        _check_unused(source.base.name, report["unexpected_keys"])
-        _refuse_missing(source.base.name, report["missing_keys"])
-        _refuse_missing(source.base.name, ["lm_head.weight"] * _lost_its_own_head(source, model))
+        _check_unused(base, report["unexpected_keys"])
+        _check_missing(source, model, report["missing_keys"])
+        _check_dtype(source, model)
         if source.adapter:
             model = with_adapter(model, source.adapter)
     return model.eval()

@@ -2,7 +2,6 @@
 
 import difflib
 import json
-import zipfile
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import huggingface_hub
-import safetensors
 from huggingface_hub.errors import (
     GatedRepoError,
     HfHubHTTPError,
@@ -22,11 +20,13 @@ from huggingface_hub.errors import (
 
 from zseval.errors import InputError, import_extra
 from zseval.models.hashes import files_hash
-from zseval.models.targets import MODEL_FILES
+from zseval.models.weight_files import MODEL_ENTRIES, SavedWeights, saved_weights
 from zseval.types import Record
 
 HUB_TIMEOUT_SECONDS = 10
+MODEL_CONFIG = "config.json"
 ADAPTER_CONFIG = "adapter_config.json"
+# A folder has a tokenizer if it holds one of these.
 TOKENIZER_FILES = (
     "tokenizer.json",
     "tokenizer_config.json",
@@ -34,16 +34,22 @@ TOKENIZER_FILES = (
     "spiece.model",
     "tekken.json",
 )
-_TOKENIZER_PARTS = (
+# Every file that may change what a tokenizer does.
+_TOKENIZER_PATTERNS = (
     "token*",
     "*_tokens*.json",
     "vocab.*",
     "merges.txt",
     "tekken.json",
     "*.model",
+    "*.spm",
+    "*.tiktoken",
     "chat_template*",
+    "additional_chat_templates/*",
 )
-_WEIGHT_FILES = ("*.safetensors", "pytorch_model*.bin", "adapter_*", "*.index.json", "*.py")
+# Every file besides the config that may change what a model computes.
+_WEIGHT_PATTERNS = ("*.safetensors", "pytorch_model*.bin", "adapter_*", "*.index.json", "*.py")
+# Offered when a name is misspelt.
 WELL_KNOWN = (
     *(f"openai-community/gpt2{size}" for size in ("", "-medium", "-large", "-xl")),
     *(f"google-t5/t5-{size}" for size in ("small", "base", "large")),
@@ -64,6 +70,14 @@ class Location:
     offline: bool = False
 
     @property
+    def is_local_folder(self) -> bool:
+        return not self.commit and not self.gguf_file
+
+    @property
+    def gguf_path(self) -> Path | None:
+        return self.folder / self.gguf_file if self.gguf_file else None
+
+    @property
     def hub_arguments(self) -> Record:
         return {"revision": self.commit, "local_files_only": self.offline} if self.commit else {}
 
@@ -72,122 +86,123 @@ class Location:
         """What `from_pretrained` needs to read from here."""
         if self.commit:
             return {"pretrained_model_name_or_path": self.name, **self.hub_arguments}
-        gguf = {"gguf_file": self.gguf_file} if self.gguf_file else {}
-        return {"pretrained_model_name_or_path": str(self.folder), **gguf}
+        arguments = {"pretrained_model_name_or_path": str(self.folder)}
+        if self.gguf_file:
+            arguments["gguf_file"] = self.gguf_file
+        return arguments
 
     def holds(self, filename: str) -> bool:
+        """Whether it has this file. One on the Hub is downloaded into `folder`."""
         if self.commit:
             return _hub_file(self.name, filename, self.commit, self.offline) is not None
-        return not self.gguf_file and (self.folder / filename).exists()
+        return self.is_local_folder and (self.folder / filename).exists()
 
     def has_tokenizer(self) -> bool:
-        return bool(self.gguf_file) or any(map(self.holds, TOKENIZER_FILES))
-
-    def _hash_of(self, patterns: Iterable[str]) -> str:
-        if self.commit:
-            return self.commit
-        if self.gguf_file:
-            return files_hash([self.folder / self.gguf_file])
-        return files_hash(path for pattern in patterns for path in self.folder.glob(pattern))
-
-    @cached_property
-    def fingerprint(self) -> str:
-        return self._hash_of(_WEIGHT_FILES)
-
-    @cached_property
-    def tokenizer_fingerprint(self) -> str:
-        return self._hash_of(_TOKENIZER_PARTS)
+        return bool(self.gguf_file) or any(self.holds(file) for file in TOKENIZER_FILES)
 
     def saved_config(self) -> dict[str, Any]:
         """config.json's own keys. A loaded config adds defaults, which vary with the library."""
-        path = self.folder / "config.json"
-        saved = json.loads(path.read_bytes()) if self.holds(path.name) else {}
-        return {
-            k: v for k, v in saved.items() if k not in ("transformers_version", "_name_or_path")
-        }
+        if not self.holds(MODEL_CONFIG):
+            return {}
+        config: dict[str, Any] = json.loads((self.folder / MODEL_CONFIG).read_bytes())
+        config.pop("transformers_version", None)
+        config.pop("_name_or_path", None)
+        return config
 
-    def check_weights_are_whole(self) -> None:
-        """Reads the files' headers only. A trainer may still be writing them."""
-        if self.commit or self.gguf_file:
-            return
-        files = {path for pattern in MODEL_FILES for path in self.folder.glob(pattern)}
-        for index in self.folder.glob("*model*.index.json"):
-            shards = {
-                self.folder / n for n in json.loads(index.read_bytes())["weight_map"].values()
-            }
-            files |= shards if shards & files else set()  # an index may outlive its shards
-        cut = sorted(path.name for path in files if not _is_whole(path))
-        if cut or not files:
-            fault = f"{cut[0]} is cut or missing" if cut else "it holds no weights"
-            raise InputError(f"Cannot load {self.name}: {fault}. Save or download it again.")
+    def saved_weights(self) -> list[SavedWeights]:
+        """The model's savings that are on disk, starting with the one that is loaded."""
+        if self.gguf_file:
+            return []
+        # A config may name the file to load, and transformers then looks for no other.
+        named_entry = self.saved_config().get("transformers_weights")
+        return saved_weights(self.folder, (named_entry,) if named_entry else MODEL_ENTRIES)
 
+    def _hash_of(self, patterns: Iterable[str], more_files: Iterable[Path] = ()) -> str:
+        if self.gguf_path:
+            return files_hash([self.gguf_path])
+        files = list(more_files)
+        for pattern in patterns:
+            files += self.folder.glob(pattern)
+        return files_hash(files)
 
-def _is_whole(path: Path) -> bool:
-    try:
-        if path.suffix == ".safetensors":
-            with safetensors.safe_open(path, "numpy"):
-                return True
-        with path.open("rb") as file:  # torch's older format is no zip, and only loading can tell
-            return file.read(2) not in (b"", b"PK") or zipfile.is_zipfile(file)
-    except (OSError, safetensors.SafetensorError):
-        return False
+    @cached_property
+    def fingerprint(self) -> str:
+        """The Hub commit, or a hash of the weights and the code."""
+        if self.commit:
+            return self.commit
+        # An index may give its shards any names, also in a subfolder.
+        savings = self.saved_weights()
+        return self._hash_of(_WEIGHT_PATTERNS, savings[0].files if savings else ())
+
+    @cached_property
+    def tokenizer_fingerprint(self) -> str:
+        """The Hub commit, or a hash of the tokenizer's files."""
+        return self.commit or self._hash_of(_TOKENIZER_PATTERNS)
 
 
 def _hub_is_unreachable(name: str, filename: str, revision: str | None) -> bool:
-    """Asked once: left to itself, the library retries each absent file for half a minute."""
+    """Ask the Hub once. Left to itself, the library retries each absent file for half a minute."""
     url = huggingface_hub.hf_hub_url(name, filename, revision=revision)
     try:
         huggingface_hub.get_hf_file_metadata(url, timeout=HUB_TIMEOUT_SECONDS)
     except HfHubHTTPError as error:
         return error.response.status_code >= 500 or error.response.status_code == 429
-    except Exception:  # the connection errors are those of whichever HTTP library it uses
+    except Exception:  # The connection errors are those of whichever HTTP library it uses.
         return True
     return False
 
 
 def _hub_file(name: str, filename: str, revision: str | None, offline: bool) -> Path | None:
     try:
-        return Path(
-            huggingface_hub.hf_hub_download(
-                name, filename, revision=revision, local_files_only=offline
-            )
+        path = huggingface_hub.hf_hub_download(
+            name, filename, revision=revision, local_files_only=offline
         )
     except (RemoteEntryNotFoundError, LocalEntryNotFoundError):
         return None
+    return Path(path)
 
 
-def locate(name: str, revision: str | None, markers: tuple[str, ...]) -> Location:
-    """Find a folder or repository that holds one of the `markers` files."""
-    path = Path(name).expanduser()
-    if path.exists():
-        if revision is not None:
-            raise InputError(f"--revision is for Hub models, and {name} is on disk. Drop it.")
-        if path.suffix == ".gguf" and path.is_file():
-            import_extra("gguf", "gguf")
-            return Location(name, path.absolute().parent, gguf_file=path.name)
-        if any((path / marker).is_file() for marker in markers):
-            return Location(name, path.absolute())
-        raise InputError(f"{name} holds no {markers[0]}. Give a folder that save_pretrained wrote.")
+def _locate_on_disk(name: str, path: Path, markers: tuple[str, ...]) -> Location:
+    if path.suffix == ".gguf" and path.is_file():
+        import_extra("gguf", "gguf")
+        return Location(name, path.absolute().parent, gguf_file=path.name)
+    if any((path / marker).is_file() for marker in markers):
+        return Location(name, path.absolute())
+    raise InputError(f"{name} holds no {markers[0]}. Give a folder that save_pretrained wrote.")
+
+
+def _locate_on_hub(name: str, revision: str | None, markers: tuple[str, ...]) -> Location:
     try:
         offline = _hub_is_unreachable(name, markers[0], revision)
         for marker in markers:
-            if found := _hub_file(name, marker, revision, offline):
-                return Location(name, found.parent, commit=found.parent.name, offline=offline)
+            if path := _hub_file(name, marker, revision, offline):
+                snapshot = path.parent  # The Hub's cache names it after its commit.
+                return Location(name, snapshot, commit=snapshot.name, offline=offline)
     except GatedRepoError as error:
         raise InputError(f"{name} is gated. Accept its terms, then run `hf auth login`.") from error
     except RevisionNotFoundError as error:
         raise InputError(f"{name} has no revision {revision!r}. Check --revision.") from error
     except (HfHubHTTPError, HFValidationError):
-        pass
+        pass  # The Hub does not tell a private repository from one that does not exist.
     nearest = difflib.get_close_matches(name, WELL_KNOWN, n=1, cutoff=0.3)
     hint = f" Did you mean {nearest[0]!r}?" if nearest and nearest[0] != name else ""
-    at = f" at revision {revision!r}" if revision else ""
+    at_revision = f" at revision {revision!r}" if revision else ""
     raise InputError(
-        f"Unknown model {name!r}{at}: it is not on disk, and the Hub did not give it.{hint} "
-        "Check the name and the network; a private model needs `hf auth login`."
+        f"Unknown model {name!r}{at_revision}: it is not on disk, and the Hub did not give it."
+        f"{hint} Check the name and the network; a private model needs `hf auth login`."
     )
 
 
-def locate_tokenizer(name: str) -> Location:
-    """Given no files, transformers would build an empty tokenizer without a word."""
-    return locate(name, None, TOKENIZER_FILES)
+def locate(name: str, revision: str | None, markers: tuple[str, ...]) -> Location:
+    """Find a GGUF file, or a folder or repository that holds one of the `markers` files."""
+    path = Path(name).expanduser()
+    if not path.exists():
+        return _locate_on_hub(name, revision, markers)
+    if revision is not None:
+        raise InputError(f"--revision is for Hub models, and {name} is on disk. Drop it.")
+    return _locate_on_disk(name, path, markers)
+
+
+def locate_tokenizer(name: str, revision: str | None = None) -> Location:
+    """Find a tokenizer's files. Without any, transformers would silently build an empty one."""
+    return locate(name, revision, TOKENIZER_FILES)

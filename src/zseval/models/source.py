@@ -3,9 +3,6 @@
 import copy
 import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,84 +10,63 @@ from typing import Any
 import torch
 import transformers
 from transformers.models.auto import modeling_auto
+from transformers.quantizers import AutoHfQuantizer
 
-from zseval.errors import InputError, ZsevalError, first_line, import_extra
+from zseval.errors import InputError, import_extra
 from zseval.files import sha256
+from zseval.models import gguf_checks
+from zseval.models.adapters import adapter_config, locate_base
 from zseval.models.architectures import (
+    dtype_of,
     is_encoder_decoder,
-    is_out_of_memory,
     position_limit,
     setting,
     uses_tf32,
 )
-from zseval.models.info import ModelInfo
-from zseval.models.location import ADAPTER_CONFIG, WELL_KNOWN, Location, locate, locate_tokenizer
+from zseval.models.failures import explained
+from zseval.models.gguf_header import read_header
+from zseval.models.info import DEQUANTISED, ModelInfo
+from zseval.models.location import (
+    ADAPTER_CONFIG,
+    MODEL_CONFIG,
+    WELL_KNOWN,
+    Location,
+    locate,
+    locate_tokenizer,
+)
 from zseval.models.targets import step_of
+from zseval.models.tokenizer import load_tokenizer, tokenizer_hash
+from zseval.models.weight_files import check_files_are_whole
 from zseval.settings import DTYPES, ModelSettings
 
 
-def _cause_and_fix(error: Exception) -> str:
-    if "trust_remote_code" in str(error):
-        return "It runs code of its own. If you trust that code, add --trust-remote-code"
-    if is_out_of_memory(error):
-        return "There is not enough memory. Use --dtype bfloat16, --device auto or a larger device"
-    if isinstance(error, ImportError):
-        return f"It needs another package: {first_line(error)}. Install that, and run again"
-    for cause in (error, error.__cause__):
-        if getattr(getattr(cause, "response", None), "status_code", None) in (401, 403):
-            return "It is gated or private. Accept its terms on the Hub, then run `hf auth login`"
-    return f"{first_line(error)}. Check that its files are whole"
-
-
-@contextmanager
-def explained(doing: str) -> Iterator[None]:
-    """Turn the many errors of loading other people's files into one of ours."""
-    try:
-        yield
-    except ZsevalError:
-        raise
-    except Exception as error:
-        raise InputError(f"Cannot {doing}. {_cause_and_fix(error)}.") from error
-
-
-_last_tokenizer: dict[tuple[str, ...], Any] = {}
-
-
-def load_tokenizer(location: Location, trust_remote_code: bool) -> Any:
-    """Checkpoints, and calls from a training loop, ask for the same files again and again."""
-    with explained(f"load the tokenizer of {location.name}"):
-        # The config can choose the tokenizer's class.
-        config = json.dumps(location.saved_config())
-        key = (location.tokenizer_fingerprint, config, str(trust_remote_code))
-        if key not in _last_tokenizer:
-            _last_tokenizer.clear()
-            # Mistral's own tokenizer class, used where it is installed, has no chat template.
-            _last_tokenizer[key] = transformers.AutoTokenizer.from_pretrained(
-                **location.arguments,
-                trust_remote_code=trust_remote_code,
-                mistral_format=False,
-            )
-            # Mistral's models always get a start token, and tekken.json does not say so.
-            if location.holds("tekken.json") and not _last_tokenizer[key].encode(""):
-                _last_tokenizer[key].bos_token = "<s>"
-                _last_tokenizer[key].add_bos_token = True
-        return _last_tokenizer[key]
-
-
-def _base_of(adapter: Location) -> Location:
-    settings = json.loads((adapter.folder / ADAPTER_CONFIG).read_bytes())
-    name = settings.get("base_model_name_or_path")
-    fault = "names no base model"
-    if name:
-        try:
-            base = locate(name, settings.get("revision"), ("config.json",))
-            # A run records this name, and the user did not type that path.
-            return replace(base, name=Path(name).name) if Path(name).is_absolute() else base
-        except InputError as error:
-            fault = f"needs the base model {name} ({first_line(error)})"
-    raise InputError(
-        f"The adapter {adapter.name} {fault}.\nSet base_model_name_or_path in its {ADAPTER_CONFIG}."
-    )
+def _auto_class_for(name: str, config: Any) -> Any:
+    """The class of transformers that loads this model, if it is a language model."""
+    model_type = config.model_type
+    takes_images = model_type in modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
+    if is_encoder_decoder(config):
+        class_name = "AutoModelForSeq2SeqLM"
+        is_supported = model_type in modeling_auto.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES
+    elif takes_images and hasattr(config, "text_config"):
+        # It is loaded whole, as it was saved, and given text alone.
+        class_name = "AutoModelForImageTextToText"
+        is_supported = True
+    else:
+        class_name = "AutoModelForCausalLM"
+        # BERT and its kin load as causal models too, but then read the answer.
+        is_masked = model_type in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
+        reads_ahead = is_masked and not getattr(config, "is_decoder", False)
+        is_causal = model_type in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+        is_supported = is_causal and not reads_ahead
+    brings_its_code = class_name in getattr(config, "auto_map", {})
+    saved_as = config.architectures[0] if config.architectures else model_type
+    has_another_task = saved_as.endswith(("Classification", "QuestionAnswering", "EncoderModel"))
+    if has_another_task or not (is_supported or brings_its_code):
+        raise InputError(
+            f"{name} is a {saved_as}, not a causal or encoder-decoder language model. "
+            f"Use one such as {WELL_KNOWN[0]}."
+        )
+    return getattr(transformers, class_name)
 
 
 class ModelSource:
@@ -99,101 +75,192 @@ class ModelSource:
     def __init__(self, name: str, settings: ModelSettings) -> None:
         self.name = name
         self.settings = settings
-        self.base = locate(name, settings.revision, ("config.json", ADAPTER_CONFIG))
+        self.base = locate(name, settings.revision, (MODEL_CONFIG, ADAPTER_CONFIG))
         self.adapter: Location | None = None
+        self._tokenizer = settings.loaded_tokenizer
         with explained(f"read the config of {name}"):
             # transformers prefers an adapter to a config beside it, and so must the record.
             if self.base.holds(ADAPTER_CONFIG):
                 import_extra("peft", "peft")
                 self.adapter = self.base
-                self.base = _base_of(self.adapter)
-            self.config = transformers.AutoConfig.from_pretrained(
-                **self.base.arguments, trust_remote_code=settings.trust_remote_code
-            )
-            self.auto_class = self._auto_class()
-            for part in filter(None, () if settings.server else (self.base, self.adapter)):
-                part.check_weights_are_whole()
+                self.base = locate_base(self.adapter)
+            self.config = self._read_config()
+            if not settings.server:
+                self._check_can_be_loaded()
 
-    def _auto_class(self) -> Any:
-        config, kind = self.config, self.config.model_type
-        if is_encoder_decoder(config):
-            auto_class = "AutoModelForSeq2SeqLM"
-            known = kind in modeling_auto.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES
-        else:
-            auto_class = "AutoModelForCausalLM"
-            # BERT and its kin load as causal models too, but then read the answer.
-            is_masked = kind in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
-            reads_ahead = is_masked and not getattr(config, "is_decoder", False)
-            known = kind in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES and not reads_ahead
-            # One that also takes images is loaded whole, as it was saved, and given text alone.
-            if kind in modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES and hasattr(
-                config, "text_config"
-            ):
-                auto_class, known = "AutoModelForImageTextToText", True
-        saved_as = (config.architectures or [kind])[0]
-        other_task = saved_as.endswith(("Classification", "QuestionAnswering", "EncoderModel"))
-        if other_task or not (known or auto_class in getattr(config, "auto_map", {})):
+    def _read_config(self) -> Any:
+        if self.base.gguf_file:
+            header = read_header(self.base)
+            if self.settings.server:
+                # The server builds the model, so transformers need not know its architecture.
+                config = transformers.PreTrainedConfig()
+                config.model_type = header.architecture
+                config.is_encoder_decoder = header.architecture == "t5"
+                return config
+            gguf_checks.check_architecture(self.base.name, header)
+        config = transformers.AutoConfig.from_pretrained(
+            **self.base.arguments, trust_remote_code=self.settings.trust_remote_code
+        )
+        _auto_class_for(self.name, config)  # This refuses what is no language model.
+        return config
+
+    def _check_can_be_loaded(self) -> None:
+        for location in self._locations:
+            if location.is_local_folder:
+                check_files_are_whole(location.name, location.folder)
+        if self.base.gguf_file:
+            header = read_header(self.base)
+            gguf_checks.check_nothing_is_dropped(self.base.name, header, self.empty_model())
+        # transformers would read the packed numbers as if they were plain weights.
+        if self._quantisation and not AutoHfQuantizer.supports_quant_method(self._quantisation):
             raise InputError(
-                f"{self.name} is a {saved_as}, not a causal or encoder-decoder language model. "
-                f"Use one such as {WELL_KNOWN[0]}."
+                f"{self.name} is quantised with {self._quantisation['quant_method']}, which "
+                "transformers cannot load. Serve it, and score it with --server."
             )
-        return getattr(transformers, auto_class)
 
-    def dtype_on(self, device: str) -> str:
-        own = str(self.config.dtype or setting(self.config, "dtype")).removeprefix("torch.")
-        return self.settings.dtype or (own if device != "cpu" and own in DTYPES else "float32")
+    @property
+    def _locations(self) -> list[Location]:
+        return [self.base, self.adapter] if self.adapter else [self.base]
+
+    @property
+    def _named_location(self) -> Location:
+        """What the user named: the adapter, if there is one."""
+        return self.adapter or self.base
+
+    @property
+    def auto_class(self) -> Any:
+        return _auto_class_for(self.name, self.config)
+
+    @property
+    def _runs_its_own_code(self) -> bool:
+        """Without trust, transformers uses its class for the model's type, where it has one."""
+        return self.settings.trust_remote_code and hasattr(self.config, "auto_map")
+
+    def empty_model(self) -> Any:
+        """The base model with no values in its weights, which takes no memory."""
+        with torch.device("meta"):
+            return self.auto_class.from_config(
+                copy.deepcopy(self.config), trust_remote_code=self.settings.trust_remote_code
+            )
+
+    # The tokenizer
 
     @cached_property
     def _tokenizer_location(self) -> Location:
         if name := self.settings.tokenizer_name:
-            return locate_tokenizer(name)
-        own = self.adapter or self.base
-        candidates = [own]
-        if step_of(own.folder) is not None:
-            candidates.append(Location(os.path.normpath(Path(own.name, "..")), own.folder.parent))
-        for location in (*candidates, self.base):
+            # The model's own repository means the model's revision, not its newest.
+            is_the_model = name == self.name and self._named_location.commit
+            return locate_tokenizer(name, self._named_location.commit if is_the_model else None)
+        named = self._named_location
+        candidates = [named]
+        if named.is_local_folder and step_of(named.folder) is not None:
+            # A trainer may save the tokenizer only once, beside its checkpoints.
+            parent_name = os.path.normpath(Path(named.name, ".."))
+            candidates.append(Location(parent_name, named.folder.parent))
+        candidates.append(self.base)
+        for location in candidates:
             if location.has_tokenizer():
                 return location
         raise InputError(f"{self.name} has no tokenizer files. Name a tokenizer with --tokenizer.")
 
     @property
     def tokenizer_name(self) -> str | None:
-        given = self.settings.loaded_tokenizer
-        return self._tokenizer_location.name if given is None else given.name_or_path or None
+        if self.settings.loaded_tokenizer is not None:
+            return self.settings.loaded_tokenizer.name_or_path or None
+        return self._tokenizer_location.name
 
-    def load_tokenizer(self) -> Any:
+    @property
+    def tokenizer_key(self) -> object:
+        """A value that two sources share only if their tokenizers encode alike. It loads nothing.
+
+        It is a hash of the tokenizer's files, or the tokenizer itself where the user passed one.
+        """
         if self.settings.loaded_tokenizer is not None:
             return self.settings.loaded_tokenizer
+        return tokenizer_hash(self._tokenizer_location, self.settings.trust_remote_code)
+
+    def use_tokenizer(self, tokenizer: Any) -> None:
+        """Take a tokenizer that was loaded for the same `tokenizer_key`, to save loading it."""
+        self._tokenizer = tokenizer
+
+    def load_tokenizer(self) -> Any:
+        """The tokenizer. One that is loaded here is not kept, since a sweep holds many sources."""
+        if self._tokenizer is not None:
+            return self._tokenizer
         return load_tokenizer(self._tokenizer_location, self.settings.trust_remote_code)
+
+    # Precision
+
+    @property
+    def _quantisation(self) -> dict[str, Any] | None:
+        """The config's section on quantisation, which may stand in its part for text."""
+        section: dict[str, Any] | None = getattr(self.config, "quantization_config", None)
+        return section or setting(self.config, "quantization_config")
+
+    @property
+    def is_quantised(self) -> bool:
+        """Whether the weights are quantised, so that only the loaded model tells how it runs.
+
+        By the machine and its packages, transformers may unpack them or change the dtype.
+        """
+        return bool(self._quantisation)
+
+    def dtype_on(self, device: str) -> str:
+        """The dtype to ask for: --dtype, or else float32 on a CPU and the saved one elsewhere."""
+        if self.settings.dtype:
+            return self.settings.dtype
+        saved = str(self.config.dtype or setting(self.config, "dtype")).removeprefix("torch.")
+        return saved if device != "cpu" and saved in DTYPES else "float32"
+
+    def accepts_dtype(self, dtype: str, device: str) -> bool:
+        """Whether a run that was scored in `dtype` on `device` is one that these settings give."""
+        if self.is_quantised and not self.settings.dtype and not self.settings.server:
+            return True  # The quantisation method has the last word.
+        return dtype == self.dtype_on(device)
+
+    # What a run records, and what its scores are cached under
 
     @property
     def weights(self) -> str:
         """The Hub revision or a hash of the files, of the base and of any adapter."""
-        return "+".join(part.fingerprint for part in (self.base, self.adapter) if part)
+        return "+".join(location.fingerprint for location in self._locations)
 
     def setup_hash(self) -> str | None:
-        """From the files alone, so that it holds when a library is upgraded."""
+        """A hash of the weights, config and tokenizer as saved. Upgrading a library keeps it."""
         if self.settings.loaded_tokenizer is not None:
             return None
         tokenizer = self._tokenizer_location.tokenizer_fingerprint
         setup = [self.weights, self.base.saved_config(), tokenizer]
+        if self._runs_its_own_code:
+            setup.append("its own code")
         return sha256(json.dumps(setup, sort_keys=True).encode())
 
-    def cache_key(self, device: str) -> dict[str, str]:
+    def cache_key(self, device: str, loaded_model: Any = None) -> dict[str, str]:
+        """All that moves a score besides the token ids. A quantised source needs `loaded_model`."""
         config = self.config.to_dict()
         config.pop("_name_or_path", None)
-        kind = "cuda" if device == "auto" else torch.device(device).type
-        return {
+        device_type = "cuda" if device == "auto" else torch.device(device).type
+        if device_type == "cuda" and uses_tf32():
+            device_type = "cuda with TF32"
+        key = {
             "weights": self.weights,
             "config": json.dumps(config, sort_keys=True, default=str),
             "dtype": self.dtype_on(device),
-            "device": f"{kind} with TF32" if kind == "cuda" and uses_tf32() else kind,
+            "device": device_type,
             "transformers": transformers.__version__,
         }
+        if self._runs_its_own_code:
+            key["code"] = "its own"
+        if self.base.gguf_file:
+            key["quantisation"] = DEQUANTISED
+        elif loaded_model is not None and self.is_quantised:
+            key["dtype"] = dtype_of(loaded_model)
+            key["quantisation"] = _quantisation_of(loaded_model)
+        return key
 
     def info(self, device: str) -> ModelInfo:
-        own = self.adapter or self.base
-        return ModelInfo(
+        """What a run records. If `is_quantised`, complete it with the loaded model's cache key."""
+        described = ModelInfo(
             id=self.name,
             family=self.config.model_type,
             parameters=self._parameter_count(),
@@ -202,33 +269,31 @@ class ModelSource:
             tokenizer=self.tokenizer_name,
             is_encoder_decoder=is_encoder_decoder(self.config),
             length_limit=position_limit(self.config, self._virtual_tokens()),
-            revision=own.commit,
+            revision=self._named_location.commit,
             weights=self.base.fingerprint,
             base=self.base.name if self.adapter else None,
             adapter_weights=self.adapter.fingerprint if self.adapter else None,
             setup_sha256=self.setup_hash(),
-            dequantised=own.gguf_file is not None or self._is_dequantised_on(device),
-            cache_key=self.cache_key(device),
         )
+        return described.with_cache_key(self.cache_key(device))
 
     def _virtual_tokens(self) -> int:
-        saved = (
-            json.loads((self.adapter.folder / ADAPTER_CONFIG).read_bytes()) if self.adapter else {}
-        )
-        return saved.get("num_virtual_tokens") or 0
-
-    def _is_dequantised_on(self, device: str) -> bool:
-        """transformers has kernels for these only on a GPU."""
-        method = (getattr(self.config, "quantization_config", None) or {}).get("quant_method")
-        return method in ("fp8", "mxfp4") and device in ("cpu", "mps")
+        if not self.adapter:
+            return 0
+        return adapter_config(self.adapter).get("num_virtual_tokens") or 0
 
     def _parameter_count(self) -> int:
-        """From the config alone, so that a fully cached run records the same count."""
-        with torch.device("meta"):
-            shell = self.auto_class.from_config(
-                copy.deepcopy(self.config), trust_remote_code=self.settings.trust_remote_code
-            )
-        count = int(shell.num_parameters())
+        """Count from the config alone, so that a fully cached run records the same number."""
+        model = self.empty_model()
+        count = int(model.num_parameters())
         if getattr(self.config, "scale_decoder_outputs", True) is False:
-            count += shell.lm_head.weight.numel()  # such a T5 has its own head once it is loaded
+            count += model.lm_head.weight.numel()  # Such a T5 gets its own head when it is loaded.
         return count
+
+
+def _quantisation_of(model: Any) -> str:
+    """How a loaded model holds its quantised weights. Each kernel has its own class of layer."""
+    if not getattr(model, "is_quantized", False):
+        return DEQUANTISED
+    layer_classes = {type(module).__name__ for module in model.modules()}
+    return " ".join(sorted(layer_classes))

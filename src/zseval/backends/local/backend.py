@@ -28,7 +28,14 @@ class LocalBackend:
     def stored(cls, source: ModelSource) -> Self:
         info = source.info(choose_device(source.settings.device))
         load = partial(load_model, source, info.device, info.dtype)
-        return cls(info, load, source.settings.batch_tokens)
+        if not source.is_quantised:
+            return cls(info, load, source.settings.batch_tokens)
+        # Only the loaded model tells which cached scores are its own, so it is loaded at once.
+        model = load()
+        info = info.with_cache_key(source.cache_key(info.device, model))
+        backend = cls(info, load, source.settings.batch_tokens)
+        backend._runner = Runner(model, source.settings.batch_tokens, backend.work)
+        return backend
 
     @property
     def runner(self) -> Runner:
