@@ -37,6 +37,7 @@ class ServedSource(ModelSource):
         if is_encoder_decoder(self.config):
             raise InputError("A server can score only a causal model. Drop --server.")
         tokenizer = self.load_tokenizer()
+        self.use_tokenizer(tokenizer)  # Scoring needs it next.
 
         log.info("Checking the server at %s", self.connection.address)
         with reading_replies():
