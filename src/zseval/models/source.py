@@ -212,11 +212,10 @@ class ModelSource:
         saved = str(self.config.dtype or setting(self.config, "dtype")).removeprefix("torch.")
         return saved if device != "cpu" and saved in DTYPES else "float32"
 
-    def accepts_dtype(self, dtype: str, device: str) -> bool:
-        """Whether a run that was scored in `dtype` on `device` is one that these settings give."""
-        if self.is_quantised and not self.settings.dtype and not self.settings.server:
-            return True  # The quantisation method has the last word.
-        return dtype == self.dtype_on(device)
+    @property
+    def picks_its_dtype(self) -> bool:
+        """Whether the quantisation method may overrule `dtype_on`, as no --dtype was given."""
+        return self.is_quantised and not self.settings.dtype and not self.settings.server
 
     # What a run records, and what its scores are cached under
 

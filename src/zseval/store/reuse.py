@@ -70,6 +70,8 @@ def _differences_in_settings(record: RunRecord, source: "ModelSource", replay: b
     info = record.info
     asked = Identity.of(source.settings, source.dtype_on(info.model.device), replay)
     found = info.identity.differences_from(asked)
+    if source.picks_its_dtype and "dtype" in found:
+        found.remove("dtype")
     # With --bos or --no-bos, a user may spell out what the stored run did by default.
     if asked.bos is not None and asked.bos == info.start_token and "start token" in found:
         found.remove("start token")
