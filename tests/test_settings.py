@@ -8,7 +8,7 @@ from zseval.cli.flags import FLAGS
 from zseval.integrations import ZsevalCallback
 from zseval.settings import ModelSettings, TaskSettings
 
-DEFAULTS = {own.name: own.default for kind in (TaskSettings, ModelSettings) for own in fields(kind)}
+DEFAULTS = {field.name: field.default for field in (*fields(TaskSettings), *fields(ModelSettings))}
 
 
 def keywords(function):

@@ -70,8 +70,8 @@ def test_a_folder_of_templates_is_one_family():
         Path(f"mine/{name}.yaml").write_text(
             f'context: "{name}: {{{{ question }}}}"\ncontinuation: " {{{{ option }}}}"'
         )
-    (own,) = scripted.analysed("sample:copa", formats="mine", rules="sum").prompt_spreads
-    assert (own["family"], own["prompts"], own["base"]) == ("mine/", 3, None)
+    (spread,) = scripted.analysed("sample:copa", formats="mine", rules="sum").prompt_spreads
+    assert (spread["family"], spread["prompts"], spread["base"]) == ("mine/", 3, None)
     record = scripted.record("sample:copa", formats="mine", rules="sum")
     assert len(Analysis(record, STUDY, baseline="a:sum").versus_baseline.effects) == 2
 

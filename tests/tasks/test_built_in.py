@@ -89,7 +89,8 @@ def server(tmp_path, monkeypatch):
         else:
             target.write_bytes(content)
         urls = [
-            f"http://127.0.0.1:{httpd.server_port}/{at}/{target.name}" for at in ("first", "second")
+            f"http://127.0.0.1:{httpd.server_port}/{host}/{target.name}"
+            for host in ("first", "second")
         ]
         return replace(file, sha256=sha256(content), urls=tuple(urls))
 

@@ -15,7 +15,7 @@ from zseval.tasks.catalog import CATALOG
 from zseval.tasks.repeats import question_key
 from zseval.types import Item
 
-NUMBERS = st.lists(st.integers(0, 7), min_size=5, max_size=12)  # so some items have twins
+NUMBERS = st.lists(st.integers(0, 7), min_size=5, max_size=12)  # so some questions are repeated
 
 
 def contexts(given, view="question", **settings):
@@ -24,7 +24,7 @@ def contexts(given, view="question", **settings):
 
 
 @given(NUMBERS, st.integers(1, 4), st.integers(0, 99))
-def test_no_item_sees_itself_or_its_twin(numbers, shots, seed):
+def test_no_item_sees_itself_or_a_repeat_of_itself(numbers, shots, seed):
     for item, context in contexts(scripted.questions(numbers), shots=shots, seed=seed).items():
         others = sum(number != numbers[item] for number in numbers)
         assert context.count(f"Question {numbers[item]}?") == 1

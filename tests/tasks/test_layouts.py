@@ -134,7 +134,9 @@ def test_the_golds_place_tells_nothing_and_never_changes(read):
         for n in range(300)
     ]
     options = read(saved("q.jsonl", rows)).options
-    assert all(80 < count < 120 for count in Counter(own.index("x") for own in options).values())
+    assert all(
+        80 < count < 120 for count in Counter(texts.index("x") for texts in options).values()
+    )
     turned = [{"input": f"Q{n}", "target_scores": {"z": 0, "y": 0, "x": 1}} for n in range(300)]
     assert read(saved("q.jsonl", turned)).options == options
 
@@ -157,7 +159,7 @@ def test_score_maps(read, zseval):
     ],
 )
 def test_what_only_looks_labelled_stays(first, second, read):
-    rows = [{"question": "Q", "choices": own, "answer": "A"} for own in (first, second)]
+    rows = [{"question": "Q", "choices": texts, "answer": "A"} for texts in (first, second)]
     assert read(saved("q.jsonl", rows)).options == [first, second]
 
 
@@ -223,7 +225,9 @@ def test_many_faults_are_the_first_ten_and_a_count(zseval):
 
 
 def test_a_right_option_that_is_repeated_is_counted(read):
-    rows = [{"question": "Q", "choices": [*own], "answer": "A"} for own in ("xxy", "xyy", "xyx")]
+    rows = [
+        {"question": "Q", "choices": [*signs], "answer": "A"} for signs in ("xxy", "xyy", "xyx")
+    ]
     assert "in 2 items a wrong option has the same text" in read(saved("q.jsonl", rows)).said
 
 

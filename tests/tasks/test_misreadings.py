@@ -141,6 +141,26 @@ def test_pasted_spaces_and_padding_are_mended_and_french_spaces_stay():
     assert second.question == "Il pleut\xa0?"
 
 
+def test_entities_are_decoded_beside_tags_but_not_in_a_question_about_them():
+    tagged = {"question": "<b>Zo&euml;?</b>", "choices": ["x", "y"], "answer": "A"}
+    about = {"question": "Which entity writes <?", "choices": ["&lt;", "&gt;"], "answer": "A"}
+    first, _, last = items([tagged, tagged, about])
+    assert (first.question, last.options) == ("<b>Zoë?</b>", ("&lt;", "&gt;"))
+
+
+def test_how_an_accent_is_stored_does_not_move_the_right_option():
+    def positions(letter):
+        rows = [{"question": f"Caf{letter} {n}?", "correct": "x", "wrong": "y"} for n in range(20)]
+        return [item.gold for item in items(rows)]
+
+    assert positions("e\u0301") == positions("\u00e9")
+
+
+def test_a_comment_above_a_json_document_is_named_as_the_fault(zseval):
+    path = written("q.json", "// my quiz\n" + json.dumps({"data": scripted.questions([1])}))
+    assert "not valid JSON (line 1" in zseval("prompts", "-b", path, code=2).err
+
+
 def test_base64_is_refused_by_name(zseval):
     path = written(
         "q.csv", f"question,A,B,answer\n{base64.b64encode(RAIN.encode()).decode()},x,y,A"
@@ -164,6 +184,11 @@ def test_a_file_with_no_header_never_loses_its_first_row(zseval):
 )
 def test_other_files_with_no_header(text, zseval):
     assert "it needs a header" in zseval("prompts", "-b", written("q.csv", text), code=2).err
+
+
+def test_an_option_is_not_taken_for_the_question_of_a_row_that_has_none(zseval):
+    path = written("q.csv", "a fork,a pillow,a broom,B\nin bed,at sea,on ice,A")
+    assert "found no question" in zseval("prompts", "-b", path, code=2).err
 
 
 def test_a_header_in_the_middle_loses_no_row_and_is_no_question(zseval):

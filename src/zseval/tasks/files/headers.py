@@ -19,7 +19,8 @@ _NEEDS_A_HEADER = (
     "column: question, A, B and so on for the options, answer, and any name for the others."
 )
 _ANSWER_LOOKS = (re.compile(r"\d{1,2}"), re.compile(r"\(?[A-Za-z][.)]?"))
-_ID_LOOK = re.compile(r"[\w.:/-]*", re.ASCII)
+# In the first column, "q17" or "a fork" would pass for the question.
+_ID_OR_SHORT_PHRASE = re.compile(r"[\w.:/-]*( \w+)?", re.ASCII)
 _QUESTION_MARKS = ("?", "\uff1f")
 
 Grid = Sequence[Sequence[Any]]
@@ -74,7 +75,7 @@ def _made_up_names(rows: Grid) -> list[str] | None:
     def fits(cells: list[str]) -> bool:
         if len(cells) != option_count + 2 or cells[-1].upper() not in letters:
             return False
-        return not _ID_LOOK.fullmatch(cells[0])  # an id would pass for the question
+        return not _ID_OR_SHORT_PHRASE.fullmatch(cells[0])
 
     def count_question_marks(index: int) -> int:
         return sum(str(cell).endswith(_QUESTION_MARKS) for cell in _column(body, index))

@@ -9,6 +9,7 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from zseval.errors import InputError
 from zseval.files import reading, sha256
@@ -191,8 +192,10 @@ def _repaired(drafts: list[Draft], item_kind: str) -> tuple[list[Draft], list[st
 
 def _in_hash_order(draft: Draft) -> Draft:
     """Reorder options whose first is the right one. The new order tells nothing, and is stable."""
-    content = json.dumps([draft.question, sorted(draft.options)])
-    hashes = [sha256(f"{content}{option}".encode()) for option in draft.options]
+    # An accent may be stored with its letter or after it, which must not change the order.
+    question, *options = (normalize("NFC", text) for text in (draft.question, *draft.options))
+    content = json.dumps([question, sorted(options)])
+    hashes = [sha256(f"{content}{option}".encode()) for option in options]
     order = sorted(range(len(hashes)), key=hashes.__getitem__)
     return replace(draft, options=[draft.options[index] for index in order], answer=order.index(0))
 

@@ -118,9 +118,13 @@ def check_not_base64(drafts: Sequence[Draft]) -> None:
 
 
 def _is_escaped_html(draft: Draft) -> bool:
-    """Whether an item has an entity, and none of the signs that escaping would have replaced."""
+    """Whether an item has an entity, and no bare sign to show that it was never escaped."""
     text = "\n".join(_texts(draft))
-    return html.unescape(text) != text and not re.search("[&<>]", _ENTITY.sub("", text))
+    if html.unescape(text) == text:
+        return False
+    # A tag may stand in escaped text. But "Which entity writes <?" was typed as it is meant.
+    bare_signs = "[&<>]" if _ABOUT_ENTITIES.search(text) else "&"
+    return not re.search(bare_signs, _ENTITY.sub("", text))
 
 
 def _uses_an_entity(draft: Draft) -> bool:

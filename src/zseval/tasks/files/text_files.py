@@ -179,4 +179,12 @@ def _json_table(text: str, settings: FileSettings) -> QuestionRows:
     is_one_document = first_line.startswith("[") or first_line == "{"
     if is_one_document:
         raise InputError(f"it is {document.reason}. Mend it there.")
-    return record_table(_json_lines(text), settings)
+    lines = list(_json_lines(text))
+    try:
+        return record_table(lines, settings)
+    except NoLayoutError:
+        # A comment or a code fence around one document makes it look like lines of JSON.
+        _, first_value = lines[0]
+        if isinstance(first_value, Unreadable):
+            raise InputError(f"it is {document.reason}. Mend it there.") from None
+        raise
