@@ -17,6 +17,7 @@ from zseval.backends.local.caller import Caller
 from zseval.backends.local.cpu import onednn
 from zseval.backends.local.folds.layout import folded_batches
 from zseval.backends.local.folds.survey import survey
+from zseval.backends.local.head import Head
 from zseval.backends.local.runner import Runner
 from zseval.scoring.prefixes import sorted_readings, token_costs
 from zseval.types import TokenRequest
@@ -99,12 +100,21 @@ def test_layers_compute_each_distinct_token_once_and_the_head_only_predictors(mo
     runner = Runner(model)
     tiny.all_scores(runner, requests[:1])
     monkeypatch.setattr(own_models.CastingLinear, "forward", forward)
+    head_rows = []
+    real_score = Head.score
+
+    def score(head, batches, states):
+        head_rows.append(len(states[0]))
+        return real_score(head, batches, states)
+
+    monkeypatch.setattr(Head, "score", score)
     tiny.all_scores(runner, requests)
     distinct = sum(token_costs(requests, False))
     block = model.blocks[0]
     for layer in (block.query, block.value_gate, block.output, block.mlp.up, block.mlp.down):
         assert slots_by_layer[layer] == distinct == 84
-    assert slots_by_layer[model.head] == 12
+    assert model.head not in slots_by_layer
+    assert head_rows == [12]
 
 
 def test_an_mlp_is_folded_whole_and_a_layer_on_shifted_positions_is_not():
@@ -240,6 +250,30 @@ def test_heads_of_every_style(model_class, skips_slots, width):
     runner = tiny.assert_equals_plain(model, REQUESTS[:9], "folded", oracle=oracle)
     (path,) = (path for path in runner._paths if path.name == "folded")
     assert (path._survey.head is not None) == skips_slots
+
+
+class NormalisedLinear(nn.Linear):
+    def forward(self, states):
+        return functional.linear(states, functional.normalize(self.weight))
+
+
+@pytest.mark.parametrize(
+    "change_head",
+    [
+        lambda head: setattr(head, "__class__", NormalisedLinear),
+        lambda head: head.register_forward_hook(lambda _, inputs, logits: logits.log_softmax(-1)),
+        lambda head: head.register_forward_hook(
+            lambda _, inputs, logits: logits + head.weight[:, 0]
+        ),
+        lambda head: head.register_forward_hook(
+            lambda _, inputs, logits: logits * inputs[0][..., :1]
+        ),
+    ],
+)
+def test_a_head_that_is_more_than_a_product_is_left_to_the_module(change_head):
+    model = built(NanoGptLike)
+    change_head(model.head)
+    tiny.assert_equals_plain(model, REQUESTS, "folded")
 
 
 @pytest.mark.parametrize("kind", ["gpt2", "llama", "mamba"])

@@ -44,6 +44,7 @@ class Finish(NamedTuple):
 
     scale: float = 1.0
     cap: float | None = None
+    width: int | None = None  # the logits that it keeps, where the head is padded past them
 
     def apply_(self, logits: Tensor) -> Tensor:
         if self.cap:
@@ -76,28 +77,33 @@ def _observed_finish(caller: Caller, head: nn.Linear) -> Finish | None:
     made_up = torch.linspace(-90, 90, len(head.weight), device=head.weight.device)
     made_up[0] = _TINY_LOGIT
     made_up[1] = _HUGE_LOGIT
-    input_ids = torch.zeros((1, 1), dtype=torch.long, device=device_of(caller.model))
+    input_ids = torch.zeros((1, 2), dtype=torch.long, device=device_of(caller.model))
     extras = {"attention_mask": torch.ones_like(input_ids)}
-    if is_encoder_decoder(caller.model.config):
+    if is_encoder_decoder(getattr(caller.model, "config", None)):
         extras["decoder_input_ids"] = input_ids
     with torch.no_grad(), replaced(head, "forward", lambda _: made_up.clone()[None, None]):
-        returned = caller.logits(input_ids, extras)[0, 0].to(made_up)
-    if returned.shape != made_up.shape:
+        returned = caller.logits(input_ids, extras, logit_slots=(1, 1))[0, 0].to(made_up)
+    width = len(returned)
+    if width > len(made_up):
         return None
     scale = float(returned[0]) / _TINY_LOGIT
     largest = float(returned[1])
     is_capped = largest < scale * _HUGE_LOGIT / 2
-    finish = Finish(scale, largest if is_capped else None)
-    explains_all = torch.allclose(finish.apply_(made_up), returned, rtol=1e-6, atol=1e-5)
+    finish = Finish(scale, largest if is_capped else None, width)
+    explains_all = torch.allclose(finish.apply_(made_up[:width]), returned, rtol=1e-6, atol=1e-5)
     return finish if explains_all else None
 
 
 class Head:
     """Computes logits only where they are read, and if it can, in slices of the vocabulary."""
 
-    def __init__(self, caller: Caller) -> None:
+    def __init__(self, caller: Caller, known_matrix: nn.Linear | None = None) -> None:
+        """Take the head that the model names, or a layer that was found to be a plain one."""
         self._caller = caller
-        self.module = output_head(caller.model)
+        self.module = known_matrix or output_head(caller.model)
+        # Code that we do not know may do anything around its head.
+        is_stock_matrix = is_stock(caller.model) and is_plain_matrix(self.module)
+        self._may_be_sliced = is_stock_matrix or known_matrix is not None
 
     @cached_property
     def survey(self) -> Survey:
@@ -109,13 +115,15 @@ class Head:
 
     @cached_property
     def _finish(self) -> Finish | None:
-        if is_stock(self._caller.model) and is_plain_matrix(self.module):
+        if self._may_be_sliced:
             return _observed_finish(self._caller, self.module)
         return None
 
     @cached_property
     def _slices(self) -> list[Product]:
-        return sliced_products(self.module.weight, self.module.bias)
+        width = self._finish.width if self._finish else None
+        bias = None if self.module.bias is None else self.module.bias[:width]
+        return sliced_products(self.module.weight[:width], bias)
 
     @property
     def is_sliced(self) -> bool:

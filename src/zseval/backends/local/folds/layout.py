@@ -56,7 +56,7 @@ def _families(readings: Sequence[Reading]) -> list[list[Row]]:
 class _OpenBatch:
     """The rows of a batch that is being filled, and its limits."""
 
-    def __init__(self, max_distinct: int, max_slots: int, max_targets: int) -> None:
+    def __init__(self, max_distinct: int, max_slots: float, max_targets: float) -> None:
         self._max_distinct = max_distinct
         self._max_slots = max_slots
         self._max_targets = max_targets
@@ -90,7 +90,7 @@ class _OpenBatch:
 
 
 def folded_batches(
-    readings: Sequence[Reading], max_distinct: int, max_slots: int, max_targets: int
+    readings: Sequence[Reading], max_distinct: int, max_slots: float, max_targets: float
 ) -> Iterator[FoldedBatch]:
     """Fill batches with whole families where they fit. A batch has at least one row."""
     # With the longest first, neighbours need little padding, and a lack of memory shows at once.

@@ -9,13 +9,14 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn import functional
 
 from zseval.backends.local.batches import Row
 from zseval.backends.local.folds.fold import folded
 from zseval.backends.local.folds.layout import FoldedBatch, folded_batches
 from zseval.backends.local.folds.survey import Survey
-from zseval.backends.local.head import max_logit_rows, score_logits
+from zseval.backends.local.head import Head, max_logit_rows, score_logits
 from zseval.backends.local.paths.path import Computed, ScoringPath
 from zseval.scoring.prefixes import Reading
 
@@ -28,43 +29,87 @@ class FoldedPath(ScoringPath):
 
     @cached_property
     def _survey(self) -> Survey:
-        found = self.head.survey
-        if found.head is not None and not self._head_can_skip_slots(found):
-            return found._replace(head=None)
-        return found
+        survey = self.head.survey
+        if survey.head is not None and not self._head_can_skip_slots(survey):
+            return survey._replace(head=None)
+        return survey
 
-    def _head_can_skip_slots(self, found: Survey) -> bool:
+    def _head_can_skip_slots(self, survey: Survey) -> bool:
         """Try whether the model can do without some logits. One that reshapes them cannot."""
         readings = [Reading((), (0, 0, 0, token), (0, 0), token) for token in (0, 1)]
         batch = FoldedBatch(map(Row, readings))
         try:
-            self._needed_logits(found, batch)
+            self._needed_logits(survey, batch)
         except Exception:  # whatever the model raises, it needs them all
             return False
         return True
 
+    @cached_property
+    def _sliced_head(self) -> Head | None:
+        """The head, if we can do its work: slices are faster than all the logits at once."""
+        layer = self._survey.head
+        if not isinstance(layer, nn.Linear) or not _is_just_its_weights(layer):
+            return None
+        # On a GPU, float32 slices would be far slower than the model's half-precision product.
+        if self._survey.has_rounded_products and layer.weight.dtype == torch.float32:
+            return None
+        head = Head(self.caller, known_matrix=layer)
+        try:
+            return head if head.is_sliced else None
+        except Exception:  # whatever the model raises, it needs its head's real output
+            return None
+
     def objection(self) -> str | None:
-        return None if self._survey.parts else "none of its layers can be folded"
+        if not self._survey.parts:
+            return "none of its layers can be folded"
+        _ = self._sliced_head  # its trials must run now, while the model has no stand-ins
+        return None
 
     def score(self, readings: Sequence[Reading], budget: int) -> Iterator[Computed]:
-        max_targets = max_logit_rows(self.caller.vocabulary)
-        max_slots = SLOTS_PER_BUDGET * budget
+        head = self._sliced_head
+        max_slots: float = SLOTS_PER_BUDGET * budget
+        max_targets = head.max_targets if head else max_logit_rows(self.caller.vocabulary)
         if self._survey.head is None:  # every slot gets logits
             max_slots = min(max_slots, max_targets)
         for batch in folded_batches(readings, budget, max_slots, max_targets):
-            scores = score_logits([batch], [self._needed_logits(self._survey, batch)])
+            if head:
+                scores = head.score([batch], [self._head_inputs(head, batch)])
+            else:
+                scores = score_logits([batch], [self._needed_logits(self._survey, batch)])
             yield Computed(scores, len(batch.distinct))
 
-    def _needed_logits(self, found: Survey, batch: FoldedBatch) -> Tensor:
-        logit_slots = batch.tokens.shape if found.head is None else (1, len(batch.needed))
+    def _head_inputs(self, head: Head, batch: FoldedBatch) -> Tensor:
+        """Run the model with no head, and give the needed slots' inputs to it."""
+        seen: list[Tensor] = []
+        with head.skipped(watch=seen.append):
+            self._run(self._survey, batch, logit_slots=(1, 1))
+        (inputs,) = seen
+        return inputs[0]
+
+    def _needed_logits(self, survey: Survey, batch: FoldedBatch) -> Tensor:
+        if survey.head is not None:
+            return self._run(survey, batch, logit_slots=(1, len(batch.needed)))[0].float()
+        logits = self._run(survey, batch, logit_slots=batch.tokens.shape).flatten(0, 1)
+        return logits[self.tensor(batch.needed).to(logits.device)].float()
+
+    def _run(self, survey: Survey, batch: FoldedBatch, logit_slots: tuple[int, ...]) -> Tensor:
         input_ids = self.tensor(batch.tokens)
         # The padding comes after every real token, so it need not be masked.
         extras = {"attention_mask": torch.ones_like(input_ids)}
-        with folded(found, batch, self.device):
+        with folded(survey, batch, self.device):
             logits = self.caller.logits(input_ids, extras, logit_slots)
         if logits.shape[:2] != logit_slots:
             raise NotImplementedError("its logits are not those of its head")
-        logits = logits.flatten(0, 1)
-        if found.head is None:
-            logits = logits[self.tensor(batch.needed).to(logits.device)]
-        return logits.float()
+        return logits
+
+
+def _is_just_its_weights(layer: nn.Linear) -> bool:
+    """Try whether a linear layer is a plain product. A subclass may scale or round on its way."""
+    weight = layer.weight
+    # A sharded, quantised or offloaded weight cannot be read from outside the forward pass.
+    if type(weight) is not nn.Parameter or weight.is_meta:
+        return False
+    inputs = torch.linspace(-100, 100, 2 * layer.in_features).view(1, 2, -1).to(weight)
+    outputs = layer.forward(inputs)
+    expected = functional.linear(inputs, weight, layer.bias)
+    return outputs.shape == expected.shape and torch.equal(outputs, expected)
