@@ -14,10 +14,13 @@ from zseval.patches import replaced
 
 
 def eight_bit_layers(model: nn.Module) -> list[Any]:
-    """Find them by their threshold for outliers, so that bitsandbytes need not be imported."""
-    return [
-        module for module in model.modules() if hasattr(getattr(module, "state", None), "threshold")
-    ]
+    """Find them by the name of their state's class, so that bitsandbytes need not be imported."""
+    layers = []
+    for module in model.modules():
+        state = getattr(module, "state", None)
+        if type(state).__name__ == "MatmulLtState":
+            layers.append(module)
+    return layers
 
 
 def has_outliers(model: nn.Module) -> bool:

@@ -21,7 +21,7 @@ from zseval.backends.local.paths.path import Computed, ScoringPath
 from zseval.scoring.prefixes import Reading
 
 # The budget counts distinct slots. Attention and the residual stream hold all of them.
-SLOTS_PER_BUDGET = 2
+SLOTS_PER_BUDGET = 4
 
 
 class FoldedPath(ScoringPath):
