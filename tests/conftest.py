@@ -60,6 +60,11 @@ class Outcome(NamedTuple):
         return json.loads(self.out)
 
     @property
+    def text(self):
+        """What was printed, whatever the lines' breaks and the tables' spacing."""
+        return " ".join(self.out.split())
+
+    @property
     def lines(self):
         return [json.loads(line) for line in self.out.splitlines()]
 

@@ -4,22 +4,26 @@ import random
 import re
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
+from types import SimpleNamespace
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 
-from zseval.analysis.cells import Cell
-from zseval.analysis.summary import Analysis
+from zseval.analysis.cells import Cell, Method
+from zseval.analysis.json_records import runs_json
+from zseval.analysis.run_analysis import Analysis
 from zseval.files import sha256
 from zseval.models.info import ModelInfo
-from zseval.paper.study import STUDY
 from zseval.prompts.plan import make_plan
+from zseval.prompts.schema import BenchmarkInfo
 from zseval.prompts.suites import tasks_of
 from zseval.scoring.identity import Identity
 from zseval.scoring.scored import RequestCounts, Scored, ScoringInfo, Timings
 from zseval.settings import TaskSettings
 from zseval.store.record import build_record
+from zseval.store.run_files import write_record
 from zseval.tasks.selection import load_benchmark
 from zseval.types import Score
 
@@ -65,7 +69,12 @@ def model_info(**facts):
 
 
 def analysed(*arguments, **settings):
-    return Analysis(record(*arguments, **settings), STUDY)
+    return Analysis(record(*arguments, **settings))
+
+
+def printed(*arguments, **settings):
+    """What `run --json` would print."""
+    return runs_json([analysed(*arguments, **settings)])
 
 
 def questions(numbers):
@@ -81,24 +90,24 @@ def benchmarks(*given, **settings):
 
 
 def cell(correct, format="cloze", rule="sum", model="m", benchmark="b", **facts):
-    """Two options, the first of which is gold."""
+    """Two options, the first of which is right."""
     correct = np.asarray(correct, float)
     results = np.stack([correct, 1 - correct], axis=1)
-    usual = {"role": None, "step": None, "shots": 0, "is_headline": False, "family": None}
-    usual |= {
-        "logprobs": results,
-        "option_lengths": results,
-        "bits_per_byte": np.ones(len(correct)),
-    }
+    usual = {"logprobs": results, "option_lengths": results, "bits_per_byte": np.ones(len(correct))}
     return Cell(
         model=model,
-        benchmark=benchmark,
-        format=format,
-        rule=rule,
+        benchmark=_benchmark(benchmark, len(correct)),
+        method=Method(format, rule),
         items=_items(len(correct)),
         results=results,
         **usual | facts,
     )
+
+
+@cache
+def _benchmark(name, items):
+    facts = {"shots": 0, "limit": None, "sample": None, "rules": ["sum"], "origin": "a test"}
+    return BenchmarkInfo(name=name, kind="file", source="records", items=items, **facts)
 
 
 @cache
@@ -116,3 +125,34 @@ def right_on(numbers, margin=1.0, floor=-2.0):
         return floor - margin * (("right" in text) != (number in numbers))
 
     return logprob
+
+
+def saved(name, right, n=100, sets=("quiz",), shots=None, **scores):
+    """Store a run in the folder `name`, which gets these numbers right in each of its sets."""
+    starts = {benchmark: 1000 * index for index, benchmark in enumerate(sets)}
+    benchmarks = {benchmark: questions(range(at, at + n)) for benchmark, at in starts.items()}
+    logprob = right_on({start + number for number in right for start in starts.values()}, **scores)
+    write_record(record(benchmarks, logprob, "cloze", "sum", name, shots=shots), Path(name))
+    return name
+
+
+def simulated(label, eases, generator):
+    """A stand-in for a run's analysis: `eases` is (benchmarks, items), and the noise its own."""
+    cells = []
+    for index, ease in enumerate(eases):
+        margin = ease + generator.normal(size=len(ease))
+        logprobs = np.stack([margin, np.zeros(len(margin))], axis=1)
+        made = cell(margin > 0, model=label, benchmark=str(index), is_headline=True)
+        bits = np.exp(-margin / 3)
+        cells.append(replace(made, results=logprobs, logprobs=logprobs, bits_per_byte=bits))
+    return SimpleNamespace(
+        label=label,
+        record=_any_record(),
+        headlines=cells,
+        cells_by_benchmark={made.benchmark.name: [made] for made in cells},
+    )
+
+
+@cache
+def _any_record():
+    return record(questions([0]), formats="cloze", rules="sum")

@@ -4,11 +4,22 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 
-from zseval.analysis.statistics import Difference, holm, sign_flip_p, wilson
+from zseval.analysis.statistics import (
+    ItemValues,
+    count_difference,
+    estimate,
+    holm,
+    paired_difference,
+    sign_flip_p,
+    smaller_difference,
+    t_estimate,
+    wilson,
+)
 
 
 def differences(wins, losses, n=500):
@@ -17,8 +28,8 @@ def differences(wins, losses, n=500):
 
 def test_worked_examples():
     assert np.round(wilson(305, 500), 1).tolist() == [56.7, 65.2]
-    ten_wins = Difference.paired(differences(10, 0))
-    assert np.round([ten_wins.points, ten_wins.ci_low, ten_wins.ci_high], 2).tolist() == [
+    ten_wins = count_difference([differences(10, 0)])
+    assert np.round([ten_wins.value, ten_wins.low, ten_wins.high], 2).tolist() == [
         2,
         0.65,
         3.33,
@@ -51,31 +62,65 @@ def test_the_sign_flip_test_equals_enumeration(values):
 
 
 def test_identical_cells_keep_an_open_interval():
-    same = Difference.paired(differences(0, 0))
-    assert (same.points, same.p) == (0, 1)
-    assert same.ci_low < 0 < same.ci_high
+    same = count_difference([differences(0, 0)])
+    assert (same.value, same.p) == (0, 1)
+    assert same.low < 0 < same.high
 
 
 def test_the_smaller_of_two_differences():
     gain, small_gain, loss, level = (
-        Difference.paired(differences(*pair)) for pair in [(30, 0), (10, 0), (0, 10), (5, 5)]
+        count_difference([differences(*pair)]) for pair in [(30, 0), (10, 0), (0, 10), (5, 5)]
     )
     # Worked out from Bonett and Price's formula: 12 of 502 differ, and the net gain is 10.
-    both = Difference.smaller([gain, small_gain])
-    assert (both.points, both.ci_low, both.ci_high) == pytest.approx((2, 0.651, 3.526), abs=1e-3)
+    both = smaller_difference([gain, small_gain])
+    assert (both.value, both.low, both.high) == pytest.approx((2, 0.651, 3.526), abs=1e-3)
     assert both.p == pytest.approx(2 / 2**10)
-    assert Difference.smaller([gain, loss]).p == pytest.approx(4 / 2**10)
-    assert Difference.smaller([gain, level]).p == 1
+    assert smaller_difference([gain, loss]).p == pytest.approx(4 / 2**10)
+    assert smaller_difference([gain, level]).p == 1
 
 
 def test_a_mean_weighs_benchmarks_alike():
-    mean = Difference.mean([differences(10, 0), differences(0, 4, n=100)])
+    mean = count_difference([differences(10, 0), differences(0, 4, n=100)])
     # z = (0.01 - 0.005) / sqrt(10 * 0.001**2 + 4 * 0.005**2), and the errors are 0.6843 and 2.3699.
-    assert (mean.points, mean.standard_error, mean.p) == pytest.approx(
+    assert (mean.value, mean.standard_error, mean.p) == pytest.approx(
         (-1, 1.2334, 0.6336), abs=1e-3
     )
 
 
 def test_four_wins_and_no_loss_in_a_mean():
-    assert round(Difference.mean([differences(2, 0, n=2)] * 2).p, 3) == 0.134
-    assert Difference.mean([differences(0, 0)] * 2).p == 1
+    assert round(count_difference([differences(2, 0, n=2)] * 2).p, 3) == 0.134
+    assert count_difference([differences(0, 0)] * 2).p == 1
+
+
+def test_no_interval_passes_100_points():
+    assert count_difference([differences(3, 0, n=3)]).high == 100
+    assert count_difference([differences(0, 3, n=3)] * 2).low == -100
+    interaction = count_difference([np.array([2, 2, 2, 1])])
+    assert interaction.low < interaction.value == 175 < interaction.high
+
+
+def test_a_mean_of_two_benchmarks_is_welchs_test():
+    generator = np.random.default_rng(0)
+    first, second = generator.normal(0.3, 1, 12), generator.normal(0, 3, 40)
+    expected = stats.ttest_ind(first, -second, equal_var=False).pvalue
+    assert t_estimate([first, second]).p == pytest.approx(expected)
+    assert t_estimate([np.zeros(5)]).p == 1
+    assert not t_estimate([np.ones(1)]).has_interval
+
+
+def test_weighted_values_give_a_ratio_of_totals_whose_intervals_cover_the_truth():
+    """Long items have higher values here, so an unweighted mean would miss."""
+    generator, trials = np.random.default_rng(0), 600
+
+    def drawn(weights, shift):
+        return ItemValues(shift + weights / 10 + generator.normal(size=len(weights)), weights)
+
+    truth = (1 + 4 + 100) / (1 + 2 + 10) / 10
+    covered = np.zeros(2)
+    for _ in range(trials):
+        weights = generator.choice([1.0, 2.0, 10.0], 100)
+        base, other = drawn(weights, 0), drawn(weights, 0.3)
+        level, change = estimate([base]), paired_difference([base], [other])
+        assert level.value == pytest.approx(base.values @ weights / weights.sum())
+        covered += [level.low < truth < level.high, change.low < 0.3 < change.high]
+    assert covered / trials == pytest.approx(0.95, abs=0.025)

@@ -36,7 +36,7 @@ def test_run_then_report(zseval, model_folder):
     assert zseval("report", folder, "--json").json == output.json
     assert (
         "model-written, model-labelled"
-        in zseval("report", folder, "-r", "blind", "-r", "per-char").out
+        in zseval("report", folder, "-r", "blind", "-r", "per-char").text
     )
     assert (
         "blind"
@@ -45,7 +45,7 @@ def test_run_then_report(zseval, model_folder):
         .partition("<script")[0]
         .partition("</style>")[2]
     )
-    assert "needs the filler view" in zseval("report", folder, "-r", "contextual", code=2).err
+    assert "needs scores that the run" in zseval("report", folder, "-r", "contextual", code=2).err
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_a_grid_and_groups_fit_the_terminal(zseval, model_folder):
         "run",
     )
     assert max(map(len, output.out.splitlines())) <= 80
-    assert "Rules by formats" in Path("run/report.html").read_text("utf-8")
+    assert "Accuracy under each rule and prompt" in Path("run/report.html").read_text("utf-8")
     assert "spelling of the special token <|endoftext|>" in output.err
     stored = zseval("report", "run", "-r", "sum", "--json").json
     assert [(group["group"], group["n"]) for group in stored["groups"][:2]] == [("x", 2), ("z", 1)]
@@ -117,7 +117,7 @@ def test_score_keeps_the_order_and_obeys_its_flags(score, monkeypatch):
     assert [line["logprob"] for line in score("--batch-tokens", 1).lines] == tiny.close_to(
         [x["logprob"] for x in joint]
     )
-    assert [len(batch.entries) for _, batch, _ in batches[-3:]] == [1, 1, 1]
+    assert [len(batch.readings) for _, batch, _ in batches[-3:]] == [1, 1, 1]
 
 
 def test_score_names_bad_lines(zseval):
@@ -189,7 +189,7 @@ def test_remote_code_runs_only_when_trusted(score, tmp_path, monkeypatch):
         ("MODEL --system Hi", "Add --chat"),
         ("MODEL --chat", "no chat template"),
         ("MODEL --revision v1", "for Hub models"),
-        ("MODEL --label a --label b", "once per model"),
+        ("MODEL --label a --label b", "once for each model"),
         ("MODEL --out bert/config.json/run", "Cannot write"),
     ],
 )

@@ -1,12 +1,11 @@
 from dataclasses import replace
-from types import SimpleNamespace
 
 import pytest
 import tiny
 import torch
 
+from zseval.analysis.study import STRATEGIES
 from zseval.paper import published, replay
-from zseval.paper.study import STUDY
 from zseval.scoring.cache import cache_path
 from zseval.tasks import selection
 
@@ -23,13 +22,7 @@ def two_item_copa(monkeypatch):
 def test_the_table_has_220_accuracies():
     assert len(published.paper_models()) == 11
     assert (
-        len(
-            [
-                float(row[s.name])
-                for row in published._published().values()
-                for s in STUDY.strategies
-            ]
-        )
+        len([float(row[s.name]) for row in published._published().values() for s in STRATEGIES])
         == 220
     )
     assert published._published()["openai-community/gpt2", "copa"]["ZS"] == "61.0"
@@ -37,9 +30,7 @@ def test_the_table_has_220_accuracies():
 
 @pytest.mark.parametrize(("accuracy", "difference"), [(59.84, 0.0), (59.86, 0.1), (50, -9.8)])
 def test_a_difference_is_taken_at_the_papers_precision(accuracy, difference):
-    results = [{"benchmark": "copa", "strategy": "ZS", "accuracy": accuracy}]
-    analysis = SimpleNamespace(results=results, info={"model": {"id": FLAN}})
-    assert published.beside_published(analysis)[0]["difference"] == difference
+    assert published.difference(accuracy, 59.8) == difference
 
 
 def test_reproduce_puts_measured_beside_published(zseval, two_item_copa):

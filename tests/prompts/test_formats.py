@@ -229,10 +229,10 @@ def test_formats_that_list_the_options_of_the_new_kinds(zseval):
 
 def test_every_format_and_rule_takes_every_kind_or_says_why(caplog):
     caplog.set_level("INFO")
-    analysis = scripted.analysed(
+    printed = scripted.printed(
         ["sample:hellaswag", "sample:winogrande"], formats="all", rules="all"
     )
-    cells = {(r["benchmark"][7:], r["format"], r["rule"]) for r in analysis.results}
+    cells = {(r["benchmark"][7:], r["format"], r["rule"]) for r in printed["results"]}
     assert {(b, f) for b, f, rule in cells if rule == "pmi"} == set(
         product(["hellaswag", "winogrande"], BUILT_IN)
     )
@@ -241,9 +241,9 @@ def test_every_format_and_rule_takes_every_kind_or_says_why(caplog):
         "cloze on sample:winogrande"
         in caplog.text.partition("Skipping per-char")[2].splitlines()[0]
     )
-    assert all(math.isfinite(result["gold_probability"]) for result in analysis.results)
-    assert len(analysis.effects.effects) == 10
-    assert {template["tokenize"] for template in analysis.info["templates"]} == {"joint"}
+    assert all(math.isfinite(result["gold_probability"]) for result in printed["results"])
+    assert len(printed["effects"]) == 10
+    assert {template["tokenize"] for template in printed["runs"][0]["templates"]} == {"joint"}
 
 
 def test_a_stored_template_with_kinds_and_a_preamble(zseval):

@@ -6,10 +6,9 @@ import scripted
 import tiny
 
 import zseval
-from zseval.analysis.summary import Analysis
+from zseval.analysis.run_analysis import Analysis
 from zseval.backends.local.runner import Runner
 from zseval.errors import InputError
-from zseval.paper.study import STUDY
 from zseval.prompts.formats import BUILT_IN
 from zseval.prompts.rules import RULES, Views
 
@@ -55,7 +54,7 @@ def test_worked_example(rule):
 def test_cafe_has_four_characters_and_five_bytes():
     rows = [{"question": "Q", "choices": ["café", "tea"], "answer": "A"}]
     record = scripted.record(rows, lambda *_: -20.0, ["cloze"], ["per-char", "per-byte"])
-    assert [cell.results[0, 0] for cell in Analysis(record, STUDY).cells] == [-5, -4]
+    assert [cell.results[0, 0] for cell in Analysis(record).cells] == [-5, -4]
 
 
 def test_cyclic_removes_a_bias_for_the_first_letter():
@@ -63,7 +62,7 @@ def test_cyclic_removes_a_bias_for_the_first_letter():
         return -3.0 + 2 * (letter == " A") + (f"{letter}. right" in context)
 
     rows = [{"question": "Q", "choices": ["x", "y", "right"], "answer": "C"}]
-    results = scripted.analysed(rows, logprob, ["letters"], ["sum", "cyclic"]).results
+    results = scripted.printed(rows, logprob, ["letters"], ["sum", "cyclic"])["results"]
     assert [result["correct"] for result in results] == [0, 1]
 
 
@@ -104,9 +103,9 @@ def test_every_pair_runs_and_each_distinct_request_is_scored_once(
 
 
 def test_adding_a_rule_changes_no_other_cell_or_verdict():
-    few, many = (scripted.analysed(rules=rules) for rules in (None, ["all"]))
-    assert [result for result in many.results if result["strategy"]] == few.results
-    assert many.effects == few.effects
+    few, many = (scripted.printed(rules=rules) for rules in (None, ["all"]))
+    assert [result for result in many["results"] if result["strategy"]] == few["results"]
+    assert many["effects"] == few["effects"]
 
 
 @pytest.mark.parametrize(("formats", "rules"), [(["plain"], ["batch"]), (["harness"], None)])

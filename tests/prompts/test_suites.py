@@ -16,7 +16,7 @@ STORED = FIXTURES / "suite-v1.yaml"
 
 
 def cells(**settings):
-    results = scripted.analysed(None, suite=STORED, **settings).results
+    results = scripted.printed(None, suite=STORED, **settings)["results"]
     return [
         (r["benchmark"], r["format"], r["rule"], r["shots"], r["n"], r["headline"]) for r in results
     ]
@@ -56,7 +56,7 @@ def test_benchmarks_pick_and_add(zseval):
     assert {row["format"] for row in added.lines if row["benchmark"] == "clean"} == {"cloze"}
     assert "cloze is used" in added.err
     more = scripted.analysed(INPUTS / "clean.csv", formats="letters", suite="s.yaml")
-    assert [result["format"] for result in more.headlines] == ["harness", "cloze"]
+    assert [cell.method.format for cell in more.headlines] == ["harness", "cloze"]
 
 
 def test_the_built_in_suites():

@@ -6,8 +6,7 @@ import pytest
 import scripted
 from tiny import INPUTS
 
-from zseval.analysis.summary import Analysis
-from zseval.paper.study import STUDY
+from zseval.analysis.run_analysis import Analysis
 from zseval.prompts.plan import make_plan
 from zseval.settings import TaskSettings
 from zseval.store.run_files import write_record
@@ -70,10 +69,10 @@ def test_a_folder_of_templates_is_one_family():
         Path(f"mine/{name}.yaml").write_text(
             f'context: "{name}: {{{{ question }}}}"\ncontinuation: " {{{{ option }}}}"'
         )
-    (spread,) = scripted.analysed("sample:copa", formats="mine", rules="sum").prompt_spreads
+    (spread,) = scripted.printed("sample:copa", formats="mine", rules="sum")["prompt_spreads"]
     assert (spread["family"], spread["prompts"], spread["base"]) == ("mine/", 3, None)
     record = scripted.record("sample:copa", formats="mine", rules="sum")
-    assert len(Analysis(record, STUDY, baseline="a:sum").versus_baseline.effects) == 2
+    assert len(Analysis(record, baseline="a:sum").versus_baseline.per_benchmark) == 2
 
 
 def test_fifty_variants_are_no_longer_to_read_than_five(zseval):
@@ -86,10 +85,11 @@ def test_fifty_variants_are_no_longer_to_read_than_five(zseval):
             write_record(record, Path(f"{count}/{seed}"))
         one, two = zseval("report", f"{count}/0").out, zseval("report", str(count)).out
         page = Path(f"{count}/report.html").read_text("utf-8")
-        sizes.append((one.count("\n"), two.count("\n"), page.count("<tr>"), page.count("<svg")))
-    assert all(many <= few + 1 for few, many in zip(*sizes, strict=True))  # a name may wrap a line
-    assert sum(map(int, re.search(r"cloze:sum +(\d+) +(\d+) +(\d+) *\n", two).groups())) == 51
-    assert "Against the spread under sum, pmi" in one
+        sizes.append((one.count("\n"), two.count("\n"), page.count("<table"), page.count("<svg")))
+    assert all(many <= few + 3 for few, many in zip(*sizes, strict=True))  # texts may wrap
+    assert sum(map(int, re.search(r"cloze +(\d+) +(\d+) +(\d+) *\n", two).groups())) == 51
+    assert one.startswith("The wording ")
+    assert "over 51 wordings" in " ".join(one.split())
 
 
 def test_an_exported_best_prompt_gives_its_count_again(zseval, model_folder):

@@ -12,9 +12,7 @@ import scripted
 from markdown_it import MarkdownIt
 from tiny import INPUTS
 
-from zseval.analysis.summary import Analysis
 from zseval.api.run import Run
-from zseval.paper.study import STUDY
 from zseval.store.run_files import write_record
 
 LABEL = r"=Łódź_[b]50%|$x$ & <i>\y"
@@ -24,7 +22,7 @@ LABEL = r"=Łódź_[b]50%|$x$ & <i>\y"
 def results(tmp_path):
     record = scripted.record(INPUTS / "hostile-text.jsonl", label=LABEL)
     write_record(record, tmp_path / "run")
-    return Analysis(record, STUDY).results
+    return Run(record).results
 
 
 def csv_rows(name):
@@ -45,14 +43,14 @@ def test_tables(zseval, results):
     assert rows[0]["model"] == f"'{LABEL}"
 
     figures = [
-        "{accuracy:.1f} ({ci_low:.1f}-{ci_high:.1f})".format_map(result) for result in results
+        "{accuracy:.1f} ({ci_low:.1f} to {ci_high:.1f})".format_map(result) for result in results
     ]
     tokens = MarkdownIt().enable("table").parse(Path("out/t.md").read_text("utf-8"))
     texts = [
         "".join(c.content for c in t.children if c.type == "text") for t in tokens if t.children
     ]
     assert texts[0] == LABEL
-    assert texts[1].startswith("Nothing clearly beats ZS (zero-shot)")
+    assert texts[1].startswith(f"{LABEL} gets 1 of 2 questions right")
     assert texts[texts.index("hostile-text") + 3 :][:4] == figures
 
     latex = Path("out/t.tex").read_text("utf-8")
@@ -123,7 +121,7 @@ def test_the_studys_summary_fits_thirty_lines(zseval):
 
     write_record(scripted.record(sets, logprob), Path("run"))
     lines = zseval("report", "run").out.splitlines()
-    assert "held out" in " ".join(lines[:3])
+    assert "does significantly better" in " ".join(lines[:5])
     assert len(lines) <= 30
 
 

@@ -10,13 +10,11 @@ import scripted
 from playwright.sync_api import expect, sync_playwright
 from tiny import INPUTS
 
-from zseval.analysis.summary import analyse
-from zseval.paper.study import STUDY
-from zseval.prompts.rules import RULES
+from zseval.analysis.run_analysis import analyse
 from zseval.report.browser import browser_data
-from zseval.report.building import run_report
 from zseval.report.exports import only
 from zseval.report.html import as_html
+from zseval.report.reports import run_report
 from zseval.store.run_files import write_record
 
 CHROMIUM = next(
@@ -50,7 +48,7 @@ def opened(browser):
 
     def open_(*records, path=Path("report.html")):
         if records:
-            path.write_bytes(as_html(run_report(analyse(records, STUDY))))
+            path.write_bytes(as_html(run_report(analyse(records))))
         page.goto(path.absolute().as_uri())
         page.wait_for_selector("article")
         return page
@@ -86,10 +84,10 @@ def test_one_model_opens_with_its_best_strategy(opened):
     assert_on_first_screen(page, "#lead tbody tr:last-child")
     rows = page.locator("#lead tbody tr")
     assert [rows.nth(at).locator("td.best").count() > 0 for at in range(6)] == [True] * 5 + [False]
-    assert "held-out" in page.inner_text("#lead thead")
-    assert "detectable" not in page.inner_text("body")
+    assert "Engineered prompt" in page.inner_text("#lead thead")
+    assert "would show about" not in page.inner_text("body")
     page.goto(f"{page.url}#tests")
-    expect(page.locator("#tests")).to_contain_text("detectable", use_inner_text=True)
+    expect(page.locator("#tests")).to_contain_text("would show about", use_inner_text=True)
     light = page.evaluate("getComputedStyle(document.body).backgroundColor")
     page.emulate_media(color_scheme="dark")
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") != light
@@ -97,21 +95,21 @@ def test_one_model_opens_with_its_best_strategy(opened):
 
 def test_two_models_open_with_one_table_and_their_differing_items(opened):
     page = opened(quiz(range(30), "old"), quiz(range(5, 55), "new"))
-    assert page.inner_text("#answer").startswith("new leads")
-    assert_on_first_screen(page, ".headlines tbody tr:last-child", ".differences tbody tr")
-    assert "+33.3" in page.inner_text(".differences")
+    assert page.inner_text("#answer").startswith("new is significantly more accurate than old")
+    assert_on_first_screen(page, ".comparison tbody tr td")
+    assert "+33.3" in page.inner_text("#lead .comparison")
     for name, count in (("differ", 30), ("fixed", 25), ("broken", 5)):
         page.select_option("[name=show]", name)
         assert page.inner_text("#count").startswith(f"{count} of 60")
     assert page.locator("article").first.locator("th").all_inner_texts()[1:] == [
-        "old, cloze:sum",
-        "new, cloze:sum",
+        "old, cloze",
+        "new, cloze",
     ]
 
 
 def test_the_address_holds_the_state_and_back_keeps_it(opened):
     page = opened(quiz(range(30), "old"), quiz(range(60), "new"))
-    page.select_option("[name=a]", "new, cloze:sum")
+    page.select_option("[name=a]", "new, cloze")
     page.fill("[name=q]", "question 4")
     cards, address = page.inner_text("#list"), page.url
     for leave in (
@@ -120,7 +118,7 @@ def test_the_address_holds_the_state_and_back_keeps_it(opened):
     ):
         leave()
         page.wait_for_selector("article")
-        assert (page.input_value("[name=a]"), page.inner_text("#list")) == ("new, cloze:sum", cards)
+        assert (page.input_value("[name=a]"), page.inner_text("#list")) == ("new, cloze", cards)
     page.click("article >> nth=1 >> a")
     expect(page.locator("article")).to_have_count(1)
     page.reload()
@@ -136,7 +134,7 @@ def test_checkpoints_open_with_the_curve_from_the_base_and_link_both_ways(opened
     page = opened(path=Path("all/report.html"))
     assert_on_first_screen(page, ".curve svg")
     assert page.locator(".curve svg").count() == 3
-    assert "base" in page.locator(".curve svg").first.text_content()
+    assert "zero" in page.locator(".curve svg").first.text_content()
     assert page.locator(".steps tbody td:first-child").all_inner_texts()[:2] == [
         "zero",
         "t/checkpoint-10",
@@ -151,9 +149,8 @@ def test_checkpoints_open_with_the_curve_from_the_base_and_link_both_ways(opened
 def test_a_grid_names_its_best_its_ties_and_its_terms(opened):
     record = scripted.record(scripted.questions(range(6)), lambda _, text: -1.0, "all", "all")
     page = opened(record)
-    assert re.search(r"ZS and \d+ tied", page.inner_text("#lead"))
-    assert "all tie" in page.inner_text(".formats")
-    assert RULES["cyclic"].summary in page.inner_text("#grid")
+    assert re.search(r"Zero-shot \(\d+ more tied\)", page.inner_text("#lead"))
+    assert "averages over the rotations" in page.text_content("#grid")
     assert page.locator("article").first.locator("th").count() == 3
     assert page.locator("article").first.inner_text().count("tie") == 4
 
@@ -216,7 +213,11 @@ def test_close_scores_differ_on_the_page_and_text_stays_text(opened):
 def test_shared_text_is_stored_once():
     def size(**settings):
         return len(
-            json.dumps(browser_data([scripted.analysed("sample:siqa", None, "cloze", **settings)]))
+            json.dumps(
+                browser_data(
+                    run_report([scripted.analysed("sample:siqa", None, "cloze", **settings)])
+                )
+            )
         )
 
     assert size() < size(shots=5) < 1.5 * size()
@@ -224,4 +225,4 @@ def test_shared_text_is_stored_once():
 
 def test_models_of_several_sizes_get_a_trend():
     sized = [scripted.record("sample:copa", scripted.noise(n), parameters=10**n) for n in (6, 7, 8)]
-    assert as_html(only(run_report(analyse(sized, STUDY)), "size")).count(b"<svg") == 5
+    assert as_html(only(run_report(analyse(sized)), "size")).count(b"<svg") == 5

@@ -116,3 +116,19 @@ def test_of_two_writers_exactly_one_succeeds(monkeypatch):
     assert errors.count(None) == 1
     assert "never overwritten" in str(errors[1 - errors.index(None)])
     assert read_record(Path("run")) == records[errors.index(None)]
+
+
+def test_a_run_whose_benchmark_has_left_the_catalog_still_opens(stored, zseval):
+    info = json.loads((stored / "run.json").read_text())
+    info["benchmarks"][0] |= {"kind": "retired", "split": "test", "source": "published"}
+    (stored / "run.json").write_text(json.dumps(info))
+    assert info["benchmarks"][0]["name"] in zseval("report", stored).out
+
+
+@pytest.mark.parametrize(
+    ("path", "cause"),
+    [("absent", "There is no absent."), (".", "holds no run."), ("notes.txt", "is a file")],
+)
+def test_a_path_that_is_no_run_gets_its_real_cause(path, cause, zseval):
+    Path("notes.txt").touch()
+    assert cause in zseval("compare", path, FIXTURES / "run-v2", code=2).err

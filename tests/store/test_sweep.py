@@ -45,6 +45,7 @@ def test_several_models_share_a_parent_that_may_grow(zseval, model_folder):
         "tiny-2",
         "third",
         "report.html",
+        "order.json",
     }
     assert "third" in Path("all/report.html").read_text("utf-8")
     for other, part in (
@@ -57,6 +58,24 @@ def test_several_models_share_a_parent_that_may_grow(zseval, model_folder):
     ):
         refusal = zseval("run", model_folder, *SMALL, *other.split(), "--out", "all", code=2).err
         assert f"differs in its {part}" in refusal
+
+
+def test_the_first_model_named_stays_the_base_of_its_folder(zseval, model_folder):
+    def base_in_report():
+        return zseval("report", "all", "--json").json["comparison"]["effects"][0]["baseline"]
+
+    def run(*labels):
+        named = [part for label in labels for part in (model_folder, "--label", label)]
+        zseval("run", *named, *SMALL, "-f", "cloze", "--out", "all")
+
+    run("z", "m")
+    page = Path("all/report.html").read_bytes()
+    zseval("report", "all", "--export", "table.md")
+    assert Path("all/report.html").read_bytes() == page
+    run("a")
+    assert base_in_report() == "z"
+    run("m", "a")
+    assert base_in_report() == "m"
 
 
 def test_runs_that_start_together_get_folders_of_their_own():

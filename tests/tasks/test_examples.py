@@ -73,9 +73,9 @@ def test_too_few_examples(flags, message, zseval):
 
 
 def test_with_examples_there_is_no_strategy_but_there_are_effects():
-    analysis = scripted.analysed("sample:copa", shots=2)
-    assert {(result["strategy"], result["shots"]) for result in analysis.results} == {(None, 2)}
-    assert len(analysis.effects.effects) == 5
+    printed = scripted.printed("sample:copa", shots=2)
+    assert {(result["strategy"], result["shots"]) for result in printed["results"]} == {(None, 2)}
+    assert len(printed["effects"]) == 5
 
 
 def test_a_run_with_other_examples_is_another_run(zseval, model_folder):

@@ -1,50 +1,51 @@
 """A benchmark's best cell, and what choosing it is worth on new items."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from zseval.analysis.cells import Cell
-from zseval.analysis.contrasts import UNCLEAR, Contrast, judged
-from zseval.analysis.records import Best
+from zseval.analysis.changes import CellPair, Change, judge_changes
+from zseval.analysis.measures import ACCURACY
+from zseval.analysis.statistics import Counts
 from zseval.prompts.rules import RULES
-from zseval.types import Record
 
 FOLDS = 10
-_NO_GAIN = {"points": 0.0, "ci_low": 0.0, "ci_high": 0.0, "p_adjusted": 1.0, "verdict": UNCLEAR}
 
 
-def held_out(correct: NDArray[np.int64], item_hashes: Sequence[str]) -> float:
-    """Each fold is scored by the cell that is best on the others. `correct` is (cells, items)."""
-    folds = np.array([int(content, 16) % FOLDS for content in item_hashes])
-    right = np.stack([correct[:, folds == fold].sum(1) for fold in range(FOLDS)])
-    chosen = (right.sum(0) - right).argmax(1)  # the earliest wins a tie
-    return 100 * int(right[np.arange(FOLDS), chosen].sum()) / len(folds)
+class Best(NamedTuple):
+    cell: Cell
+    tied_with: list[Cell]
+    candidates: int
+    held_out: float  # the accuracy to expect of the best on new items
+    gain: Change | None  # over the headline, unless that is the best
+
+
+def held_out(correct: Counts, item_hashes: Sequence[str]) -> float:
+    """Score each fold with the cell that is best on the others. `correct` is (cells, items)."""
+    folds = np.array([int(item_hash, 16) % FOLDS for item_hash in item_hashes])
+    right_in_fold = np.stack([correct[:, folds == fold].sum(1) for fold in range(FOLDS)])
+    right_elsewhere = right_in_fold.sum(0) - right_in_fold
+    chosen = right_elsewhere.argmax(1)  # the earliest wins a tie
+    accuracy = 100 * int(right_in_fold[np.arange(FOLDS), chosen].sum()) / len(folds)
+    # Among near-equal cells, the best on nine folds tends to be worse on the tenth. But picking
+    # the best is no worse than picking at random.
+    return max(accuracy, 100 * int(correct.sum()) / correct.size)
 
 
 def best_of(cells: Sequence[Cell]) -> Best:
-    """`cells` are one benchmark's, the headline first."""
+    """Find the most accurate of one benchmark's cells, of which the headline comes first."""
     headline = cells[0]
-    candidates = [cell for cell in cells if RULES[cell.rule].competes] or [headline]
-    correct = np.stack([cell.correct for cell in candidates])
-    best, *tied = (c for c in candidates if c.correct.sum() == correct.sum(1).max())
-    family = [cell for cell in candidates if cell is not headline] or [headline]
-    contrasts = [Contrast.between(cell, headline, "best", headline.grid_name) for cell in family]
-    gain: Record = _NO_GAIN
+    candidates = [cell for cell in cells if RULES[cell.method.rule].competes] or [headline]
+    top_accuracy = max(cell.accuracy for cell in candidates)
+    best, *tied_with = [cell for cell in candidates if cell.accuracy == top_accuracy]
+    gain = None
     if best is not headline:
-        gain = next(
-            own for cell, own in zip(family, judged(contrasts), strict=True) if cell is best
-        )
-    return {
-        **best.key,
-        "accuracy": best.accuracy,
-        "held_out": held_out(correct, best.items["item_hash"].to_pylist()),
-        "tied_with": [cell.name for cell in tied],
-        "candidates": len(candidates),
-        "points": gain["points"],
-        "ci_low": gain["ci_low"],
-        "ci_high": gain["ci_high"],
-        "p_adjusted": gain["p_adjusted"],
-        "verdict": gain["verdict"],
-    }
+        # The best was picked from all the rivals, so its test allows for every one of them.
+        rivals = [cell for cell in candidates if cell is not headline]
+        gains = judge_changes(ACCURACY, [[CellPair(headline, rival)] for rival in rivals])
+        gain = gains[rivals.index(best)]
+    correct = np.stack([cell.correct for cell in candidates])
+    expected = held_out(correct, best.items["item_hash"].to_pylist())
+    return Best(best, tied_with, len(candidates), expected, gain)

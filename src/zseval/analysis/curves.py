@@ -1,63 +1,117 @@
-"""Runs of checkpoints, as points on a learning curve."""
+"""Runs of checkpoints, as series on a learning curve."""
 
-import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from itertools import combinations
 
-from zseval.analysis.ranking import headline_key
-from zseval.analysis.statistics import Estimate
-from zseval.analysis.summary import Analysis
-from zseval.types import MEAN
+from zseval.analysis.columns import line_up
+from zseval.analysis.comparison import Comparison, RunPair
+from zseval.analysis.labels import qualified
+from zseval.analysis.run_analysis import Analysis
+from zseval.grouping import grouped
+from zseval.names import unique_names
 
-CURVE_MEASURES = ("accuracy", "gold_probability", "bits_per_byte")
-
-
-class Point(NamedTuple):
-    series: str
-    step: int
-    analysis: Analysis
+UNNAMED_SERIES = "the model"
 
 
-def _series(analysis: Analysis) -> str:
-    return analysis.label.rpartition("/")[0]
+@dataclass(frozen=True)
+class Series:
+    """The checkpoints of one training."""
+
+    name: str
+    base: Analysis | None  # the model that the training started from, if it was scored
+    checkpoints: dict[int, Analysis]  # by step, in order
+    final: Analysis | None  # the model that the training saved at its end, which has no step
+
+    @property
+    def points(self) -> list[tuple[int, Analysis]]:
+        """Give each run that has a place on the curve, with its step. The base stands at 0."""
+        start = [(0, self.base)] if self.base else []
+        return [*start, *self.checkpoints.items()]
+
+    @property
+    def runs(self) -> list[Analysis]:
+        end = [self.final] if self.final else []
+        return [analysis for _, analysis in self.points] + end
 
 
-def in_training_order(analyses: Sequence[Analysis]) -> list[Analysis]:
-    """Bases first, then each series by step, with its final model last."""
-    series = list(dict.fromkeys(_series(a) for a in analyses if a.info["step"] is not None))
-
-    def order(analysis: Analysis) -> tuple[int, float]:
-        step, own = analysis.info["step"], _series(analysis)
-        if step is not None or (own in series and analysis.label.endswith("/final")):
-            return series.index(own), math.inf if step is None else step
-        return -1, 0
-
-    return sorted(analyses, key=order)
+@dataclass(frozen=True)
+class Curves:
+    series: list[Series]
+    comparison: Comparison  # each run against its series' start, and the series with each other
 
 
-def curve_points(analyses: Sequence[Analysis]) -> list[Point]:
-    """Empty unless these are checkpoints. A model beside them is the base, at step 0."""
-    first, *others = in_training_order(analyses)
-    if len({frozenset(map(headline_key, a.headline_cells)) for a in analyses}) > 1:
-        return []  # their means would not be of the same things
-    points = [
-        Point(_series(a), step, a) for a in (first, *others) if (step := a.info["step"]) is not None
+def _series_name(analysis: Analysis) -> str:
+    return analysis.info.label.rpartition("/")[0]
+
+
+def _is_final(analysis: Analysis) -> bool:
+    return analysis.info.step is None and analysis.info.label.endswith("/final")
+
+
+def _trainings(name: str, runs: list[Analysis]) -> list[tuple[str, list[Analysis]]]:
+    """Split the runs of one name into trainings, and name each.
+
+    Where a step comes twice, another folder or other settings mean another training.
+    """
+    if len({analysis.info.step for analysis in runs}) == len(runs):
+        return [(name, runs)]
+    infos = [analysis.info for analysis in runs]
+
+    def training_of(analysis: Analysis) -> tuple[str, object]:
+        folder = analysis.record.folder
+        return qualified(name, analysis.info, infos), folder.parent if folder else None
+
+    return [(title, members) for (title, _), members in grouped(runs, training_of).items()]
+
+
+def _find_series(analyses: Sequence[Analysis]) -> list[Series]:
+    names = {_series_name(analysis) for analysis in analyses if analysis.info.step is not None}
+    in_training = [
+        analysis
+        for analysis in analyses
+        if analysis.info.step is not None
+        or (_is_final(analysis) and _series_name(analysis) in names)
     ]
-    if first.info["step"] is None:
-        points = [
-            Point(name, 0, first) for name in dict.fromkeys(p.series for p in points)
-        ] + points
-    return points if len(points) > 1 else []
+    others = [analysis for analysis in analyses if analysis not in in_training]
+    trainings = []
+    for name, runs in grouped(in_training, _series_name).items():
+        trainings += _trainings(name or UNNAMED_SERIES, runs)
+
+    series = []
+    titles = unique_names(title for title, _ in trainings)
+    for title, (_, runs) in zip(titles, trainings, strict=True):
+        # A step that comes again, as after a resumed training, replaces the earlier one.
+        oldest_first = sorted(runs, key=lambda analysis: analysis.info.created)
+        by_step = {run.info.step: run for run in oldest_first if run.info.step is not None}
+        final = next((run for run in runs if _is_final(run)), None)
+        if by_step:
+            base = others[0] if others else None
+            series.append(Series(title, base, dict(sorted(by_step.items())), final))
+    return series
 
 
-def estimate(analysis: Analysis, measure: str, benchmark: str = MEAN) -> Estimate:
-    """A measure of one headline, or of their mean."""
-    cells = [cell for cell in analysis.headline_cells if benchmark in (MEAN, cell.benchmark)]
-    if measure == "accuracy":
-        own = next(
-            (r for r in analysis.headlines if r["benchmark"] == benchmark), analysis.headline_mean
-        )
-        return Estimate(own["accuracy"], own["ci_low"], own["ci_high"], math.nan)
-    return Estimate.of(
-        [c.bits_per_byte if measure == "bits_per_byte" else c.gold_probabilities for c in cells]
-    )
+def last_shared_step(first: Series, second: Series) -> int | None:
+    return max(first.checkpoints.keys() & second.checkpoints.keys(), default=None)
+
+
+def learning_curves(analyses: Sequence[Analysis]) -> Curves | None:
+    """Give the curves, if these are checkpoints that all share their benchmarks and some items."""
+    series = _find_series(analyses)
+    if not any(len(one.points) > 1 for one in series):
+        return None
+    # Models that belong to no series come first, and the first of them is every series' base.
+    finals = [one.final for one in series]
+    stepless = [run for run in analyses if run.info.step is None and run not in finals]
+    ordered = list(dict.fromkeys([*stepless, *(run for one in series for run in one.runs)]))
+    if not all(len(column.cells) == len(ordered) for column in line_up(ordered)):
+        return None  # their means would not be of the same things
+
+    pairs: list[RunPair] = [(stepless[0], other) for other in stepless[1:]]
+    for one in series:
+        start, *later = one.runs
+        pairs += [(start, run) for run in later]
+    for first, second in combinations(series, 2):
+        if (step := last_shared_step(first, second)) is not None:
+            pairs.append((first.checkpoints[step], second.checkpoints[step]))
+    return Curves(series, Comparison(ordered, pairs))

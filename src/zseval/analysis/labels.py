@@ -1,48 +1,41 @@
-"""What tells runs apart."""
+"""Labels that tell runs apart."""
 
 from collections.abc import Sequence
 
 from zseval.names import unique_names
-from zseval.types import Record
+from zseval.store.record import RunInfo
+
+_LONGEST_TRAIT = 40  # characters; a system message can be far longer
 
 
-def _settings(info: Record) -> dict[str, str]:
-    """Each setting that moves scores, by the name that a user knows, as words for a label."""
-    system = info["chat"]["system"] if info["chat"] else None
-    chat = f"system {system!r}" if system else "chat" if info["chat"] else "no chat"
-    return {
-        "dtype": info["dtype"],
-        "--chat or --system": chat,
-        "--bos or --no-bos": {None: "usual start", True: "bos", False: "no bos"}[info["bos"]],
-        "--as-published": "as published" if info["replay"] else "masked",
-    }
-
-
-def differing_settings(first: Record, second: Record) -> list[str]:
-    ours, theirs = _settings(first), _settings(second)
-    return [name for name in ours if ours[name] != theirs[name]]
-
-
-def _traits(info: Record) -> list[str]:
-    shots = sorted({benchmark["shots"] for benchmark in info["benchmarks"]})
-    settings = _settings(info) | ({"dtype": info["server"]["model"]} if info["server"] else {})
+def _traits(info: RunInfo) -> list[str]:
+    """List what can differ between two runs of one model, in the same order for every run."""
+    model, settings = info.model, info.identity.in_words()
+    if model.server:  # it does not say its dtype, but its file's name often does
+        settings["dtype"] = model.server["model"]
+    shots = sorted({benchmark.shots for benchmark in info.plan.benchmarks})
     return [
         *settings.values(),
         f"{'/'.join(map(str, shots))}-shot",
-        (info["model"]["revision"] or "")[:7],
-        "" if info["server"] else info["device"],
+        (model.revision or "")[:7],
+        "" if model.server else model.device,
     ]
 
 
-def labels_of(infos: Sequence[Record]) -> list[str]:
-    """Runs of one label get what differs between them, or else a number."""
+def qualified(name: str, info: RunInfo, namesakes: Sequence[RunInfo]) -> str:
+    """Add to a name what differs between the runs that bear it, as in "gpt2 (bfloat16)"."""
+    traits_of_namesakes = [_traits(namesake) for namesake in namesakes]
+    differing = []
+    for position, trait in enumerate(_traits(info)):
+        if trait and any(traits[position] != trait for traits in traits_of_namesakes):
+            differing.append(trait[:_LONGEST_TRAIT])
+    return f"{name} ({', '.join(differing)})" if differing else name
+
+
+def labels_of(infos: Sequence[RunInfo]) -> list[str]:
+    """Give each run a label of its own. Namesakes get what differs between them, or a number."""
     labels = []
     for info in infos:
-        alike = [_traits(other) for other in infos if other["label"] == info["label"]]
-        own = [
-            word[:40]
-            for word, *all_ in zip(_traits(info), *alike, strict=True)
-            if word and len(set(all_)) > 1
-        ]
-        labels.append(f"{info['label']} ({', '.join(own)})" if own else info["label"])
+        namesakes = [other for other in infos if other.label == info.label]
+        labels.append(qualified(info.label, info, namesakes))
     return unique_names(labels)

@@ -1,132 +1,254 @@
-"""Intervals, the sign-flip test and Holm's correction. Sizes are in percentage points."""
+"""Intervals, paired tests, Holm's correction and the verdict. No measure is known here by name.
+
+Each function takes one array, or one `ItemValues`, for each benchmark. Several benchmarks give
+their mean, in which each weighs the same. docs/statistics.md has the formulas.
+"""
 
 import math
 from collections.abc import Sequence
+from enum import StrEnum
 from statistics import NormalDist, fmean
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from zseval.prompts.rules import Floats
 
 ALPHA = 0.05
 Z_95 = 1.96
 _Z_80_POWER = 0.84
 _NORMAL = NormalDist()
 
-
-def wilson(correct: int, n: int) -> tuple[float, float]:
-    z = _NORMAL.inv_cdf(1 - ALPHA / 2)
-    centre = (correct + z * z / 2) / (n + z * z)
-    half = z * math.sqrt(correct * (n - correct) / n + z * z / 4) / (n + z * z)
-    low = 100 * (centre - half) if correct else 0.0
-    high = 100 * (centre + half) if correct < n else 100.0
-    return low, high
+Counts = NDArray[np.int64]
 
 
-def mean_standard_error(errors: Sequence[float]) -> float:
-    """Of an equally weighted mean over fixed benchmarks."""
-    return math.hypot(*errors) / len(errors)
+class ItemValues(NamedTuple):
+    """What a measure gives each item of one benchmark. The figure is their weighted mean.
+
+    Integer values are outcomes, 0 or 1, whose figure is a percentage with an exact test.
+    """
+
+    values: Floats | Counts
+    weights: Floats | None = None  # without them, every item weighs the same
+
+    @property
+    def are_outcomes(self) -> bool:
+        return np.issubdtype(self.values.dtype, np.integer)
+
+    @property
+    def mean(self) -> float:
+        if self.are_outcomes:
+            return 100 * int(self.values.sum()) / len(self.values)
+        return float(np.average(self.values, weights=self.weights))
+
+    @property
+    def contributions(self) -> Floats:
+        """Values whose plain mean is the weighted one, and whose spread gives its error.
+
+        This is the delta method for a ratio of totals, such as bits over bytes.
+        """
+        values = np.asarray(self.values, dtype=np.float64)
+        if self.weights is None:
+            return values
+        return np.asarray(self.mean + (values - self.mean) * self.weights / self.weights.mean())
 
 
-def _fair_coin_counts(n: int) -> NDArray[np.float64]:
-    """The binomial distribution, through logs so that a large n does not overflow."""
-    steps = np.log(np.arange(n, 0, -1)) - np.log(np.arange(1, n + 1))
-    return np.asarray(np.exp(np.concatenate([[0.0], np.cumsum(steps)]) - n * math.log(2)))
+class Estimate(NamedTuple):
+    """A figure with its 95% interval. For a difference, `p` tests it against zero."""
+
+    value: float
+    low: float
+    high: float
+    standard_error: float
+    p: float = 1.0
+
+    @property
+    def has_interval(self) -> bool:
+        return math.isfinite(self.low)
+
+    @property
+    def excludes_zero(self) -> bool:
+        return self.low > 0 or self.high < 0
 
 
-def sign_flip_p(differences: NDArray[np.int64]) -> float:
-    """The exact two-sided p of the sum. On differences of -1, 0 and 1 it is McNemar's test."""
-    sizes, counts = np.unique(np.abs(differences[differences != 0]), return_counts=True)
-    positive_part = np.ones(1)
-    for size, count in zip(sizes, counts, strict=True):
-        spaced = np.zeros(size * count + 1)
-        spaced[::size] = _fair_coin_counts(count)
-        positive_part = np.convolve(positive_part, spaced)
-    sums = 2 * np.arange(len(positive_part)) - (len(positive_part) - 1)
-    return min(1.0, float(positive_part[np.abs(sums) >= abs(differences.sum())].sum()))
+class Verdict(StrEnum):
+    """Its values are those of the JSON."""
+
+    BETTER = "helps"
+    WORSE = "hurts"
+    NOT_SIGNIFICANT = "no clear difference"
+
+
+class Test(NamedTuple):
+    """A difference, judged as one of a family of tests."""
+
+    difference: Estimate
+    p_adjusted: float
+    family_size: int
+    verdict: Verdict
+
+    @property
+    def is_significant(self) -> bool:
+        return self.verdict != Verdict.NOT_SIGNIFICANT
+
+    @property
+    def detectable(self) -> float:
+        """The size of difference that this many items find with 80% power."""
+        critical = _NORMAL.inv_cdf(1 - ALPHA / 2 / self.family_size)
+        return (critical + _Z_80_POWER) * self.difference.standard_error
+
+
+def estimate(benchmarks: Sequence[ItemValues]) -> Estimate:
+    """Give a measure's figure, with its interval."""
+    if benchmarks[0].are_outcomes:
+        return _mean_percentage(benchmarks)
+    return t_estimate([benchmark.contributions for benchmark in benchmarks])
+
+
+def paired_difference(base: Sequence[ItemValues], other: Sequence[ItemValues]) -> Estimate:
+    """Give the other's figure minus the base's. Both have the same items in the same order."""
+    pairs = list(zip(base, other, strict=True))
+    if base[0].are_outcomes:
+        changes = [np.asarray(after.values - before.values, np.int64) for before, after in pairs]
+        return count_difference(changes)
+    return t_estimate([after.contributions - before.contributions for before, after in pairs])
+
+
+def judge(
+    family: Sequence[Estimate], higher_is_better: bool = True, family_size: int | None = None
+) -> list[Test]:
+    """Give each difference its verdict, with Holm's correction. Every verdict is made here."""
+    size = family_size or len(family)
+    adjusted = holm([difference.p for difference in family], size)
+    tests = []
+    for difference, p_adjusted in zip(family, adjusted, strict=True):
+        if p_adjusted >= ALPHA:
+            verdict = Verdict.NOT_SIGNIFICANT
+        elif (difference.value > 0) == higher_is_better:
+            verdict = Verdict.BETTER
+        else:
+            verdict = Verdict.WORSE
+        tests.append(Test(difference, p_adjusted, size, verdict))
+    return tests
 
 
 def holm(p_values: Sequence[float], family_size: int) -> list[float]:
-    """Members of the family that were not measured count as p = 1."""
+    """Adjust the p-values. Members of the family that were not measured count as p = 1."""
     adjusted = [1.0] * len(p_values)
+    smallest_first = sorted(range(len(p_values)), key=lambda index: p_values[index])
     highest = 0.0
-    for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+    for rank, index in enumerate(smallest_first):
         highest = max(highest, min(1.0, (family_size - rank) * p_values[index]))
         adjusted[index] = highest
     return adjusted
 
 
-def detectable(standard_error: float, family_size: int) -> float:
-    """The effect that is found with 80% power."""
-    return (_NORMAL.inv_cdf(1 - ALPHA / 2 / family_size) + _Z_80_POWER) * standard_error
+def mean_standard_error(errors: Sequence[float]) -> float:
+    """Give the standard error of an equally weighted mean over fixed benchmarks."""
+    return math.hypot(*errors) / len(errors)
 
 
-class Difference(NamedTuple):
-    points: float
-    ci_low: float
-    ci_high: float
-    standard_error: float
-    p: float
-
-    @classmethod
-    def paired(cls, differences: NDArray[np.int64]) -> Self:
-        # One added win and loss keep the interval open when no item differs.
-        widened = 100 * np.append(differences, [1, -1])
-        centre, error = float(widened.mean()), float(widened.std()) / math.sqrt(len(widened))
-        points = 100 * int(differences.sum()) / len(differences)
-        return cls(
-            points, centre - Z_95 * error, centre + Z_95 * error, error, sign_flip_p(differences)
-        )
-
-    @classmethod
-    def mean(cls, benchmarks: Sequence[NDArray[np.int64]]) -> Self:
-        """Each benchmark weighs the same."""
-        parts = [cls.paired(differences) for differences in benchmarks]
-        points = fmean(part.points for part in parts)
-        error = mean_standard_error([part.standard_error for part in parts])
-        weighted = np.concatenate([d / len(d) for d in benchmarks])
-        # Less one item's weight, since the sum moves in steps and a normal law does not.
-        excess = abs(weighted.sum()) - 1 / min(map(len, benchmarks))
-        p = math.erfc(excess / math.sqrt(2 * (weighted**2).sum())) if excess > 0 else 1.0
-        return cls(points, points - Z_95 * error, points + Z_95 * error, error, p)
-
-    @classmethod
-    def smaller(cls, parts: Sequence["Difference"]) -> Self:
-        """The smaller of two differences: positive only if both are, negative if either is."""
-        points = min(part.points for part in parts)
-        if points > 0:
-            p = max(part.p for part in parts)
-        else:
-            p = min([1.0, *(2 * part.p for part in parts if part.points < 0)])
-        widening = _NORMAL.inv_cdf(1 - ALPHA / 4) - Z_95
-        high = min(part.ci_high + widening * part.standard_error for part in parts)
-        error = max(part.standard_error for part in parts)
-        return cls(points, min(part.ci_low for part in parts), high, error, p)
+def wilson(correct: int, n: int) -> tuple[float, float]:
+    """Give Wilson's 95% interval for a share, in percent."""
+    z = _NORMAL.inv_cdf(1 - ALPHA / 2)
+    centre = (correct + z * z / 2) / (n + z * z)
+    half_width = z * math.sqrt(correct * (n - correct) / n + z * z / 4) / (n + z * z)
+    low = 100 * (centre - half_width) if correct > 0 else 0.0
+    high = 100 * (centre + half_width) if correct < n else 100.0
+    return low, high
 
 
-class Estimate(NamedTuple):
-    """A mean of a smooth measure, with a t interval and test. One item gives no interval."""
+def _mean_percentage(benchmarks: Sequence[ItemValues]) -> Estimate:
+    intervals = [wilson(int(values.sum()), len(values)) for values, _ in benchmarks]
+    # Wilson's width, unlike the binomial error, is not zero at 0% and 100%.
+    error = mean_standard_error([(high - low) / 2 / Z_95 for low, high in intervals])
+    mean = fmean(benchmark.mean for benchmark in benchmarks)
+    if len(benchmarks) == 1:
+        low, high = intervals[0]
+    else:
+        low, high = max(0.0, mean - Z_95 * error), min(100.0, mean + Z_95 * error)
+    return Estimate(mean, low, high, error)
 
-    mean: float
-    low: float | None
-    high: float | None
-    p: float
 
-    @classmethod
-    def of(cls, benchmarks: Sequence[NDArray[np.float64]]) -> Self:
-        """Each benchmark weighs the same. Several get Satterthwaite's degrees of freedom."""
-        from scipy import special  # slow to import
+def count_difference(benchmarks: Sequence[Counts]) -> Estimate:
+    """Give the mean, in points, of each item's whole-number difference in right answers."""
+    # One added win and one added loss keep the interval open when no item differs.
+    widened = [100 * np.append(differences, [1, -1]) for differences in benchmarks]
+    error = mean_standard_error([float(part.std()) / math.sqrt(len(part)) for part in widened])
+    points = fmean(100 * int(differences.sum()) / len(differences) for differences in benchmarks)
+    if len(benchmarks) == 1:
+        centre, p = float(widened[0].mean()), sign_flip_p(benchmarks[0])
+    else:
+        centre, p = points, _p_of_a_mean(benchmarks)
+    return _within_bounds(Estimate(points, centre - Z_95 * error, centre + Z_95 * error, error, p))
 
-        mean = fmean(float(values.mean()) for values in benchmarks)
-        sizes = np.array([len(values) for values in benchmarks])
-        if sizes.min() < 2:
-            return cls(mean, None, None, 1.0)
-        variances = np.array([values.var(ddof=1) for values in benchmarks]) / sizes
-        if not variances.any():
-            return cls(mean, mean, mean, float(mean == 0))
-        freedom = 1 / ((variances / variances.sum()) ** 2 / (sizes - 1)).sum()
-        error = mean_standard_error(np.sqrt(variances).tolist())
-        half = float(special.stdtrit(freedom, 1 - ALPHA / 2)) * error
-        return cls(
-            mean, mean - half, mean + half, 2 * float(special.stdtr(freedom, -abs(mean) / error))
-        )
+
+def _within_bounds(difference: Estimate) -> Estimate:
+    """Cut an interval at 100 points. Only an interaction, a sum of two differences, can pass it."""
+    bound = 100.0 if abs(difference.value) <= 100 else 200.0
+    return difference._replace(low=max(difference.low, -bound), high=min(difference.high, bound))
+
+
+def _p_of_a_mean(benchmarks: Sequence[Counts]) -> float:
+    weighted = np.concatenate([differences / len(differences) for differences in benchmarks])
+    # The sum moves in steps and a normal law does not, so the largest step is taken off.
+    largest_weight = 1 / min(len(differences) for differences in benchmarks)
+    excess = abs(weighted.sum()) - largest_weight
+    if excess <= 0:
+        return 1.0
+    return math.erfc(excess / math.sqrt(2 * (weighted**2).sum()))
+
+
+def _fair_coin_probabilities(tosses: int) -> Floats:
+    """Give the chance of each number of heads, through logs so that nothing overflows."""
+    log_ratios = np.log(np.arange(tosses, 0, -1)) - np.log(np.arange(1, tosses + 1))
+    log_binomials = np.concatenate([[0.0], np.cumsum(log_ratios)])
+    return np.asarray(np.exp(log_binomials - tosses * math.log(2)))
+
+
+def sign_flip_p(differences: Counts) -> float:
+    """Give the exact two-sided p of the sum. On differences of -1, 0 and 1 it is McNemar's test."""
+    sizes, counts = np.unique(np.abs(differences[differences != 0]), return_counts=True)
+    # chances[k] is the chance that the differences which get a plus sign add up to k.
+    chances = np.ones(1)
+    for size, count in zip(sizes, counts, strict=True):
+        chances_of_this_size = np.zeros(size * count + 1)
+        chances_of_this_size[::size] = _fair_coin_probabilities(count)
+        chances = np.convolve(chances, chances_of_this_size)
+    total = len(chances) - 1
+    signed_sums = 2 * np.arange(len(chances)) - total
+    return min(1.0, float(chances[np.abs(signed_sums) >= abs(differences.sum())].sum()))
+
+
+def smaller_difference(differences: Sequence[Estimate]) -> Estimate:
+    """Give the smaller of two differences: a gain only if both are, a loss if either is."""
+    points = min(difference.value for difference in differences)
+    if points > 0:
+        p = max(difference.p for difference in differences)
+    else:
+        p = min([1.0, *(2 * difference.p for difference in differences if difference.value < 0)])
+    # Either difference can set the upper end, so each gets a 97.5% interval there.
+    widening = _NORMAL.inv_cdf(1 - ALPHA / 4) - Z_95
+    low = min(difference.low for difference in differences)
+    high = min(difference.high + widening * difference.standard_error for difference in differences)
+    error = max(difference.standard_error for difference in differences)
+    return _within_bounds(Estimate(points, low, high, error, p))
+
+
+def t_estimate(benchmarks: Sequence[Floats]) -> Estimate:
+    """Give a mean with a t interval and test. Several get Satterthwaite's degrees of freedom."""
+    from scipy import special  # slow to import
+
+    mean = fmean(float(values.mean()) for values in benchmarks)
+    sizes = np.array([len(values) for values in benchmarks])
+    if sizes.min() < 2:  # one item says nothing about the spread
+        return Estimate(mean, -math.inf, math.inf, math.inf)
+    variances = np.array([values.var(ddof=1) for values in benchmarks]) / sizes
+    if not variances.any():
+        return Estimate(mean, mean, mean, 0.0, 1.0 if mean == 0 else 0.0)
+    freedom = 1 / ((variances / variances.sum()) ** 2 / (sizes - 1)).sum()
+    error = mean_standard_error(np.sqrt(variances).tolist())
+    half_width = float(special.stdtrit(freedom, 1 - ALPHA / 2)) * error
+    p = 2 * float(special.stdtr(freedom, -abs(mean) / error))
+    return Estimate(mean, mean - half_width, mean + half_width, error, p)

@@ -1,43 +1,44 @@
-"""The shape of a study: cells that have names, and the effects that are made of them."""
+"""Ma's study as data: four strategies, and the five effects that are tested between them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import NamedTuple
+
+CREDIT = (
+    "The four strategies are those of Chenkai Ma, “Prompt Engineering and Calibration for "
+    "Zero-Shot Commonsense Reasoning” (arXiv:2304.06962, 2023)."
+)
 
 
 class Strategy(NamedTuple):
-    name: str
+    name: str  # the paper's letters, as in the JSON
+    title: str  # for people
     format: str
     rule: str
-    meaning: str
 
 
-@dataclass(frozen=True, kw_only=True)
-class Effect:
+class Effect(NamedTuple):
     name: str
-    sums: tuple[Mapping[str, int], ...]  # signs by strategy; of several sums, the smallest counts
-    title: str
-    # Its sentence: the subject, and what that does under each verdict.
-    subject: str
-    helps: str = "helps"
-    hurts: str = "hurts"
-    topic: str = ""  # in place of the subject, where no verdict is clear
+    # Each sum gives the strategies' signs. Of several sums, the smallest counts.
+    sums: tuple[Mapping[str, int], ...]
 
 
-@dataclass(frozen=True)
-class Study:
-    strategies: tuple[Strategy, ...]
-    effects: tuple[Effect, ...]
-    credit: str
+STRATEGIES = (
+    Strategy("ZS", "Zero-shot", "plain", "sum"),
+    Strategy("CA", "Calibrated", "plain", "pmi"),
+    Strategy("PE", "Engineered prompt", "listed", "sum"),
+    Strategy("FULL", "Both", "listed", "pmi"),
+)
+EFFECTS = (
+    Effect("calibration", ({"CA": 1, "ZS": -1},)),
+    Effect("prompt", ({"PE": 1, "ZS": -1},)),
+    Effect("both", ({"FULL": 1, "ZS": -1},)),
+    Effect("interaction", ({"FULL": 1, "PE": -1, "CA": -1, "ZS": 1},)),
+    Effect("both-vs-best", ({"FULL": 1, "CA": -1}, {"FULL": 1, "PE": -1})),
+)
 
-    def strategy_of(self, format: str, rule: str) -> str | None:
-        return next((s.name for s in self.strategies if (s.format, s.rule) == (format, rule)), None)
 
-    def effect(self, name: str) -> Effect:
-        return next(effect for effect in self.effects if effect.name == name)
-
-    @property
-    def legend(self) -> str:
-        return (
-            ", ".join(f"{s.name} {s.meaning} ({s.format}:{s.rule})" for s in self.strategies) + "."
-        )
+def strategy_of(format: str, rule: str) -> Strategy | None:
+    for strategy in STRATEGIES:
+        if (strategy.format, strategy.rule) == (format, rule):
+            return strategy
+    return None

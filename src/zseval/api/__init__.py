@@ -1,6 +1,6 @@
-"""What Python users call. It joins the layers below, and gives them the paper's study."""
+"""What Python users call. It joins the layers below."""
 
-from zseval.api.comparing import compare
+from zseval.api.differences import compare
 from zseval.api.evaluation import evaluate
 from zseval.api.run import Run, load_run
 

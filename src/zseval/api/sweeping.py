@@ -6,14 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from zseval.analysis.summary import analyse
+from zseval.analysis.run_analysis import analyse
 from zseval.files import write_whole
 from zseval.models.targets import Target
-from zseval.paper.study import STUDY
 from zseval.prompts.plan import Plan
-from zseval.report.building import run_report
 from zseval.report.document import Report
 from zseval.report.html import as_html
+from zseval.report.reports import run_report
 from zseval.settings import ModelSettings
 from zseval.store.folders import (
     REPORT_FILE,
@@ -21,7 +20,7 @@ from zseval.store.folders import (
     new_folder,
     newest,
     read_runs,
-    run_folders,
+    remember_order,
 )
 
 if TYPE_CHECKING:
@@ -53,12 +52,9 @@ def run_models(
     ):
         records.append(replace(record, folder=folder))
         if is_new or not (folder / REPORT_FILE).exists():
-            _write_page(
-                run_report(analyse([record], STUDY)), folder, None if folders == [out] else out
-            )
-    report = run_report(analyse(records, STUDY))
+            _write_page(run_report(analyse([record])), folder, None if folders == [out] else out)
+    report = run_report(analyse(records))
     if folders != [out]:
-        ours = {record.folder for record in records}
-        earlier = read_runs([run for run in run_folders(out) if newest(run) not in ours])
-        _write_page(run_report(analyse(records + earlier, STUDY)) if earlier else report, out)
+        remember_order(out, folders)
+        _write_page(run_report(analyse(read_runs([out]))), out)
     return report, newest(out) / REPORT_FILE

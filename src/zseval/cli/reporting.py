@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -9,30 +10,24 @@ from typing import Annotated
 
 import typer
 
-from zseval.analysis.checking import MAX_BITS_PERCENT, failures
-from zseval.analysis.comparing import comparisons_json
-from zseval.analysis.summary import Analysis, analyse, combined_json
-from zseval.api.comparing import against_first, one_run
+from zseval.analysis.check import MAX_BITS_PERCENT, failures
+from zseval.analysis.json_records import comparison_json, runs_json
+from zseval.analysis.run_analysis import Analysis, analyse
+from zseval.api.differences import against_first, one_run
 from zseval.cli import flags
 from zseval.errors import CheckFailedError, InputError, ZsevalError
 from zseval.files import sha256, write_whole
-from zseval.paper.study import STUDY
-from zseval.report.building import comparison_report, run_report
+from zseval.report.check_outcome import failure_sentence, pass_sentences
 from zseval.report.document import Report
-from zseval.report.exports import (
-    EXPORTS,
-    ITEM_EXPORTS,
-    changed_items,
-    only,
-    predictions,
-    writer_for,
-)
+from zseval.report.exports import EXPORTS, ITEM_EXPORTS, only, writer_for
 from zseval.report.html import as_html
+from zseval.report.item_exports import changed_items, predictions
+from zseval.report.reports import comparison_report, run_report
 from zseval.report.terminal import print_report
 from zseval.store.folders import REPORT_FILE, new_folder, newest, read_runs
 from zseval.store.lm_eval_logs import names_results_file
+from zseval.store.record import RunRecord
 from zseval.store.run_files import TABLE_FILES, is_run
-from zseval.tasks.benchmark import is_grouping
 from zseval.types import Record
 
 log = logging.getLogger(__name__)
@@ -44,19 +39,19 @@ def print_json(value: object) -> None:
 
 def show(report: Report, page: Path | None, as_json: bool = False) -> None:
     if as_json:
-        print_json(combined_json(report.analyses))
+        print_json(runs_json(report.analyses, report.comparison))
     else:
         print_report(report)
     if page:
-        log.info("Report: %s", page)
+        log.info("Details: %s", page)
 
 
 def _check_is_no_input(path: Path, analyses: Sequence[Analysis]) -> None:
-    scored = {
-        digest for a in analyses for b in a.info["benchmarks"] for digest in b["sha256"].values()
-    }
-    is_stored = path.name in TABLE_FILES and is_run(path.parent)
-    if is_stored or (path.is_file() and sha256(path.read_bytes()) in scored):
+    """Refuse to write over a run's tables, or over a file of questions that it scored."""
+    benchmarks = [benchmark for run in analyses for benchmark in run.info.plan.benchmarks]
+    question_files = {digest for benchmark in benchmarks for digest in benchmark.sha256.values()}
+    is_table = path.name in TABLE_FILES and is_run(path.parent)
+    if is_table or (path.is_file() and sha256(path.read_bytes()) in question_files):
         raise InputError(f"{path} holds a finished run's data or questions. Write to another name.")
 
 
@@ -75,17 +70,34 @@ def _export(
     report: Report,
     exports: Sequence[Path],
     items: Path | None,
-    rows: Callable[[], Sequence[Record]],
+    item_records: Callable[[], Sequence[Record]],
 ) -> None:
-    """Nothing is written until everything has been made."""
-    makers = {path: partial(writer_for(path, EXPORTS), report) for path in exports}
-    contents = {items: writer_for(items, ITEM_EXPORTS)(rows())} if items else {}
-    contents |= {path: make() for path, make in makers.items()}
+    """Write the files that were asked for, but only once every one of them has been made."""
+    writers = {path: writer_for(path, EXPORTS) for path in exports}
+    contents = {items: writer_for(items, ITEM_EXPORTS)(item_records())} if items else {}
+    contents |= {path: write(report) for path, write in writers.items()}
     for path in contents:
         _check_is_no_input(path, report.analyses)
     for path, content in contents.items():
         write_whole(path, content)
         log.info("Wrote %s", path)
+
+
+def _page_for(folders: Sequence[Path], is_custom: bool) -> Path:
+    """Choose where a report's page goes. A custom one leaves the run's own page as it is."""
+    if len(folders) > 1:
+        page = new_folder("report") / REPORT_FILE
+    elif names_results_file(folders[0]):
+        page = folders[0].with_suffix(".html")
+    else:
+        page = newest(folders[0]) / REPORT_FILE
+    return page.with_stem("report-custom") if is_custom else page
+
+
+def _folder_above(run: Path) -> Path | None:
+    """Find the folder of runs whose page this run's page should link back to."""
+    above = Path(os.path.normpath(run / os.pardir))  # unlike .parent, this also works for "."
+    return above if is_run(run) and (above / REPORT_FILE).exists() else None
 
 
 def report(
@@ -102,7 +114,8 @@ def report(
         ),
     ] = None,
     baseline: Annotated[
-        str | None, flags.option("--baseline", "FORMAT:RULE", "Test every cell against this one.")
+        str | None,
+        flags.option("--baseline", "FORMAT:RULE", "Test every other format and rule against this."),
     ] = None,
     group_by: Annotated[
         str | None, flags.option("--group-by", "subject", "Also give MMLU's accuracy by subject.")
@@ -132,26 +145,13 @@ def report(
         raise InputError(
             "--only picks what --export writes to a .md, .tex, .pdf, .png or .html file."
         )
-    analyses = analyse(read_runs(folders), STUDY, rules, baseline, group_by)
-    if group_by and not any(
-        is_grouping(own, group_by) for a in analyses for own in a.groupings.values()
-    ):
-        raise InputError(
-            f"No benchmark here has groups called {group_by!r}. Give --group-by to `zseval run`."
-        )
+    analyses = analyse(read_runs(folders), rules, baseline, group_by)
     whole = run_report(analyses)
-    _export(
-        only(whole, name) if name else whole, exports or (), items, partial(predictions, analyses)
-    )
-    page = (newest(folders[0]) if len(folders) == 1 else new_folder("report")) / REPORT_FILE
-    if len(folders) == 1 and names_results_file(folders[0]):
-        page = folders[0].with_suffix(".html")
-    if rules or baseline or group_by:  # the run's own report stays as it is
-        page = page.with_stem("report-custom")
+    exported = only(whole, name) if name else whole
+    _export(exported, exports or (), items, partial(predictions, analyses))
+    page = _page_for(folders, is_custom=bool(rules or baseline or group_by))
     try:
-        above = folders[0].parent
-        parent = above if is_run(folders[0]) and (above / REPORT_FILE).exists() else None
-        write_whole(page, as_html(whole, page.parent, parent))
+        write_whole(page, as_html(whole, page.parent, _folder_above(folders[0])))
     except ZsevalError as error:  # a run that one may only read still gives its tables
         log.warning("%s --export FILE.html writes the page elsewhere.", error)
         show(whole, None, as_json)
@@ -173,14 +173,16 @@ def compare(
     ] = None,
     check: Annotated[
         bool,
-        flags.option("--check", None, "Exit 3 on a clear loss of accuracy, or past --max-bits."),
+        flags.option(
+            "--check", None, "Exit 3 on a significant loss of accuracy, or past --max-bits."
+        ),
     ] = False,
     max_bits: Annotated[
-        float,
+        float | None,
         flags.option(
             "--max-bits", "PERCENT", "The rise in bits per byte that --check allows. Default: 5."
         ),
-    ] = MAX_BITS_PERCENT,
+    ] = None,
     exports: Annotated[
         list[Path] | None,
         flags.option(
@@ -199,29 +201,34 @@ def compare(
 
     Example: zseval compare runs/base runs/tuned --check
     """
-    first, records = one_run(base), read_runs(others)
-    # A folder of checkpoints may hold the base too.
-    records = [
-        r for r in records if not (r.folder and first.folder and r.folder.samefile(first.folder))
-    ] or records
-    comparisons = against_first([first, *records], margin)
-    causes = [
-        f"{c.other.label}: {cause}" for c in comparisons if check for cause in failures(c, max_bits)
-    ]
-    whole = comparison_report(comparisons)
-    _export(whole, exports or (), items, partial(changed_items, comparisons))
+    if max_bits is not None and not check:
+        raise InputError("--max-bits is a limit for --check. Add --check, or drop it.")
+    if max_bits is None:
+        max_bits = MAX_BITS_PERCENT
+    base_record = one_run(base)
+    comparison = against_first([base_record, *_without(base_record, read_runs(others))], margin)
+    found = failures(comparison, max_bits) if check else []
+    whole = comparison_report(comparison)
+    _export(whole, exports or (), items, partial(changed_items, comparison))
     if as_json:
         for caveat in whole.caveats:
             log.warning("%s", caveat)
-        print_json(comparisons_json(comparisons))
+        print_json(comparison_json(comparison))
     else:
         print_report(whole)
-    if causes:
+    if found:
+        causes = [
+            f"{failure.change.other_cells[0].model}: {failure_sentence(failure, margin, max_bits)}"
+            for failure in found
+        ]
         raise CheckFailedError("\n".join(["The check failed.", *causes]))
     if check:
-        log.info(
-            "The check passed: accuracy is not clearly %s, with all its tests allowed for, "
-            "and bits per byte did not clearly rise by over %g%% (--max-bits).",
-            "worse" if margin is None else f"over {margin:g} points worse",
-            max_bits,
-        )
+        log.info("%s", pass_sentences(comparison, max_bits))
+
+
+def _without(base: RunRecord, records: list[RunRecord]) -> list[RunRecord]:
+    """Leave out the base, which a folder of checkpoints may hold too, unless it is all there is."""
+    if base.folder is None:
+        return records
+    others = [r for r in records if r.folder is None or not r.folder.samefile(base.folder)]
+    return others or records

@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from zseval.analysis.summary import combined_json
+from zseval.analysis.json_records import runs_json
 from zseval.api.sweeping import run_models
 from zseval.cli import flags
 from zseval.cli.reporting import print_json, show
@@ -93,7 +93,7 @@ def reproduce(
     out: flags.Out = None,
     as_json: flags.Json = False,
 ) -> None:
-    """Measure the paper's cells in float32, beside its published figures.
+    """Measure the paper's accuracies in float32, beside its published figures.
 
     Example: zseval reproduce google/flan-t5-small -b copa --as-published
     """
@@ -109,19 +109,21 @@ def reproduce(
     targets = [Target(name, name, None) for name in names]
     report, page = run_models(targets, plan, settings, out, replay if as_published else None)
     analyses = report.analyses
-    compared = [published.beside_published(analysis) for analysis in analyses]
     if as_json:
-        print_json(
-            {**combined_json(analyses), "results": [r for records in compared for r in records]}
-        )
+        results = [
+            result
+            for analysis in analyses
+            for result in published.results_beside_published(analysis)
+        ]
+        print_json(runs_json(analyses, report.comparison) | {"results": results})
     else:
-        for records in compared:
-            print_table(published.comparison_table(records))
+        for analysis in analyses:
+            print_table(published.table_beside_published(analysis))
         if as_published:
             say("T5's figures are a replay of the paper's conditions, with padding unmasked.")
-        elif any(analysis.info["model"]["family"] == "t5" for analysis in analyses):
+        elif any(analysis.info.model.family == "t5" for analysis in analyses):
             say("T5 differs as the paper left padding unmasked; --as-published replays that.")
-    log.info("Report: %s", page)
+    log.info("Details: %s", page)
 
 
 @flags.with_settings

@@ -1,15 +1,17 @@
 """Measured beside published. published.csv has the 220 accuracies of Ma 2023, arXiv:2304.06962."""
 
 import csv
-from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from zseval.analysis.records import grouped
-from zseval.analysis.summary import Analysis
+from zseval.analysis.cells import Cell
+from zseval.analysis.json_records import result_record
+from zseval.analysis.run_analysis import Analysis
+from zseval.analysis.study import STRATEGIES
 from zseval.errors import check_name
-from zseval.paper.study import STUDY
-from zseval.report.document import Entry, Rows, Table
+from zseval.report.document import Entry, Row, Table
+from zseval.report.phrases import signed
+from zseval.report.vocabulary import benchmark_title
 from zseval.types import Record
 
 SMALLEST_MODELS = ("openai-community/gpt2", "google-t5/t5-small", "google/flan-t5-small")
@@ -17,6 +19,7 @@ SMALLEST_MODELS = ("openai-community/gpt2", "google-t5/t5-small", "google/flan-t
 
 @cache
 def _published() -> dict[tuple[str, str], dict[str, str]]:
+    """Read the paper's table: a row of the four strategies for each model and benchmark."""
     lines = Path(__file__).with_name("published.csv").read_text("utf-8").splitlines()
     return {(row["model"], row["benchmark"]): row for row in csv.DictReader(lines)}
 
@@ -26,38 +29,43 @@ def paper_models() -> list[str]:
 
 
 def paper_model(name: str) -> str:
-    """The full Hub id of one of the paper's models, which may be named without its owner."""
+    """Give the full Hub id of one of the paper's models, which may be named without its owner."""
     short_names = {model.partition("/")[2]: model for model in paper_models()}
     return short_names.get(name) or check_name("model of the paper", name, paper_models())
 
 
-def beside_published(analysis: Analysis) -> list[Record]:
+def published_accuracy(analysis: Analysis, cell: Cell) -> float:
+    assert cell.strategy is not None, "`reproduce` scores only the paper's strategies"
+    return float(_published()[analysis.info.model.id, cell.benchmark.name][cell.strategy.name])
+
+
+def difference(measured: float, published: float) -> float:
+    """Subtract at the paper's precision of one decimal, so that an exact match gives 0.0."""
+    return round(round(measured, 1) - published, 1)
+
+
+def results_beside_published(analysis: Analysis) -> list[Record]:
     records: list[Record] = []
-    for result in analysis.results:
-        published = float(
-            _published()[analysis.info["model"]["id"], result["benchmark"]][str(result["strategy"])]
-        )
-        # The paper gives one decimal, so an exact match shows as 0.0.
-        difference = round(round(result["accuracy"], 1) - published, 1)
-        records.append({**result, "published": published, "difference": difference})
+    for cell in analysis.cells:
+        published = published_accuracy(analysis, cell)
+        added = {"published": published, "difference": difference(cell.accuracy, published)}
+        records.append(result_record(analysis, cell) | added)
     return records
 
 
-def comparison_table(records: Sequence[Record]) -> Table:
-    def cell(record: Record) -> Entry:
-        return Entry(
-            f"{record['accuracy']:.1f}", "{published:.1f} ({difference:+.1f})".format_map(record)
-        )
-
-    rows: Rows = [
-        [name, *map(cell, cells)] for (name,), cells in grouped(records, "benchmark").items()
-    ]
-    equal = sum(record["difference"] == 0 for record in records)
-    note = f"Measured above published (difference). {equal} of {len(records)} are equal."
-    return Table(
-        "published",
-        f"{records[0]['model']} beside the paper",
-        ["benchmark", *(s.name for s in STUDY.strategies)],
-        rows,
-        note,
-    )
+def table_beside_published(analysis: Analysis) -> Table:
+    rows: list[Row] = []
+    equal = 0
+    for cells in analysis.cells_by_benchmark.values():
+        row: Row = [benchmark_title(cells[0].benchmark)]
+        for cell in cells:
+            published = published_accuracy(analysis, cell)
+            gap = difference(cell.accuracy, published)
+            row.append(Entry(f"{cell.accuracy:.1f}", f"{published:.1f} ({signed(gap)})"))
+            if gap == 0:
+                equal += 1
+        rows.append(row)
+    header: Row = ["Benchmark", *(Entry(strategy.title, strategy.name) for strategy in STRATEGIES)]
+    title = f"{analysis.label}: {equal} of {len(analysis.cells)} accuracies equal the paper's"
+    note = "Below each measured accuracy stand the published one and the difference."
+    return Table("published", title, header, rows, note)

@@ -13,8 +13,8 @@ from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 from tqdm import tqdm
 
-from zseval.analysis.records import grouped
 from zseval.backends.local.batches import padded
+from zseval.grouping import grouped
 from zseval.models.loader import choose_device, load_model
 from zseval.models.source import ModelSource
 from zseval.prompts.plan import Plan
@@ -70,7 +70,7 @@ def replay(source: ModelSource, plan: Plan) -> Scored:
         row["request"] = TokenRequest(*(tuple(encode(row[part]).ids) for part in Request._fields))
     scores: list[Score] = []
     distinct = 0
-    for _, own in grouped(rows, "benchmark").items():
+    for own in grouped(rows, lambda row: row["benchmark"]).values():
         answers = _score_benchmark(model, own)
         distinct += len(answers)
         for row in own:

@@ -25,6 +25,18 @@ REQUEST_SCHEMA = pa.schema(
 )
 
 
+def have_same_requests(first: pa.Table, second: pa.Table) -> bool:
+    """Whether two tables hold the same requests in the same order, whatever their scores."""
+    return all(
+        _decoded(first[name]).equals(_decoded(second[name])) for name in REQUEST_SCHEMA.names
+    )
+
+
+def _decoded(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Give a column's plain values, since equal texts can have different dictionaries."""
+    return column.cast(pa.large_string()) if pa.types.is_dictionary(column.type) else column
+
+
 class BenchmarkInfo(msgspec.Struct, frozen=True, kw_only=True):
     name: str
     kind: str  # a name in the catalog, or "file"

@@ -1,18 +1,20 @@
 """A report as tables, sentences and figures, before it is drawn in any medium."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from zseval.analysis.summary import Analysis
+from zseval.analysis.comparison import Comparison
+from zseval.analysis.run_analysis import Analysis
 from zseval.types import Record
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-BEST, NEAR, GOOD, BAD = "best", "near", "good", "bad"
+# An entry's mark: the best of its row or column, or a change that is significant.
+BEST, GOOD, BAD = "best", "good", "bad"
 # Control characters and the marks that reorder text: a terminal would obey them.
 _UNSAFE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
@@ -30,15 +32,22 @@ def one_line(text: str) -> str:
 
 
 class Entry(NamedTuple):
-    """One cell of a table."""
+    """What stands at one place of a table."""
 
     text: str
     detail: str = ""  # such as an interval; smaller, and left out where a table is brief
     mark: str = ""
     run: Path | None = None  # the folder whose report it leads to
+    items: Mapping[str, str] | None = None  # the state of the item browser that it leads to
+
+    @property
+    def sign(self) -> str:
+        """Give the one sign that a figure can bear, which means that it is significant."""
+        is_figure = any(character.isdigit() for character in self.text)
+        return "*" if is_figure and self.mark in (GOOD, BAD) else ""
 
 
-Rows = list[list[Entry | str]]
+Row = list[Entry | str]
 
 
 @dataclass(frozen=True)
@@ -51,12 +60,13 @@ class Table:
     labels: int = 1  # leading columns of text; the rest are figures
     minor: Sequence[int] = ()  # columns that a phone does without
     brief: bool = False  # in the terminal, it has one line per row
+    usual_columns: int | None = None  # any columns after this many are shown only on request
 
     @property
     def entries(self) -> list[list[Entry]]:
-        """The header, then the rows."""
+        """Give the header, then the rows."""
         rows = (self.header, *self.rows)
-        return [[Entry(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
+        return [[Entry(part) if isinstance(part, str) else part for part in row] for row in rows]
 
 
 class Panel(NamedTuple):
@@ -87,7 +97,14 @@ class Section(NamedTuple):
     is_summary: bool = False  # open on the page, and shown in the terminal
 
 
-@dataclass(frozen=True)
+class Answer(NamedTuple):
+    """The first sentences, and the tables or figures that back them."""
+
+    text: str
+    blocks: list[Block]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Report:
     title: str
     answer: str
@@ -95,27 +112,9 @@ class Report:
     caveats: Sequence[str]
     sections: Sequence[Section]
     analyses: Sequence[Analysis]
-    rows: Sequence[Record]  # for a CSV file
+    comparison: Comparison | None  # where there are several runs
+    rows: Callable[[], Sequence[Record]]  # for a CSV file
 
     @property
     def blocks(self) -> list[Block]:
         return [*self.lead, *(block for section in self.sections for block in section.blocks)]
-
-
-_SIGNS = {
-    BEST: ("*", "best"),
-    NEAR: ("~", "not clearly behind"),
-    GOOD: ("^", "clearly better"),
-    BAD: ("!", "clearly worse"),
-}
-
-
-def sign_of(entry: Entry) -> str:
-    """A figure's mark, where there is no colour or weight. A word needs none."""
-    return _SIGNS[entry.mark][0] if entry.mark and not entry.text.isalpha() else ""
-
-
-def key_to_signs(table: Table) -> str:
-    used = {sign_of(entry) for row in table.entries for entry in row}
-    key = ", ".join(f"{sign} {meaning}" for sign, meaning in _SIGNS.values() if sign in used)
-    return key and f"{key}."

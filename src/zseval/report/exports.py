@@ -13,8 +13,6 @@ from typing import TypeVar
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from zseval.analysis.comparing import Comparison
-from zseval.analysis.summary import Analysis
 from zseval.errors import InputError, check_name
 from zseval.report.best_template import best_template
 from zseval.report.document import (
@@ -24,10 +22,8 @@ from zseval.report.document import (
     Report,
     Sentences,
     Table,
-    key_to_signs,
     one_line,
     printable,
-    sign_of,
 )
 from zseval.report.html import as_html
 from zseval.types import Record
@@ -89,9 +85,7 @@ def _tables(report: Report) -> list[Table]:
 
 def _rows(table: Table, escape: Callable[[str], str], bold: str) -> list[list[str]]:
     def shown(entry: Entry, is_figure: bool) -> str:
-        text = escape(
-            one_line(entry.text) + (sign_of(entry) if is_figure and entry.mark != BEST else "")
-        )
+        text = escape(one_line(entry.text) + (entry.sign if is_figure else ""))
         text = bold.replace("?", text) if entry.mark == BEST else text
         return f"{text} ({escape(one_line(entry.detail))})" if entry.detail else text
 
@@ -101,7 +95,8 @@ def _rows(table: Table, escape: Callable[[str], str], bold: str) -> list[list[st
 
 
 def _note(table: Table, report: Report) -> str:
-    key = key_to_signs(table).replace("* best", "Bold: best")
+    has_best = any(entry.mark == BEST for row in table.entries for entry in row)
+    key = "The best is in bold." if has_best else ""
     return one_line(" ".join(filter(None, [key, table.note, *report.caveats])))
 
 
@@ -142,12 +137,12 @@ def _latex(report: Report) -> bytes:
 
 
 def _figures(report: Report, as_pdf: bool) -> bytes:
-    from zseval.report import drawing  # matplotlib is slow to import
+    from zseval.report import canvas  # matplotlib is slow to import
 
     figures = [block for block in report.blocks if isinstance(block, Figure)]
     if not figures:
         raise InputError("There is no figure to draw here. Export a table as .md or .tex.")
-    return drawing.as_pdf(figures) if as_pdf else drawing.as_png(figures)
+    return canvas.as_pdf(figures) if as_pdf else canvas.as_png(figures)
 
 
 def only(report: Report, name: str) -> Report:
@@ -157,62 +152,8 @@ def only(report: Report, name: str) -> Report:
     return replace(report, answer="", lead=[b for b in named if b.name == name], sections=[])
 
 
-def predictions(analyses: Sequence[Analysis]) -> list[Record]:
-    return [
-        {
-            **cell.key,
-            **{key: item[key] for key in ("item", "id", "group", "context", "question", "gold")},
-            "prediction": prediction,
-            "correct": prediction == item["gold"],
-            "tie": tie,
-            "gold_text": item["options"][item["gold"]],
-            "prediction_text": item["options"][prediction],
-            "results": results[: len(item["options"])],
-        }
-        for analysis in analyses
-        for cell in analysis.cells
-        for item, prediction, tie, results in zip(
-            cell.items.to_pylist(),
-            cell.predictions.tolist(),
-            cell.tied.tolist(),
-            cell.results.tolist(),
-            strict=True,
-        )
-    ]
-
-
-def changed_items(comparisons: Sequence[Comparison]) -> list[Record]:
-    """The items on which a headline's prediction is not the base's."""
-    return [
-        {
-            **other.key,
-            "baseline": base.model,
-            **{key: item[key] for key in ("item", "id", "group", "context", "question", "gold")},
-            "change": "fixed"
-            if after == item["gold"]
-            else "broken"
-            if before == item["gold"]
-            else "changed",
-            "base_prediction": before,
-            "prediction": after,
-            "gold_text": item["options"][item["gold"]],
-            "base_text": item["options"][before],
-            "prediction_text": item["options"][after],
-        }
-        for comparison in comparisons
-        for base, other in comparison.headlines
-        for item, before, after in zip(
-            base.items.to_pylist(),
-            base.predictions.tolist(),
-            other.predictions.tolist(),
-            strict=True,
-        )
-        if before != after
-    ]
-
-
 EXPORTS: dict[str, Writer] = {
-    ".csv": lambda report: _csv(report.rows),
+    ".csv": lambda report: _csv(report.rows()),
     ".md": _markdown,
     ".tex": _latex,
     ".pdf": partial(_figures, as_pdf=True),

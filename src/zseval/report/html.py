@@ -11,7 +11,7 @@ from urllib.parse import quote
 import jinja2
 
 from zseval.report.browser import browser_data
-from zseval.report.document import Figure, Panel, Report, Table, key_to_signs, sign_of
+from zseval.report.document import Figure, Panel, Report, Table
 from zseval.store.folders import REPORT_FILE
 
 
@@ -27,12 +27,12 @@ def _environment() -> jinja2.Environment:
     environment.tests.update(
         table=lambda block: isinstance(block, Table), figure=lambda block: isinstance(block, Figure)
     )
-    environment.filters.update(svg=_svg, sign=sign_of, key=key_to_signs)
+    environment.filters.update(svg=_svg)
     return environment
 
 
 def _svg(panel: Panel) -> str:
-    from zseval.report.drawing import as_svg  # matplotlib is slow to import
+    from zseval.report.canvas import as_svg  # matplotlib is slow to import
 
     return as_svg(panel)
 
@@ -48,7 +48,7 @@ def as_html(report: Report, folder: Path | None = None, parent: Path | None = No
             quote(Path(os.path.relpath(run / REPORT_FILE, folder)).as_posix()) if is_there else None
         )
 
-    data = json.dumps(browser_data(report.analyses), separators=(",", ":")).encode()
+    data = json.dumps(browser_data(report), separators=(",", ":")).encode()
     packed = base64.b64encode(gzip.compress(data, 7, mtime=0)).decode()
     page = _environment().get_template("report.html")
     return page.render(report=report, items=packed, link=link, parent=link(parent)).encode()

@@ -22,10 +22,8 @@ from zseval.report.document import (
     Sentences,
     Table,
     escaped,
-    key_to_signs,
     one_line,
     printable,
-    sign_of,
 )
 from zseval.types import LETTERS, Record
 
@@ -52,7 +50,7 @@ def _lines(entry: Entry, table: Table, row: int, column: int, is_signed: bool) -
             *re.split(r"(?<=\w-)(?=\w{8})", one_line(entry.text)),
             *filter(None, re.split(r" (?=\d+-shot)", one_line(entry.detail))),
         ]
-    sign = sign_of(entry) or " " * is_signed
+    sign = entry.sign or (" " if is_signed else "")
     details = [one_line(entry.detail)] if entry.detail and not table.brief else []
     return [one_line(entry.text) + (sign if is_figure else ""), *details]
 
@@ -73,8 +71,8 @@ def _column_groups(widths: Sequence[int], labels: int, room: int) -> Iterator[li
 
 
 def print_table(table: Table) -> None:
-    entries = table.entries
-    signed = [any(map(sign_of, column)) for column in zip(*entries, strict=True)]
+    entries = [row[: table.usual_columns] for row in table.entries]
+    signed = [any(entry.sign for entry in column) for column in zip(*entries, strict=True)]
     texts = [
         [_lines(entry, table, r, c, signed[c]) for c, entry in enumerate(row)]
         for r, row in enumerate(entries)
@@ -106,14 +104,12 @@ def print_table(table: Table) -> None:
                 cell.highlight_regex(r"\n.*", "dim")
             shown.add_row(*cells)
         _console().print(shown)
-    if note := f"{key_to_signs(table)} {table.note}".strip():
-        say(one_line(note), "dim")
+    if table.note:
+        say(one_line(table.note), "dim")
     say()
 
 
 def print_report(report: Report) -> None:
-    if len(report.analyses) == 1:
-        say(one_line(report.title), "underline")
     say(one_line(report.answer), "bold")
     say()
     for block in (*report.lead, *(b for s in report.sections if s.is_summary for b in s.blocks)):

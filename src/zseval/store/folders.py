@@ -1,12 +1,17 @@
 """Name run folders, and find the runs in them."""
 
+import json
 import secrets
 import tempfile
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 
-from zseval.errors import InputError
+import msgspec
+
+from zseval.errors import InputError, first_line
+from zseval.files import write_whole
+from zseval.grouping import grouped
 from zseval.models.targets import Target
 from zseval.names import slug, unique_names
 from zseval.scoring.cache import SCORING_VERSION
@@ -16,53 +21,112 @@ from zseval.store.run_files import INFO_FILE, TABLE_FILES, is_run, read_record
 
 RUNS_FOLDER = Path("runs")
 REPORT_FILE = "report.html"
-_RESCORED = "scoring-"
+ORDER_FILE = "order.json"  # in a folder of runs: their subfolders' names, with the base first
+_RESCORED_PREFIX = "scoring-"
 
 
 def new_folder(label: str) -> Path:
-    """Runs may start in the same second, and a folder is made only when its run ends."""
+    """Name a folder under runs/. The random part keeps apart runs that start in one second."""
     return RUNS_FOLDER / f"{datetime.now():%Y%m%d-%H%M%S}-{slug(label)}-{secrets.token_hex(3)}"
 
 
 def rescored_folder(folder: Path) -> Path:
-    """Where the run in `folder` goes when it is scored again under this scoring version."""
-    return folder / f"{_RESCORED}{SCORING_VERSION}"
+    """Name where the run in `folder` goes when it is scored again under this scoring version."""
+    return folder / f"{_RESCORED_PREFIX}{SCORING_VERSION}"
 
 
 def newest(folder: Path) -> Path:
-    """The latest rescoring of the run in `folder`, or else that folder."""
-    rescored = filter(is_run, folder.glob(f"{_RESCORED}[0-9]*")) if is_run(folder) else ()
+    """Find the latest rescoring of the run in `folder`, or else give that folder."""
+    if not is_run(folder):
+        return folder
+    rescored = [path for path in folder.glob(f"{_RESCORED_PREFIX}[0-9]*") if is_run(path)]
+    # Comparing lengths first puts scoring-10 after scoring-9.
     return max(rescored, key=lambda path: (len(path.name), path.name), default=folder)
 
 
 def run_folders(folder: Path) -> list[Path]:
-    """The folder itself if it is a run; otherwise the runs directly inside it."""
+    """List the folder itself if it is a run, and otherwise the runs directly inside it."""
     if is_run(folder):
         return [folder]
     return sorted(filter(is_run, folder.iterdir())) if folder.is_dir() else []
 
 
-def read_runs(folders: Sequence[Path]) -> list[RunRecord]:
-    """The runs in or directly under each folder; checkpoints come in the order of their steps."""
+def _stored_order(parent: Path) -> list[str]:
+    path = parent / ORDER_FILE
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=list[str]) if path.exists() else []
+    except msgspec.DecodeError as error:
+        raise InputError(
+            f"{path} is not a list of folders' names ({first_line(error)}). Mend it or delete it."
+        ) from error
 
-    def order(record: RunRecord) -> tuple[str, int]:
-        label, step = record.info.label, record.info.step
-        return (label, 0) if step is None else (label.rpartition("/")[0], step)
 
+def remember_order(parent: Path, folders: Sequence[Path]) -> None:
+    """Record the order in which models were named, so that a rebuilt report keeps its base.
+
+    Several models that are named together lead. A single one joins the end.
+    """
+    named = [folder.name for folder in folders]
+    earlier = [folder.name for folder, _ in _in_named_order(parent)]
+    order = [*named, *earlier] if len(named) > 1 else [*earlier, *named]
+    text = json.dumps(list(dict.fromkeys(order)), indent=2, ensure_ascii=False)
+    write_whole(parent / ORDER_FILE, f"{text}\n".encode())
+
+
+def _in_named_order(parent: Path) -> list[tuple[Path, RunRecord]]:
+    """Read the runs in a folder. Those that its order does not list follow, the oldest first."""
+    order = _stored_order(parent)
+    runs = [(folder, read_record(newest(folder))) for folder in run_folders(parent)]
+
+    def position(run: tuple[Path, RunRecord]) -> tuple[int, str]:
+        folder, record = run
+        listed_at = order.index(folder.name) if folder.name in order else len(order)
+        return listed_at, record.info.created
+
+    return sorted(runs, key=position)
+
+
+def _with_checkpoints_by_step(records: Sequence[RunRecord]) -> list[RunRecord]:
+    """Gather each series of checkpoints where its first stands, in the order of their steps."""
+
+    def series_of(record: RunRecord) -> tuple[bool, str]:
+        label = record.info.label
+        if record.info.step is None:
+            return False, label
+        return True, label.rpartition("/")[0]
+
+    ordered = []
+    for series in grouped(records, series_of).values():
+        ordered += sorted(series, key=lambda record: record.info.step or 0)
+    return ordered
+
+
+def read_runs(paths: Sequence[Path]) -> list[RunRecord]:
+    """Read the runs in or directly under each folder, or else lm-eval's logs there."""
     records: list[RunRecord] = []
-    for folder in folders:
-        found = run_folders(folder)
-        if not found and (logs := results_files(folder)):
+    for path in paths:
+        if run_folders(path):
+            records += _with_checkpoints_by_step([record for _, record in _in_named_order(path)])
+        elif logs := results_files(path):
             records += map(read_log, logs)
-        elif not found:
-            beside = ", ".join(map(str, run_folders(folder.parent)[-3:]))
-            hint = f", such as {beside}" if beside else ""
-            raise InputError(
-                f"{folder} holds no run. Give a folder that `zseval run` wrote{hint}, "
-                "or lm-eval's with --log_samples."
-            )
-        records += sorted((read_record(newest(run)) for run in found), key=order)
+        else:
+            raise InputError(_why_there_is_no_run(path))
     return records
+
+
+def _why_there_is_no_run(path: Path) -> str:
+    if not path.exists():
+        cause = f"There is no {path}."
+    elif path.is_dir():
+        cause = f"{path} holds no run."
+    else:
+        cause = f"{path} is a file, and a run is a folder."
+    beside = ", ".join(map(str, run_folders(path.parent)[-3:]))
+    examples = f", such as {beside}" if beside else ""
+    return (
+        f"{cause} Give a folder that `zseval run` wrote{examples}, or one that lm-eval wrote with "
+        "--log_samples."
+    )
 
 
 def _check_writable(out: Path) -> None:
@@ -74,7 +138,7 @@ def _check_writable(out: Path) -> None:
 
 
 def folders_for(out: Path, targets: Sequence[Target]) -> list[Path]:
-    """`out` itself for a lone model; otherwise a subfolder each."""
+    """Choose each model's folder: `out` itself for a lone model, and otherwise a subfolder."""
     _check_writable(out)
     is_lone = len(targets) == 1 and not targets[0].series
     if is_run(out) and not is_lone:
@@ -85,6 +149,6 @@ def folders_for(out: Path, targets: Sequence[Target]) -> list[Path]:
         raise InputError(f"{out} holds a {REPORT_FILE} that is no run's. Pick another --out.")
     if is_lone and run_folders(out) in ([], [out]):
         return [out]
-    reserved = [REPORT_FILE, INFO_FILE, *TABLE_FILES]
+    reserved = [REPORT_FILE, ORDER_FILE, INFO_FILE, *TABLE_FILES]
     names = unique_names([*reserved, *(slug(target.label) for target in targets)])
     return [out / name for name in names[len(reserved) :]]

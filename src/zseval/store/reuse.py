@@ -2,10 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-import pyarrow as pa
-
 from zseval.prompts.plan import Plan
-from zseval.prompts.schema import REQUEST_SCHEMA
+from zseval.prompts.schema import have_same_requests
 from zseval.scoring.cache import SCORING_VERSION
 from zseval.scoring.identity import Identity
 from zseval.store.record import RunRecord
@@ -16,18 +14,6 @@ if TYPE_CHECKING:
 
 def is_outdated(record: RunRecord) -> bool:
     return record.info.scoring_version < SCORING_VERSION
-
-
-def have_same_requests(first: pa.Table, second: pa.Table) -> bool:
-    """Whether two tables hold the same requests in the same order, whatever their scores."""
-    return all(
-        _decoded(first[name]).equals(_decoded(second[name])) for name in REQUEST_SCHEMA.names
-    )
-
-
-def _decoded(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Give a column's plain values, since equal texts can have different dictionaries."""
-    return column.cast(pa.large_string()) if pa.types.is_dictionary(column.type) else column
 
 
 def differences(record: RunRecord, plan: Plan, source: "ModelSource", replay: bool) -> list[str]:

@@ -1,27 +1,29 @@
 import math
 import random
-from types import SimpleNamespace
+from pathlib import Path
 
 import numpy as np
 import pytest
 import scripted
 import tiny
 
-from zseval.analysis.contrasts import UNCLEAR, study_effects
-from zseval.analysis.summary import Analysis
-from zseval.paper.study import STUDY
-from zseval.report.findings import findings
+from zseval.analysis.effects import study_effects
+from zseval.analysis.json_records import effect_record
+from zseval.analysis.study import STRATEGIES
+from zseval.api.run import Run
+from zseval.report.study import questions
 from zseval.scoring.identity import ChatInfo
 from zseval.store.run_files import write_record
 
 
 def effects(outcomes_by_benchmark):
+    roles = {strategy.name: strategy for strategy in STRATEGIES}
     cells = [
-        SimpleNamespace(model="m", benchmark=name, role=strategy, correct=np.asarray(correct, int))
-        for name, outcomes in enumerate(outcomes_by_benchmark)
+        scripted.cell(correct, benchmark=str(index), role=roles[strategy])
+        for index, outcomes in enumerate(outcomes_by_benchmark)
         for strategy, correct in outcomes.items()
     ]
-    return study_effects(STUDY, cells, len(outcomes_by_benchmark)).effects
+    return list(map(effect_record, study_effects(cells).per_benchmark))
 
 
 def test_the_five_effects_are_different_claims():
@@ -49,7 +51,7 @@ def test_false_alarms_under_the_null():
         return {strategy: generator.random(300) < ease for strategy in ("ZS", "CA", "PE", "FULL")}
 
     alarms = sum(
-        any(e["verdict"] != UNCLEAR for e in effects([benchmark(), benchmark()]))
+        any(e["p_adjusted"] < 0.05 for e in effects([benchmark(), benchmark()]))
         for _ in range(trials)
     )
     assert 0 < alarms / trials <= 0.05 + 2 * math.sqrt(0.05 * 0.95 / trials)
@@ -74,43 +76,65 @@ def test_measures_under_uniform_scores_on_two_and_five_options():
         {"question": "Q", "choices": [*"vwxyz"][:k], "answer": answer}
         for k, answer in ((2, "A"), (5, "C"))
     ]
-    analysis = scripted.analysed(rows, lambda *_: -2 * math.log(2), ["cloze"], ["sum", "per-char"])
-    result, per_char = analysis.results
+    printed = scripted.printed(rows, lambda *_: -2 * math.log(2), ["cloze"], ["sum", "per-char"])
+    result, per_char = printed["results"]
     expected = {
         "brier": 0.65,
-        "ece": 0.35,
         "chance": 35,
         "gold_probability": 0.35,
         "bits_per_byte": 1,
         "ties": 2,
-        "correct": 1,
     }
     assert {key: result[key] for key in expected} == pytest.approx(expected)
     assert per_char["brier"] is per_char["ece"] is None
 
 
+def test_the_calibration_error_is_the_gap_between_confidence_and_accuracy():
+    logprob = scripted.right_on(range(6), margin=math.log(3))  # always 75% sure
+    (result,) = scripted.printed(scripted.questions(range(10)), logprob, "cloze", "sum")["results"]
+    assert result["ece"] == pytest.approx(0.15)
+
+
+def test_a_key_that_is_always_a_earns_nothing_from_ties():
+    rows = [{"question": f"Q{n}", "choices": [*"wxyz"], "answer": "A"} for n in range(400)]
+    (result,) = scripted.printed(rows, lambda *_: -1.0, "cloze", "sum")["results"]
+    assert result["ties"] == 400
+    assert result["ci_low"] < 25 < result["ci_high"]
+    backwards = scripted.printed(rows[::-1], lambda *_: -1.0, "cloze", "sum")["results"]
+    assert backwards[0]["correct"] == result["correct"]
+
+
+def test_only_tied_options_can_win_and_in_a_benchmark_the_first_does():
+    rows = [{"question": f"Q{n}", "choices": [*"wxyz"], "answer": "A"} for n in range(40)]
+    (cell,) = scripted.analysed(rows, lambda _, text: -1 - (text in " w y"), "cloze", "sum").cells
+    assert set(cell.predictions) == {1, 3}
+    (cell,) = scripted.analysed("sample:csqa", lambda *_: -1.0, "cloze", "sum").cells
+    assert set(cell.predictions) == {0}
+
+
 def test_position_and_length_bias():
-    analysis = scripted.analysed(
-        [{"question": "Q", "choices": ["long", "s"], "answer": "A"}], lambda _, text: -len(text)
-    )
-    assert analysis.cells[0].bias() == {
-        "predicted": {"positions": [0, 100], "shortest": 100},
-        "gold": {"positions": [100, 0], "shortest": 0},
-    }
+    rows = [{"question": "Q", "choices": ["long", "s"], "answer": "A"}]
+    bias = scripted.printed(rows, lambda _, text: -len(text))["bias"][0]
+    assert bias["predicted"] == {"positions": [0, 100], "shortest": 100}
+    assert bias["gold"] == {"positions": [100, 0], "shortest": 0}
 
 
-def test_findings_read_as_sentences():
+def test_the_studys_questions_are_answered_in_sentences():
     def logprob(context, text):  # prefers "wrong", and far more so without a question
         return -9 + ("wrong" in text) * (1 if "Question" in context else 5)
 
-    sets = {"many": scripted.questions(range(40)), "few": scripted.questions(range(3))}
-    (sentence,) = findings(scripted.analysed(sets, logprob, ["plain"]))
-    assert sentence.startswith("Calibration helps on many (+100.0); not clear elsewhere.")
-    assert "Mean of many and few: +100.0 points" in sentence
-    (sentence,) = findings(scripted.analysed(sets["few"][:2], logprob, ["plain"]))
-    assert sentence.startswith("Calibration: too few items to tell.")
-    (sentence,) = findings(scripted.analysed(scripted.questions(range(6)), logprob, ["plain"]))
-    assert sentence.endswith("which may be chance.")  # its interval misses 0
+    def reply(benchmarks):
+        (line,) = questions(scripted.analysed(benchmarks, logprob, ["plain"]))
+        return line.removeprefix("Does calibration help? ")
+
+    assert reply(scripted.questions(range(40))).startswith("Yes: +100.0 points, 95% interval +8")
+    assert reply(scripted.questions(range(2))) == "There are too few items to tell."
+    assert reply(scripted.questions(range(6))) == (
+        "No significant difference: +100.0 points, 95% interval +29.2 to +100.0. The interval "
+        "misses zero, but the difference is not significant after allowing for 5 comparisons."
+    )
+    sets = {"many": scripted.questions(range(40)), "few": scripted.questions([50])}
+    assert reply(sets).endswith("There is a significant gain on many (+100.0).")
 
 
 def saved(folder, name, numbers, right_when, formats=("cloze",)):
@@ -131,7 +155,7 @@ def test_compare_pairs_shuffled_and_partly_overlapping_runs(zseval, tmp_path):
     assert (effect["n"], effect["points"], effect["p"]) == (40, 25, pytest.approx(2 / 2**10))
     assert (effect["format"], effect["rule"], effect["verdict"]) == ("cloze", "sum", "helps")
     assert (effect["model"], effect["baseline"]) == ("model-2", "model")
-    assert "share 40 items" in zseval("compare", first, second).out
+    assert "the 40 that they all share" in zseval("compare", first, second).text
     apart = saved(tmp_path / "c", "quiz", range(200, 210), bool)
     assert "share no items" in zseval("compare", first, apart, code=2).err
 
@@ -150,7 +174,7 @@ def test_baseline_comparisons_form_their_own_family(zseval, tmp_path):
 
 def test_bits_per_byte_counts_the_space_that_joint_tokenisation_moves():
     record = scripted.record(scripted.questions([0]), lambda *_: -2 * math.log(2), ["lettered"])
-    assert Analysis(record, STUDY).results[0]["bits_per_byte"] == pytest.approx(1)
+    assert Run(record).results[0]["bits_per_byte"] == pytest.approx(1)
 
 
 def test_compare_warns_of_other_wording_under_other_names(zseval, tmp_path):
@@ -162,7 +186,7 @@ def test_compare_warns_of_other_wording_under_other_names(zseval, tmp_path):
             scripted.record({name: scripted.questions([0])}, formats="own.yaml"), tmp_path / name
         )
     assert "differ in the wording" in zseval("compare", "a", "b", "--json").err
-    assert "differ" not in zseval("compare", "a", "a", "--json").err
+    assert "differ in" not in zseval("compare", "a", "a", "--json").err
 
 
 def test_a_mean_says_which_benchmarks_it_covers_and_is_theirs(zseval, model_folder):
@@ -185,8 +209,8 @@ def test_a_mean_says_which_benchmarks_it_covers_and_is_theirs(zseval, model_fold
     assert (
         first["points"] != mean["points"] == pytest.approx((first["points"] + second["points"]) / 2)
     )
-    shown = " ".join(zseval(*arguments).out.split())
-    assert f"Mean of sample:csqa and sample:obqa: {mean['points']:+.1f}" in shown
+    scope = "on average over CommonsenseQA-like and OpenBookQA-like"
+    assert f"{scope}, {mean['points']:+.1f}" in Path("run/report.html").read_text("utf-8")
 
 
 def test_the_spread_names_the_lowest_and_the_highest_format():
@@ -194,9 +218,9 @@ def test_the_spread_names_the_lowest_and_the_highest_format():
         is_right = context.endswith("Answer:") or int(context.split()[1][0]) % 2 == 0
         return -2.0 + (("right" in text) == is_right)
 
-    (spread,) = scripted.analysed(
-        scripted.questions(range(4)), logprob, ["cloze", "plain"], "sum"
-    ).spreads
+    (spread,) = scripted.printed(scripted.questions(range(4)), logprob, ["cloze", "plain"], "sum")[
+        "spreads"
+    ]
     assert (spread["lowest_format"], spread["highest_format"], spread["points"]) == (
         "plain",
         "cloze",
@@ -209,4 +233,4 @@ def test_under_chat_bits_per_byte_counts_only_the_space_that_was_scored():
     for writes_space, expected in ((False, 6), (True, 5)):
         chat = ChatInfo(system=None, writes_space=writes_space)
         record = scripted.with_settings(record, chat=chat)
-        assert Analysis(record, STUDY).results[0]["bits_per_byte"] == pytest.approx(expected)
+        assert Run(record).results[0]["bits_per_byte"] == pytest.approx(expected)

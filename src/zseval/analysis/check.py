@@ -1,0 +1,117 @@
+"""`--check`: is the other model significantly worse on the base's headlines?"""
+
+import math
+from collections.abc import Sequence
+from enum import Enum, auto
+from typing import NamedTuple
+
+from zseval.analysis.cells import Cell
+from zseval.analysis.changes import Change
+from zseval.analysis.comparison import Comparison, ModelPair
+from zseval.analysis.measures import ACCURACY, BITS_PER_BYTE, Measure
+from zseval.analysis.mismatches import with_other_prompts
+from zseval.analysis.statistics import Z_95, Verdict, mean_standard_error
+from zseval.errors import InputError
+
+MAX_BITS_PERCENT = 5.0
+LEAST_SHARED = 0.9  # of the smaller run's items
+
+
+class Cause(Enum):
+    ACCURACY_FELL = auto()
+    NOT_SHOWN_WITHIN_MARGIN = auto()
+    BITS_ROSE = auto()
+
+
+class Failure(NamedTuple):
+    cause: Cause
+    change: Change
+
+
+def failures(comparison: Comparison, max_bits: float = MAX_BITS_PERCENT) -> list[Failure]:
+    """List what fails the check. It reads the comparison's own verdicts, and makes no others."""
+    if not 0 <= max_bits < math.inf:
+        raise InputError(f"--max-bits must be a percentage of 0 or more, not {max_bits:g}.")
+    # Every run is looked at for a lack first, since one that lacks a headline moves the others'.
+    for pair in comparison.pairs:
+        for headline in pair.base.headlines:
+            _require_headline(pair, headline)
+    found = []
+    for pair in comparison.pairs:
+        _require_the_same_questions(pair)
+        found += _accuracy_failures(comparison, pair) + _bits_failures(pair, max_bits)
+    return found
+
+
+def _headlines_and_mean(pair: ModelPair, measure: Measure) -> list[Change]:
+    if len(pair.columns) == 1:
+        return [pair.overall(measure)]
+    return [*pair.headlines(measure), pair.overall(measure)]
+
+
+def _accuracy_failures(comparison: Comparison, pair: ModelPair) -> list[Failure]:
+    found = []
+    for change in _headlines_and_mean(pair, ACCURACY):
+        if comparison.is_within_margin(change):
+            continue
+        if change.test.verdict == Verdict.WORSE:
+            found.append(Failure(Cause.ACCURACY_FELL, change))
+        elif comparison.margin is not None and change is pair.overall(ACCURACY):
+            found.append(Failure(Cause.NOT_SHOWN_WITHIN_MARGIN, change))
+    return found
+
+
+def _bits_failures(pair: ModelPair, max_bits: float) -> list[Failure]:
+    found = []
+    for change in _headlines_and_mean(pair, BITS_PER_BYTE):
+        rise = change.in_percent
+        if rise is None:
+            benchmark = change.base_cells[0].benchmark.name
+            raise InputError(
+                f"{pair.base.label} needs 0 bits per byte on {benchmark}, so a rise has no "
+                "percentage. Check that run's scores, or take another base."
+            )
+        # An interval does not allow for the number of tests, so the verdict must hold too.
+        if rise.low > max_bits and change.test.verdict == Verdict.WORSE:
+            found.append(Failure(Cause.BITS_ROSE, change))
+    return found
+
+
+def _require_headline(pair: ModelPair, headline: Cell) -> None:
+    name = headline.benchmark.name
+    for base, _ in pair.cell_pairs:
+        if (base.benchmark.name, base.method) == (name, headline.method):
+            return
+    format, rule = headline.method
+    raise InputError(
+        f"{pair.other.label} cannot be checked: it lacks {pair.base.label}'s items of {name} under "
+        f"-f {format} -r {rule}. Run both with the same suite or options."
+    )
+
+
+def _require_the_same_questions(pair: ModelPair) -> None:
+    """A check on other prompts, or on a few shared items, would say nothing about the model."""
+    base, other = pair.base.label, pair.other.label
+    for column in pair.columns:
+        shared, smaller = len(column.first), min(column.full_sizes[base], column.full_sizes[other])
+        if shared < LEAST_SHARED * smaller:
+            raise InputError(
+                f"{other} cannot be checked: the runs share only {shared:,} of {smaller:,} items "
+                f"of {column.first.benchmark.name}. Run all of them with the same --sample, "
+                "--limit and --seed."
+            )
+    if differing := with_other_prompts(pair, pair.headline_pairs):
+        raise InputError(
+            f"{other} cannot be checked: it saw other prompts or examples than {base} on "
+            f"{differing[0].base.benchmark.name}. Run both with the same -f, --shots, --examples "
+            "and --seed."
+        )
+
+
+def items_needed(sizes: Sequence[int], margin: float) -> int | None:
+    """Give the items per benchmark that a margin needs, if even an unchanged model has too few."""
+    # With no item changed, the interval reaches this far from zero, divided by n + 2.
+    reach = Z_95 * 100 * math.sqrt(2)
+    if mean_standard_error([reach / (n + 2) for n in sizes]) < margin:
+        return None
+    return math.floor(reach / math.sqrt(len(sizes)) / margin) - 1

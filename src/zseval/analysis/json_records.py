@@ -1,0 +1,282 @@
+"""Results as the plain records of the JSON, the CSV and the Python interface.
+
+docs/runs.md lists their keys. Nothing else in zseval reads these records.
+"""
+
+import math
+from collections.abc import Sequence
+from statistics import median
+from typing import Any
+
+from zseval.analysis.best import Best
+from zseval.analysis.cells import Cell, item_count, mean_chance
+from zseval.analysis.changes import Change
+from zseval.analysis.comparison import Comparison, ModelPair
+from zseval.analysis.diagnostics import brier_score, calibration_error, choices
+from zseval.analysis.effects import EffectResult
+from zseval.analysis.measures import ACCURACY, MEASURES
+from zseval.analysis.prompt_spread import PromptSpread
+from zseval.analysis.run_analysis import Analysis, FormatRange
+from zseval.analysis.statistics import Test, Verdict
+from zseval.types import MEAN
+
+Json = dict[str, Any]
+
+HEADLINE = "headline"  # stands in place of a format and a rule, in a mean of headlines
+_BESIDE_ACCURACY = [measure for measure in MEASURES if measure is not ACCURACY]
+_SPREAD_VERDICTS = {Verdict.BETTER: "narrows", Verdict.WORSE: "widens"}
+
+
+def _benchmark(cells: Sequence[Cell]) -> str:
+    return MEAN if len(cells) > 1 else cells[0].benchmark.name
+
+
+def _short_name(cell: Cell) -> str:
+    return cell.strategy.name if cell.strategy else str(cell.method)
+
+
+def cell_key(*cells: Cell) -> Json:
+    """Name one cell, or the mean of several benchmarks under one format and rule."""
+    strategy = cells[0].strategy
+    is_one_strategy = all(cell.strategy == strategy for cell in cells)
+    return {
+        "model": cells[0].model,
+        "benchmark": _benchmark(cells),
+        **cells[0].method._asdict(),
+        "strategy": strategy.name if strategy and is_one_strategy else None,
+    }
+
+
+def _accuracy(cells: Sequence[Cell]) -> Json:
+    accuracy = ACCURACY.estimate(cells)
+    counts = {"n": item_count(cells)}
+    if len(cells) == 1:
+        counts["correct"] = int(cells[0].correct.sum())
+    return {**counts, "accuracy": accuracy.value, "ci_low": accuracy.low, "ci_high": accuracy.high}
+
+
+def result_record(analysis: Analysis, cell: Cell) -> Json:
+    return {
+        **cell_key(cell),
+        **_accuracy([cell]),
+        "ties": int(cell.is_tied.sum()),
+        "chance": cell.chance,
+        **{measure.name: measure.of([cell]) for measure in _BESIDE_ACCURACY},
+        "brier": brier_score(cell),
+        "ece": calibration_error(cell),
+        "step": analysis.info.step,
+        "shots": cell.benchmark.shots,
+        "headline": cell.is_headline,
+    }
+
+
+def mean_record(cells: Sequence[Cell]) -> Json:
+    return {**cell_key(*cells), **_accuracy(cells), "chance": mean_chance(cells)}
+
+
+def headline_mean_record(analysis: Analysis) -> Json:
+    cells = analysis.headlines
+    return {
+        "model": analysis.label,
+        "step": analysis.info.step,
+        "benchmarks": [cell.benchmark.name for cell in cells],
+        **_accuracy(cells),
+        "chance": mean_chance(cells),
+        **{measure.name: measure.of(cells) for measure in _BESIDE_ACCURACY},
+    }
+
+
+def _accuracy_test(cells: Sequence[Cell], test: Test) -> Json:
+    return {
+        "benchmark": _benchmark(cells),
+        "benchmarks": [cell.benchmark.name for cell in cells],
+        "n": item_count(cells),
+        "points": test.difference.value,
+        "ci_low": test.difference.low,
+        "ci_high": test.difference.high,
+        "standard_error": test.difference.standard_error,
+        "p": test.difference.p,
+        "p_adjusted": test.p_adjusted,
+        "verdict": test.verdict.value,
+        "detectable": test.detectable,
+        "family_size": test.family_size,
+    }
+
+
+def effect_record(result: EffectResult) -> Json:
+    cells = result.first_cells
+    key = {"model": cells[0].model, "effect": result.effect.name}
+    return key | _accuracy_test(cells, result.test)
+
+
+def _change_record(change: Change, effect: str, baseline: str) -> Json:
+    other = change.other_cells[0]
+    key = {"model": other.model, "effect": effect, **other.method._asdict(), "baseline": baseline}
+    return key | _accuracy_test(change.base_cells, change.test)
+
+
+def _baseline_record(change: Change) -> Json:
+    return _change_record(change, "baseline", str(change.base_cells[0].method))
+
+
+def _best_record(best: Best) -> Json:
+    gain = best.gain.test if best.gain else None
+    return {
+        **cell_key(best.cell),
+        "accuracy": best.cell.accuracy,
+        "held_out": best.held_out,
+        "tied_with": [_short_name(cell) for cell in best.tied_with],
+        "candidates": best.candidates,
+        "points": gain.difference.value if gain else 0.0,
+        "ci_low": gain.difference.low if gain else 0.0,
+        "ci_high": gain.difference.high if gain else 0.0,
+        "p_adjusted": gain.p_adjusted if gain else 1.0,
+        "verdict": (gain.verdict if gain else Verdict.NOT_SIGNIFICANT).value,
+    }
+
+
+def _prompt_spread_record(spread: PromptSpread) -> Json:
+    first, usual, change = spread.cells[0], spread.usual, spread.change
+    spread_verdict = None
+    if change:
+        spread_verdict = _SPREAD_VERDICTS.get(change.test.verdict, Verdict.NOT_SIGNIFICANT.value)
+    return {
+        "model": first.model,
+        "benchmark": first.benchmark.name,
+        "family": first.prompt_family,
+        "rule": first.method.rule,
+        "prompts": len(spread.cells),
+        "lowest": min(spread.accuracies),
+        "median": median(spread.accuracies),
+        "highest": max(spread.accuracies),
+        "base": usual.accuracy if usual else None,
+        "base_rank": spread.rank_of(usual) if usual else None,
+        "spread": spread.spread,
+        "q": spread.test.difference.value,
+        "p": spread.test.difference.p,
+        "p_adjusted": spread.test.p_adjusted,
+        "differ": spread.test.is_significant,
+        "against_rule": change.first_rule if change else None,
+        "spread_verdict": spread_verdict,
+    }
+
+
+def _format_range_record(formats: FormatRange) -> Json:
+    lowest, highest = formats
+    return {
+        "model": lowest.model,
+        "benchmark": lowest.benchmark.name,
+        "rule": lowest.method.rule,
+        "points": highest.accuracy - lowest.accuracy,
+        "lowest": lowest.accuracy,
+        "lowest_format": lowest.method.format,
+        "highest": highest.accuracy,
+        "highest_format": highest.method.format,
+    }
+
+
+def _group_records(analysis: Analysis) -> list[Json]:
+    records = []
+    for whole in analysis.shown_cells:
+        for group in analysis.groups:
+            for cell in group.cells:
+                if cell.benchmark is whole.benchmark and cell.method == whole.method:
+                    records.append({**cell_key(cell), "group": group.name, **_accuracy([cell])})
+    return records
+
+
+def _bias_record(cell: Cell) -> Json:
+    predicted, gold = choices(cell, cell.predictions), choices(cell, cell.gold)
+    return {**cell_key(cell), "predicted": predicted._asdict(), "gold": gold._asdict()}
+
+
+def _run_lists(analysis: Analysis) -> dict[str, list[Json]]:
+    effects, versus_baseline = analysis.effects, analysis.versus_baseline
+    return {
+        "results": [result_record(analysis, cell) for cell in analysis.cells],
+        "effects": list(map(effect_record, effects.per_benchmark)),
+        "mean_results": list(map(mean_record, analysis.means.values())),
+        "headline_means": [headline_mean_record(analysis)],
+        "mean_effects": list(map(effect_record, effects.means)),
+        "baseline_effects": list(map(_baseline_record, versus_baseline.per_benchmark)),
+        "mean_baseline_effects": list(map(_baseline_record, versus_baseline.means)),
+        "best": list(map(_best_record, analysis.best)),
+        "prompt_spreads": list(map(_prompt_spread_record, analysis.prompt_spreads)),
+        "spreads": list(map(_format_range_record, analysis.format_ranges)),
+        "groups": _group_records(analysis),
+        "bias": list(map(_bias_record, analysis.cells)),
+        "runs": [analysis.info.as_json() | {"label": analysis.label}],
+    }
+
+
+def runs_json(analyses: Sequence[Analysis], comparison: Comparison | None = None) -> Json:
+    """Give what `run` and `report` print: each run on all of its items, and their comparison."""
+    combined: Json = {}
+    for analysis in analyses:
+        for name, records in _run_lists(analysis).items():
+            combined.setdefault(name, []).extend(records)
+    if comparison and comparison.pairs:
+        combined["comparison"] = comparison_json(comparison)
+    return combined
+
+
+def model_effect_record(comparison: Comparison, change: Change) -> Json:
+    return {
+        **_change_record(change, "model", change.base_cells[0].model),
+        **change.flips._asdict(),
+        "divergence": change.divergence,
+        "no_worse": comparison.is_within_margin(change),
+    }
+
+
+def overall_effect_record(comparison: Comparison, pair: ModelPair) -> Json:
+    change = pair.overall(ACCURACY)
+    record = model_effect_record(comparison, change)
+    return record | {"format": HEADLINE, "rule": HEADLINE} if change.is_mean else record
+
+
+def _finite(value: float) -> float | None:
+    return value if math.isfinite(value) else None
+
+
+def _measure_record(change: Change) -> Json:
+    base, other = change.pairs[0]
+    return {
+        "model": other.model,
+        "baseline": base.model,
+        "benchmark": _benchmark(change.base_cells),
+        "format": HEADLINE if change.is_mean else base.method.format,
+        "rule": HEADLINE if change.is_mean else base.method.rule,
+        "measure": change.measure.name,
+        "n": change.n,
+        "base": change.before,
+        "difference": change.difference.value,
+        "ci_low": _finite(change.difference.low),
+        "ci_high": _finite(change.difference.high),
+        "percent": change.in_percent.value if change.in_percent else None,
+        "p": change.difference.p,
+        "p_adjusted": change.test.p_adjusted,
+        "verdict": change.test.verdict.value,
+        "family_size": change.test.family_size,
+    }
+
+
+def comparison_json(comparison: Comparison) -> Json:
+    """Give what `compare` prints."""
+    effects, mean_effects, measures = [], [], []
+    shared_items: dict[str, int] = {}
+    for pair in comparison.pairs:
+        effects += [model_effect_record(comparison, change) for change in pair.cells(ACCURACY)]
+        mean_effects += [model_effect_record(comparison, change) for change in pair.means(ACCURACY)]
+        for measure in _BESIDE_ACCURACY:
+            measures += [_measure_record(change) for change in pair.cells(measure)]
+            if pair.overall(measure).is_mean:
+                measures.append(_measure_record(pair.overall(measure)))
+        shared_items |= {base.benchmark.name: len(base) for base, _ in pair.headline_pairs}
+    return {
+        "effects": effects,
+        "mean_effects": mean_effects,
+        "headline_mean_effects": [overall_effect_record(comparison, p) for p in comparison.pairs],
+        "measures": measures,
+        "shared_items": shared_items,
+    }

@@ -1,0 +1,92 @@
+"""`compare`: runs against a base, from Python or for the command."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from zseval.analysis.check import MAX_BITS_PERCENT, failures
+from zseval.analysis.comparison import Comparison
+from zseval.analysis.json_records import comparison_json
+from zseval.analysis.mismatches import share_an_item
+from zseval.analysis.run_analysis import analyse
+from zseval.api.run import Run
+from zseval.errors import InputError
+from zseval.report.check_outcome import failure_sentence
+from zseval.report.html import as_fragment
+from zseval.report.reports import comparison_report
+from zseval.report.several_models import pair_sentences
+from zseval.store.folders import read_runs, run_folders
+from zseval.store.lm_eval_logs import results_files
+from zseval.store.record import RunRecord
+from zseval.types import PathLike
+
+
+class Differences:
+    """One model minus a base. Its attributes are the lists of `zseval compare --json`."""
+
+    def __init__(self, comparison: Comparison) -> None:
+        self._comparison = comparison
+        records = comparison_json(comparison)
+        self.effects: list[dict[str, Any]] = records["effects"]
+        self.mean_effects: list[dict[str, Any]] = records["mean_effects"]
+        self.headline_mean_effects: list[dict[str, Any]] = records["headline_mean_effects"]
+        self.measures: list[dict[str, Any]] = records["measures"]
+        self.shared_items: dict[str, int] = records["shared_items"]
+
+    def __repr__(self) -> str:
+        return pair_sentences(self._comparison.pairs[0])
+
+    def _repr_html_(self) -> str:
+        return as_fragment(comparison_report(self._comparison))
+
+    def failures(self, max_bits: float = MAX_BITS_PERCENT) -> list[str]:
+        """Give what `compare --check` would fail on, as sentences."""
+        return [
+            failure_sentence(failure, self._comparison.margin, max_bits)
+            for failure in failures(self._comparison, max_bits)
+        ]
+
+
+def against_first(records: Sequence[RunRecord], margin: float | None) -> Comparison:
+    """Compare each run with the first, and refuse one that has nothing in common with it."""
+    analyses = analyse(records)
+    comparison = Comparison(analyses, margin=margin)
+    base, *others = analyses
+    for other in others:
+        if comparison.pair_of(base, other):
+            continue
+        names = f"{base.label} and {other.label}"
+        if not share_an_item(base, other):
+            raise InputError(
+                f"{names} share no items. Run both with the same -b, --split, --sample and --seed."
+            )
+        if Comparison([base, other]).pairs:
+            raise InputError(
+                f"What {names} share is not in the other runs. Compare those two by themselves."
+            )
+        raise InputError(f"{names} share no format and rule. Run both with the same -f and -r.")
+    return comparison
+
+
+def one_run(given: Run | PathLike) -> RunRecord:
+    if isinstance(given, Run):
+        return given._analysis.record
+    path = Path(given).expanduser()
+    records = read_runs([path])
+    if len(records) > 1 and not run_folders(path):
+        logs = "".join(f"\n  {file}" for file in results_files(path))
+        raise InputError(
+            f"{given} holds {len(records)} runs of lm-eval. Name one by its results file:{logs}"
+        )
+    if len(records) > 1:
+        raise InputError(
+            f"{given} holds {len(records)} runs. Name one, such as {records[0].folder}."
+        )
+    return records[0]
+
+
+def compare(
+    base: Run | PathLike, other: Run | PathLike, *, margin: float | None = None
+) -> Differences:
+    """Test `other` against `base`. Each is a Run, a run's folder, or a log of lm-eval's."""
+    return Differences(against_first([one_run(base), one_run(other)], margin))

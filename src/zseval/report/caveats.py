@@ -1,0 +1,111 @@
+"""What a reader must know before quoting the figures."""
+
+from collections.abc import Iterator, Sequence
+
+from zseval.analysis.cells import Cell, is_users_own
+from zseval.analysis.comparison import Comparison
+from zseval.analysis.mismatches import mismatches
+from zseval.analysis.run_analysis import Analysis
+from zseval.grouping import grouped
+from zseval.names import in_words
+from zseval.prompts.schema import BenchmarkInfo
+from zseval.report.phrases import counted, listed
+from zseval.report.vocabulary import benchmark_title
+from zseval.tasks.catalog import CATALOG
+
+_TIES_WORTH_A_NOTE = 0.01  # of the items; fewer are left to the table of every result
+
+
+def caveats(analyses: Sequence[Analysis], comparison: Comparison | None) -> list[str]:
+    notes = [note for analysis in analyses for note in _of_one_run(analysis)]
+    notes += _of_ties([cell for analysis in analyses for cell in analysis.shown_cells])
+    if comparison:
+        notes += _of_comparison(comparison)
+    notes += _of_versions(analyses)
+    return list(dict.fromkeys(notes))
+
+
+def _of_one_run(analysis: Analysis) -> Iterator[str]:
+    info = analysis.info
+    if any(benchmark.source == "sample" for benchmark in info.plan.benchmarks):
+        yield (
+            "The sets whose names end in -like are a model-written, model-labelled sample, not "
+            "the real benchmarks."
+        )
+    if info.identity.replay:
+        yield "This is a replay of the paper's conditions, with padding unmasked."
+    if info.model.dequantised:
+        yield "The quantised weights were dequantised before scoring."
+    yield from _of_selection(info.plan.benchmarks)
+    for headline in analysis.headlines:
+        benchmark, title = headline.benchmark, benchmark_title(headline.benchmark)
+        if _is_not_the_papers_split(benchmark) and not info.plan.suite:
+            yield f"{title} is its {benchmark.split} split, not the paper's development set."
+        if benchmark.altered:
+            yield f"The items of {title} differ from those that zseval pins."
+        if repeats := benchmark.items - len(headline):
+            yield (
+                f"{title} has {counted(repeats, 'repeated row')}, so its {benchmark.items:,} rows "
+                f"count as {counted(len(headline), 'question')}."
+            )
+    if info.counts.truncated:
+        prompts = counted(info.counts.truncated, "prompt")
+        yield f"The start of {prompts} was cut off to fit {analysis.label}."
+
+
+def _of_selection(benchmarks: Sequence[BenchmarkInfo]) -> Iterator[str]:
+    """Say where --limit or --sample left items out."""
+    cut = [b for b in benchmarks if b.items == (b.limit or b.sample) or b.source == "lm-eval"]
+    for (limit, sample), members in grouped(cut, lambda b: (b.limit, b.sample)).items():
+        where = listed([benchmark_title(benchmark) for benchmark in members])
+        if len(members) == len(benchmarks) > 1:
+            where = "each benchmark"
+        if limit:
+            yield f"This is only the first {counted(limit, 'item')} of {where}."
+        elif sample:
+            yield f"This is a random sample of {counted(sample, 'item')} of {where}."
+
+
+def _is_not_the_papers_split(benchmark: BenchmarkInfo) -> bool:
+    entry = CATALOG.get(benchmark.kind)  # a stored run may name one that has left the catalog
+    if entry is None or benchmark.split not in entry.splits:
+        return False
+    return entry.splits[benchmark.split] != entry.splits.get("dev")
+
+
+def _of_ties(cells: Sequence[Cell]) -> Iterator[str]:
+    most_tied = max(cells, key=lambda cell: cell.is_tied.mean())
+    if (share := most_tied.is_tied.mean()) >= _TIES_WORTH_A_NOTE:
+        winner = "one picked at random" if is_users_own(most_tied.benchmark) else "the first"
+        yield (
+            f"On up to {share:.0%} of the items of {benchmark_title(most_tied.benchmark)}, several "
+            f"options get the same score, and {winner} counts as the answer."
+        )
+
+
+def _of_comparison(comparison: Comparison) -> Iterator[str]:
+    for column in comparison.columns:
+        if column.is_cut:
+            yield (
+                f"The runs have different items of {benchmark_title(column.first.benchmark)}, so "
+                f"its figures are on the {len(column.first):,} that they all share."
+            )
+    differences = [mismatch for pair in comparison.pairs for mismatch in mismatches(pair)]
+    if differences:
+        yield f"The runs also differ in {in_words(dict.fromkeys(differences))}."
+    if comparison.pairs:
+        yield "The verdicts are about these weights; training again with another seed may differ."
+
+
+def _of_versions(analyses: Sequence[Analysis]) -> Iterator[str]:
+    """Say where runs that are shown together were not scored by the same code."""
+    versions = sorted({analysis.info.scoring_version for analysis in analyses})
+    if len(versions) > 1:
+        older = [a.label for a in analyses if a.info.scoring_version < versions[-1]]
+        yield (
+            f"These runs mix scoring versions {in_words(map(str, versions))}, which can move a "
+            f"score. Run {listed(older)} again, to be up to date."
+        )
+    libraries = sorted({analysis.info.versions["transformers"] for analysis in analyses})
+    if len(libraries) > 1:
+        yield f"These runs were scored with transformers {in_words(libraries)}."

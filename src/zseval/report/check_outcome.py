@@ -1,0 +1,44 @@
+"""The outcome of `--check`, in sentences."""
+
+from zseval.analysis.check import Cause, Failure, items_needed
+from zseval.analysis.comparison import Comparison
+from zseval.analysis.measures import ACCURACY
+from zseval.report import phrases
+from zseval.report.phrases import joined, scope
+
+
+def failure_sentence(failure: Failure, margin: float | None, max_bits: float) -> str:
+    change = failure.change
+    where, figures = scope(change.base_cells), phrases.points(change.test)
+    if failure.cause is Cause.ACCURACY_FELL:
+        return f"Accuracy {where} is significantly worse: {figures}."
+    if failure.cause is Cause.BITS_ROSE:
+        assert change.in_percent is not None, "the check refuses a base of 0 bits"
+        return (
+            f"Bits per byte {where} rose by {change.in_percent.value:.1f}%, significantly more "
+            f"than the {max_bits:g}% that --max-bits allows."
+        )
+    assert margin is not None, "only a margin gives the remaining cause"
+    sentence = f"Accuracy {where} may be over {margin:g} points worse: {figures}."
+    needed = items_needed([len(cell) for cell in change.base_cells], margin)
+    if needed is None:
+        return sentence
+    return f"{sentence} No model can meet that on so few items: it needs {needed:,} per benchmark."
+
+
+def pass_sentences(comparison: Comparison, max_bits: float) -> str:
+    """Say what a pass shows, and what loss it could have missed."""
+    if comparison.margin is not None:
+        accuracy = f"Any loss of mean accuracy is shown to be under {comparison.margin:g} points."
+    else:
+        detectable = max(pair.overall(ACCURACY).test.detectable for pair in comparison.pairs)
+        accuracy = (
+            "Accuracy is not significantly worse, but there are too few items to show a loss."
+        )
+        if detectable < 100:
+            accuracy = (
+                "Accuracy is not significantly worse. These items would show a loss of about "
+                f"{detectable:.1f} points; a smaller one may pass."
+            )
+    bits = f"Bits per byte did not rise by significantly more than {max_bits:g}% (--max-bits)."
+    return joined(["The check passed.", accuracy, bits])

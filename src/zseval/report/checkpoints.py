@@ -1,0 +1,124 @@
+"""The answer for checkpoints: what training did, in sentences, a curve and a table."""
+
+from itertools import combinations
+
+from zseval.analysis.cells import mean_chance
+from zseval.analysis.curves import Curves, Series, last_shared_step
+from zseval.analysis.measures import ACCURACY, BITS_PER_BYTE, MEASURES
+from zseval.analysis.run_analysis import Analysis
+from zseval.analysis.statistics import Verdict
+from zseval.report import phrases
+from zseval.report.document import Answer, Entry, Row, Table
+from zseval.report.figures import curve_figure
+from zseval.report.phrases import accuracy, capitalised, joined, scope
+from zseval.report.several_models import benchmarks_that_differ, bits_sentence
+from zseval.report.vocabulary import BITS_EXPLAINED, terms_explained
+
+_MOST_SERIES_IN_PAIRS = 3  # of more, only the pairs that differ significantly get a sentence
+
+
+def answer(curves: Curves) -> Answer:
+    sentences = [_progress(curves, series) for series in curves.series]
+    sentences += [_between(curves, *pair) for pair in combinations(curves.series, 2)]
+    sentences.append(_against_chance(curves))
+    figure = curve_figure(curves, [curves.comparison.columns], "curve")
+    return Answer(joined(sentences), [figure, steps_table(curves)])
+
+
+def _moment(series: Series, run: Analysis) -> str:
+    if run is series.base:
+        return f"for {run.label}"
+    return "at the end" if run is series.final else f"at step {run.info.step:,}"
+
+
+def _progress(curves: Curves, series: Series) -> str:
+    """Set a series' last run against its own start."""
+    start, end = series.runs[0], series.runs[-1]
+    pair = curves.comparison.pair_of(start, end)
+    if pair is None:
+        return f"{series.name} has only step {end.info.step:,} so far."
+    change = pair.overall(ACCURACY)
+    verdict = {
+        Verdict.BETTER: "a significant rise",
+        Verdict.WORSE: "a significant fall",
+        Verdict.NOT_SIGNIFICANT: "which is no significant change",
+    }[change.test.verdict]
+    return joined(
+        [
+            f"{capitalised(scope(change.base_cells))}, the accuracy of {series.name} goes from "
+            f"{accuracy(change.base_cells)} {_moment(series, start)} to "
+            f"{accuracy(change.other_cells)} {_moment(series, end)}, {verdict} "
+            f"({phrases.points(change.test)}).",
+            phrases.why_interval_and_verdict_differ(change.test),
+            benchmarks_that_differ(pair),
+            bits_sentence("By then it", pair.overall(BITS_PER_BYTE)),
+        ]
+    )
+
+
+def _between(curves: Curves, first: Series, second: Series) -> str:
+    """Set two series against each other, at the last step that both reached."""
+    step = last_shared_step(first, second)
+    if step is None:
+        return ""
+    pair = curves.comparison.pair_of(first.checkpoints[step], second.checkpoints[step])
+    assert pair is not None, "every run of a curve shares its columns"
+    test = pair.overall(ACCURACY).test
+    if not test.is_significant and len(curves.series) > _MOST_SERIES_IN_PAIRS:
+        return ""
+    relation = {
+        Verdict.BETTER: "significantly more accurate than",
+        Verdict.WORSE: "significantly less accurate than",
+        Verdict.NOT_SIGNIFICANT: "not significantly different from",
+    }[test.verdict]
+    return joined(
+        [
+            f"At step {step:,}, {second.name} is {relation} {first.name} ({phrases.points(test)}).",
+            phrases.why_interval_and_verdict_differ(test),
+        ]
+    )
+
+
+def _against_chance(curves: Curves) -> str:
+    """Warn where the whole curve may be guessing, since a rise in it then means little."""
+    comparison = curves.comparison
+    runs = [comparison.mean_cells(analysis.label) for analysis in comparison.analyses]
+    chance = mean_chance(runs[0])
+    if all(ACCURACY.of(cells) < chance for cells in runs):
+        return f"Every point is below chance, which is {chance:.1f}%."
+    if all(ACCURACY.estimate(cells).low <= chance for cells in runs):
+        return f"No point is significantly above chance, which is {chance:.1f}%."
+    return ""
+
+
+def steps_table(curves: Curves) -> Table:
+    comparison = curves.comparison
+    start_of = {run: series.runs[0] for series in curves.series for run in series.runs}
+    rows: list[Row] = []
+    tests = []
+    for analysis in comparison.analyses:
+        cells, step = comparison.mean_cells(analysis.label), analysis.info.step
+        row: Row = [phrases.model_entry(analysis), "-" if step is None else f"{step:,}"]
+        row += [phrases.measure_entry(measure, cells) for measure in MEASURES]
+        pair = comparison.pair_of(start_of.get(analysis, comparison.analyses[0]), analysis)
+        if pair is None:
+            row += ["", ""]
+        else:
+            accuracy_change, bits_change = pair.overall(ACCURACY), pair.overall(BITS_PER_BYTE)
+            row.append(phrases.change_entry(accuracy_change.test))
+            row.append(phrases.percent_change_entry(bits_change))
+            tests += [accuracy_change.test, bits_change.test]
+        rows.append(row)
+    header: Row = ["Run", "Step", *(capitalised(measure.title) for measure in MEASURES)]
+    header += [Entry("Change in accuracy"), Entry("Change in bits")]
+    cells = comparison.mean_cells(comparison.analyses[0].label)
+    note = joined(
+        [
+            f"{phrases.what_was_measured(cells)}. Accuracy is in percent, and chance is "
+            f"{mean_chance(cells):.1f}%. Changes count from the start of each series.",
+            phrases.significance_note(tests),
+            BITS_EXPLAINED,
+            terms_explained(cells, comparison.analyses),
+        ]
+    )
+    return Table("steps", "Each step", header, rows, note, minor=(3,), brief=True)

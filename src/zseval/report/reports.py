@@ -1,0 +1,221 @@
+"""Put a report together: first the answer, then what stands behind it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from zseval.analysis import json_records
+from zseval.analysis.comparison import Comparison
+from zseval.analysis.curves import Curves, learning_curves
+from zseval.analysis.json_records import HEADLINE
+from zseval.analysis.measures import ACCURACY
+from zseval.analysis.run_analysis import Analysis
+from zseval.names import in_words
+from zseval.report import (
+    checkpoints,
+    figures,
+    model_tables,
+    one_model,
+    run_tables,
+    several_models,
+    study,
+    wordings,
+)
+from zseval.report.caveats import caveats
+from zseval.report.document import Answer, Block, Report, Section, Sentences, Table
+from zseval.report.phrases import listed
+from zseval.report.vocabulary import method_title
+from zseval.types import MEAN, Record
+
+MAX_DETAILED_RUNS = 4  # past this, each run's own report has its details
+
+
+def run_report(analyses: Sequence[Analysis]) -> Report:
+    """Report on one run, on several models, or on checkpoints."""
+    curves = learning_curves(analyses)
+    comparison = None
+    if len(analyses) == 1:
+        title, answer = analyses[0].label, one_model.answer(analyses[0])
+    elif curves:
+        comparison = curves.comparison
+        title = listed([series.name for series in curves.series])
+        answer = checkpoints.answer(curves)
+    else:
+        comparison = Comparison(analyses, ranks=True)
+        title = _title_of_models(analyses)
+        if len(analyses) == 2 and comparison.pairs:
+            answer = several_models.two_models(comparison)
+        else:
+            answer = several_models.ranking(comparison)
+
+    # The JSON and the CSV have every run. A curve leaves out a step that was scored again.
+    shown = comparison.analyses if comparison else analyses
+    sections = _run_sections(shown, is_curve=curves is not None)
+    if comparison:
+        sections = _comparison_sections(comparison, curves) + sections
+    return Report(
+        title=title,
+        answer=answer.text,
+        lead=answer.blocks,
+        caveats=caveats(shown, comparison),
+        sections=_not_yet_shown(sections, answer),
+        analyses=[*shown, *(analysis for analysis in analyses if analysis not in shown)],
+        comparison=comparison,
+        rows=lambda: [row for analysis in analyses for row in _run_rows(analysis)],
+    )
+
+
+def comparison_report(comparison: Comparison) -> Report:
+    """Report on other models against a base."""
+    if len(comparison.pairs) == 1:
+        answer = several_models.two_models(comparison)
+    else:
+        answer = several_models.against_a_base(comparison)
+    return Report(
+        title=_title_of_models(comparison.analyses),
+        answer=answer.text,
+        lead=answer.blocks,
+        caveats=caveats(comparison.analyses, comparison),
+        sections=_not_yet_shown(_comparison_sections(comparison, None), answer),
+        analyses=comparison.analyses,
+        comparison=comparison,
+        rows=lambda: _comparison_rows(comparison),
+    )
+
+
+def _title_of_models(analyses: Sequence[Analysis]) -> str:
+    if len(analyses) > 2:
+        return f"{len(analyses)} models"
+    return in_words(analysis.label for analysis in analyses)
+
+
+def _not_yet_shown(sections: Sequence[Section], answer: Answer) -> list[Section]:
+    """Leave out the tables and figures that the answer has, and any section that is then empty."""
+    in_answer = {block.name for block in answer.blocks if not isinstance(block, Sentences)}
+    kept = []
+    for section in sections:
+        blocks = [b for b in section.blocks if isinstance(b, Sentences) or b.name not in in_answer]
+        if blocks:
+            kept.append(section._replace(blocks=blocks))
+    return kept
+
+
+def _comparison_sections(comparison: Comparison, curves: Curves | None) -> list[Section]:
+    columns = comparison.columns
+    each_curve: list[Block] = []
+    if curves and len(columns) > 1:
+        each_curve = [figures.curve_figure(curves, [[column] for column in columns], "curves")]
+    side_by_side: list[Block] = [model_tables.accuracy_table(comparison)]
+    if not curves:  # whose pairs have no single base
+        side_by_side += model_tables.differences_tables(comparison)
+    changes: list[Block] = []
+    if len(comparison.analyses) <= MAX_DETAILED_RUNS:
+        for pair in comparison.pairs:
+            changes.append(model_tables.pair_table(comparison, pair))
+            changes += model_tables.wordings_ahead_tables(pair)
+            changes += model_tables.all_changes_tables(pair)
+    return [
+        Section("curves", "Each benchmark's curve", each_curve, is_summary=True),
+        Section("table", "A row for each model", side_by_side),
+        Section("changes", "What changed", changes),
+    ]
+
+
+def _run_sections(analyses: Sequence[Analysis], is_curve: bool) -> list[Section]:
+    """Give the sections in which each run stands by itself, on all of its own items."""
+    detailed = analyses if len(analyses) <= MAX_DETAILED_RUNS else []
+
+    def of_each(
+        blocks_of: Callable[[Analysis], Sequence[Block]], runs: Sequence[Analysis] = detailed
+    ) -> list[Block]:
+        if len(analyses) == 1:
+            return list(blocks_of(analyses[0]))
+        return [_named(block, run.label) for run in runs for block in blocks_of(run)]
+
+    wording_blocks = [*of_each(_wording_blocks), *figures.prompt_figure(detailed)]
+    diagnostics = figures.diagnostic_figures(analyses[0]) if len(analyses) == 1 else []
+    return [
+        Section("groups", "Groups", of_each(run_tables.group_tables, analyses), is_summary=True),
+        Section(
+            "baseline",
+            "Against the baseline",
+            of_each(run_tables.baseline_tables, analyses),
+            is_summary=True,
+        ),
+        Section("study", "Calibration and the engineered prompt", of_each(_study_blocks)),
+        Section(
+            "tests", "Every strategy's test", of_each(_effect_tables, [] if is_curve else analyses)
+        ),
+        Section("size", "The strategies against model size", figures.size_figure(analyses)),
+        Section("prompts", "How much the wording matters", wording_blocks),
+        Section("best", "The best method for each benchmark", of_each(_method_tables)),
+        Section("grid", "Prompts and rules", of_each(_grid_tables)),
+        Section("results", "Every result", of_each(lambda run: [run_tables.results_table(run)])),
+        Section("diagnostics", "Bias and confidence", diagnostics),
+        Section(
+            "provenance",
+            "How it was measured",
+            of_each(lambda run: [run_tables.provenance_table(run)]),
+        ),
+    ]
+
+
+def _named(block: Block, label: str) -> Block:
+    """Put a run's label before a block, to tell it from the other runs' blocks."""
+    if isinstance(block, Sentences):
+        return Sentences([f"{label}: {line}" for line in block.lines])
+    if isinstance(block, Table):
+        return replace(block, title=f"{label}: {block.title}")
+    return block._replace(title=f"{label}: {block.title}")
+
+
+def _study_blocks(analysis: Analysis) -> list[Block]:
+    if not analysis.effects.per_benchmark:
+        return []
+    return [Sentences(study.questions(analysis)), figures.effect_figure(analysis)]
+
+
+def _effect_tables(analysis: Analysis) -> list[Table]:
+    return [study.effects_table(analysis)] if analysis.effects.per_benchmark else []
+
+
+def _wording_blocks(analysis: Analysis) -> list[Block]:
+    if not analysis.prompt_spreads:
+        return []
+    return [
+        wordings.spread_table(analysis),
+        Sentences(wordings.rule_sentences(analysis)),
+        *wordings.all_wordings_tables(analysis),
+    ]
+
+
+def _method_tables(analysis: Analysis) -> list[Table]:
+    has_a_choice = len(analysis.cells) > len(analysis.headlines)
+    return [one_model.methods_table(analysis)] if has_a_choice else []
+
+
+def _grid_tables(analysis: Analysis) -> list[Table]:
+    if len(set(map(method_title, analysis.shown_cells))) <= one_model.SIDE_BY_SIDE:
+        return []
+    return run_tables.grid_tables(analysis) + run_tables.format_range_tables(analysis)
+
+
+def _run_rows(analysis: Analysis) -> list[Record]:
+    """Give a row for each cell and each mean. The means leave the other columns empty."""
+    results = [json_records.result_record(analysis, cell) for cell in analysis.cells]
+    means = [json_records.mean_record(cells) for cells in analysis.means.values()]
+    if len(analysis.headlines) > 1:
+        names = {"benchmark": MEAN, "format": HEADLINE, "rule": HEADLINE}
+        means.append(json_records.headline_mean_record(analysis) | names)
+    for mean in means:
+        mean["step"] = analysis.info.step
+    return [*results, *({key: mean.get(key) for key in results[0]} for mean in means)]
+
+
+def _comparison_rows(comparison: Comparison) -> list[Record]:
+    rows = []
+    for pair in comparison.pairs:
+        for change in pair.cells(ACCURACY) + pair.means(ACCURACY):
+            rows.append(json_records.model_effect_record(comparison, change))
+        if pair.overall(ACCURACY).is_mean:
+            rows.append(json_records.overall_effect_record(comparison, pair))
+    return [{key: row[key] for key in row if key != "benchmarks"} for row in rows]
