@@ -19,8 +19,8 @@ from zseval.backends.local.batches import Batch, tree_rows
 from zseval.backends.local.runner import CPU_BATCH_TOKENS
 from zseval.models.source import ModelSource
 from zseval.prompts.plan import make_plan
+from zseval.scoring.encoder import RequestEncoder
 from zseval.scoring.prefixes import sorted_readings
-from zseval.scoring.tokenising import RequestEncoder
 from zseval.settings import ModelSettings, TaskSettings
 
 

@@ -39,7 +39,7 @@ from measurements import (
 from shapes import FAMILIES, SHAPES, load
 
 from zseval.backends.local.cpu import onednn
-from zseval.backends.opening import live_scorer
+from zseval.backends.scorers import live_scorer
 from zseval.prompts.plan import make_plan
 from zseval.settings import ModelSettings
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 import tiny
 
-from zseval.api.evaluation import evaluate
 from zseval.cli.app import app
+from zseval.evaluation import evaluate
 from zseval.tasks import selection
 
 ROOT = Path(__file__).parents[1]

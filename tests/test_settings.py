@@ -17,7 +17,8 @@ def keywords(function):
 
 
 def test_evaluate_takes_every_setting_with_its_default():
-    assert keywords(zseval.evaluate) == {**DEFAULTS, "label": None, "progress": True}
+    assert keywords(zseval.Evaluator) == {**DEFAULTS, "label": None, "progress": True}
+    assert keywords(zseval.evaluate) == {**keywords(zseval.Evaluator), "step": None}
 
 
 def test_the_callback_takes_the_settings_that_apply_to_a_live_model():
@@ -30,10 +31,10 @@ def test_the_callback_takes_the_settings_that_apply_to_a_live_model():
         "cache",
         "server",
     }
-    unused = for_stored_models | {"group_by", "tokenize", "variants"}
+    unused = for_stored_models | {"group_by", "tokenize", "variants", "autocast"}
     expected = {name: default for name, default in DEFAULTS.items() if name not in unused}
     assert keywords(ZsevalCallback) == expected
 
 
 def test_every_setting_has_a_flag():
-    assert FLAGS.keys() == DEFAULTS.keys()
+    assert FLAGS.keys() == DEFAULTS.keys() - {"autocast"}  # which is for a model in memory

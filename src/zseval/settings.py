@@ -132,6 +132,7 @@ class ModelSettings:
 
     device: str | None = None
     dtype: str | None = None
+    autocast: str | None = None  # for a model in memory, so it has no flag
     revision: str | None = None
     tokenizer: Any = None  # a name, a path, or a loaded tokenizer
     trust_remote_code: bool = False
@@ -145,13 +146,15 @@ class ModelSettings:
     cache: bool = True
 
     def __post_init__(self) -> None:
-        for name in ("device", "dtype"):  # Python users may pass torch's own objects
+        for name in ("device", "dtype", "autocast"):  # Python users may pass torch's own objects
             if (value := getattr(self, name)) is not None:
                 object.__setattr__(self, name, str(value).removeprefix("torch."))
         if self.device is not None and not re.fullmatch(r"cuda:\d+", self.device):
             check_name("device", self.device, DEVICES)
         if self.dtype is not None:
             check_name("dtype", self.dtype, DTYPES)
+        if self.autocast is not None:
+            check_name("dtype for autocast", self.autocast, ("bfloat16", "float16"))
         if self.tokenize is not None:
             check_name("tokenisation", self.tokenize, TOKENISATIONS)
         if self.system is not None and not self.chat:

@@ -24,10 +24,10 @@ from zseval.analysis.curves import learning_curves
 from zseval.analysis.json_records import comparison_json
 from zseval.analysis.measures import ACCURACY, MEASURES
 from zseval.analysis.run_analysis import analyse
-from zseval.api.differences import against_first
-from zseval.api.run import Run
 from zseval.report.figures import curve_points
 from zseval.report.reports import comparison_report, run_report
+from zseval.results.differences import against_first
+from zseval.results.run import Run
 from zseval.store.run_files import write_record
 
 

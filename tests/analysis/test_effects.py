@@ -10,8 +10,8 @@ import tiny
 from zseval.analysis.effects import study_effects
 from zseval.analysis.json_records import effect_record
 from zseval.analysis.study import STRATEGIES
-from zseval.api.run import Run
 from zseval.report.study import questions
+from zseval.results.run import Run
 from zseval.scoring.identity import ChatInfo
 from zseval.store.run_files import write_record
 

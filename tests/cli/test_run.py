@@ -26,7 +26,7 @@ def test_run_then_report(zseval, model_folder):
         "scores.parquet",
         "report.html",
     }
-    assert "Requests per model: 32 (items: 4)" in output.err
+    assert "Each model gets 32 requests, for 4 items." in output.err
     assert [result["strategy"] for result in output.json["results"]] == ["ZS", "CA", "PE", "FULL"]
     (run,) = output.json["runs"]
     assert run["tokens"]["asked"] > run["tokens"]["computed"] == run["tokens"]["distinct"] > 0
@@ -235,7 +235,7 @@ def test_any_locale_and_no_torch_until_a_model_runs(model_folder):
     )
     assert "Łódź→雪" in done.stdout.decode(), done.stderr
     assert "Łódź→雪" in Path("run/report.html").read_text("utf-8")
-    assert done.stderr.index(b"Requests per model") < done.stderr.index(b"TORCH")
+    assert done.stderr.index(b"Each model gets") < done.stderr.index(b"TORCH")
 
 
 def test_a_long_run_says_how_many_tokens_it_needs(score, monkeypatch):

@@ -14,7 +14,6 @@ from torch import nn
 
 import zseval
 from zseval.scoring.cache import cache_path
-from zseval.scoring.tokenising import RequestEncoder
 
 TOKENIZER = tiny.tokenizer()
 
@@ -127,17 +126,6 @@ def test_autocast_does_not_reach_the_scores():
     expected = tiny.logprobs(evaluate(tiny.model()))
     with torch.autocast("cpu", torch.bfloat16):
         assert tiny.logprobs(evaluate(tiny.model())) == expected
-
-
-def test_a_repeated_call_tokenises_nothing_but_sees_new_weights(monkeypatch):
-    model = tiny.model()
-    first = evaluate(model)
-    model.load_state_dict(tiny.model(seed=1).state_dict())
-    with monkeypatch.context() as patched:
-        patched.setattr(RequestEncoder, "_encode_into", None)
-        second = evaluate(model)
-    fresh = evaluate(tiny.model(seed=1), tokenizer=tiny.tokenizer())
-    assert tiny.logprobs(first) != tiny.logprobs(second) == tiny.logprobs(fresh)
 
 
 @pytest.mark.parametrize(

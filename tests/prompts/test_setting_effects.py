@@ -78,7 +78,7 @@ def planned(zseval, monkeypatch):
                 outcomes.append(str(error))
             raise InputError("seen")
 
-        monkeypatch.setattr("zseval.cli.inspecting.make_plan", spy)
+        monkeypatch.setattr("zseval.cli.data_commands.make_plan", spy)
         zseval("prompts", *flags.split(), code=2)
         return outcomes[0]
 

@@ -7,9 +7,9 @@ import scripted
 import tiny
 from tiny import FIXTURES, INPUTS
 
-from zseval.api.run import load_run
 from zseval.prompts.plan import make_plan
 from zseval.prompts.suites import tasks_of
+from zseval.results.run import load_run
 from zseval.settings import TaskSettings
 
 STORED = FIXTURES / "suite-v1.yaml"

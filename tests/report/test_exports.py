@@ -12,7 +12,7 @@ import scripted
 from markdown_it import MarkdownIt
 from tiny import INPUTS
 
-from zseval.api.run import Run
+from zseval.results.run import Run
 from zseval.store.run_files import write_record
 
 LABEL = r"=Łódź_[b]50%|$x$ & <i>\y"

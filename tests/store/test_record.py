@@ -11,7 +11,7 @@ import scripted
 from tiny import FIXTURES
 
 import zseval
-from zseval.api.run import Run
+from zseval.results.run import Run
 from zseval.store.run_files import is_run, read_record, write_record
 
 

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from zseval.backends.local.cpu.process import tune_process
-from zseval.cli import inspecting, reporting, scoring
+from zseval.cli import data_commands, model_commands, report_commands
 from zseval.errors import ZsevalError, first_line
 from zseval.report.document import printable
 from zseval.store.record import DISTRIBUTION
@@ -47,21 +47,27 @@ def _global_options(
     """
 
 
-for _command in (scoring.demo, scoring.run, reporting.report, reporting.compare, scoring.reproduce):
+for _command in (
+    model_commands.demo,
+    model_commands.run,
+    report_commands.report,
+    report_commands.compare,
+    model_commands.reproduce,
+):
     app.command()(_command)
-app.command()(inspecting.prompts)
-app.command()(scoring.score)
-app.command()(scoring.verify)
+app.command()(data_commands.prompts)
+app.command()(model_commands.score)
+app.command()(model_commands.verify)
 app.command(
     context_settings={
         "allow_extra_args": True,
         "ignore_unknown_options": True,
         "help_option_names": ["--help"],
     }
-)(scoring.lm_eval)
-app.command("list")(inspecting.list_available)
-app.command()(inspecting.data)
-app.command()(inspecting.cache)
+)(model_commands.lm_eval)
+app.command("list")(data_commands.list_available)
+app.command()(data_commands.data)
+app.command()(data_commands.cache)
 
 
 class _StderrLog(logging.Handler):

@@ -1,26 +1,26 @@
 """A callback for transformers' Trainer."""
 
+import inspect
 import logging
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
 from accelerate.utils import broadcast_object_list
 from transformers import TrainerCallback
 
-from zseval.api.evaluation import evaluate_plan
 from zseval.errors import InputError
-from zseval.models.generators import generators_restored
+from zseval.evaluation import Evaluator, with_evaluators_keywords
 from zseval.models.live import refuse_sharded
-from zseval.prompts.plan import make_plan
-from zseval.settings import ModelSettings, TaskSettings, gather
-from zseval.types import PathLike
 
 log = logging.getLogger(__name__)
 
 # These are cheap, since they run at every evaluation.
 _DEFAULTS = {"formats": "cloze", "rules": ("sum", "per-char")}
+# The Trainer decides how the model runs, and only the metrics are handed on.
+_NOT_FOR_A_TRAINER = {
+    *("device", "dtype", "autocast", "revision", "trust_remote_code", "workers", "server", "cache"),
+    *("group_by", "tokenize", "variants", "label", "progress"),
+}
 
 
 class _Evaluation(NamedTuple):
@@ -42,6 +42,13 @@ def _autocast_dtype(args: Any) -> torch.dtype | None:
     return None
 
 
+def _tokenizer(trainer: Any, given: Any) -> Any:
+    """The tokenizer that was given, or else the Trainer's."""
+    tokenizer = trainer.processing_class if given is None else given
+    # The processor of a model that also takes images holds its tokenizer.
+    return getattr(tokenizer, "tokenizer", tokenizer)
+
+
 class ZsevalCallback(TrainerCallback):  # type: ignore[misc]
     """Add `run.metrics()` to each evaluation's metrics, and log them.
 
@@ -51,51 +58,26 @@ class ZsevalCallback(TrainerCallback):  # type: ignore[misc]
     mean what they do in `zseval.evaluate`; the tokenizer defaults to the Trainer's.
     """
 
-    def __init__(
-        self,
-        trainer: Any,
-        *,
-        tokenizer: Any = None,
-        benchmarks: Any = None,
-        formats: PathLike | Sequence[PathLike] | None = None,
-        rules: str | Sequence[str] | None = None,
-        split: str | None = None,
-        suite: PathLike | None = None,
-        shots: int | None = None,
-        examples: PathLike | None = None,
-        limit: int | None = None,
-        sample: int | None = None,
-        seed: int | None = None,
-        data_dir: PathLike | None = None,
-        columns: Mapping[str, str | Sequence[str]] | None = None,
-        kind: str | None = None,
-        split_options: str | None = None,
-        answers: str | None = None,
-        sheet: str | None = None,
-        encoding: str | None = None,
-        chat: bool = False,
-        system: str | None = None,
-        bos: bool | None = None,
-        batch_tokens: int | None = None,
-    ) -> None:
-        arguments = dict(locals())
+    @with_evaluators_keywords(without=_NOT_FOR_A_TRAINER)
+    def __init__(self, trainer: Any, **options: Any) -> None:
+        inspect.signature(ZsevalCallback).bind(trainer, **options)  # refuses any other keyword
         if trainer.is_fsdp_enabled or trainer.is_deepspeed_enabled:
             raise InputError(
                 "ZsevalCallback scores on the main process, which under FSDP or DeepSpeed may lack "
                 "the whole model. Score the checkpoints with `zseval run FOLDER` instead."
             )
         refuse_sharded(trainer.model)
-        if not suite:
+        if not options.get("suite"):
             for name, default in _DEFAULTS.items():
-                if arguments[name] is None:
-                    arguments[name] = default
+                if options.get(name) is None:
+                    options[name] = default
+        options["tokenizer"] = _tokenizer(trainer, options.get("tokenizer"))
         self._trainer = trainer
-        self._task = gather(TaskSettings, arguments)
-        self._settings = gather(ModelSettings, arguments)
         self._last_scored: _Evaluation | None = None
-        if trainer.is_world_process_zero():  # A misspelt name should fail now, not hours in.
-            with generators_restored():
-                make_plan(self._task)
+        self._evaluator = None
+        if trainer.is_world_process_zero():
+            autocast = _autocast_dtype(trainer.args)
+            self._evaluator = Evaluator(**options, autocast=autocast, progress=False)
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         self._move_ahead_of_other_callbacks()
@@ -129,7 +111,9 @@ class ZsevalCallback(TrainerCallback):  # type: ignore[misc]
             return  # The model is the same, so it is scored only with the first set.
         self._last_scored = evaluation
 
-        main_process_metrics = self._score(args) if state.is_world_process_zero else {}
+        main_process_metrics = {}
+        if self._evaluator:
+            main_process_metrics = self._evaluator(self._trainer.model).metrics()
         (our_metrics,) = broadcast_object_list([main_process_metrics])
         prefixed_metrics = {f"eval_{key}": value for key, value in our_metrics.items()}
         # The Trainer returns this dict, and picks its best model by it.
@@ -139,23 +123,3 @@ class ZsevalCallback(TrainerCallback):  # type: ignore[misc]
             should_log = control.should_log
             self._trainer.log(prefixed_metrics | our_metrics)
             control.should_log = should_log
-
-    def _tokenizer(self) -> Any:
-        """The tokenizer that was given, or else the Trainer's."""
-        tokenizer = self._settings.tokenizer
-        if tokenizer is None:
-            tokenizer = self._trainer.processing_class
-        # The processor of a model that also takes images holds its tokenizer.
-        return getattr(tokenizer, "tokenizer", tokenizer)
-
-    @generators_restored()
-    def _score(self, args: Any) -> dict[str, float]:
-        run = evaluate_plan(
-            self._trainer.model,
-            make_plan(self._task),
-            replace(self._settings, tokenizer=self._tokenizer()),
-            label=None,
-            progress=False,
-            autocast=_autocast_dtype(args),
-        )
-        return run.metrics()

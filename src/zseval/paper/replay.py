@@ -5,8 +5,8 @@ cache, and only `reproduce --as-published` imports this module.
 """
 
 import time
-from itertools import groupby
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import torch
 from huggingface_hub import hf_hub_download
@@ -14,68 +14,98 @@ from tokenizers import Tokenizer
 from tqdm import tqdm
 
 from zseval.backends.local.batches import padded
+from zseval.evaluation import Evaluator
 from zseval.grouping import grouped
 from zseval.models.loader import choose_device, load_model
 from zseval.models.source import ModelSource
 from zseval.prompts.plan import Plan
 from zseval.scoring.identity import Identity
 from zseval.scoring.scored import RequestCounts, Scored, ScoringInfo, Timings
-from zseval.types import Record, Request, Score, TokenRequest
+from zseval.types import Score, TokenRequest
 
 BATCH_SIZE = 10
 UNCONDITIONAL_CONTEXT = (25,)  # its scores go unused, but they fill the batches
 
-Answers = dict[TokenRequest, tuple[float, bool]]
+Answers = dict[TokenRequest, tuple[float, bool]]  # the log-probability, and whether it is greedy
+
+
+class _Row(NamedTuple):
+    benchmark: str
+    format: str
+    item: int
+    request: TokenRequest
+
+
+class ReplayingEvaluator(Evaluator):
+    """Scores encoder-decoder models as the paper did. Causal ones need no replay."""
+
+    def replays(self, source: ModelSource) -> bool:
+        return bool(source.config.is_encoder_decoder)
+
+    def score_stored(self, source: ModelSource, plan: Plan) -> Scored:
+        return _replay(source, plan) if self.replays(source) else super().score_stored(source, plan)
 
 
 @torch.no_grad()
 def _score_batch(model: Any, batch: list[TokenRequest]) -> Answers:
-    inputs, labels = (
-        torch.as_tensor(padded(part), device=model.device) for part in zip(*batch, strict=True)
+    inputs = torch.as_tensor(padded([context for context, _ in batch]), device=model.device)
+    labels = torch.as_tensor(
+        padded([continuation for _, continuation in batch]), device=model.device
     )
     logits = model(input_ids=inputs, labels=labels, use_cache=False).logits
     logprobs = logits.log_softmax(-1).gather(2, labels[..., None])[..., 0]
-    is_first = logits.argmax(-1) == labels
-    lengths = [len(request.continuation) for request in batch]
-    return {
-        request: (logprobs[row, :length].sum().item(), bool(is_first[row, :length].all()))
-        for row, (request, length) in enumerate(zip(batch, lengths, strict=True))
-    }
+    is_most_likely = logits.argmax(-1) == labels
+    answers = {}
+    for row, request in enumerate(batch):
+        length = len(request.continuation)
+        is_greedy = bool(is_most_likely[row, :length].all())
+        answers[request] = (logprobs[row, :length].sum().item(), is_greedy)
+    return answers
 
 
-def _score_benchmark(model: Any, rows: list[Record]) -> Answers:
-    """The plan's order is the author's: by format, item, view and option."""
+def _score_benchmark(model: Any, rows: Sequence[_Row]) -> Answers:
+    """Queue the requests in the author's order, which is the plan's: by format, then by item."""
     answers: Answers = {}
-    for name, own in groupby(rows, lambda row: row["format"]):
+    for format, format_rows in grouped(rows, lambda row: row.format).items():
         queue: list[TokenRequest] = []
-        for _, item in groupby(own, lambda row: row["item"]):
-            requests = [row["request"] for row in item]
+        for item_rows in grouped(format_rows, lambda row: row.item).values():
+            requests = [row.request for row in item_rows]
             queue += requests
-            queue += [TokenRequest(UNCONDITIONAL_CONTEXT, r.continuation) for r in requests]
+            queue += [
+                TokenRequest(UNCONDITIONAL_CONTEXT, continuation) for _, continuation in requests
+            ]
         queue = [request for request in dict.fromkeys(queue) if request not in answers]
-        title = f"Replaying {rows[0]['benchmark']}, {name}"
+        title = f"Replaying {rows[0].benchmark}, {format}"
         for start in tqdm(range(0, len(queue), BATCH_SIZE), title, mininterval=5):
             answers.update(_score_batch(model, queue[start : start + BATCH_SIZE]))
     return answers
 
 
-def replay(source: ModelSource, plan: Plan) -> Scored:
+def _encoded_rows(source: ModelSource, plan: Plan) -> list[_Row]:
+    """Encode with the checkpoint's own tokenizer.json, which makes a token of a final space."""
+    file = hf_hub_download(source.name, "tokenizer.json", **source.base.hub_arguments)
+    tokenizer = Tokenizer.from_file(file)
+    rows = []
+    for row in plan.requests.to_pylist():
+        context = tuple(tokenizer.encode(row["context"]).ids)
+        continuation = tuple(tokenizer.encode(row["continuation"]).ids)
+        request = TokenRequest(context, continuation)
+        rows.append(_Row(row["benchmark"], row["format"], row["item"], request))
+    return rows
+
+
+def _replay(source: ModelSource, plan: Plan) -> Scored:
     started = time.perf_counter()
     device = choose_device(source.settings.device)
     model = load_model(source, device, "float32")
-    file = hf_hub_download(source.name, "tokenizer.json", **source.base.hub_arguments)
-    encode = Tokenizer.from_file(file).encode
-    rows = plan.requests.to_pylist()
-    for row in rows:
-        row["request"] = TokenRequest(*(tuple(encode(row[part]).ids) for part in Request._fields))
     scores: list[Score] = []
     distinct = 0
-    for own in grouped(rows, lambda row: row["benchmark"]).values():
-        answers = _score_benchmark(model, own)
+    for rows in grouped(_encoded_rows(source, plan), lambda row: row.benchmark).values():
+        answers = _score_benchmark(model, rows)
         distinct += len(answers)
-        for row in own:
-            logprob, greedy = answers[row["request"]]
-            scores.append(Score(len(scores), logprob, len(row["request"].continuation), greedy))
+        for row in rows:
+            logprob, is_greedy = answers[row.request]
+            scores.append(Score(len(scores), logprob, len(row.request.continuation), is_greedy))
     counts = RequestCounts(
         requests=len(scores), distinct=distinct, truncated=0, by_path={"padded": distinct}
     )

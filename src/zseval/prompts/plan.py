@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from zseval.errors import InputError
 from zseval.names import in_words, unique_names
 from zseval.prompts.formats import Format, load_formats
 from zseval.prompts.rendering import Pairing, render
@@ -67,7 +68,12 @@ class Plan:
         found_counts = Counter(items["benchmark"].to_pylist())
         for name, positions in wanted.items():
             if found_counts[name] < len(positions):
-                raise ValueError(f"The plan lacks some of the items of {name} that were asked for.")
+                raise InputError(
+                    f"Some of these items of {name} were not prepared. Pick numbers from the "
+                    "column `item` of a whole run's items()."
+                )
+        if not wanted:
+            raise InputError("No item is picked. Give some for at least one benchmark.")
 
         is_kept = _rows_of(self.requests, wanted)
         starts_a_group = self.requests["option"].to_numpy() == 0

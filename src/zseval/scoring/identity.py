@@ -21,6 +21,7 @@ class Identity(msgspec.Struct, frozen=True, kw_only=True):
     """To add a setting, add a field here that has its name in `ModelSettings`, and a default."""
 
     dtype: str
+    autocast: str | None = None
     chat: ChatInfo | None
     bos: bool | None = None  # as it was asked for
     replay: bool  # of the paper's unmasked batches

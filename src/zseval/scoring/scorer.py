@@ -12,10 +12,10 @@ from tqdm import tqdm
 from zseval.errors import ZsevalError
 from zseval.scoring.backend import Backend, Work
 from zseval.scoring.cache import ScoreCache
+from zseval.scoring.encoder import RequestEncoder
 from zseval.scoring.identity import ChatInfo, Identity
 from zseval.scoring.prefixes import token_costs
 from zseval.scoring.scored import RequestCounts, Scored, ScoringInfo, Timings, TokenCounts
-from zseval.scoring.tokenising import RequestEncoder
 from zseval.settings import ModelSettings
 from zseval.types import RequestGroup, Score, TokenRequest
 
@@ -60,6 +60,10 @@ class Scorer:
         cached = cache.read(distinct) if cache else []
         score_of = {distinct[score.index]: score for score in cached}
         missing = [request for request in distinct if request not in score_of]
+
+        if cached and progress:
+            share = "All" if not missing else f"{len(cached):,} of the"
+            log.info("%s %s scores come from the cache.", share, f"{len(distinct):,}")
 
         # A count of requests would misjudge the time left: they differ a hundredfold in cost.
         costs = token_costs(missing, self.backend.info.is_encoder_decoder)

@@ -11,18 +11,18 @@ from typing import Annotated
 import typer
 
 from zseval.analysis.json_records import runs_json
-from zseval.api.sweeping import run_models
 from zseval.cli import flags
-from zseval.cli.reporting import print_json, show
+from zseval.cli.report_commands import print_json, show
 from zseval.cli.request_file import read_requests
 from zseval.errors import ZsevalError, check_name, import_extra
+from zseval.evaluation import Evaluator
 from zseval.models.targets import Target, expand
 from zseval.names import in_words
 from zseval.paper import published
-from zseval.prompts.plan import make_plan
 from zseval.report.document import printable
 from zseval.report.terminal import print_table, say
 from zseval.settings import ModelSettings, TaskSettings
+from zseval.sweep import sweep
 from zseval.tasks.catalog import PAPER_FIVE
 from zseval.tasks.sources import SAMPLE
 
@@ -40,9 +40,8 @@ def demo(out: flags.Out = None) -> None:
     Example: zseval demo
     """
     log.info("%s on the built-in sample, which is model-written and model-labelled", DEMO_MODEL)
-    show(
-        *run_models(expand([DEMO_MODEL], []), make_plan(TaskSettings(SAMPLE)), ModelSettings(), out)
-    )
+    report, page = sweep(Evaluator(benchmarks=SAMPLE), expand([DEMO_MODEL], []), out)
+    show(report, page)
     say("\nFor the real study, on 6,013 items of the five benchmarks:")
     command = "zseval" if shutil.which("zseval") else shlex.quote(sys.argv[0])
     print(f"  {command} run openai-community/gpt2")
@@ -71,7 +70,8 @@ def run(
     """
     targets = expand(models, labels or [])
     log.info("Reading the questions")
-    show(*run_models(targets, make_plan(task, settings.tokenize), settings, out), as_json)
+    report, page = sweep(Evaluator(**vars(task), **vars(settings)), targets, out)
+    show(report, page, as_json)
 
 
 def reproduce(
@@ -101,13 +101,16 @@ def reproduce(
     chosen = [
         check_name("benchmark of the paper", name, PAPER_FIVE) for name in benchmarks or PAPER_FIVE
     ]
-    settings = ModelSettings(device=device, dtype="float32")
-    log.info("Reading the questions")
-    plan = make_plan(TaskSettings(chosen, data_dir=data_dir))
+    evaluator_class = Evaluator
     if as_published:
-        from zseval.paper.replay import replay  # imports torch
-    targets = [Target(name, name, None) for name in names]
-    report, page = run_models(targets, plan, settings, out, replay if as_published else None)
+        from zseval.paper.replay import ReplayingEvaluator  # imports torch
+
+        evaluator_class = ReplayingEvaluator
+    log.info("Reading the questions")
+    evaluator = evaluator_class(
+        benchmarks=chosen, data_dir=data_dir, device=device, dtype="float32"
+    )
+    report, page = sweep(evaluator, [Target(name, name, None) for name in names], out)
     analyses = report.analyses
     if as_json:
         results = [
@@ -144,7 +147,7 @@ def score(
     """
     groups = read_requests(file, settings.tokenize or "joint")
     log.info("%s requests", f"{len(groups):,}")
-    from zseval.backends.opening import open_source, stored_scorer  # imports torch
+    from zseval.backends.scorers import open_source, stored_scorer  # imports torch
 
     with stored_scorer(open_source(model, settings)) as scorer:
         for result in scorer.score(groups).scores:
@@ -164,7 +167,7 @@ def verify(
 
     Example: zseval verify openai-community/gpt2 --dtype bfloat16
     """
-    from zseval.api.verifying import verify_model  # imports torch, which takes seconds
+    from zseval.verification import verify_model  # imports torch, which takes seconds
 
     info, found = verify_model(model, settings)
     outcome = "agrees with" if found.agrees else "DOES NOT agree with"

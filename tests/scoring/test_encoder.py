@@ -8,8 +8,8 @@ from zseval.errors import InputError
 from zseval.models.location import locate_tokenizer
 from zseval.models.tokenizer import load_tokenizer
 from zseval.patches import replaced
+from zseval.scoring.encoder import RequestEncoder
 from zseval.scoring.token_ids import TokenIds
-from zseval.scoring.tokenising import RequestEncoder
 from zseval.settings import ModelSettings
 from zseval.types import Lead, Request, RequestGroup
 
@@ -195,13 +195,10 @@ def tokenizers():
 def test_reused_token_ids_equal_those_of_the_whole_text(name, tokenizers, examples, contexts):
     lead = Lead("Ice is cold. " * 20, tuple(Request(*pair) for pair in examples))
     groups = [group(text, " cold", "a")._replace(lead=lead) for text in contexts]
-    encoding = encoder(
-        tokenizers[name], seq2seq=name == "unigram", template=TURNS if name == "chat" else None
-    )
-    reused = encoding.encode(groups).requests
-    # As a tuple, so that the encoder does not give its last result again.
+    kind = {"seq2seq": name == "unigram", "template": TURNS if name == "chat" else None}
+    reused = encoder(tokenizers[name], **kind).encode(groups).requests
     with replaced(TokenIds, "_encode_family", TokenIds._encode):
-        assert encoding.encode(tuple(groups)).requests == reused
+        assert encoder(tokenizers[name], **kind).encode(groups).requests == reused
 
 
 def test_shared_examples_are_encoded_once(monkeypatch):

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from zseval.backends.local.backend import LocalBackend
 from zseval.backends.local.verification import HALF_PRECISION_TOLERANCE, Verification, verify
-from zseval.backends.opening import open_source, stored_scorer
+from zseval.backends.scorers import open_source, stored_scorer
 from zseval.models.info import ModelInfo
 from zseval.models.source import ModelSource
 from zseval.prompts.plan import make_plan

@@ -15,12 +15,12 @@ import pytest
 import tiny
 import transformers
 
-from zseval.api.run import load_run
+from zseval import sweep
 from zseval.backends.local import backend
 from zseval.models import hashes
 from zseval.models.targets import expand
+from zseval.results.run import load_run
 from zseval.scoring.cache import SCORING_VERSION
-from zseval.store import sweep
 from zseval.store.folders import new_folder
 from zseval.store.run_files import TABLE_FILES, write_record
 
@@ -195,7 +195,7 @@ def test_the_same_command_finishes_an_interrupted_report(
 
     arguments = ("run", model_folder, *SMALL, "-f", "cloze", "--out", "run")
     with monkeypatch.context() as patched:
-        patched.setattr("zseval.api.sweeping.write_whole", fail)
+        patched.setattr("zseval.sweep.write_whole", fail)
         zseval(*arguments, code=code)
     stored = contents("run")
     assert "Loading" not in zseval(*arguments, "--no-cache").err

@@ -9,12 +9,12 @@ from zseval.analysis.comparison import Comparison
 from zseval.analysis.json_records import comparison_json
 from zseval.analysis.mismatches import share_an_item
 from zseval.analysis.run_analysis import analyse
-from zseval.api.run import Run
 from zseval.errors import InputError
 from zseval.report.check_outcome import failure_sentence
 from zseval.report.html import as_fragment
 from zseval.report.reports import comparison_report
 from zseval.report.several_models import pair_sentences
+from zseval.results.run import Run
 from zseval.store.folders import read_runs, run_folders
 from zseval.store.lm_eval_logs import results_files
 from zseval.store.record import RunRecord

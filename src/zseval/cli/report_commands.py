@@ -13,7 +13,6 @@ import typer
 from zseval.analysis.check import MAX_BITS_PERCENT, failures
 from zseval.analysis.json_records import comparison_json, runs_json
 from zseval.analysis.run_analysis import Analysis, analyse
-from zseval.api.differences import against_first, one_run
 from zseval.cli import flags
 from zseval.errors import CheckFailedError, InputError, ZsevalError
 from zseval.files import sha256, write_whole
@@ -24,6 +23,7 @@ from zseval.report.html import as_html
 from zseval.report.item_exports import changed_items, predictions
 from zseval.report.reports import comparison_report, run_report
 from zseval.report.terminal import print_report
+from zseval.results.differences import against_first, one_run
 from zseval.store.folders import REPORT_FILE, new_folder, newest, read_runs
 from zseval.store.lm_eval_logs import names_results_file
 from zseval.store.record import RunRecord

@@ -1,0 +1,65 @@
+"""Choose a model's back end, and put a Scorer on it."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Any
+
+import torch
+
+from zseval.backends.local.backend import LocalBackend
+from zseval.backends.servers.backend import ServerBackend
+from zseval.backends.servers.source import ServedSource
+from zseval.errors import InputError, import_extra
+from zseval.models.live import borrowed, describe, tokenizer_key
+from zseval.models.source import ModelSource
+from zseval.scoring.backend import Backend
+from zseval.scoring.encoder import LastEncoder
+from zseval.scoring.scorer import Scorer
+from zseval.settings import ModelSettings
+
+
+def open_source(name: str, settings: ModelSettings) -> ModelSource:
+    if settings.autocast:
+        raise InputError("autocast= is for a model in memory. For a stored one, pass dtype=.")
+    if settings.server is None:
+        return ModelSource(name, settings)
+    return ServedSource(name, settings)
+
+
+def _backend_for(source: ModelSource) -> Backend:
+    if isinstance(source, ServedSource):
+        return ServerBackend(source)
+    if source.settings.workers:
+        import_extra("ray", "ray")
+        from zseval.backends.workers import RayBackend
+
+        return RayBackend(source)
+    return LocalBackend.stored(source)
+
+
+@contextmanager
+def stored_scorer(source: ModelSource, last: LastEncoder | None = None) -> Iterator[Scorer]:
+    """Yield a Scorer for a stored model. `last` saves loading its tokenizer and encoding again."""
+    last = last or LastEncoder()
+    key = source.tokenizer_key
+    tokenizer = last.tokenizer_for(key)
+    if tokenizer is None:
+        tokenizer = source.load_tokenizer()
+    source.use_tokenizer(tokenizer)
+    with closing(_backend_for(source)) as backend:
+        encoder = last.encoder_for(key, tokenizer, backend.info, source.settings)
+        yield Scorer(backend, encoder, source.settings)
+
+
+@contextmanager
+def live_scorer(
+    model: Any, settings: ModelSettings, last: LastEncoder | None = None
+) -> Iterator[Scorer]:
+    """Yield a Scorer for a model in memory, which comes back as it was."""
+    last = last or LastEncoder()
+    autocast = getattr(torch, settings.autocast) if settings.autocast else None
+    with borrowed(model, autocast) as inner:
+        key = tokenizer_key(inner, settings)
+        info, tokenizer = describe(inner, settings, last.tokenizer_for(key))
+        backend = LocalBackend(info, lambda: inner, settings.batch_tokens)
+        yield Scorer(backend, last.encoder_for(key, tokenizer, info, settings), settings)

@@ -1,0 +1,151 @@
+"""The one pipeline. `zseval run`, `evaluate`, the callback and `reproduce` all go through it."""
+
+import inspect
+import os
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from zseval.errors import InputError
+from zseval.models.generators import generators_restored
+from zseval.models.targets import Target, checkpoints, holds_model, single_target
+from zseval.prompts.plan import Plan, make_plan
+from zseval.results.run import Run
+from zseval.scoring.encoder import LastEncoder
+from zseval.scoring.scored import Scored
+from zseval.settings import ModelSettings, TaskSettings, gather
+from zseval.store.record import build_record
+from zseval.types import PathLike
+
+if TYPE_CHECKING:
+    from zseval.models.source import ModelSource
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Evaluator:
+    """Prepares the questions once, and scores any model on them, as often as it is called.
+
+        evaluator = zseval.Evaluator(suite="commonsense", sample=500)
+        run = evaluator(model, step=2000)
+
+    `benchmarks` takes names, paths, a list of dicts or a `datasets.Dataset`, or a dict of those by
+    name. The other keywords are the options of `zseval run`; the default is the paper's study.
+    """
+
+    @generators_restored()
+    def __init__(
+        self,
+        *,
+        tokenizer: Any = None,
+        benchmarks: Any = None,
+        formats: PathLike | Iterable[PathLike] | None = None,
+        rules: str | Iterable[str] | None = None,
+        split: str | None = None,
+        suite: PathLike | None = None,
+        shots: int | None = None,
+        examples: PathLike | None = None,
+        variants: int | None = None,
+        limit: int | None = None,
+        sample: int | None = None,
+        seed: int | None = None,
+        data_dir: PathLike | None = None,
+        columns: Mapping[str, str | Sequence[str]] | None = None,
+        kind: str | None = None,
+        split_options: str | None = None,
+        answers: str | None = None,
+        sheet: str | None = None,
+        encoding: str | None = None,
+        group_by: str | None = None,
+        device: str | None = None,
+        dtype: str | None = None,
+        autocast: Any = None,
+        revision: str | None = None,
+        trust_remote_code: bool = False,
+        tokenize: str | None = None,
+        chat: bool = False,
+        system: str | None = None,
+        bos: bool | None = None,
+        batch_tokens: int | None = None,
+        workers: int | None = None,
+        server: str | None = None,
+        label: str | None = None,
+        cache: bool = True,
+        progress: bool = True,
+    ) -> None:
+        keywords = locals()
+        self.settings = gather(ModelSettings, keywords)
+        self.plan = make_plan(gather(TaskSettings, keywords), self.settings.tokenize)
+        self._label = label
+        self._progress = progress
+        self._last_encoder = LastEncoder()
+
+    @generators_restored()
+    def __call__(
+        self,
+        model: Any,
+        *,
+        step: int | None = None,
+        items: Mapping[str, Sequence[int]] | None = None,
+    ) -> Run:
+        """Score one model and return its Run. Nothing is saved until `run.save(path)`.
+
+        `model` is a Hub id, a path, a loaded transformers or PEFT model, or any `nn.Module` from
+        token ids to logits. A loaded model comes back as it was, and its scores are never cached.
+        `items` picks a part: for each benchmark, some of the numbers in the Run's column `item`.
+        """
+        # Imported here, so that importing zseval does not import torch.
+        from zseval.backends.scorers import live_scorer, open_source
+
+        if step is not None and (not isinstance(step, int) or step < 0):
+            raise InputError(f"step= must be a whole number, 0 or more, not {step!r}.")
+        plan = self.plan if items is None else self.plan.take(items)
+        if isinstance(model, str | os.PathLike):
+            target = _one_stored_model(os.fspath(model), self._label)
+            scored = self.score_stored(open_source(target.name, self.settings), plan)
+            return Run(
+                build_record(plan, scored, target.label, target.step if step is None else step)
+            )
+        with live_scorer(model, self.settings, self._last_encoder) as scorer:
+            scored = scorer.score(plan.groups, self._progress)
+        return Run(build_record(plan, scored, self._label or scored.info.model.id, step))
+
+    def score_stored(self, source: "ModelSource", plan: Plan) -> Scored:
+        """Score a stored model that is already located, on this plan or a part of it."""
+        from zseval.backends.scorers import stored_scorer
+
+        with stored_scorer(source, self._last_encoder) as scorer:
+            return scorer.score(plan.groups, self._progress)
+
+    def replays(self, source: "ModelSource") -> bool:
+        """Whether this model's scores replay the paper's conditions, as only `reproduce` does."""
+        return False
+
+
+def _one_stored_model(name: str, label: str | None) -> Target:
+    inside = checkpoints(name, None)
+    if inside and not holds_model(name):
+        raise InputError(f"A Run is one model. Pass one checkpoint, such as {inside[-1].name}.")
+    return single_target(name, label)
+
+
+def with_evaluators_keywords(without: Collection[str] = ()) -> Callable[[Function], Function]:
+    """Spell out a function's `**options` as the Evaluator's keywords, for `help` and editors."""
+
+    def decorate(function: Function) -> Function:
+        signature = inspect.signature(function)
+        parameters = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
+        keywords = inspect.signature(Evaluator).parameters.values()
+        parameters += [keyword for keyword in keywords if keyword.name not in without]
+        function.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+        return function
+
+    return decorate
+
+
+@with_evaluators_keywords()
+def evaluate(model: Any, *, step: int | None = None, **options: Any) -> Run:
+    """Score one model and return its Run: `Evaluator(**options)(model, step=step)`.
+
+    To score again, as in a training loop, keep an `Evaluator`, which prepares only once.
+    """
+    return Evaluator(**options)(model, step=step)

@@ -1,0 +1,1 @@
+"""What Python users get back: a `Run`, and the `Differences` between two."""

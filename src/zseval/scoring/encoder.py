@@ -1,0 +1,248 @@
+"""Text requests to token requests: word each as it is sent, encode its two parts, cut to fit."""
+
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from zseval.errors import InputError
+from zseval.models.info import ModelInfo
+from zseval.scoring.chat import Chat
+from zseval.scoring.token_ids import TokenIds
+from zseval.settings import ModelSettings
+from zseval.types import Lead, Request, RequestGroup, TokenRequest, Tokens
+
+log = logging.getLogger(__name__)
+
+_GROUPS_AT_ONCE = 2048  # bounds the tokenizer's working memory
+
+
+@dataclass(slots=True)
+class Encoded:
+    requests: list[TokenRequest] = field(default_factory=list)
+    truncated: int = 0
+    split_at_join: int = 0  # requests whose parts were encoded apart, as a token spans the join
+
+
+def _with_space_moved(request: Request) -> Request:
+    """Move whitespace from the end of the context to the start of the continuation."""
+    context = request.context.rstrip()
+    return Request(context, request.context[len(context) :] + request.continuation)
+
+
+class RequestEncoder:
+    """Encodes for one tokenizer and kind of model. It encodes no group of requests twice."""
+
+    def __init__(self, tokenizer: Any, model: ModelInfo, settings: ModelSettings) -> None:
+        self.tokenizer = tokenizer
+        self.chat = Chat(tokenizer, settings.system) if settings.chat else None
+        self._ids = TokenIds(tokenizer)
+        self._is_encoder_decoder = model.is_encoder_decoder
+        self._limit = model.length_limit
+        # A chat template writes its own special tokens.
+        self._start = () if self.chat else self._start_tokens(model, settings.bos)
+        self._end = () if self.chat else self._ids.closing
+        self._encoded: dict[RequestGroup, Encoded] = {}
+
+    @property
+    def adds_start_token(self) -> bool:
+        return bool(self._start)
+
+    def _start_tokens(self, model: ModelInfo, asked: bool | None) -> Tokens:
+        if asked is not None and model.is_encoder_decoder:
+            raise InputError("--bos and --no-bos are for causal models. Drop it.")
+        if asked is False:
+            return ()
+        if self._ids.opening:
+            return self._ids.opening
+        # Gemma is lost without a start token, and yet some of its tokenizers add none.
+        needs_one = "gemma" in model.family and not model.is_encoder_decoder
+        if not asked and not needs_one:
+            return ()
+        if self.tokenizer.bos_token_id is None:
+            raise InputError("This tokenizer has no start token to add. Give --no-bos.")
+        return (self.tokenizer.bos_token_id,)
+
+    def encode(self, groups: Sequence[RequestGroup]) -> Encoded:
+        """Give one token request for each request of each group, in order."""
+        new_groups = [group for group in dict.fromkeys(groups) if group not in self._encoded]
+        if new_groups:
+            self._warn_of_special_tokens(new_groups)
+        for first in range(0, len(new_groups), _GROUPS_AT_ONCE):
+            self._encode_new(new_groups[first : first + _GROUPS_AT_ONCE])
+        total = Encoded()
+        for group in groups:
+            encoded = self._encoded[group]
+            total.requests += encoded.requests
+            total.truncated += encoded.truncated
+            total.split_at_join += encoded.split_at_join
+        if total.truncated:
+            message = "%d requests were over the model's limit of %d tokens and lost their start."
+            log.warning(message, total.truncated, self._limit)
+        return total
+
+    def _encode_new(self, groups: Sequence[RequestGroup]) -> None:
+        sent_groups = [self._as_sent(group) for group in groups]
+        self._prepare(sent_groups)
+        for group, sent in zip(groups, sent_groups, strict=True):
+            encoded = Encoded()
+            whole = [self._encode_one(request, sent.tokenize, encoded) for request in sent.requests]
+            fitted = self._cut_to_fit(sent, whole)
+            if fitted is not whole:
+                encoded.truncated = len(whole)
+            # The options mostly have one context, which is then held in memory only once.
+            contexts = {context: context for context, _ in fitted}
+            encoded.requests = [TokenRequest(contexts[context], rest) for context, rest in fitted]
+            self._encoded[group] = encoded
+
+    def _as_sent(self, group: RequestGroup) -> RequestGroup:
+        """Make the lead part of each context. The group keeps it, to tell what is shared."""
+        if self.chat:
+            return RequestGroup(tuple(self.chat.requests(group)), "chat", group.lead)
+        lead = group.lead.text
+        requests = [
+            Request(lead + context, continuation) for context, continuation in group.requests
+        ]
+        if group.tokenize == "joint":
+            requests = [_with_space_moved(request) for request in requests]
+        return group._replace(requests=tuple(requests))
+
+    def _prepare(self, groups: Sequence[RequestGroup]) -> None:
+        """Encode in bulk the texts that `_encode_one` will ask for. This only saves time."""
+        texts_by_lead: dict[Lead, list[str]] = defaultdict(list)
+        mid_texts = []
+        for group in groups:
+            texts = texts_by_lead[group.lead]
+            for context, continuation in group.requests:
+                texts.append(context)
+                if self._is_encoder_decoder:
+                    texts_by_lead[Lead()].append(continuation)
+                elif group.tokenize == "joint" and context:
+                    texts.append(context + continuation)
+                else:
+                    mid_texts.append(continuation)
+        self._ids.prepare(texts_by_lead.values(), mid_texts)
+
+    def _encode_one(self, request: Request, tokenize: str, counts: Encoded) -> TokenRequest:
+        context = self._ids.of(request.context)
+        if self._is_encoder_decoder:
+            continuation = self._ids.of(request.continuation)
+            if tokenize == "separate":
+                continuation = self._start + continuation + self._end
+            context = self._start + context + self._end
+            return TokenRequest(context or self._empty_context(), continuation)
+
+        continuation = ()
+        if tokenize == "joint" and request.context:
+            whole = self._ids.of(request.context + request.continuation)
+            if whole[: len(context)] == context:
+                continuation = whole[len(context) :]
+            if not continuation:
+                counts.split_at_join += 1
+        if not continuation:
+            continuation = self._ids.mid_text(request.continuation)
+        if context[: len(self._start)] != self._start:
+            context = self._start + context
+        return TokenRequest(context or self._empty_context(), continuation)
+
+    def _empty_context(self) -> Tokens:
+        """Give the token that stands for no context, since a model needs one to predict from."""
+        for token in (self.tokenizer.bos_token_id, self.tokenizer.eos_token_id):
+            if token is not None:
+                return (token,)
+        raise InputError(
+            "An empty context needs a start or an end token, and this tokenizer has neither. "
+            "Use a format and rule with some context."
+        )
+
+    def _cut_to_fit(self, group: RequestGroup, whole: list[TokenRequest]) -> list[TokenRequest]:
+        """Cut from every context, after its start token, as much as the longest request needs."""
+        for (_, text), (_, tokens) in zip(group.requests, whole, strict=True):
+            if not tokens:
+                raise InputError(
+                    f"The continuation {text!r} has no tokens to score. Give it some text."
+                )
+            if self._limit and len(tokens) > self._limit:
+                raise self._too_long(text, tokens)
+        if self._is_encoder_decoder:
+            lengths = [len(request.context) for request in whole]
+        else:
+            lengths = [request.input_length for request in whole]
+        if not self._limit or max(lengths) <= self._limit:
+            return whole
+
+        excess = max(lengths) - self._limit
+        kept = len(self._start)
+        if self.chat and whole[0].context[0] == self.tokenizer.bos_token_id:
+            kept = 1  # the start token that the template wrote
+        shortest_context = min(len(request.context) for request in whole)
+        if shortest_context - excess < max(kept, 1):
+            longest = max(range(len(whole)), key=lambda index: whole[index].input_length)
+            raise self._too_long(group.requests[longest].continuation, whole[longest].continuation)
+        return [
+            TokenRequest(context[:kept] + context[kept + excess :], continuation)
+            for context, continuation in whole
+        ]
+
+    def _too_long(self, text: str, tokens: Tokens) -> InputError:
+        return InputError(
+            f"The option {text[:40]!r}... has {len(tokens)} tokens, and the model takes "
+            f"{self._limit}. Shorten it, or use a model with a longer context."
+        )
+
+    def _warn_of_special_tokens(self, groups: Sequence[RequestGroup]) -> None:
+        added_tokens = self.tokenizer.added_tokens_decoder
+        if not isinstance(added_tokens, Mapping):  # as in Mistral's own tokenizer
+            return
+        spellings = sorted({token.content for token in added_tokens.values() if token.special})
+        if not spellings:
+            return
+        pattern = re.compile("|".join(map(re.escape, spellings)))
+        texts = [lead.text for lead in {group.lead for group in groups}]
+        for group in groups:
+            for request in group.requests:
+                texts += request
+        if match := next(filter(None, map(pattern.search, texts)), None):
+            log.warning(
+                "The text %r holds the spelling of the special token %s, and the model will read "
+                "it as that token.",
+                match.string[max(0, match.start() - 40) : match.end() + 20],
+                match.group(),
+            )
+
+
+class LastEncoder:
+    """Keeps one model's tokenizer and encoded requests, for the next model that encodes alike.
+
+    Its models must all be scored with the same settings, as an Evaluator's are.
+    """
+
+    def __init__(self) -> None:
+        self._tokenizer_key: object = None
+        self._setup: tuple[object, ...] = ()
+        self._encoder: RequestEncoder | None = None
+
+    def tokenizer_for(self, tokenizer_key: object) -> Any:
+        """Give the tokenizer if it is the one with this key, and otherwise None."""
+        if self._encoder and tokenizer_key == self._tokenizer_key:
+            return self._encoder.tokenizer
+        return None
+
+    def encoder_for(
+        self, tokenizer_key: object, tokenizer: Any, model: ModelInfo, settings: ModelSettings
+    ) -> RequestEncoder:
+        # A user may add tokens to a tokenizer between two calls, or give it another template.
+        setup = (
+            len(tokenizer),
+            dict(tokenizer.special_tokens_map),
+            tokenizer.chat_template if settings.chat else None,
+            model.family,
+            model.is_encoder_decoder,
+            model.length_limit,
+        )
+        if not self._encoder or self._encoder.tokenizer is not tokenizer or setup != self._setup:
+            self._encoder = RequestEncoder(tokenizer, model, settings)
+            self._tokenizer_key, self._setup = tokenizer_key, setup
+        return self._encoder

@@ -1,0 +1,107 @@
+"""The one pipeline: prepared once, and called on any part of its plan and any model."""
+
+import gc
+import shutil
+import weakref
+from pathlib import Path
+
+import pytest
+import tiny
+import torch
+from tokenizers import normalizers
+
+import zseval
+from zseval.backends.scorers import live_scorer
+from zseval.models import source
+from zseval.scoring.token_ids import TokenIds
+
+SMALL = {"benchmarks": "sample:copa", "formats": "cloze", "limit": 4, "progress": False}
+
+
+def test_a_second_call_reads_and_encodes_nothing_but_sees_new_weights(monkeypatch):
+    shutil.copy(tiny.INPUTS / "clean.csv", "quiz.csv")
+    options = {**SMALL, "benchmarks": "quiz.csv", "tokenizer": tiny.tokenizer()}
+    expected = zseval.evaluate(tiny.model(seed=1), **options)
+    evaluator, model = zseval.Evaluator(**options), tiny.model()
+    first = evaluator(model, step=10)
+    model.load_state_dict(tiny.model(seed=1).state_dict())
+    Path("quiz.csv").unlink()
+    monkeypatch.setattr(TokenIds, "_encode", None)
+    second = evaluator(model, step=20)
+    assert tiny.logprobs(first) != tiny.logprobs(second) == tiny.logprobs(expected)
+    assert [run.results[0]["step"] for run in (first, second)] == [10, 20]
+
+
+def test_a_part_has_the_prompts_and_scores_that_it_has_in_the_whole(model_folder):
+    options = {**SMALL, "benchmarks": ["sample:copa", "sample:piqa"], "shots": 2, "cache": False}
+    evaluator = zseval.Evaluator(**options)
+    part = evaluator(model_folder, items={"sample:piqa": [3, 1]})
+    rows = evaluator(model_folder).scores().to_pylist()
+    expected = [row for row in rows if row["benchmark"] == "sample:piqa" and row["item"] in (1, 3)]
+    assert part.scores().to_pylist() == [pytest.approx(row, abs=1e-4) for row in expected]
+    part.save("part")
+    assert zseval.load_run("part").results == part.results
+    for items in ({"sample:piqa": [4]}, {"piqa": [0]}, {}):
+        with pytest.raises(zseval.InputError, match="item"):
+            evaluator(model_folder, items=items)
+
+
+def test_models_that_encode_differently_share_no_tokens(model_folder):
+    evaluator = zseval.Evaluator(**SMALL, cache=False)
+    short = tiny.save(tiny.model(n_positions=16), Path("short"))
+    other = tiny.save(tiny.model(), Path("other"))
+    tokenizer = tiny.tokenizer()
+    tokenizer.backend_tokenizer.normalizer = normalizers.Lowercase()
+    tokenizer.save_pretrained(other)
+    found = []
+    for folder in (model_folder, short, other, model_folder):
+        found.append(tiny.logprobs(evaluator(folder)))
+        assert found[-1] == tiny.logprobs(zseval.evaluate(folder, **SMALL, cache=False))
+    assert len(set(map(tuple, found))) == 3
+
+
+def test_a_sweep_loads_one_tokenizer_for_all_of_its_checkpoints(zseval, monkeypatch):
+    for step in (1, 2, 3):
+        tiny.save(tiny.model(seed=step), Path(f"training/checkpoint-{step}"))
+    loads, load = [], source.load_tokenizer
+    monkeypatch.setattr(source, "load_tokenizer", lambda *a: loads.append(a) or load(*a))
+    zseval("run", "training", "-b", "sample:copa", "--limit", 2, "-f", "cloze", "--json")
+    assert len(loads) == 1
+
+
+def test_nothing_outlives_an_evaluator(model_folder):
+    evaluator = zseval.Evaluator(**SMALL)
+    evaluator(model_folder)
+    encoder = evaluator._last_encoder._encoder
+    held = [weakref.ref(part) for part in (evaluator.plan, encoder, encoder.tokenizer)]
+    del evaluator, encoder
+    gc.collect()
+    assert [reference() for reference in held] == [None] * 3
+
+
+def test_each_call_of_a_scorer_has_its_own_counts():
+    evaluator = zseval.Evaluator(**SMALL, tokenizer=tiny.tokenizer())
+    with live_scorer(tiny.model(), evaluator.settings) as scorer:
+        first = scorer.score(evaluator.plan.groups).info
+        before = (first.tokens.computed, dict(first.counts.by_path))
+        second = scorer.score(evaluator.plan.groups).info
+    assert (first.tokens.computed, first.counts.by_path) == before
+    assert (second.tokens, second.counts) == (first.tokens, first.counts)
+
+
+def test_autocast_is_used_recorded_and_refused_for_a_stored_model(model_folder):
+    options = {**SMALL, "tokenizer": tiny.tokenizer()}
+    plain = zseval.evaluate(tiny.model(), **options)
+    mixed = zseval.evaluate(tiny.model(), **options, autocast=torch.bfloat16)
+    assert tiny.logprobs(plain) != tiny.logprobs(mixed)
+    assert (plain.info["autocast"], mixed.info["autocast"]) == (None, "bfloat16")
+    assert "(autocast bfloat16)" in repr(zseval.compare(plain, mixed))
+    with pytest.raises(zseval.InputError, match="pass dtype="):
+        zseval.evaluate(model_folder, **SMALL, autocast="bfloat16")
+
+
+def test_a_run_from_the_cache_says_so(zseval, model_folder):
+    arguments = ("run", model_folder, "-b", "sample:copa", "-f", "cloze", "-r", "sum", "--json")
+    assert "cache" not in zseval(*arguments, "--limit", 2).err
+    assert "All 4 scores come from the cache." in zseval(*arguments, "--limit", 2).err
+    assert "4 of the 6 scores come from the cache." in zseval(*arguments, "--limit", 3).err
