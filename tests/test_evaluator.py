@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 import tiny
 import torch
-from tokenizers import normalizers
 
 import zseval
 from zseval.backends.scorers import live_scorer
@@ -48,10 +47,10 @@ def test_a_part_has_the_prompts_and_scores_that_it_has_in_the_whole(model_folder
 
 def test_models_that_encode_differently_share_no_tokens(model_folder):
     evaluator = zseval.Evaluator(**SMALL, cache=False)
-    short = tiny.save(tiny.model(n_positions=16), Path("short"))
+    short = tiny.save(tiny.model(max_position_embeddings=32), Path("short"))
     other = tiny.save(tiny.model(), Path("other"))
     tokenizer = tiny.tokenizer()
-    tokenizer.backend_tokenizer.normalizer = normalizers.Lowercase()
+    tokenizer.add_bos_token = True
     tokenizer.save_pretrained(other)
     found = []
     for folder in (model_folder, short, other, model_folder):
