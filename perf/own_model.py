@@ -26,7 +26,7 @@ sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 from own_models import NanochatLike, built
 
 # The number of examples in each prompt, and of items.
-BENCHMARKS = {"arc-easy": (10, 12), "hellaswag": (0, 100)}
+BENCHMARKS = {"arc-easy": (10, 24), "hellaswag": (0, 100)}
 
 
 class Timing(NamedTuple):

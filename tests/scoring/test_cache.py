@@ -122,7 +122,7 @@ def stopping(self, batch, tiles):
         print(sum(finished), flush=True)
         os.kill(os.getpid(), signal)
     if finished or batch.tokens.size > 40:  # past the probe
-        finished.append(len(batch.entries))
+        finished.append(len(batch.readings))
     return score_batch(self, batch, tiles)
 
 tree.TreePath._score_batch = stopping
