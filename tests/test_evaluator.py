@@ -10,6 +10,7 @@ import tiny
 import torch
 
 import zseval
+from zseval import evaluate
 from zseval.backends.scorers import live_scorer
 from zseval.models import source
 from zseval.scoring.token_ids import TokenIds
@@ -104,3 +105,19 @@ def test_a_run_from_the_cache_says_so(zseval, model_folder):
     assert "cache" not in zseval(*arguments, "--limit", 2).err
     assert "All 4 scores come from the cache." in zseval(*arguments, "--limit", 2).err
     assert "4 of the 6 scores come from the cache." in zseval(*arguments, "--limit", 3).err
+
+
+def test_max_length_lowers_the_limit_but_cannot_raise_it(zseval, model_folder):
+    short = tiny.model(n_positions=8)
+    weights = tiny.model().state_dict()
+    short.load_state_dict(
+        weights | {"transformer.wpe.weight": weights["transformer.wpe.weight"][:8]}
+    )
+    options = {**SMALL, "benchmarks": "sample:csqa"}
+    expected = evaluate(short, tokenizer=tiny.tokenizer(), **options)
+    run = evaluate(model_folder, max_length=8, **options)
+    assert tiny.logprobs(run) == tiny.close_to(tiny.logprobs(expected))
+    assert run.info["counts"]["truncated"] > 0
+    assert run.info["max_length"] == 8
+    refusal = zseval("run", model_folder, "-b", "sample:copa", "--max-length", 257, code=2).err
+    assert "at most 256 tokens" in refusal

@@ -37,4 +37,4 @@ def test_the_callback_takes_the_settings_that_apply_to_a_live_model():
 
 
 def test_every_setting_has_a_flag():
-    assert FLAGS.keys() == DEFAULTS.keys() - {"autocast"}  # which is for a model in memory
+    assert FLAGS.keys() == DEFAULTS.keys() - {"autocast", "bos_token_id"}  # these serve own modules

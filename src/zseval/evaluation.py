@@ -65,6 +65,8 @@ class Evaluator:
         chat: bool = False,
         system: str | None = None,
         bos: bool | None = None,
+        bos_token_id: int | None = None,
+        max_length: int | None = None,
         batch_tokens: int | None = None,
         workers: int | None = None,
         server: str | None = None,

@@ -140,6 +140,8 @@ class ModelSettings:
     chat: bool = False
     system: str | None = None
     bos: bool | None = None
+    bos_token_id: int | None = None  # for a tokenizer that names none, so it has no flag
+    max_length: int | None = None
     batch_tokens: int | None = None
     workers: int | None = None
     server: str | None = field(default=None, repr=False)  # its address may hold a password
@@ -163,6 +165,15 @@ class ModelSettings:
             raise InputError("A chat template decides how the text is joined. Drop --tokenize.")
         if self.bos is not None and self.chat:
             raise InputError("A chat template writes its own start token. Drop --bos and --no-bos.")
+        if self.bos_token_id is not None and self.chat:
+            raise InputError("A chat template writes its own start token. Drop bos_token_id=.")
+        if self.bos_token_id is not None and self.bos is False:
+            raise InputError("bos_token_id= adds a start token, and bos=False adds none. Drop one.")
+        _check_at_least(0, "bos_token_id=", self.bos_token_id)
+        _check_at_least(2, "--max-length", self.max_length)
+        for name in ("bos_token_id", "max_length"):  # NumPy's integers cannot be stored as JSON
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, int(value))
         if self.server and (self.device or self.dtype or self.workers or self.batch_tokens):
             raise InputError(
                 "A server decides --device, --dtype, --workers and --batch-tokens. Drop them."

@@ -168,6 +168,10 @@ FLAGS: dict[str, Any] = {
             MODEL,
         ),
     ],
+    "max_length": Annotated[
+        int | None,
+        option("--max-length", "N", "Give the model at most N tokens. Default: its limit.", MODEL),
+    ],
     "batch_tokens": Annotated[
         int | None, option("--batch-tokens", "N", "Tokens per batch.", MODEL)
     ],

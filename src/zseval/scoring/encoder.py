@@ -32,6 +32,18 @@ def _with_space_moved(request: Request) -> Request:
     return Request(context, request.context[len(context) :] + request.continuation)
 
 
+def length_limit(model: ModelInfo, max_length: int | None) -> int | None:
+    """Give the most tokens that an input may have: `max_length`, or else the model's own limit."""
+    if max_length is None:
+        return model.length_limit
+    if model.length_limit and max_length > model.length_limit:
+        raise InputError(
+            f"{model.id} takes at most {model.length_limit} tokens, so --max-length cannot be "
+            f"{max_length}. Lower it, or leave it out."
+        )
+    return max_length
+
+
 class RequestEncoder:
     """Encodes for one tokenizer and kind of model. It encodes no group of requests twice."""
 
@@ -40,9 +52,9 @@ class RequestEncoder:
         self.chat = Chat(tokenizer, settings.system) if settings.chat else None
         self._ids = TokenIds(tokenizer)
         self._is_encoder_decoder = model.is_encoder_decoder
-        self._limit = model.length_limit
+        self._limit = length_limit(model, settings.max_length)
         # A chat template writes its own special tokens.
-        self._start = () if self.chat else self._start_tokens(model, settings.bos)
+        self._start = () if self.chat else self._start_tokens(model, settings)
         self._end = () if self.chat else self._ids.closing
         self._encoded: dict[RequestGroup, Encoded] = {}
 
@@ -50,7 +62,12 @@ class RequestEncoder:
     def adds_start_token(self) -> bool:
         return bool(self._start)
 
-    def _start_tokens(self, model: ModelInfo, asked: bool | None) -> Tokens:
+    def _start_tokens(self, model: ModelInfo, settings: ModelSettings) -> Tokens:
+        if settings.bos_token_id is not None:
+            if model.is_encoder_decoder:
+                raise InputError("bos_token_id= is for causal models. Drop it.")
+            return (settings.bos_token_id,)
+        asked = settings.bos
         if asked is not None and model.is_encoder_decoder:
             raise InputError("--bos and --no-bos are for causal models. Drop it.")
         if asked is False:
@@ -79,7 +96,7 @@ class RequestEncoder:
             total.truncated += encoded.truncated
             total.split_at_join += encoded.split_at_join
         if total.truncated:
-            message = "%d requests were over the model's limit of %d tokens and lost their start."
+            message = "%d requests were over the limit of %d tokens and lost their start."
             log.warning(message, total.truncated, self._limit)
         return total
 
@@ -188,8 +205,8 @@ class RequestEncoder:
 
     def _too_long(self, text: str, tokens: Tokens) -> InputError:
         return InputError(
-            f"The option {text[:40]!r}... has {len(tokens)} tokens, and the model takes "
-            f"{self._limit}. Shorten it, or use a model with a longer context."
+            f"The option {text[:40]!r}... has {len(tokens)} tokens, and the limit is "
+            f"{self._limit}. Shorten it, or use a higher --max-length or a model that takes more."
         )
 
     def _warn_of_special_tokens(self, groups: Sequence[RequestGroup]) -> None:

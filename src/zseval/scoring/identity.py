@@ -24,6 +24,8 @@ class Identity(msgspec.Struct, frozen=True, kw_only=True):
     autocast: str | None = None
     chat: ChatInfo | None
     bos: bool | None = None  # as it was asked for
+    bos_token_id: int | None = None
+    max_length: int | None = None
     replay: bool  # of the paper's unmasked batches
 
     @classmethod
