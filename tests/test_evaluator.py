@@ -108,16 +108,16 @@ def test_a_run_from_the_cache_says_so(zseval, model_folder):
 
 
 def test_max_length_lowers_the_limit_but_cannot_raise_it(zseval, model_folder):
-    short = tiny.model(n_positions=8)
+    short = tiny.model(max_position_embeddings=16)
     weights = tiny.model().state_dict()
     short.load_state_dict(
-        weights | {"transformer.wpe.weight": weights["transformer.wpe.weight"][:8]}
+        weights | {"transformer.wpe.weight": weights["transformer.wpe.weight"][:16]}
     )
     options = {**SMALL, "benchmarks": "sample:csqa"}
     expected = evaluate(short, tokenizer=tiny.tokenizer(), **options)
-    run = evaluate(model_folder, max_length=8, **options)
+    run = evaluate(model_folder, max_length=16, **options)
     assert tiny.logprobs(run) == tiny.close_to(tiny.logprobs(expected))
     assert run.info["counts"]["truncated"] > 0
-    assert run.info["max_length"] == 8
+    assert run.info["max_length"] == 16
     refusal = zseval("run", model_folder, "-b", "sample:copa", "--max-length", 257, code=2).err
     assert "at most 256 tokens" in refusal
