@@ -51,44 +51,56 @@ class ZsevalLM(HFLM):  # type: ignore[misc]
         self._while_starting.enter_context(replaced(model, "tie_weights", lambda: None))
 
     def _encode_pair(self, context: str, continuation: str) -> tuple[list[int], list[int]]:
-        head, tail = super()._encode_pair(context, continuation)
-        # Where one token spans the join, lm-eval is left with nothing to score.
-        return head, tail or self.tok_encode(continuation, add_special_tokens=False)
+        context_ids, continuation_ids = super()._encode_pair(context, continuation)
+        if not continuation_ids:  # one token spans the join, and lm-eval would score nothing
+            continuation_ids = self.tok_encode(continuation, add_special_tokens=False)
+        return context_ids, continuation_ids
 
     def _fitted(self, context: list[int], continuation: list[int]) -> TokenRequest:
-        """Truncated as lm-eval does it."""
+        """Cut the context from the left to fit the model, as lm-eval does."""
         if not 0 < len(continuation) <= self.max_length:
             raise InputError(
                 f"A continuation needs 1 to {self.max_length} tokens, not {len(continuation)}."
             )
-        room = self.max_length + (1 - len(continuation) if self.backend == "causal" else 0)
+        room = self.max_length
+        if self.backend == "causal":
+            room -= len(continuation) - 1  # its last token is only predicted, and is no input
         return TokenRequest(tuple(context[-room:]), tuple(continuation))
 
     def _loglikelihood_tokens(
         self, requests: list[Any], disable_tqdm: bool = False, override_bs: int | None = None
     ) -> list[tuple[float, bool]]:
+        """Score lm-eval's requests. Each holds its two texts, its context and its continuation."""
         # Rolling windows come without their text, and share no prefixes.
-        if all(text is None for text, _, _ in requests):
+        if all(texts is None for texts, _, _ in requests):
             return super()._loglikelihood_tokens(requests, disable_tqdm, override_bs)  # type: ignore[no-any-return]
-        fitted = [self._fitted(context, continuation) for _, context, continuation in requests]
-        if cut := sum(len(f.context) < len(r[1]) for f, r in zip(fitted, requests, strict=True)):
-            log.warning(
-                "%d requests were over %d tokens and lost their start.", cut, self.max_length
-            )
-        distinct = list(dict.fromkeys(fitted))
+        fitted, cut = [], 0
+        for _, context, continuation in requests:
+            fitted.append(self._fitted(context, continuation))
+            if len(fitted[-1].context) < len(context):
+                cut += 1
+        if cut:
+            message = "%d requests were over %d tokens and lost their start."
+            log.warning(message, cut, self.max_length)
+        answers = self._answers(list(dict.fromkeys(fitted)), quiet=disable_tqdm or self.rank != 0)
+        for (texts, _, _), request in zip(requests, fitted, strict=True):
+            self.cache_hook.add_partial("loglikelihood", texts, answers[request])
+        return [answers[request] for request in fitted]
+
+    def _answers(
+        self, requests: list[TokenRequest], quiet: bool
+    ) -> dict[TokenRequest, tuple[float, bool]]:
+        """Give each request's log-probability, and whether it is the greedy continuation."""
         answers = {}
         with (
             borrowed(self.model, self.mixed_precision_dtype) as model,
-            tqdm(
-                total=len(distinct), desc="Scoring", disable=disable_tqdm or self.rank != 0
-            ) as bar,
+            tqdm(total=len(requests), desc="Scoring", disable=quiet) as bar,
         ):
-            for scores in Runner(model, self._batch_tokens).score(distinct):
-                answers.update({distinct[s.index]: (s.logprob, s.greedy) for s in scores})
+            for scores in Runner(model, self._batch_tokens).score(requests):
+                for score in scores:
+                    answers[requests[score.index]] = (score.logprob, score.greedy)
                 bar.update(len(scores))
-        for (text, _, _), request in zip(requests, fitted, strict=True):
-            self.cache_hook.add_partial("loglikelihood", text, answers[request])
-        return [answers[request] for request in fitted]
+        return answers
 
 
 def run_command_line(arguments: Sequence[str]) -> None:
