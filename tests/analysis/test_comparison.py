@@ -238,6 +238,17 @@ def test_like_named_series_from_two_folders_stay_apart(zseval):
     assert "of out-2 goes from 52.0% at step 2 to 53.0% at step 3" in shown
 
 
+@pytest.mark.parametrize("labels", [("d12", "d20"), ("team/small", "team/large")])
+def test_a_label_that_names_no_step_is_the_series(labels):
+    records = [
+        scripted.record("sample:copa", limit=2, label=label, step=step)
+        for label, steps in zip(labels, [(100, 200), (300, 400)], strict=True)
+        for step in steps
+    ]
+    found = {one.name: list(one.checkpoints) for one in learning_curves(analyse(records)).series}
+    assert found == {labels[0]: [100, 200], labels[1]: [300, 400]}
+
+
 def test_runs_of_other_benchmarks_make_no_curve():
     runs = [scripted.record("sample:copa", step=step) for step in (1, 2)]
     assert len(learning_curves(analyse(runs)).series[0].points) == 2

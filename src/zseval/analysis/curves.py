@@ -41,10 +41,6 @@ class Curves:
     comparison: Comparison  # each run against its series' start, and the series with each other
 
 
-def _series_name(analysis: Analysis) -> str:
-    return analysis.info.label.rpartition("/")[0]
-
-
 def _is_final(analysis: Analysis) -> bool:
     return analysis.info.step is None and analysis.info.label.endswith("/final")
 
@@ -66,16 +62,15 @@ def _trainings(name: str, runs: list[Analysis]) -> list[tuple[str, list[Analysis
 
 
 def _find_series(analyses: Sequence[Analysis]) -> list[Series]:
-    names = {_series_name(analysis) for analysis in analyses if analysis.info.step is not None}
+    names = {analysis.info.series for analysis in analyses if analysis.info.step is not None}
     in_training = [
         analysis
         for analysis in analyses
-        if analysis.info.step is not None
-        or (_is_final(analysis) and _series_name(analysis) in names)
+        if analysis.info.step is not None or (_is_final(analysis) and analysis.info.series in names)
     ]
     others = [analysis for analysis in analyses if analysis not in in_training]
     trainings = []
-    for name, runs in grouped(in_training, _series_name).items():
+    for name, runs in grouped(in_training, lambda analysis: analysis.info.series).items():
         trainings += _trainings(name or UNNAMED_SERIES, runs)
 
     series = []

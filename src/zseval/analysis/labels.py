@@ -37,5 +37,8 @@ def labels_of(infos: Sequence[RunInfo]) -> list[str]:
     labels = []
     for info in infos:
         namesakes = [other for other in infos if other.label == info.label]
-        labels.append(qualified(info.label, info, namesakes))
+        name = info.label
+        if info.step is not None and any(other.step != info.step for other in namesakes):
+            name = f"{name}, step {info.step}"
+        labels.append(qualified(name, info, namesakes))
     return unique_names(labels)

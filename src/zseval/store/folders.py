@@ -90,10 +90,8 @@ def _with_checkpoints_by_step(records: Sequence[RunRecord]) -> list[RunRecord]:
     """Gather each series of checkpoints where its first stands, in the order of their steps."""
 
     def series_of(record: RunRecord) -> tuple[bool, str]:
-        label = record.info.label
-        if record.info.step is None:
-            return False, label
-        return True, label.rpartition("/")[0]
+        is_checkpoint = record.info.step is not None
+        return is_checkpoint, record.info.series if is_checkpoint else record.info.label
 
     ordered = []
     for series in grouped(records, series_of).values():

@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import platform
+import re
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
@@ -37,6 +38,17 @@ class RunInfo(ScoringInfo, frozen=True, kw_only=True):
     created: str
     versions: dict[str, str]
     plan: PlanInfo
+
+    @property
+    def series(self) -> str:
+        """Name the training that a checkpoint belongs to: its label, without a part for the step.
+
+        That makes "out" of "out/checkpoint-500" and "out/final", but leaves "owner/model" whole.
+        """
+        training, _, last_part = self.label.rpartition("/")
+        number = re.search(r"\d+$", last_part)
+        names_the_step = number is not None and int(number.group()) == self.step
+        return training if names_the_step or last_part == "final" else self.label
 
     def as_json(self) -> dict[str, Any]:
         """Give run.json's layout, where the keys of the plan and the identity stand at the top."""
