@@ -159,6 +159,11 @@ class ModelSettings:
             check_name("dtype for autocast", self.autocast, ("bfloat16", "float16"))
         if self.tokenize is not None:
             check_name("tokenisation", self.tokenize, TOKENISATIONS)
+        if self.loaded_tokenizer is not None and not hasattr(self.tokenizer, "encode"):
+            raise InputError(
+                "tokenizer= takes a name, a path, or an object whose encode(text) gives token "
+                f"ids, not a {type(self.tokenizer).__name__}."
+            )
         if self.system is not None and not self.chat:
             raise InputError("--system is a message in a chat. Add --chat.")
         if self.tokenize == "separate" and self.chat:

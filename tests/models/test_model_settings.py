@@ -126,7 +126,6 @@ def test_checkpoints_share_a_tokenizer_key_only_while_they_share_the_files(monke
     assert second.info("cpu") == recorded
 
     in_memory = load("checkpoint-2")
-    assert live.tokenizer_key(in_memory, ModelSettings()) == first.tokenizer_key
     info, used = live.describe(in_memory, ModelSettings(), tokenizer)
     assert (info.tokenizer, used) == ("checkpoint-2", tokenizer)
 

@@ -146,7 +146,10 @@ FLAGS: dict[str, Any] = {
         str | None, option("--revision", "REV", "A Hub branch, tag or commit.", MODEL)
     ],
     "tokenizer": Annotated[
-        str | None, option("--tokenizer", "NAME", "Another tokenizer's Hub id or folder.", MODEL)
+        str | None,
+        option(
+            "--tokenizer", "NAME", "Another tokenizer's Hub id, folder or tokenizer.json.", MODEL
+        ),
     ],
     "trust_remote_code": Annotated[
         bool, option("--trust-remote-code", None, "Run the model's own code.", MODEL)

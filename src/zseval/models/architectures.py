@@ -1,6 +1,6 @@
 """What a model and its config say about how it may be run."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -8,6 +8,10 @@ import torch
 
 # T5's `n_positions` is no limit, so it is not among them.
 _LIMIT_NAMES = ("max_position_embeddings", "max_seq_len", "block_size")
+# What users' own modules also call it. nanochat's `sequence_len` is no limit: its model takes ten
+# times as much, and its own evaluation cuts nothing.
+_BARE_LIMIT_NAMES = (*_LIMIT_NAMES, "context_length", "n_ctx")
+_BARE_CONFIG_NAMES = ("config", "cfg", "params", "model_args")
 # Only CUDA's allocator has an error class of its own. The others raise a plain RuntimeError.
 _OUT_OF_MEMORY_PHRASES = (
     "out of memory",
@@ -74,6 +78,20 @@ def position_limit(config: Any, virtual_tokens: int = 0) -> int | None:
             factor = rope.get("factor") or 1
             limit = max(limit, int(trained_length * factor))
     return limit - virtual_tokens if limit else None
+
+
+def module_limit(model: Any, virtual_tokens: int = 0) -> int | None:
+    """The longest input that a model in memory takes, if it or its config says."""
+    config = getattr(model, "config", None)
+    if hasattr(config, "get_text_config"):  # one of transformers' configs
+        return position_limit(config, virtual_tokens)
+    holders = [getattr(model, name, None) for name in _BARE_CONFIG_NAMES]
+    for holder in [*holders, model]:
+        for name in _BARE_LIMIT_NAMES:
+            limit = holder.get(name) if isinstance(holder, Mapping) else getattr(holder, name, None)
+            if isinstance(limit, int) and limit > 0:
+                return limit
+    return None
 
 
 def rope_regimes(config: Any) -> Callable[[int], int]:

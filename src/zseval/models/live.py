@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -10,11 +9,12 @@ from torch import nn
 
 from zseval.errors import InputError
 from zseval.models.adapters import acts_through_wrapper, virtual_tokens
-from zseval.models.architectures import device_of, dtype_of, is_encoder_decoder, position_limit
+from zseval.models.architectures import device_of, dtype_of, is_encoder_decoder, module_limit
 from zseval.models.generators import generators_restored
 from zseval.models.info import ModelInfo
 from zseval.models.location import locate_tokenizer
-from zseval.models.tokenizer import load_tokenizer, tokenizer_hash
+from zseval.models.tokenizer import load_tokenizer
+from zseval.models.tokenizer_adapters import name_of
 from zseval.patches import replaced
 from zseval.settings import ModelSettings
 
@@ -106,13 +106,10 @@ def _tokenizer_name(model: nn.Module, settings: ModelSettings) -> str:
 
 
 def tokenizer_key(model: nn.Module, settings: ModelSettings) -> object:
-    """`ModelSource.tokenizer_key` for a model in memory. It never asks the Hub."""
+    """Give a value that tells whether an earlier call's tokenizer serves. It reads no file."""
     if settings.loaded_tokenizer is not None:
         return settings.loaded_tokenizer
-    name = _tokenizer_name(model, settings)
-    if Path(name).expanduser().exists():
-        return tokenizer_hash(locate_tokenizer(name), settings.trust_remote_code)
-    return (name, settings.trust_remote_code)
+    return _tokenizer_name(model, settings)
 
 
 def describe(
@@ -125,7 +122,7 @@ def describe(
     _check_settings(model, settings)
     if settings.loaded_tokenizer is not None:
         tokenizer = settings.loaded_tokenizer
-        tokenizer_name = tokenizer.name_or_path
+        tokenizer_name = name_of(tokenizer)
     else:
         tokenizer_name = _tokenizer_name(model, settings)
         if tokenizer is None:
@@ -133,12 +130,12 @@ def describe(
     config = getattr(model, "config", None)
     info = ModelInfo(
         id=getattr(model, "name_or_path", None) or type(model).__name__,
-        family=getattr(config, "model_type", type(model).__name__),
+        family=getattr(config, "model_type", None) or type(model).__name__,
         parameters=sum(weight.numel() for weight in model.parameters()),
         dtype=dtype_of(model),
         device=str(device_of(model)),
-        tokenizer=tokenizer_name or None,
+        tokenizer=tokenizer_name,
         is_encoder_decoder=is_encoder_decoder(config),
-        length_limit=position_limit(config, virtual_tokens(model)),
+        length_limit=module_limit(model, virtual_tokens(model)),
     )
     return info, tokenizer

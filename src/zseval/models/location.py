@@ -68,6 +68,7 @@ class Location:
     commit: str | None = None
     gguf_file: str | None = None
     offline: bool = False
+    tokenizer_file: str | None = None  # a tokenizer.json that was named by itself
 
     @property
     def is_local_folder(self) -> bool:
@@ -137,6 +138,8 @@ class Location:
     @cached_property
     def tokenizer_fingerprint(self) -> str:
         """The Hub commit, or a hash of the tokenizer's files."""
+        if self.tokenizer_file:
+            return files_hash([self.folder / self.tokenizer_file])
         return self.commit or self._hash_of(_TOKENIZER_PATTERNS)
 
 
@@ -205,4 +208,9 @@ def locate(name: str, revision: str | None, markers: tuple[str, ...]) -> Locatio
 
 def locate_tokenizer(name: str, revision: str | None = None) -> Location:
     """Find a tokenizer's files. Without any, transformers would silently build an empty one."""
+    path = Path(name).expanduser()
+    if path.suffix == ".json" and not path.is_dir():
+        if not path.exists():
+            raise InputError(f"There is no {name}. Check the tokenizer's path.")
+        return Location(name, path.absolute().parent, tokenizer_file=path.name)
     return locate(name, revision, TOKENIZER_FILES)

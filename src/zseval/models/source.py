@@ -36,6 +36,7 @@ from zseval.models.location import (
 )
 from zseval.models.targets import step_of
 from zseval.models.tokenizer import load_tokenizer, tokenizer_hash
+from zseval.models.tokenizer_adapters import name_of
 from zseval.models.weight_files import check_files_are_whole
 from zseval.settings import DTYPES, ModelSettings
 
@@ -166,7 +167,7 @@ class ModelSource:
     @property
     def tokenizer_name(self) -> str | None:
         if self.settings.loaded_tokenizer is not None:
-            return self.settings.loaded_tokenizer.name_or_path or None
+            return name_of(self.settings.loaded_tokenizer)
         return self._tokenizer_location.name
 
     @property

@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+import tokenizers
 import transformers
 
 from zseval.files import sha256
@@ -21,6 +22,8 @@ def tokenizer_hash(location: Location, trust_remote_code: bool) -> str:
 
 def load_tokenizer(location: Location, trust_remote_code: bool) -> Any:
     with explained(f"load the tokenizer of {location.name}"):
+        if location.tokenizer_file:
+            return tokenizers.Tokenizer.from_file(str(location.folder / location.tokenizer_file))
         if location.gguf_file:
             return load_gguf_tokenizer(location)
         tokenizer = transformers.AutoTokenizer.from_pretrained(

@@ -3,12 +3,13 @@
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from zseval.errors import InputError
 from zseval.models.info import ModelInfo
+from zseval.models.tokenizer_adapters import adapted, changeable_state
 from zseval.scoring.chat import Chat
 from zseval.scoring.token_ids import TokenIds
 from zseval.settings import ModelSettings
@@ -50,12 +51,13 @@ class RequestEncoder:
     def __init__(self, tokenizer: Any, model: ModelInfo, settings: ModelSettings) -> None:
         self.tokenizer = tokenizer
         self.chat = Chat(tokenizer, settings.system) if settings.chat else None
-        self._ids = TokenIds(tokenizer)
+        self._adapter = adapted(tokenizer)
+        self._ids = TokenIds(self._adapter)
         self._is_encoder_decoder = model.is_encoder_decoder
         self._limit = length_limit(model, settings.max_length)
         # A chat template writes its own special tokens.
         self._start = () if self.chat else self._start_tokens(model, settings)
-        self._end = () if self.chat else self._ids.closing
+        self._end = () if self.chat else self._adapter.closing
         self._encoded: dict[RequestGroup, Encoded] = {}
 
     @property
@@ -72,15 +74,23 @@ class RequestEncoder:
             raise InputError("--bos and --no-bos are for causal models. Drop it.")
         if asked is False:
             return ()
-        if self._ids.opening:
-            return self._ids.opening
+        if self._adapter.opening:
+            return self._adapter.opening
         # Gemma is lost without a start token, and yet some of its tokenizers add none.
         needs_one = "gemma" in model.family and not model.is_encoder_decoder
         if not asked and not needs_one:
+            if not self._adapter.knows_its_model and not model.is_encoder_decoder:
+                log.warning(
+                    "This tokenizer adds no start token. If the model's training texts began with "
+                    "one, pass bos_token_id=; if they did not, bos=False drops this notice."
+                )
             return ()
-        if self.tokenizer.bos_token_id is None:
-            raise InputError("This tokenizer has no start token to add. Give --no-bos.")
-        return (self.tokenizer.bos_token_id,)
+        if self._adapter.bos_token_id is None:
+            raise InputError(
+                "This tokenizer has no start token to add. Give --no-bos, or in Python pass "
+                "bos_token_id=."
+            )
+        return (self._adapter.bos_token_id,)
 
     def encode(self, groups: Sequence[RequestGroup]) -> Encoded:
         """Give one token request for each request of each group, in order."""
@@ -166,12 +176,12 @@ class RequestEncoder:
 
     def _empty_context(self) -> Tokens:
         """Give the token that stands for no context, since a model needs one to predict from."""
-        for token in (self.tokenizer.bos_token_id, self.tokenizer.eos_token_id):
+        for token in (self._adapter.bos_token_id, self._adapter.eos_token_id):
             if token is not None:
                 return (token,)
         raise InputError(
             "An empty context needs a start or an end token, and this tokenizer has neither. "
-            "Use a format and rule with some context."
+            "Pass bos_token_id=, or use a format and rule with some context."
         )
 
     def _cut_to_fit(self, group: RequestGroup, whole: list[TokenRequest]) -> list[TokenRequest]:
@@ -192,7 +202,7 @@ class RequestEncoder:
 
         excess = max(lengths) - self._limit
         kept = len(self._start)
-        if self.chat and whole[0].context[0] == self.tokenizer.bos_token_id:
+        if self.chat and whole[0].context[0] == self._adapter.bos_token_id:
             kept = 1  # the start token that the template wrote
         shortest_context = min(len(request.context) for request in whole)
         if shortest_context - excess < max(kept, 1):
@@ -210,10 +220,7 @@ class RequestEncoder:
         )
 
     def _warn_of_special_tokens(self, groups: Sequence[RequestGroup]) -> None:
-        added_tokens = self.tokenizer.added_tokens_decoder
-        if not isinstance(added_tokens, Mapping):  # as in Mistral's own tokenizer
-            return
-        spellings = sorted({token.content for token in added_tokens.values() if token.special})
+        spellings = sorted(self._adapter.special_spellings())
         if not spellings:
             return
         pattern = re.compile("|".join(map(re.escape, spellings)))
@@ -252,9 +259,8 @@ class LastEncoder:
     ) -> RequestEncoder:
         # A user may add tokens to a tokenizer between two calls, or give it another template.
         setup = (
-            len(tokenizer),
-            dict(tokenizer.special_tokens_map),
-            tokenizer.chat_template if settings.chat else None,
+            changeable_state(tokenizer),
+            getattr(tokenizer, "chat_template", None) if settings.chat else None,
             model.family,
             model.is_encoder_decoder,
             model.length_limit,

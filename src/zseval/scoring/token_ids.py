@@ -1,30 +1,20 @@
 """The token ids of texts, with no special tokens. A tokenizer is fast only on many at once."""
 
 from collections.abc import Iterable
-from typing import Any
 
-from zseval.errors import InputError
+from zseval.models.tokenizer_adapters import TokenizerAdapter
 from zseval.scoring.prefixes import common_prefix
 from zseval.types import Tokens
 
-# Texts that a continuation is unlikely to merge with.
-_ANCHORS = ("☃", "\n")
 OVERLAP_CHARACTERS = 96
 _FEWEST_AGREEING = 8  # tokens
 
 
 class TokenIds:
-    def __init__(self, tokenizer: Any) -> None:
+    def __init__(self, tokenizer: TokenizerAdapter) -> None:
         self._tokenizer = tokenizer
         self._known: dict[str, Tokens] = {}
-        adds_space = "".join(tokenizer.tokenize("a")).startswith(("▁", "Ġ"))
-        self._anchors = _ANCHORS if adds_space else ("",)
-        bare, wrapped = self.of("a"), tuple(tokenizer.encode("a"))
-        if not bare:
-            raise InputError("The tokenizer has no vocabulary. Name another with --tokenizer.")
-        # The special tokens that the tokenizer itself puts around a text.
-        self.opening = wrapped[: wrapped.index(bare[0])]
-        self.closing = wrapped[len(self.opening) + len(bare) :]
+        self._anchors = tokenizer.space_guards() or ("",)
 
     def prepare(self, families: Iterable[Iterable[str]], mid_texts: Iterable[str]) -> None:
         """Encode what `of` and `mid_text` are about to be asked for, and forget the rest.
@@ -73,7 +63,4 @@ class TokenIds:
         return ()
 
     def _encode(self, texts: list[str]) -> list[Tokens]:
-        encoded = self._tokenizer(
-            texts, add_special_tokens=False, return_attention_mask=False, verbose=False
-        )
-        return list(map(tuple, encoded["input_ids"]))
+        return self._tokenizer.encode(texts)

@@ -5,6 +5,7 @@ import dataclasses
 import platform
 import re
 from datetime import UTC, datetime
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any, Self
@@ -78,6 +79,7 @@ class RunRecord:
     folder: Path | None = dataclasses.field(default=None, compare=False)  # where it is stored
 
 
+@cache  # each version is read from a file
 def _library_versions() -> dict[str, str]:
     versions = {"zseval": metadata.version(DISTRIBUTION), "python": platform.python_version()}
     return versions | {library: metadata.version(library) for library in _LIBRARIES}
@@ -98,7 +100,7 @@ def build_record(plan: Plan, scored: Scored, label: str, step: int | None = None
         label=label,
         step=step,
         created=datetime.now(UTC).isoformat(timespec="seconds"),
-        versions=_library_versions(),
+        versions=dict(_library_versions()),
         plan=copy.deepcopy(plan.info),
     )
     return RunRecord(info, plan.items, scores)

@@ -24,13 +24,14 @@ from zseval.backends.local.paths.plain import PlainPath
 from zseval.backends.local.paths.shared_encoder import SharedEncoderPath
 from zseval.backends.local.paths.tree import TreePath
 from zseval.backends.local.probe import Probe, check_finite
-from zseval.errors import InputError, ZsevalError
+from zseval.errors import InputError, ZsevalError, first_line
 from zseval.models.architectures import (
     decoder_start,
     device_of,
     is_encoder_decoder,
     is_out_of_memory,
     is_stock,
+    is_transformers_model,
     rope_regimes,
     uses_tf32,
 )
@@ -47,6 +48,13 @@ _OUT_OF_MEMORY = (
     "Out of memory even on the smallest batch. Use --dtype bfloat16, --device auto or a "
     "device with more memory."
 )
+
+
+def _highest_token(requests: Sequence[TokenRequest]) -> int:
+    highest = 0
+    for context, continuation in requests:
+        highest = max(highest, max(context), max(continuation))
+    return highest
 
 
 class Runner:
@@ -106,14 +114,12 @@ class Runner:
         return Kernels(self.model, module_to_leave_alone(self._head))
 
     def _check_vocabulary(self, requests: Sequence[TokenRequest]) -> None:
-        highest = 0
-        for context, continuation in requests:
-            highest = max(highest, max(context), max(continuation))
+        highest = _highest_token(requests)
         vocabulary = self._caller.vocabulary
         if highest >= vocabulary:
             raise InputError(
                 f"The tokenizer gave token {highest}, but the model has only {vocabulary}. "
-                "Name the model's own tokenizer with --tokenizer."
+                "Name the model's own tokenizer with --tokenizer, and check any bos_token_id=."
             )
 
     def _readings(self, requests: Sequence[TokenRequest], indices: Iterable[int]) -> list[Reading]:
@@ -219,13 +225,25 @@ class Runner:
                     for score in computed.scores:
                         pending.remove(score.index)
                     yield computed
-            except (RuntimeError, MemoryError) as error:
+            except Exception as error:
                 if not is_out_of_memory(error):
+                    self._explain_bare_failure(error, [requests[index] for index in pending])
                     raise
                 self._use_less_memory(error, lane_count=len(parts))
             # Only here has the error let go of the failed batch's tensors.
             if pending:
                 torch.cuda.empty_cache()
+
+    def _explain_bare_failure(self, error: Exception, requests: Sequence[TokenRequest]) -> None:
+        """Name the usual causes when a user's module passes the short probe and then fails."""
+        if isinstance(error, ZsevalError) or is_transformers_model(self.model):
+            return
+        longest = max(request.input_length for request in requests)
+        raise ZsevalError(
+            f"The module failed on inputs of up to {longest} tokens, with ids up to "
+            f"{_highest_token(requests)} ({type(error).__name__}: {first_line(error)}). If it "
+            "takes fewer tokens, pass max_length=. If it knows fewer ids, pass its own tokenizer=."
+        ) from error
 
     def _use_less_memory(self, error: BaseException, lane_count: int) -> None:
         if lane_count > 1:

@@ -14,6 +14,7 @@ from zseval.errors import InputError
 from zseval.models.architectures import is_encoder_decoder
 from zseval.models.info import ModelInfo, ServerInfo
 from zseval.models.source import ModelSource
+from zseval.models.tokenizer_adapters import is_from_transformers
 from zseval.settings import ModelSettings
 
 log = logging.getLogger(__name__)
@@ -37,6 +38,11 @@ class ServedSource(ModelSource):
         if is_encoder_decoder(self.config):
             raise InputError("A server can score only a causal model. Drop --server.")
         tokenizer = self.load_tokenizer()
+        if not is_from_transformers(tokenizer):
+            raise InputError(
+                "A server's tokens are checked against a tokenizer of transformers. Give "
+                "--tokenizer a Hub id or a folder."
+            )
         self.use_tokenizer(tokenizer)  # Scoring needs it next.
 
         log.info("Checking the server at %s", self.connection.address)
