@@ -5,6 +5,8 @@ import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import msgspec
+
 from zseval.errors import InputError
 from zseval.models.generators import generators_restored
 from zseval.models.targets import Target, checkpoints, holds_model, single_target
@@ -12,6 +14,8 @@ from zseval.prompts.plan import Plan, make_plan
 from zseval.results.run import Run
 from zseval.scoring.encoder import LastEncoder
 from zseval.scoring.scored import Scored
+from zseval.scoring.scorer import Scorer
+from zseval.scoring.unreadable_options import unreadable_options
 from zseval.settings import ModelSettings, TaskSettings, gather
 from zseval.store.record import build_record
 from zseval.types import PathLike
@@ -108,7 +112,7 @@ class Evaluator:
                 build_record(plan, scored, target.label, target.step if step is None else step)
             )
         with live_scorer(model, self.settings, self._last_encoder) as scorer:
-            scored = scorer.score(plan.groups, self._progress)
+            scored = self._score(scorer, plan)
         return Run(build_record(plan, scored, self._label or scored.info.model.id, step))
 
     def score_stored(self, source: "ModelSource", plan: Plan) -> Scored:
@@ -116,7 +120,14 @@ class Evaluator:
         from zseval.backends.scorers import stored_scorer
 
         with stored_scorer(source, self._last_encoder) as scorer:
-            return scorer.score(plan.groups, self._progress)
+            return self._score(scorer, plan)
+
+    def _score(self, scorer: Scorer, plan: Plan) -> Scored:
+        """Score the plan, and note which options the model's tokenizer cannot tell apart."""
+        scored = scorer.score(plan.groups, self._progress)
+        unreadable = unreadable_options(scorer.encoder.tokenizer, plan.benchmarks)
+        info = msgspec.structs.replace(scored.info, unreadable_options=unreadable)
+        return scored._replace(info=info)
 
     def replays(self, source: "ModelSource") -> bool:
         """Whether this model's scores replay the paper's conditions, as only `reproduce` does."""

@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from statistics import median
 from typing import Any
 
+from zseval.analysis.audit import audit_runs
+from zseval.analysis.audit_questions import Finding
 from zseval.analysis.best import Best
 from zseval.analysis.cells import Cell, item_count, mean_chance
 from zseval.analysis.changes import Change
@@ -190,6 +192,16 @@ def _bias_record(cell: Cell) -> Json:
     return {**cell_key(cell), "predicted": predicted._asdict(), "gold": gold._asdict()}
 
 
+def _audit_record(finding: Finding) -> Json:
+    return {
+        "benchmark": finding.benchmark,
+        "check": finding.check,
+        "lines": [question.line for question in finding.questions if question.line is not None],
+        "items": [question.position for question in finding.questions],
+        "message": finding.message,
+    }
+
+
 def _run_lists(analysis: Analysis) -> dict[str, list[Json]]:
     effects, versus_baseline = analysis.effects, analysis.versus_baseline
     return {
@@ -215,6 +227,7 @@ def runs_json(analyses: Sequence[Analysis], comparison: Comparison | None = None
     for analysis in analyses:
         for name, records in _run_lists(analysis).items():
             combined.setdefault(name, []).extend(records)
+    combined["audit"] = [_audit_record(finding) for finding in audit_runs(analyses)]
     if comparison and comparison.pairs:
         combined["comparison"] = comparison_json(comparison)
     return combined

@@ -1,9 +1,11 @@
 """The commands that need neither a model nor a run."""
 
 import json
+import logging
 from pathlib import Path
 from typing import Annotated
 
+from zseval.analysis.audit import audit_plan
 from zseval.cli import flags
 from zseval.paper.published import paper_models
 from zseval.prompts.formats import BUILT_IN
@@ -11,7 +13,7 @@ from zseval.prompts.plan import make_plan
 from zseval.prompts.rules import RULES
 from zseval.prompts.suites import SUITES, tasks_of
 from zseval.report.document import Table
-from zseval.report.terminal import print_prompts, print_table, say
+from zseval.report.terminal import print_flags, print_prompts, print_table, say
 from zseval.scoring.cache import cache_path, cached_counts, clear_cache
 from zseval.settings import TaskSettings
 from zseval.tasks.catalog import CATALOG, CatalogEntry, DataFile
@@ -19,6 +21,8 @@ from zseval.tasks.download import data_folder, verified_paths
 from zseval.tasks.hub import hub_items
 from zseval.tasks.selection import SAMPLE_ORIGIN
 from zseval.tasks.sources import SAMPLE_NAMES, check_benchmark_name
+
+log = logging.getLogger(__name__)
 
 
 @flags.with_settings
@@ -31,11 +35,16 @@ def prompts(task: TaskSettings, as_json: flags.Json = False) -> None:
     Example: zseval prompts -b sample:copa --limit 1
     """
     plan = make_plan(task)
+    faults = [finding.message for finding in audit_plan(plan)]
     if as_json:
         for row in plan.prompt_rows():
             print(json.dumps(row))
+        for fault in faults:
+            log.warning("%s", fault)
     else:
-        print_prompts(plan.prompt_rows(), plan.info.templates)
+        print_prompts(plan.prompt_rows(), plan.info)
+        if faults:  # last, where they stay on the screen
+            print_flags(faults)
 
 
 def list_available() -> None:

@@ -211,7 +211,7 @@ def compare(
     whole = comparison_report(comparison)
     _export(whole, exports or (), items, partial(changed_items, comparison))
     if as_json:
-        for caveat in whole.caveats:
+        for caveat in (*whole.flags, *whole.caveats):
             log.warning("%s", caveat)
         print_json(comparison_json(comparison))
     else:

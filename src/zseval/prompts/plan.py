@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from zseval.errors import InputError
 from zseval.names import in_words, unique_names
 from zseval.prompts.formats import Format, load_formats
+from zseval.prompts.places import stored_places
 from zseval.prompts.rendering import Pairing, render
 from zseval.prompts.rules import (
     RULES,
@@ -213,6 +214,7 @@ def _describe_benchmark(
         split=benchmark.split,
         sha256=dict(benchmark.hashes),
         items=len(benchmark.items),
+        places=stored_places(benchmark),
     )
 
 

@@ -37,6 +37,14 @@ def _decoded(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return column.cast(pa.large_string()) if pa.types.is_dictionary(column.type) else column
 
 
+class Place(msgspec.Struct, frozen=True):
+    """Where an item stands in a user's file."""
+
+    item: int
+    unit: str  # "line", "row" or "record"
+    number: int
+
+
 class BenchmarkInfo(msgspec.Struct, frozen=True, kw_only=True):
     name: str
     kind: str  # a name in the catalog, or "file"
@@ -55,6 +63,7 @@ class BenchmarkInfo(msgspec.Struct, frozen=True, kw_only=True):
     split: str | None = None
     sha256: dict[str, str] = {}
     items: int
+    places: list[Place] = []  # see places.py
 
 
 class TemplateInfo(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from zseval.analysis.audit_questions import Finding
 from zseval.analysis.comparison import Comparison
 from zseval.analysis.run_analysis import Analysis
 from zseval.types import Record
@@ -114,6 +115,12 @@ class Report:
     analyses: Sequence[Analysis]
     comparison: Comparison | None  # where there are several runs
     rows: Callable[[], Sequence[Record]]  # for a CSV file
+    audit: Sequence[Finding] = ()
+
+    @property
+    def flags(self) -> list[str]:
+        """Give the faults in the user's questions that must stand right after the answer."""
+        return [finding.message for finding in self.audit if not finding.is_lead]
 
     @property
     def blocks(self) -> list[Block]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from zseval.analysis import json_records
+from zseval.analysis.audit import audit_runs
 from zseval.analysis.comparison import Comparison
 from zseval.analysis.curves import Curves, learning_curves
 from zseval.analysis.json_records import HEADLINE
@@ -20,6 +21,7 @@ from zseval.report import (
     study,
     wordings,
 )
+from zseval.report.audit import audit_section
 from zseval.report.caveats import caveats
 from zseval.report.document import Answer, Block, Report, Section, Sentences, Table
 from zseval.report.phrases import listed
@@ -52,12 +54,14 @@ def run_report(analyses: Sequence[Analysis]) -> Report:
     sections = _run_sections(shown, is_curve=curves is not None)
     if comparison:
         sections = _comparison_sections(comparison, curves) + sections
+    audit = audit_runs(analyses)
     return Report(
+        audit=audit,
         title=title,
         answer=answer.text,
         lead=answer.blocks,
         caveats=caveats(shown, comparison),
-        sections=_not_yet_shown(sections, answer),
+        sections=_not_yet_shown([audit_section(audit), *sections], answer),
         analyses=[*shown, *(analysis for analysis in analyses if analysis not in shown)],
         comparison=comparison,
         rows=lambda: [row for analysis in analyses for row in _run_rows(analysis)],
@@ -70,12 +74,15 @@ def comparison_report(comparison: Comparison) -> Report:
         answer = several_models.two_models(comparison)
     else:
         answer = several_models.against_a_base(comparison)
+    audit = audit_runs(comparison.analyses)
+    sections = [audit_section(audit), *_comparison_sections(comparison, None)]
     return Report(
+        audit=audit,
         title=_title_of_models(comparison.analyses),
         answer=answer.text,
         lead=answer.blocks,
         caveats=caveats(comparison.analyses, comparison),
-        sections=_not_yet_shown(_comparison_sections(comparison, None), answer),
+        sections=_not_yet_shown(sections, answer),
         analyses=comparison.analyses,
         comparison=comparison,
         rows=lambda: _comparison_rows(comparison),

@@ -3,16 +3,16 @@
 import json
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby, zip_longest
 
-from rich import box
 from rich.cells import cell_len
 from rich.console import Console
-from rich.table import Table as RichTable
 from rich.text import Text
 
-from zseval.prompts.schema import TemplateInfo
+from zseval.prompts.schema import PlanInfo
+from zseval.report import table_layout
+from zseval.report.audit import FLAGS_TITLE
 from zseval.report.document import (
     BAD,
     BEST,
@@ -25,12 +25,24 @@ from zseval.report.document import (
     one_line,
     printable,
 )
+from zseval.report.phrases import counted
+from zseval.report.table_layout import ColumnSize
+from zseval.report.vocabulary import benchmark_title
 from zseval.types import LETTERS, Record
 
 WIDTH = 80
 _STYLES = {BEST: "bold", GOOD: "green", BAD: "red"}
-_LONGEST_LABEL = 24
+_GAP, _TIGHT_GAP = 2, 1  # between columns
+_LONGEST_WORD = 16  # in a table, a longer one may be cut
 _INVISIBLE = re.compile("[\xa0\u2000-\u200f\u202f\ufeff]")
+_VIEWS = {
+    "question": "with the question",
+    "domain": "without the question",
+    "empty": "with no prompt at all",
+    "filler": "with a filler for the question",
+    "rotation": "with the options rotated",
+}
+_TOKENISATIONS = {"joint": "tokenised together", "separate": "tokenised apart"}
 
 
 def _console() -> Console:
@@ -39,108 +51,180 @@ def _console() -> Console:
     )
 
 
+def _print_lines(lines: Iterable[Text]) -> None:
+    console = _console()
+    for line in lines:
+        line.rstrip()
+        console.print(line, soft_wrap=True)
+
+
 def say(text: str = "", style: str = "") -> None:
-    _console().print(Text(printable(text), style))
+    """Print a paragraph, wrapped to the terminal."""
+    console = _console()
+    _print_lines(Text(printable(text), style).wrap(console, console.width))
 
 
-def _lines(entry: Entry, table: Table, row: int, column: int, is_signed: bool) -> list[str]:
-    is_figure = row and column >= table.labels
-    if not row:  # a header is broken up, to keep its column narrow
-        return [
-            *re.split(r"(?<=\w-)(?=\w{8})", one_line(entry.text)),
-            *filter(None, re.split(r" (?=\d+-shot)", one_line(entry.detail))),
-        ]
-    sign = entry.sign or (" " if is_signed else "")
-    details = [one_line(entry.detail)] if entry.detail and not table.brief else []
-    return [one_line(entry.text) + (sign if is_figure else ""), *details]
+def _print_list(sentences: Iterable[str], style: str = "") -> None:
+    console = _console()
+    for sentence in sentences:
+        first, *rest = Text(one_line(sentence), style).wrap(console, console.width - 2)
+        _print_lines([Text("- ") + first, *(Text("  ") + line for line in rest)])
 
 
-def _column_groups(widths: Sequence[int], labels: int, room: int) -> Iterator[list[int]]:
-    """A table that is too wide goes on below, after its labels again."""
-    start = list(range(labels))
-    group, used = start, sum(min(width, _LONGEST_LABEL) + 1 for width in widths[:labels])
-    for column in range(labels, len(widths)):
-        if (
-            group != start
-            and used + sum(widths[c] + 1 for c in (*group[labels:], column)) > room + 1
-        ):
-            yield group
-            group = start
-        group = [*group, column]
-    yield group
+def print_flags(flags: Sequence[str]) -> None:
+    """Print what is wrong with the user's questions."""
+    say(FLAGS_TITLE, "bold yellow")
+    _print_list(flags)
 
 
-def print_table(table: Table) -> None:
-    entries = [row[: table.usual_columns] for row in table.entries]
-    signed = [any(entry.sign for entry in column) for column in zip(*entries, strict=True)]
-    texts = [
-        [_lines(entry, table, r, c, signed[c]) for c, entry in enumerate(row)]
-        for r, row in enumerate(entries)
-    ]
-    widths = [
-        max(cell_len(line) for lines in column for line in lines)
-        for column in zip(*texts, strict=True)
-    ]
+def _texts(entry: Entry, with_detail: bool) -> list[str]:
+    """Give an entry's text, and the detail that stands below it if it has one."""
+    texts = [one_line(entry.text)]
+    if entry.detail and with_detail:
+        texts.append(one_line(entry.detail))
+    return texts
+
+
+class _TerminalTable:
+    """A table's rows, and the room that each of its columns needs."""
+
+    def __init__(self, table: Table, header: Sequence[Entry]) -> None:
+        self._table = table
+        self._header = header
+        self._rows = table.entries[1:]
+        self._signed_columns = set()
+        self.sizes: dict[int, ColumnSize] = {}
+        for column, heading in enumerate(header[: table.usual_columns]):
+            is_figure = column >= table.labels
+            texts = []
+            for row in self._rows:
+                texts += _texts(row[column], not table.brief)
+            size = table_layout.column_size(_texts(heading, True), texts, _LONGEST_WORD, cell_len)
+            if is_figure and any(row[column].sign for row in self._rows):
+                # The sign hangs in a place of its own, so that the digits stay in line.
+                self._signed_columns.add(column)
+                size = ColumnSize(size.least + 1, size.rows + 1, size.whole + 1)
+            self.sizes[column] = size
+
+    def lines(self, sizes: Mapping[int, ColumnSize], room: int) -> list[Text]:
+        """Draw the columns that `sizes` names."""
+        is_roomy = table_layout.fits(sizes, room, _GAP)
+        gap = _GAP if is_roomy else _TIGHT_GAP
+        widths = {c: int(width) for c, width in table_layout.widths(sizes, room, gap).items()}
+        lines = self._row_lines(self._header, widths, gap, is_header=True)
+        lines.append(Text("─" * (sum(widths.values()) + gap * (len(widths) - 1))))
+        for row in self._rows:
+            lines += self._row_lines(row, widths, gap, is_header=False)
+        return lines
+
+    def _row_lines(
+        self, row: Sequence[Entry], widths: Mapping[int, int], gap: int, is_header: bool
+    ) -> list[Text]:
+        stacks = [self._stack(row[c], c, width, is_header) for c, width in widths.items()]
+        if is_header:  # headings stand on the rule below them
+            height = max(map(len, stacks))
+            stacks = [[Text()] * (height - len(stack)) + stack for stack in stacks]
+        lines = []
+        for texts in zip_longest(*stacks, fillvalue=Text()):
+            padded = []
+            for text, (column, width) in zip(texts, widths.items(), strict=True):
+                padding = Text(" " * (width - text.cell_len))
+                padded.append(text + padding if column < self._table.labels else padding + text)
+            lines.append(Text(" " * gap).join(padded))
+        return lines
+
+    def _stack(self, entry: Entry, column: int, width: int, is_header: bool) -> list[Text]:
+        """Give the lines of one entry."""
+        is_signed = column in self._signed_columns
+        if is_signed:
+            width -= 1
+        texts = _texts(entry, with_detail=is_header or not self._table.brief)
+        styles = ["bold", "bold"] if is_header else [_STYLES.get(entry.mark, ""), "dim"]
+        stack = []
+        for text, style in zip(texts, styles, strict=False):
+            for line in table_layout.wrapped(text, width, cell_len):
+                stack.append(Text.assemble((line, style)))
+        if is_signed:
+            stack[0].append(entry.sign or " ", styles[0])
+            for below in stack[1:]:
+                below.append(" ")
+        return stack
+
+
+def print_table(table: Table, short_labels: Mapping[str, str] | None = None) -> None:
+    """Print a table. If it is too wide it loses its minor columns, and then goes on below."""
+    room = _console().width
+    short_labels = short_labels or {}
+    header = [e._replace(text=short_labels.get(e.text, e.text)) for e in table.entries[0]]
+    drawn = _TerminalTable(table, header)
+    sizes = drawn.sizes
+    if not table_layout.fits(sizes, room, _TIGHT_GAP):
+        sizes = {column: size for column, size in sizes.items() if column not in table.minor}
+    parts = [sizes]
+    if not table_layout.fits(sizes, room, _TIGHT_GAP):
+        parts = table_layout.parts(sizes, table.labels, room, _GAP)
+
     say(one_line(table.title), "bold")
-    for columns in _column_groups(widths, table.labels, _console().width):
-        is_tight = sum(widths[column] + 2 for column in columns) > _console().width
-        shown = RichTable(
-            box=box.SIMPLE_HEAD,
-            show_edge=False,
-            pad_edge=False,
-            padding=(0, 0, 0, int(not is_tight)),
-        )
-        for column in columns:
-            is_label = column < table.labels
-            shown.add_column(
-                Text("\n".join(texts[0][column])),
-                justify="left" if is_label else "right",
-                overflow="fold",
-                no_wrap=not is_label,
-            )
-        for row, lines in zip(entries[1:], texts[1:], strict=True):
-            cells = [Text("\n".join(lines[c]), _STYLES.get(row[c].mark, "")) for c in columns]
-            for cell in cells:
-                cell.highlight_regex(r"\n.*", "dim")
-            shown.add_row(*cells)
-        _console().print(shown)
-    if table.note:
-        say(one_line(table.note), "dim")
+    for number, part in enumerate(parts):
+        if number > 0:
+            say()
+        _print_lines(drawn.lines(part, room))
+    notes = [one_line(table.note)] if table.note else []
+    if hidden := len(header) - len(drawn.sizes):
+        notes.append(f"The page and --json have {counted(hidden, 'more method')}.")
+    if notes:
+        say(" ".join(notes), "dim")
     say()
 
 
 def print_report(report: Report) -> None:
+    """Print the answer, any flag on the questions, the tables that back it, and the caveats."""
     say(one_line(report.answer), "bold")
     say()
-    for block in (*report.lead, *(b for s in report.sections if s.is_summary for b in s.blocks)):
+    if report.flags:
+        print_flags(report.flags)
+        say()
+
+    blocks = list(report.lead)
+    for section in report.sections:
+        if section.is_summary:
+            blocks += section.blocks
+    blocks.append(Sentences([finding.message for finding in report.audit if finding.is_lead]))
+    for block in blocks:
         if isinstance(block, Table):
-            print_table(block)
+            print_table(block, table_layout.short_labels(report.analyses))
         elif isinstance(block, Sentences) and block.lines:
-            sentences = RichTable.grid(padding=(0, 1))
-            for line in block.lines:
-                sentences.add_row("-", Text(one_line(line)))
-            _console().print(sentences)
+            _print_list(block.lines)
+            say()
     if report.caveats:
         say(one_line(" ".join(report.caveats)))
 
 
 def _quoted(text: str) -> str:
-    """Quotes show the spaces at either end, and escapes show what else cannot be seen."""
+    """Quote a text, so that spaces at its ends show. Escapes show what else cannot be seen."""
     return _INVISIBLE.sub(escaped, printable(json.dumps(text, ensure_ascii=False)))
 
 
-def print_prompts(rows: Iterable[Record], templates: Iterable[TemplateInfo]) -> None:
-    tokenisations = {(t.benchmark, t.format): t.tokenize for t in templates}
-    heading = "{benchmark} item {item}, {format}, {view} view"
-    for (title, variant), group in groupby(
-        rows, lambda row: (heading.format_map(row), row["variant"])
-    ):
-        options = list(group)
-        tokenisation = tokenisations[options[0]["benchmark"], options[0]["format"]]
-        print(printable(f"{title} {variant}".rstrip()) + f" ({tokenisation} tokenisation)")
-        for at, row in enumerate(options):
-            if not at or row["context"] != options[at - 1]["context"]:
-                print(f"    {_quoted(row['context'])}")
-            gold = "  (gold)" if row["gold"] else ""
-            print(f"  {LETTERS[row['option']]} {_quoted(row['continuation'])}{gold}")
+def print_prompts(rows: Iterable[Record], plan: PlanInfo) -> None:
+    """Print each prompt, and below it the options that are scored after it."""
+    titles = {benchmark.name: benchmark_title(benchmark) for benchmark in plan.benchmarks}
+    tokenisations = {(t.benchmark, t.format): t.tokenize for t in plan.templates}
+
+    def heading_of(row: Record) -> str:
+        view = _VIEWS[row["view"]]
+        if row["variant"]:
+            view += f" ({row['variant']})"
+        prompt = row["format"].replace("~", " wording ")
+        tokenisation = _TOKENISATIONS[tokenisations[row["benchmark"], row["format"]]]
+        return f"{titles[row['benchmark']]} item {row['item']}: {prompt}, {view}; {tokenisation}"
+
+    for heading, options in groupby(rows, heading_of):
+        print(one_line(heading))
+        shown_context = None
+        for option in options:
+            if option["context"] != shown_context:
+                shown_context = option["context"]
+                print(f"    {_quoted(shown_context)}")
+            mark = "  (right answer)" if option["gold"] else ""
+            print(f"  {LETTERS[option['option']]} {_quoted(option['continuation'])}{mark}")
         print()

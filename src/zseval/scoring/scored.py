@@ -32,6 +32,14 @@ class Timings(msgspec.Struct, frozen=True):
     scoring_seconds: float
 
 
+class UnreadableOptions(msgspec.Struct, frozen=True):
+    """The items of one benchmark in which different options get the same tokens."""
+
+    benchmark: str
+    items: list[int]
+    characters: str  # those in which such options differ
+
+
 class ScoringInfo(msgspec.Struct, frozen=True, kw_only=True):
     """The part of run.json that says how the scores were made."""
 
@@ -44,6 +52,7 @@ class ScoringInfo(msgspec.Struct, frozen=True, kw_only=True):
     tokens: TokenCounts | None = None
     kernels: list[str] = []
     workers: list[WorkerInfo] = []
+    unreadable_options: list[UnreadableOptions] = []
 
 
 class Scored(NamedTuple):
