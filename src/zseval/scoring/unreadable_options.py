@@ -5,6 +5,7 @@ from difflib import SequenceMatcher
 from typing import Any
 
 from zseval.grouping import grouped
+from zseval.models.tokenizer_adapters import adapted
 from zseval.scoring.scored import UnreadableOptions
 from zseval.scoring.token_ids import TokenIds
 from zseval.tasks.benchmark import Benchmark
@@ -19,7 +20,7 @@ def unreadable_options(tokenizer: Any, benchmarks: Sequence[Benchmark]) -> list[
     for benchmark in benchmarks:
         if benchmark.source not in ("file", "records"):
             continue
-        token_ids = TokenIds(tokenizer)
+        token_ids = TokenIds(adapted(tokenizer))
         all_options = [option for _, item in benchmark.items for option in item.options]
         token_ids.prepare([all_options], [])
 
