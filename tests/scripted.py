@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import msgspec
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from zseval.analysis.cells import Cell, Method
 from zseval.analysis.json_records import runs_json
@@ -55,6 +56,30 @@ def record(
         engine="plain",
     )
     return build_record(plan, Scored(scores, info), label, step)
+
+
+def published(facts_by_name, logprob=None, as_harness=False, **settings):
+    """A run whose 12 scripted questions in each set pass for the built-in benchmarks named."""
+    sets = {
+        f"_{name}": questions(range(99 * n, 99 * n + 12)) for n, name in enumerate(facts_by_name)
+    }
+    run = record(sets, logprob, "cloze" if as_harness else None, **settings)
+    plan, changed = run.info.plan, msgspec.structs.replace
+    plan.benchmarks[:] = [
+        changed(benchmark, name=name, kind=name, source="published", **facts)
+        for benchmark, (name, facts) in zip(plan.benchmarks, facts_by_name.items(), strict=True)
+    ]
+    plan.templates[:] = [
+        changed(t, benchmark=t.benchmark[1:], format=t.format.replace("cloze", "harness"))
+        for t in plan.templates
+    ]
+
+    def edited(table, column, old, new):
+        values = pc.replace_substring(table[column], old, new)
+        return table.set_column(table.column_names.index(column), column, values)
+
+    scores = edited(edited(run.scores, "benchmark", "_", ""), "format", "cloze", "harness")
+    return replace(run, items=edited(run.items, "benchmark", "_", ""), scores=scores)
 
 
 def with_settings(record, **settings):

@@ -54,16 +54,18 @@ def test_tables(zseval, results):
     assert texts[texts.index("hostile-text") + 3 :][:4] == figures
 
     latex = Path("out/t.tex").read_text("utf-8")
-    assert (
-        r"=Łódź\_{[}b{]}50\%\textbar{}\$x\$ \& \textless{}i\textgreater{}\textbackslash{}y" in latex
-    )
-    row = re.search(r"\\midrule\n(.*) \\\\\n\\bottomrule", latex)[1]
-    assert re.sub(r"\\textbf{(.*?)}", r"\1", row).split(" & ")[3:7] == figures
+    escaped = r"=Łódź\_{[}b{]}50\%\textbar{}\$x\$ \& \textless{}i\textgreater{}\textbackslash{}y"
+    assert escaped in latex.replace(r"\allowbreak{}", "")
+    without_bold = re.sub(r"\\textbf{(.*?)}", r"\1", latex)
+    rows = re.findall(r"\\midrule\n(.*) \\\\\n\\bottomrule", without_bold)
+    accuracies, intervals = rows[0].split(" & ")[3:], rows[1].split(" & ")[1:]
+    assert list(map("{} ({})".format, accuracies, intervals)) == figures
 
 
 def test_one_table_or_figure_on_request(zseval, results):
     zseval("report", "run", "--only", "effects", "--export", "t.tex")
-    assert Path("t.tex").read_text("utf-8").count(r"\begin{tabular}") == 1
+    assert Path("t.tex").read_text("utf-8").count(r"\label{tab:effects}") == 1
+    assert "tab:best" not in Path("t.tex").read_text("utf-8")
     zseval("report", "run", "--only", "bias", "--export", "f.pdf")
     assert len(re.findall(rb"/Type /Page\b", Path("f.pdf").read_bytes())) == 1
     assert (
@@ -108,11 +110,15 @@ def test_the_csv_has_steps_and_means(zseval):
 
 
 def test_the_studys_summary_fits_thirty_lines(zseval):
-    """With every effect clear somewhere, which makes the longest sentences."""
+    """With every effect significant somewhere, which makes the longest sentences."""
     sets = {
         name: scripted.questions(range(at * 100, at * 100 + 60))
         for at, name in enumerate(["aaaa", "bbbb", "cccc", "dddd", "eeee"])
     }
+
+    for rows in sets.values():  # or the favoured position would be flagged
+        for row in rows[::2]:
+            row.update(choices=["wrong", "right"], answer="B")
 
     def logprob(context, text):
         asked = re.search(r"Question (\d+)", context)

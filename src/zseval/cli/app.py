@@ -8,14 +8,17 @@ from importlib import metadata
 from typing import Annotated
 
 import typer
+from tqdm import tqdm
 
 from zseval.backends.local.cpu.process import tune_process
 from zseval.cli import data_commands, model_commands, report_commands
+from zseval.cli.help import PlainCommand, PlainGroup
 from zseval.errors import ZsevalError, first_line
 from zseval.report.document import printable
 from zseval.store.record import DISTRIBUTION
 
 app = typer.Typer(
+    cls=PlainGroup,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode="markdown",
@@ -41,7 +44,8 @@ def _global_options(
         bool, typer.Option("--debug", help="Show tracebacks and the libraries' logs.")
     ] = False,
 ) -> None:
-    """Measure a language model zero-shot on multiple-choice commonsense questions.
+    """Score language models on benchmarks or on your own questions, and learn whether a
+    difference between two models, checkpoints or prompts is real.
 
     Example: zseval demo
     """
@@ -53,27 +57,29 @@ for _command in (
     report_commands.report,
     report_commands.compare,
     model_commands.reproduce,
+    data_commands.prompts,
+    model_commands.score,
+    model_commands.verify,
 ):
-    app.command()(_command)
-app.command()(data_commands.prompts)
-app.command()(model_commands.score)
-app.command()(model_commands.verify)
+    app.command(cls=PlainCommand)(_command)
 app.command(
+    cls=PlainCommand,
     context_settings={
         "allow_extra_args": True,
         "ignore_unknown_options": True,
         "help_option_names": ["--help"],
-    }
+    },
 )(model_commands.lm_eval)
-app.command("list")(data_commands.list_available)
-app.command()(data_commands.data)
-app.command()(data_commands.cache)
+app.command("list", cls=PlainCommand)(data_commands.list_available)
+app.command(cls=PlainCommand)(data_commands.data)
+app.command(cls=PlainCommand)(data_commands.cache)
 
 
 class _StderrLog(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
-        print(printable(prefix + record.getMessage()), file=sys.stderr, flush=True)
+        # tqdm clears any progress bar first, and draws it again below the message.
+        tqdm.write(printable(prefix + record.getMessage()), file=sys.stderr)
 
 
 _HANDLER = _StderrLog()

@@ -27,10 +27,12 @@ log = logging.getLogger(__name__)
 
 @flags.with_settings
 def prompts(task: TaskSettings, as_json: flags.Json = False) -> None:
-    """Print the exact strings that a run would score.
+    """Print the exact prompts and options that a run would score.
 
-    Each is in quotes, so that leading and trailing spaces show. Under joint tokenisation, spaces
-    at a context's end are scored with the continuation. No chat template is applied.
+    Each is in quotes, so that leading and trailing spaces show. Where a prompt and its options
+    are tokenised together, spaces at the prompt's end are scored with the option. No chat template
+    is applied. Your own questions are also checked for repeats, and for answers that their
+    position or length gives away.
 
     Example: zseval prompts -b sample:copa --limit 1
     """
@@ -61,7 +63,7 @@ def list_available() -> None:
     _print_names("Formats (-f)", BUILT_IN)
     _print_names("Rules (-r)", {name: rule.summary for name, rule in RULES.items()})
     model_rows = [[name] for name in paper_models()]
-    print_table(Table("list", "The paper's models (zseval reproduce)", ["name"], model_rows))
+    print_table(Table("list", "The paper's models (zseval reproduce)", ["Name"], model_rows))
 
 
 def _credit(entry: CatalogEntry) -> str:
@@ -71,7 +73,7 @@ def _credit(entry: CatalogEntry) -> str:
 
 def _print_names(title: str, descriptions: dict[str, str]) -> None:
     rows = [[name, description] for name, description in descriptions.items()]
-    print_table(Table("list", title, ["name", "what it is"], rows, labels=2))
+    print_table(Table("list", title, ["Name", "What it is"], rows, labels=2))
 
 
 def data(
@@ -90,7 +92,7 @@ def data(
     for task in tasks:
         if task.source.entry:
             rows += _fetch_and_verify(task.source.entry, folder)
-    print_table(Table("data", f"Data in {folder}", ["file", "state"], rows, labels=2))
+    print_table(Table("data", f"Data in {folder}", ["File", "State"], rows, labels=2))
 
 
 def _fetch_and_verify(entry: CatalogEntry, folder: Path) -> list[list[str]]:
@@ -119,6 +121,6 @@ def cache(
     if counts := cached_counts():
         title = f"{cache_path()} ({cache_path().stat().st_size / 1e6:.1f} MB)"
         rows = [[name, f"{count:,}"] for name, count in counts]
-        print_table(Table("cache", title, ["model", "scores"], rows))
+        print_table(Table("cache", title, ["Model", "Scores"], rows))
     else:
         say(f"The cache at {cache_path()} is empty.")

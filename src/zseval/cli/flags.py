@@ -1,12 +1,12 @@
 """The flags that several commands share, and how they become settings."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import fields, is_dataclass
 from functools import wraps
 from inspect import Parameter
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import typer
 
@@ -17,13 +17,20 @@ WHAT, FILES, MODEL, OUTPUT = "What to score", "Your own question files", "Model"
 
 
 def option(names: str, metavar: str | None, help: str, panel: str | None = None) -> Any:
+    """Declare a flag. `names` is its spellings with spaces between them, as in "-r --rule"."""
     return typer.Option(
         *names.split(), metavar=metavar, help=help, rich_help_panel=panel, show_default=False
     )
 
 
 DataDir = Annotated[
-    Path | None, option("--data-dir", "DIR", "The benchmarks' folder. Also ZSEVAL_DATA_DIR.", WHAT)
+    Path | None,
+    option(
+        "--data-dir",
+        "DIR",
+        "Where the benchmarks' files are kept. Default: ZSEVAL_DATA_DIR, if it is set.",
+        WHAT,
+    ),
 ]
 Device = Annotated[
     str | None,
@@ -39,7 +46,8 @@ SuiteFlag = Annotated[
     option(
         "--suite",
         "NAME|FILE",
-        "paper, commonsense, card or a file. Beside it, -b picks or adds; -f and -r add.",
+        "A set of benchmarks with their prompts and rules: a name from `zseval list`, or a file. "
+        "With it, -b picks or adds benchmarks, and -f and -r add formats and rules.",
         WHAT,
     ),
 ]
@@ -51,7 +59,8 @@ FLAGS: dict[str, Any] = {
         option(
             "-b --benchmark",
             "NAME|FILE",
-            "A benchmark, sample:NAME, FILE or NAME=FILE; repeatable. Default: the paper's five.",
+            "A benchmark from `zseval list`, or your own questions as FILE or NAME=FILE; "
+            "repeatable. Default: csqa, copa, obqa, piqa and siqa.",
             WHAT,
         ),
     ],
@@ -60,14 +69,20 @@ FLAGS: dict[str, Any] = {
         option(
             "-f --format",
             "NAME|FILE",
-            "A format, a template file, a folder of them, or all; "
-            "repeatable. Default: plain and listed.",
+            "How the prompt is worded: a format from `zseval list`, a template file, a folder of "
+            "them, or all; repeatable. Default: plain and listed.",
             WHAT,
         ),
     ],
     "rules": Annotated[
         list[str] | None,
-        option("-r --rule", "NAME", "A rule or all; repeatable. Default: sum and pmi.", WHAT),
+        option(
+            "-r --rule",
+            "NAME",
+            "How the options' scores pick an answer: a rule from `zseval list`, or all; "
+            "repeatable. Default: sum (the most likely option) and pmi (calibrated).",
+            WHAT,
+        ),
     ],
     "shots": Annotated[
         int | None, option("--shots", "K", "Put K solved examples before each question.", WHAT)
@@ -76,20 +91,24 @@ FLAGS: dict[str, Any] = {
         str | None, option("--examples", "FILE", "Take the examples from this question file.", WHAT)
     ],
     "variants": Annotated[
-        int | None, option("--variants", "N", "Add N rewordings of cloze and of letters.", WHAT)
+        int | None,
+        option(
+            "--variants", "N", "Also try N other wordings of the formats cloze and letters.", WHAT
+        ),
     ],
     "split": Annotated[
         str | None,
         option("--split", "NAME", "dev (default), test, or harness for lm-eval's items.", WHAT),
     ],
     "limit": Annotated[
-        int | None, option("--limit", "N", "The first N items of each benchmark.", WHAT)
+        int | None, option("--limit", "N", "Score only the first N items of each benchmark.", WHAT)
     ],
     "sample": Annotated[
-        int | None, option("--sample", "N", "N random items of each benchmark.", WHAT)
+        int | None, option("--sample", "N", "Score only N random items of each benchmark.", WHAT)
     ],
     "seed": Annotated[
-        int | None, option("--seed", "S", "The seed of all that is drawn. Default: 0.", WHAT)
+        int | None,
+        option("--seed", "S", "The seed for samples, examples and wordings. Default: 0.", WHAT),
     ],
     "data_dir": DataDir,
     "columns": Annotated[
@@ -97,8 +116,8 @@ FLAGS: dict[str, Any] = {
         option(
             "--column",
             "ROLE=NAME",
-            "A role's column: question, context, id; options (A,B,C) "
-            "and answer, or correct and wrong.",
+            "Say which column holds what, as in question=Prompt or options=A,B,C; repeatable. The "
+            "roles are question, context, id, and either options and answer or correct and wrong.",
             FILES,
         ),
     ],
@@ -111,15 +130,22 @@ FLAGS: dict[str, Any] = {
         option(
             "--split-options",
             "TEXT",
-            "What parts the options in one cell, such as ';', or none.",
+            "What separates the options if they share one column, such as ';', or none.",
             FILES,
         ),
     ],
     "answers": Annotated[
         str | None,
-        option("--answers", "KIND", "What answers are: letter, text, from-0 or from-1.", FILES),
+        option(
+            "--answers",
+            "KIND",
+            "How the right answer is given: letter, text, or its position from-0 or from-1.",
+            FILES,
+        ),
     ],
-    "sheet": Annotated[str | None, option("--sheet", "NAME", "The sheet of a workbook.", FILES)],
+    "sheet": Annotated[
+        str | None, option("--sheet", "NAME", "The sheet to read from a workbook.", FILES)
+    ],
     "encoding": Annotated[
         str | None, option("--encoding", "NAME", "The file's encoding, such as cp1250.", FILES)
     ],
@@ -156,9 +182,14 @@ FLAGS: dict[str, Any] = {
     ],
     "tokenize": Annotated[
         str | None,
-        option("--tokenize", "HOW", "Encode context and continuation joint or separate.", MODEL),
+        option(
+            "--tokenize",
+            "HOW",
+            "Tokenise a prompt and its option together (joint) or apart (separate).",
+            MODEL,
+        ),
     ],
-    "chat": Annotated[bool, option("--chat", None, "Send each context as a chat message.", MODEL)],
+    "chat": Annotated[bool, option("--chat", None, "Send each prompt as a chat message.", MODEL)],
     "system": Annotated[
         str | None, option("--system", "TEXT", "A system message for --chat.", MODEL)
     ],
@@ -167,7 +198,7 @@ FLAGS: dict[str, Any] = {
         option(
             "--bos/--no-bos",
             None,
-            "Start each context with the start token, or never. Default: as the model needs.",
+            "Start each prompt with the start token, or never. Default: as the model needs.",
             MODEL,
         ),
     ],
@@ -195,7 +226,12 @@ FLAGS: dict[str, Any] = {
 
 PublishedBenchmarks = Annotated[
     list[str] | None,
-    option("-b --benchmark", "NAME", "A benchmark; repeatable. Default: the five.", WHAT),
+    option(
+        "-b --benchmark",
+        "NAME",
+        "A benchmark; repeatable. Default: csqa, copa, obqa, piqa and siqa.",
+        WHAT,
+    ),
 ]
 Out = Annotated[
     Path | None, option("--out", "DIR", "The run's folder. Default: a new one under runs/.", OUTPUT)
@@ -220,44 +256,67 @@ def _parse_columns(pairs: list[str] | None) -> dict[str, list[str]] | None:
     return columns or None
 
 
-# Where a flag's value is not its field's: how to read it, and its default.
-_CONVERTED: dict[str, tuple[Callable[[Any], Any], Any]] = {
-    "columns": (_parse_columns, None),
-    "cache": (lambda no_cache: not no_cache, False),
+class _Conversion(NamedTuple):
+    """How a flag's value becomes its setting, where the two differ."""
+
+    convert: Callable[[Any], Any]
+    flag_default: Any
+
+
+_CONVERSIONS = {
+    "columns": _Conversion(_parse_columns, None),
+    "cache": _Conversion(lambda no_cache: not no_cache, False),
 }
 
 
-def _flags_of(settings: type) -> list[Parameter]:
-    defaults = {own.name: own.default for own in fields(settings)}
-    defaults |= {name: default for name, (_, default) in _CONVERTED.items() if name in defaults}
-    return [
-        Parameter(name, Parameter.KEYWORD_ONLY, default=defaults[name], annotation=flag)
-        for name, flag in FLAGS.items()
-        if name in defaults
-    ]
+def _flags_of(settings_class: type) -> list[Parameter]:
+    """Give a parameter for each field of the class that has a flag, in the order of FLAGS."""
+    defaults = {field.name: field.default for field in fields(settings_class)}
+    parameters = []
+    for name, flag in FLAGS.items():
+        if name in defaults:
+            default = _CONVERSIONS[name].flag_default if name in _CONVERSIONS else defaults[name]
+            parameters.append(
+                Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=flag)
+            )
+    return parameters
+
+
+def _converted(flag_values: Mapping[str, Any]) -> dict[str, Any]:
+    values = dict(flag_values)
+    for name, conversion in _CONVERSIONS.items():
+        if name in values:
+            values[name] = conversion.convert(values[name])
+    return values
 
 
 def with_settings(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command a flag for each field of the settings that it takes."""
-    own = inspect.signature(command).parameters
-    kinds: dict[str, Any] = {
-        name: p.annotation for name, p in own.items() if is_dataclass(p.annotation)
-    }
+    """Give a command a flag for each field of the settings that it takes.
+
+    Typer makes flags from a function's signature. For `prompts(task: TaskSettings)` it is shown
+    the signature `(suite, benchmarks, formats, ...)`, whose values are gathered into `task` again.
+    """
+    flag_parameters = []
+    settings_classes: dict[str, Any] = {}
+    parameters = inspect.signature(command).parameters
+    for name, parameter in parameters.items():
+        if is_dataclass(parameter.annotation):
+            settings_classes[name] = parameter.annotation
+            flag_parameters += _flags_of(settings_classes[name])
+        else:
+            flag_parameters.append(parameter.replace(kind=Parameter.KEYWORD_ONLY))
 
     @wraps(command, assigned=("__name__", "__doc__"))
-    def call(**given: Any) -> None:
-        given |= {
-            name: read(given[name]) for name, (read, _) in _CONVERTED.items() if name in given
-        }
-        command(
-            **{name: gather(kinds[name], given) if name in kinds else given[name] for name in own}
-        )
+    def call_with_settings(**flag_values: Any) -> None:
+        values = _converted(flag_values)
+        arguments = {}
+        for name in parameters:
+            if name in settings_classes:
+                arguments[name] = gather(settings_classes[name], values)
+            else:
+                arguments[name] = values[name]
+        command(**arguments)
 
-    shown = [
-        flag.replace(kind=Parameter.KEYWORD_ONLY)
-        for name, parameter in own.items()
-        for flag in (_flags_of(kinds[name]) if name in kinds else [parameter])
-    ]
-    call.__signature__ = inspect.Signature(shown)  # type: ignore[attr-defined]
-    call.__annotations__ = {flag.name: flag.annotation for flag in shown}
-    return call
+    call_with_settings.__signature__ = inspect.Signature(flag_parameters)  # type: ignore[attr-defined]
+    call_with_settings.__annotations__ = {flag.name: flag.annotation for flag in flag_parameters}
+    return call_with_settings

@@ -32,7 +32,7 @@ DEMO_MODEL = "google/flan-t5-small"
 
 
 def demo(out: flags.Out = None) -> None:
-    """Run the whole study on the built-in sample, with a small model.
+    """Try zseval on a built-in sample of questions, with a small model.
 
     The sample's 150 questions are model-written and model-labelled, so only the model,
     google/flan-t5-small, is downloaded.
@@ -62,7 +62,10 @@ def run(
     labels: flags.Labels = None,
     as_json: flags.Json = False,
 ) -> None:
-    """Evaluate models, and say whether calibration and the prompt help.
+    """Score models on benchmarks or on your own questions, and write a report.
+
+    Several models or checkpoints are compared. With no other flags, it tests on five commonsense
+    benchmarks whether calibration and an engineered prompt help.
 
     If it is interrupted, the same command resumes from the cache.
 
@@ -84,7 +87,10 @@ def reproduce(
     as_published: Annotated[
         bool,
         flags.option(
-            "--as-published", None, "Replay the paper's unmasked T5 batches.", flags.MODEL
+            "--as-published",
+            None,
+            "Score T5 as the paper did, with its padding left unmasked.",
+            flags.MODEL,
         ),
     ] = False,
     benchmarks: flags.PublishedBenchmarks = None,
@@ -93,7 +99,10 @@ def reproduce(
     out: flags.Out = None,
     as_json: flags.Json = False,
 ) -> None:
-    """Measure the paper's accuracies in float32, beside its published figures.
+    """Repeat the paper's measurements, and set them beside its published figures.
+
+    The paper is the study of calibration and prompts that `zseval run` follows by default. Models
+    are run in float32.
 
     Example: zseval reproduce google/flan-t5-small -b copa --as-published
     """
@@ -141,7 +150,8 @@ def score(
 ) -> None:
     """Print the log-probability of each continuation in a file.
 
-    The output is JSON Lines of {"logprob", "tokens"}, in order. Tokenisation is joint by default.
+    The output is JSON Lines of {"logprob", "tokens"}, in order. By default a context and its
+    continuation are tokenised together.
 
     Example: zseval score openai-community/gpt2 requests.jsonl
     """
@@ -161,9 +171,9 @@ def verify(
     ],
     settings: ModelSettings,
 ) -> None:
-    """Check on this device that the fast path gives the plain scorer's scores.
+    """Check on this device that zseval's fast scoring agrees with a plain forward pass.
 
-    It scores sample prompts both ways, and exits 1 if a gap is too large for the dtype.
+    It scores sample prompts both ways, and exits with code 1 if a gap is too large for the dtype.
 
     Example: zseval verify openai-community/gpt2 --dtype bfloat16
     """

@@ -18,9 +18,10 @@ from zseval.errors import CheckFailedError, InputError, ZsevalError
 from zseval.files import sha256, write_whole
 from zseval.report.check_outcome import failure_sentence, pass_sentences
 from zseval.report.document import Report
-from zseval.report.exports import EXPORTS, ITEM_EXPORTS, only, writer_for
+from zseval.report.exports import ITEM_EXPORTS, only, writer_for, writers_under
 from zseval.report.html import as_html
 from zseval.report.item_exports import changed_items, predictions
+from zseval.report.model_card import MODEL_INDEX
 from zseval.report.reports import comparison_report, run_report
 from zseval.report.terminal import print_report
 from zseval.results.differences import against_first, one_run
@@ -60,7 +61,8 @@ Exports = Annotated[
     flags.option(
         "--export",
         "FILE",
-        "Tables (.csv .md .tex), figures (.pdf .png), the page (.html), the best prompt (.yaml).",
+        "Write the tables (.csv .md .tex), the figures (.pdf .png), the page (.html) or the best "
+        "prompt (.yaml); repeatable.",
         flags.OUTPUT,
     ),
 ]
@@ -71,16 +73,35 @@ def _export(
     exports: Sequence[Path],
     items: Path | None,
     item_records: Callable[[], Sequence[Record]],
+    only_name: str | None = None,
 ) -> None:
     """Write the files that were asked for, but only once every one of them has been made."""
-    writers = {path: writer_for(path, EXPORTS) for path in exports}
-    contents = {items: writer_for(items, ITEM_EXPORTS)(item_records())} if items else {}
-    contents |= {path: write(report) for path, write in writers.items()}
+    if only_name:
+        report = only(report, only_name)
+    writers = {path: writer_for(path, writers_under(only_name)) for path in exports}
+    contents = {}
+    if items:
+        write_items = writer_for(items, ITEM_EXPORTS)
+        contents[items] = write_items(item_records())
+    for path, write in writers.items():
+        contents[path] = write(report)
     for path in contents:
         _check_is_no_input(path, report.analyses)
     for path, content in contents.items():
         write_whole(path, content)
         log.info("Wrote %s", path)
+
+
+def _check_only_fits(name: str, exports: Sequence[Path]) -> None:
+    suffixes = {path.suffix.lower() for path in exports}
+    if name == MODEL_INDEX:
+        if suffixes != {".yaml"}:
+            raise InputError(f"--only {MODEL_INDEX} writes YAML. Give --export card.yaml with it.")
+    elif not suffixes or suffixes & {".csv", ".yaml"}:
+        raise InputError(
+            "--only picks what --export writes to a .md, .tex, .pdf, .png or .html file, and "
+            f"--only {MODEL_INDEX} writes a model card's figures to a .yaml file."
+        )
 
 
 def _page_for(folders: Sequence[Path], is_custom: bool) -> Path:
@@ -103,19 +124,26 @@ def _folder_above(run: Path) -> Path | None:
 def report(
     folders: Annotated[
         list[Path],
-        typer.Argument(metavar="RUN", help="A run's folder, a folder of runs, or lm-eval's."),
+        typer.Argument(
+            metavar="RUN", help="A run's folder, a folder of runs, or lm-eval's output."
+        ),
     ],
     rules: Annotated[
         list[str] | None,
         flags.option(
             "-r --rule",
             "NAME",
-            "A rule, or all that the stored scores allow; repeatable. Default: the run's.",
+            "Pick the answers by another rule, or by all that the stored scores allow; repeatable. "
+            "Default: the run's rules.",
         ),
     ] = None,
     baseline: Annotated[
         str | None,
-        flags.option("--baseline", "FORMAT:RULE", "Test every other format and rule against this."),
+        flags.option(
+            "--baseline",
+            "FORMAT:RULE",
+            "Test every other format and rule against this pair, such as cloze:sum.",
+        ),
     ] = None,
     group_by: Annotated[
         str | None, flags.option("--group-by", "subject", "Also give MMLU's accuracy by subject.")
@@ -124,7 +152,11 @@ def report(
     name: Annotated[
         str | None,
         flags.option(
-            "--only", "NAME", "Export one table or figure, such as best or curve.", flags.OUTPUT
+            "--only",
+            "NAME",
+            "Export only one table or figure, such as best or curve. With a .yaml file, "
+            "model-index writes the figures for a model card on the Hub.",
+            flags.OUTPUT,
         ),
     ] = None,
     items: Annotated[
@@ -135,20 +167,17 @@ def report(
     ] = None,
     as_json: flags.Json = False,
 ) -> None:
-    """Rebuild the tables and report.html from stored scores.
+    """Show the results of finished runs, and export their tables and figures.
 
-    It needs no model, data or network.
+    It writes report.html again from the stored scores, and needs no model, data or network.
 
     Example: zseval report runs/gpt2 --baseline plain:sum --export table.tex
     """
-    if name and (not exports or any(path.suffix.lower() in (".csv", ".yaml") for path in exports)):
-        raise InputError(
-            "--only picks what --export writes to a .md, .tex, .pdf, .png or .html file."
-        )
+    if name:
+        _check_only_fits(name, exports or ())
     analyses = analyse(read_runs(folders), rules, baseline, group_by)
     whole = run_report(analyses)
-    exported = only(whole, name) if name else whole
-    _export(exported, exports or (), items, partial(predictions, analyses))
+    _export(whole, exports or (), items, partial(predictions, analyses), name)
     page = _page_for(folders, is_custom=bool(rules or baseline or group_by))
     try:
         write_whole(page, as_html(whole, page.parent, _folder_above(folders[0])))
@@ -160,27 +189,42 @@ def report(
 
 
 def compare(
-    base: Annotated[Path, typer.Argument(metavar="BASE", help="One run's folder, or lm-eval's.")],
+    base: Annotated[
+        Path,
+        typer.Argument(
+            metavar="BASE", help="The run to compare with: its folder, or lm-eval's output."
+        ),
+    ],
     others: Annotated[
         list[Path],
         typer.Argument(
-            metavar="OTHER", help="Others, or a folder of them. Each is tested against BASE."
+            metavar="OTHER", help="Other runs, or a folder of them. Each is tested against BASE."
         ),
     ],
     margin: Annotated[
         float | None,
-        flags.option("--margin", "POINTS", "The loss of accuracy that counts as no worse."),
+        flags.option(
+            "--margin",
+            "POINTS",
+            "Also test whether any loss of accuracy is smaller than this many points.",
+        ),
     ] = None,
     check: Annotated[
         bool,
         flags.option(
-            "--check", None, "Exit 3 on a significant loss of accuracy, or past --max-bits."
+            "--check",
+            None,
+            "Exit with code 3 on a significant loss of accuracy, or if the right answers become "
+            "less likely than --max-bits allows.",
         ),
     ] = False,
     max_bits: Annotated[
         float | None,
         flags.option(
-            "--max-bits", "PERCENT", "The rise in bits per byte that --check allows. Default: 5."
+            "--max-bits",
+            "PERCENT",
+            "How far --check lets the right answers' bits per byte rise (lower is better). "
+            "Default: 5.",
         ),
     ] = None,
     exports: Annotated[
@@ -230,5 +274,9 @@ def _without(base: RunRecord, records: list[RunRecord]) -> list[RunRecord]:
     """Leave out the base, which a folder of checkpoints may hold too, unless it is all there is."""
     if base.folder is None:
         return records
-    others = [r for r in records if r.folder is None or not r.folder.samefile(base.folder)]
+    others = [
+        record
+        for record in records
+        if record.folder is None or not record.folder.samefile(base.folder)
+    ]
     return others or records

@@ -1,0 +1,104 @@
+"""A run's figures as the `model-index` block of a model card on the Hugging Face Hub."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import PurePosixPath
+from typing import Any, NamedTuple
+
+from zseval.analysis.cells import Cell
+from zseval.analysis.measures import MEASURES, Measure
+from zseval.analysis.run_analysis import Analysis
+from zseval.errors import InputError
+from zseval.names import slug
+from zseval.prompts.schema import BenchmarkInfo
+from zseval.report.vocabulary import benchmark_title, format_title, method_with_shots
+from zseval.tasks.catalog import CATALOG
+
+MODEL_INDEX = "model-index"  # its name for --only
+
+
+class _Dataset(NamedTuple):
+    id: str
+    config: str | None = None
+    split: str | None = None
+
+
+# The benchmarks that come as their authors' files, with the split that lm-eval takes of each.
+_HUB_COPIES = {
+    "csqa": _Dataset("tau/commonsense_qa", None, "validation"),
+    "copa": _Dataset("aps/super_glue", "copa", "validation"),
+    "obqa": _Dataset("allenai/openbookqa", "main", "test"),
+    "piqa": _Dataset("ybisk/piqa", None, "validation"),
+    "siqa": _Dataset("allenai/social_i_qa", None, "validation"),
+}
+
+
+def model_index(analyses: Sequence[Analysis]) -> bytes:
+    """Write the YAML that goes between the two `---` lines at the top of a model's README.md."""
+    from huggingface_hub import EvalResult, ModelCardData  # slow to import
+
+    if len(analyses) > 1:
+        raise InputError("A model card is one model's. Name one run's folder.")
+    (analysis,) = analyses
+    results = [
+        EvalResult(**_dataset_fields(cell), **_metric_fields(cell, measure))
+        for cell, measure in _figures(analysis)
+    ]
+    card = ModelCardData(model_name=analysis.label, eval_results=results)
+    return f"{card.to_yaml()}\n".encode()
+
+
+def _figures(analysis: Analysis) -> Iterator[tuple[Cell, Measure]]:
+    """Give each result under each measure. A measure that no rule moves comes once per format."""
+    seen = set()
+    for cell in analysis.shown_cells:
+        for measure in MEASURES:
+            key = (cell.benchmark.name, _method(cell, measure), measure.name)
+            if key not in seen:
+                seen.add(key)
+                yield cell, measure
+
+
+def _method(cell: Cell, measure: Measure) -> str:
+    return str(cell.method) if measure.depends_on_rule else cell.method.format
+
+
+def _dataset(benchmark: BenchmarkInfo) -> _Dataset:
+    """Name a benchmark as the Hub does. A sample or a user's file must not pass for a real one."""
+    entry = CATALOG.get(benchmark.kind)
+    if entry and benchmark.source in ("published", "lm-eval") and not benchmark.altered:
+        if entry.scored:
+            file = PurePosixPath(entry.scored.file)  # as in ARC-Easy/test-00000-of-00001.parquet
+            config = None if file.parent.name in ("data", "") else file.parent.name
+            return _Dataset(entry.scored.repository, config, file.stem.partition("-")[0])
+        if copy := _HUB_COPIES.get(benchmark.kind):
+            is_lm_evals_split = benchmark.split == "harness" or benchmark.source == "lm-eval"
+            return copy if is_lm_evals_split else copy._replace(split=benchmark.split)
+    return _Dataset(slug(benchmark.name))
+
+
+def _dataset_fields(cell: Cell) -> dict[str, Any]:
+    benchmark, dataset = cell.benchmark, _dataset(cell.benchmark)
+    name = benchmark_title(benchmark)
+    if benchmark.items == (benchmark.limit or benchmark.sample):
+        name += f" ({benchmark.items:,} of its items)"
+    return {
+        "task_type": "text-generation",
+        "task_name": "Text Generation",
+        "dataset_type": dataset.id,
+        "dataset_name": name,
+        "dataset_config": dataset.config,
+        "dataset_split": dataset.split,
+    }
+
+
+def _metric_fields(cell: Cell, measure: Measure) -> dict[str, Any]:
+    method = method_with_shots([cell])
+    if not measure.depends_on_rule:
+        method = format_title(cell.method.format)
+    return {
+        "metric_type": measure.name,
+        "metric_name": f"{measure.title} ({method})",
+        "metric_config": _method(cell, measure),
+        "metric_value": round(float(measure.of([cell])), measure.decimals + 1),
+        "metric_args": {"num_few_shot": cell.benchmark.shots, "items": len(cell)},
+    }
