@@ -33,7 +33,7 @@ def test_commands_on_the_example_files(page, language, file, zseval, model_folde
         assert Path(file).stem in zseval(*shlex.split(line)[2:]).out
 
 
-CALLBACK, LIVE = blocks("training.md", "python")[:2]
+LIVE, CALLBACK = blocks("training.md", "python")[:2]
 (RECORDS,) = blocks("your-questions.md", "python")
 ICE = [{"question": "Is ice cold?", "choices": ["yes", "no"], "answer": "A"}]
 

@@ -17,7 +17,8 @@ def keywords(function):
 
 
 def test_evaluate_takes_every_setting_with_its_default():
-    assert keywords(zseval.Evaluator) == {**DEFAULTS, "label": None, "progress": True}
+    others = {"label": None, "progress": True, "out": None, "distributed": False}
+    assert keywords(zseval.Evaluator) == DEFAULTS | others
     assert keywords(zseval.evaluate) == {**keywords(zseval.Evaluator), "step": None}
 
 
@@ -33,7 +34,7 @@ def test_the_callback_takes_the_settings_that_apply_to_a_live_model():
     }
     unused = for_stored_models | {"group_by", "tokenize", "variants", "autocast"}
     expected = {name: default for name, default in DEFAULTS.items() if name not in unused}
-    assert keywords(ZsevalCallback) == expected
+    assert keywords(ZsevalCallback) == expected | {"distributed": False}
 
 
 def test_every_setting_has_a_flag():

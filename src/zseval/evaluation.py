@@ -3,6 +3,8 @@
 import inspect
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
@@ -11,9 +13,10 @@ from zseval.errors import InputError
 from zseval.models.generators import generators_restored
 from zseval.models.targets import Target, checkpoints, holds_model, single_target
 from zseval.prompts.plan import Plan, make_plan
+from zseval.results.curve_folder import CurveFolder, step_label
 from zseval.results.run import Run
-from zseval.scoring.encoder import LastEncoder
-from zseval.scoring.scored import Scored
+from zseval.scoring.encoder import LastEncoder, RequestEncoder
+from zseval.scoring.scored import Scored, UnreadableOptions
 from zseval.scoring.scorer import Scorer
 from zseval.scoring.unreadable_options import unreadable_options
 from zseval.settings import ModelSettings, TaskSettings, gather
@@ -21,6 +24,7 @@ from zseval.store.record import build_record
 from zseval.types import PathLike
 
 if TYPE_CHECKING:
+    from zseval.backends.ranks.group import Ranks
     from zseval.models.source import ModelSource
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -34,6 +38,9 @@ class Evaluator:
 
     `benchmarks` takes names, paths, a list of dicts or a `datasets.Dataset`, or a dict of those by
     name. The other keywords are the options of `zseval run`; the default is the paper's study.
+
+    With `out`, each call's run is saved in that folder, whose report.html is their curve. With
+    `distributed`, every rank must make and call the Evaluator, and the ranks share the work.
     """
 
     @generators_restored()
@@ -75,15 +82,28 @@ class Evaluator:
         workers: int | None = None,
         server: str | None = None,
         label: str | None = None,
+        out: PathLike | None = None,
+        distributed: bool = False,
         cache: bool = True,
         progress: bool = True,
     ) -> None:
         keywords = locals()
-        self.settings = gather(ModelSettings, keywords)
-        self.plan = make_plan(gather(TaskSettings, keywords), self.settings.tokenize)
         self._label = label
-        self._progress = progress
+        self._is_distributed = distributed
         self._last_encoder = LastEncoder()
+        self._unreadable_by_encoder: dict[RequestEncoder, list[UnreadableOptions]] = {}
+        self._training_name: str | None = None
+        self._folder: CurveFolder | None = None
+        with _on_every_rank(distributed) as ranks:
+            is_first_rank = ranks is None or ranks.rank == 0
+            self._progress = progress and is_first_rank
+            self.settings = gather(ModelSettings, keywords)
+            self.plan = make_plan(gather(TaskSettings, keywords), self.settings.tokenize)
+            if out is not None:
+                path = _out_folder(out)
+                self._training_name = label or path.name
+                if is_first_rank:
+                    self._folder = CurveFolder(path, self.plan, self._training_name)
 
     @generators_restored()
     def __call__(
@@ -93,7 +113,7 @@ class Evaluator:
         step: int | None = None,
         items: Mapping[str, Sequence[int]] | None = None,
     ) -> Run:
-        """Score one model and return its Run. Nothing is saved until `run.save(path)`.
+        """Score one model and return its Run. It is saved only if `out` was given.
 
         `model` is a Hub id, a path, a loaded transformers or PEFT model, or any `nn.Module` from
         token ids to logits. A loaded model comes back as it was, and its scores are never cached.
@@ -102,18 +122,45 @@ class Evaluator:
         # Imported here, so that importing zseval does not import torch.
         from zseval.backends.scorers import live_scorer, open_source
 
-        if step is not None and (not isinstance(step, int) or step < 0):
-            raise InputError(f"step= must be a whole number, 0 or more, not {step!r}.")
-        plan = self.plan if items is None else self.plan.take(items)
+        target = None
         if isinstance(model, str | os.PathLike):
+            if self._is_distributed:
+                raise InputError(
+                    "distributed=True is for a model in memory. For a stored one, pass workers=."
+                )
             target = _one_stored_model(os.fspath(model), self._label)
+            step = target.step if step is None else step
+        self._check_call(step, items)
+        plan = self.plan if items is None else self.plan.take(items)
+
+        if target:
             scored = self.score_stored(open_source(target.name, self.settings), plan)
-            return Run(
-                build_record(plan, scored, target.label, target.step if step is None else step)
+            label = target.label
+        else:
+            with live_scorer(
+                model, self.settings, self._last_encoder, self._is_distributed
+            ) as scorer:
+                scored = self._score(scorer, plan)
+            label = self._label or scored.info.model.id
+        if self._training_name is not None and step is not None:
+            label = step_label(self._training_name, step)
+        record = build_record(plan, scored, label, step)
+        if self._folder:
+            self._folder.add(record)
+        return Run(record)
+
+    def _check_call(self, step: object, items: object) -> None:
+        if step is not None and (type(step) is not int or step < 0):
+            raise InputError(f"step= must be a whole number, 0 or more, not {step!r}.")
+        if self._training_name is None:
+            return
+        if step is None:
+            raise InputError(
+                "With out=, each run is a point of a curve, so pass step=. To save a lone run, "
+                "drop out= and call run.save(path)."
             )
-        with live_scorer(model, self.settings, self._last_encoder) as scorer:
-            scored = self._score(scorer, plan)
-        return Run(build_record(plan, scored, self._label or scored.info.model.id, step))
+        if items is not None:
+            raise InputError("With out=, every point of the curve has all items. Drop items=.")
 
     def score_stored(self, source: "ModelSource", plan: Plan) -> Scored:
         """Score a stored model that is already located, on this plan or a part of it."""
@@ -125,13 +172,32 @@ class Evaluator:
     def _score(self, scorer: Scorer, plan: Plan) -> Scored:
         """Score the plan, and note which options the model's tokenizer cannot tell apart."""
         scored = scorer.score(plan.groups, self._progress)
-        unreadable = unreadable_options(scorer.encoder.tokenizer, plan.benchmarks)
+        unreadable = self._unreadable_by_encoder.get(scorer.encoder) if plan is self.plan else None
+        if unreadable is None:
+            unreadable = unreadable_options(scorer.encoder.tokenizer, plan.benchmarks)
+            if plan is self.plan:  # so that the next call encodes nothing
+                self._unreadable_by_encoder = {scorer.encoder: unreadable}
         info = msgspec.structs.replace(scored.info, unreadable_options=unreadable)
         return scored._replace(info=info)
 
     def replays(self, source: "ModelSource") -> bool:
         """Whether this model's scores replay the paper's conditions, as only `reproduce` does."""
         return False
+
+
+def _on_every_rank(distributed: bool) -> AbstractContextManager["Ranks | None"]:
+    if not distributed:
+        return nullcontext()
+    from zseval.backends.ranks.group import together  # imports torch
+
+    return together()
+
+
+def _out_folder(out: PathLike) -> Path:
+    if not os.fspath(out):
+        raise InputError("out= is empty. Give it a folder, or leave it out.")
+    # It is made absolute now, since a training may change its working folder.
+    return Path(out).expanduser().resolve()
 
 
 def _one_stored_model(name: str, label: str | None) -> Target:

@@ -181,5 +181,6 @@ def test_a_model_that_is_split_over_processes_is_refused(how, process_group):
         fully_shard(model, mesh=mesh)
     else:
         parallelize_module(model.model.layers[0].mlp.up_proj, mesh, ColwiseParallel())
-    with pytest.raises(zseval.InputError, match="zseval run FOLDER"):
-        evaluate(model)
+    advice = "Pass distributed=True" if how == "fsdp" else "zseval run FOLDER"
+    with pytest.raises(zseval.InputError, match=advice):
+        evaluate(model, distributed=how != "fsdp")

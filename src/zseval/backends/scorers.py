@@ -1,12 +1,14 @@
 """Choose a model's back end, and put a Scorer on it."""
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
 import torch
 
 from zseval.backends.local.backend import LocalBackend
+from zseval.backends.ranks.backend import RanksBackend
+from zseval.backends.ranks.group import together
 from zseval.backends.servers.backend import ServerBackend
 from zseval.backends.servers.source import ServedSource
 from zseval.errors import InputError, import_extra
@@ -53,13 +55,24 @@ def stored_scorer(source: ModelSource, last: LastEncoder | None = None) -> Itera
 
 @contextmanager
 def live_scorer(
-    model: Any, settings: ModelSettings, last: LastEncoder | None = None
+    model: Any, settings: ModelSettings, last: LastEncoder | None = None, distributed: bool = False
 ) -> Iterator[Scorer]:
-    """Yield a Scorer for a model in memory, which comes back as it was."""
+    """Yield a Scorer for a model in memory, which comes back as it was.
+
+    If `distributed`, every rank must call this, and they share the work.
+    """
     last = last or LastEncoder()
     autocast = getattr(torch, settings.autocast) if settings.autocast else None
-    with borrowed(model, autocast) as inner:
+    with ExitStack() as stack:
+        ranks = stack.enter_context(together()) if distributed else None
+        inner = stack.enter_context(borrowed(model, autocast, distributed))
         key = tokenizer_key(inner, settings)
         info, tokenizer = describe(inner, settings, last.tokenizer_for(key))
-        backend = LocalBackend(info, lambda: inner, settings.batch_tokens)
-        yield Scorer(backend, last.encoder_for(key, tokenizer, info, settings), settings)
+        encoder = last.encoder_for(key, tokenizer, info, settings)
+        local = LocalBackend(info, lambda: inner, settings.batch_tokens)
+        if ranks is None:
+            yield Scorer(local, encoder, settings)
+        else:
+            shared = RanksBackend(local, inner, ranks)
+            stack.enter_context(shared.in_step())
+            yield Scorer(shared, encoder, settings)

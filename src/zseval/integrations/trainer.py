@@ -10,7 +10,7 @@ from transformers import TrainerCallback
 
 from zseval.errors import InputError
 from zseval.evaluation import Evaluator, with_evaluators_keywords
-from zseval.models.live import refuse_sharded
+from zseval.models.sharding import check_can_be_scored
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +19,7 @@ _DEFAULTS = {"formats": "cloze", "rules": ("sum", "per-char")}
 # The Trainer decides how the model runs, and only the metrics are handed on.
 _NOT_FOR_A_TRAINER = {
     *("device", "dtype", "autocast", "revision", "trust_remote_code", "workers", "server", "cache"),
-    *("group_by", "tokenize", "variants", "label", "progress"),
+    *("group_by", "tokenize", "variants", "label", "out", "progress"),
 }
 
 
@@ -49,6 +49,22 @@ def _tokenizer(trainer: Any, given: Any) -> Any:
     return getattr(tokenizer, "tokenizer", tokenizer)
 
 
+def _check_has_the_weights(trainer: Any, is_distributed: bool) -> None:
+    """Refuse now what would fail at the first evaluation. The Trainer shards only later."""
+    is_fsdp2 = trainer.is_fsdp_enabled and trainer.accelerator.is_fsdp2
+    if is_fsdp2 and not is_distributed:
+        raise InputError(
+            "Under FSDP the main process lacks the whole model. Pass distributed=True, so that "
+            "every rank takes part."
+        )
+    if trainer.is_deepspeed_enabled or (trainer.is_fsdp_enabled and not is_fsdp2):
+        raise InputError(
+            "ZsevalCallback cannot score under FSDP1 or DeepSpeed. Use FSDP2 with "
+            "distributed=True, or score the checkpoints with `zseval run FOLDER`."
+        )
+    check_can_be_scored(trainer.model, is_distributed)
+
+
 class ZsevalCallback(TrainerCallback):  # type: ignore[misc]
     """Add `run.metrics()` to each evaluation's metrics, and log them.
 
@@ -56,17 +72,14 @@ class ZsevalCallback(TrainerCallback):  # type: ignore[misc]
 
     It takes the Trainer because transformers gives a callback no other way to log. The keywords
     mean what they do in `zseval.evaluate`; the tokenizer defaults to the Trainer's.
+    The main process scores alone, unless `distributed` makes the ranks share the work.
     """
 
     @with_evaluators_keywords(without=_NOT_FOR_A_TRAINER)
     def __init__(self, trainer: Any, **options: Any) -> None:
         inspect.signature(ZsevalCallback).bind(trainer, **options)  # refuses any other keyword
-        if trainer.is_fsdp_enabled or trainer.is_deepspeed_enabled:
-            raise InputError(
-                "ZsevalCallback scores on the main process, which under FSDP or DeepSpeed may lack "
-                "the whole model. Score the checkpoints with `zseval run FOLDER` instead."
-            )
-        refuse_sharded(trainer.model)
+        self._is_distributed = bool(options.get("distributed"))
+        _check_has_the_weights(trainer, self._is_distributed)
         if not options.get("suite"):
             for name, default in _DEFAULTS.items():
                 if options.get(name) is None:
@@ -75,7 +88,7 @@ class ZsevalCallback(TrainerCallback):  # type: ignore[misc]
         self._trainer = trainer
         self._last_scored: _Evaluation | None = None
         self._evaluator = None
-        if trainer.is_world_process_zero():
+        if self._is_distributed or trainer.is_world_process_zero():
             autocast = _autocast_dtype(trainer.args)
             self._evaluator = Evaluator(**options, autocast=autocast, progress=False)
 
@@ -111,10 +124,11 @@ class ZsevalCallback(TrainerCallback):  # type: ignore[misc]
             return  # The model is the same, so it is scored only with the first set.
         self._last_scored = evaluation
 
-        main_process_metrics = {}
+        our_metrics = {}
         if self._evaluator:
-            main_process_metrics = self._evaluator(self._trainer.model).metrics()
-        (our_metrics,) = broadcast_object_list([main_process_metrics])
+            our_metrics = self._evaluator(self._trainer.model).metrics()
+        if not self._is_distributed:
+            (our_metrics,) = broadcast_object_list([our_metrics])
         prefixed_metrics = {f"eval_{key}": value for key, value in our_metrics.items()}
         # The Trainer returns this dict, and picks its best model by it.
         metrics.update(prefixed_metrics)

@@ -13,17 +13,17 @@ from zseval.models.architectures import device_of, dtype_of, is_encoder_decoder,
 from zseval.models.generators import generators_restored
 from zseval.models.info import ModelInfo
 from zseval.models.location import locate_tokenizer
+from zseval.models.sharding import check_can_be_scored, resharded, sharded_dtype, sharded_units
 from zseval.models.tokenizer import load_tokenizer
 from zseval.models.tokenizer_adapters import name_of
 from zseval.patches import replaced
 from zseval.settings import ModelSettings
 
-# Known by name, so that torch.distributed need not be imported.
-_SHARDED_CLASSES = {"DTensor", "FullyShardedDataParallel", "FSDPModule", "FlatParameter"}
-
 
 def unwrapped(model: Any) -> Any:
     """The model inside torch.compile, DDP and PEFT. LoRA's layers stay in it."""
+    if model in sharded_units(model):  # whatever it wraps, its hooks must gather the weights
+        return model
     if isinstance(model, nn.parallel.DistributedDataParallel | nn.DataParallel):
         return unwrapped(model.module)
     children = dict(model.named_children())
@@ -47,30 +47,19 @@ def modes_restored(model: nn.Module) -> Iterator[None]:
             module.training = training
 
 
-def refuse_sharded(model: nn.Module) -> None:
-    """Refuse a model that is split over processes: one rank would wait for the others for ever."""
-    classes = {type(part) for part in (*model.modules(), *model.parameters())}
-    class_names: set[str] = set()
-    for part_class in classes:
-        class_names.update(ancestor.__name__ for ancestor in part_class.__mro__)
-    is_tensor_parallel = (getattr(model, "tp_size", None) or 1) > 1
-    if class_names & _SHARDED_CLASSES or is_tensor_parallel:
-        raise InputError(
-            "This model is split over processes, by FSDP or tensor parallelism, and zseval scores "
-            "in one. Save a checkpoint, and score that with `zseval run FOLDER`."
-        )
-
-
 @contextmanager
-def borrowed(model: Any, autocast: torch.dtype | None = None) -> Iterator[Any]:
+def borrowed(
+    model: Any, autocast: torch.dtype | None = None, is_distributed: bool = False
+) -> Iterator[Any]:
     """Yield the unwrapped model, ready to score. Its modes and all generators come back."""
     if not isinstance(model, nn.Module):
         raise InputError(f"The model must be a name, a path or an nn.Module, not {type(model)}.")
-    refuse_sharded(model)
+    check_can_be_scored(model, is_distributed)
     inner = unwrapped(model)
     with ExitStack() as stack:
         stack.enter_context(generators_restored())
         stack.enter_context(modes_restored(inner))
+        stack.enter_context(resharded(inner))
         # Batches change shape, and each new shape would be compiled.
         stack.enter_context(torch.compiler.set_stance("force_eager"))
         # Only the autocast that is asked for holds, not one that the caller is inside.
@@ -132,7 +121,7 @@ def describe(
         id=getattr(model, "name_or_path", None) or type(model).__name__,
         family=getattr(config, "model_type", None) or type(model).__name__,
         parameters=sum(weight.numel() for weight in model.parameters()),
-        dtype=dtype_of(model),
+        dtype=sharded_dtype(model) or dtype_of(model),
         device=str(device_of(model)),
         tokenizer=tokenizer_name,
         is_encoder_decoder=is_encoder_decoder(config),

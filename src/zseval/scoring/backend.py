@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol, TypedDict
+from typing import NotRequired, Protocol, TypedDict
 
 from zseval.models.info import ModelInfo
 from zseval.types import Score, TokenRequest
@@ -13,6 +13,7 @@ class WorkerInfo(TypedDict):
     device: str
     weights: str
     requests: int
+    tokens: NotRequired[int]  # that a rank computed
 
 
 @dataclass

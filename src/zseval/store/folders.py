@@ -135,16 +135,29 @@ def _check_writable(out: Path) -> None:
         raise InputError(f"Cannot write in {out}: {error.strerror}. Pick another --out.") from error
 
 
-def folders_for(out: Path, targets: Sequence[Target]) -> list[Path]:
-    """Choose each model's folder: `out` itself for a lone model, and otherwise a subfolder."""
+def _check_report_is_ours(out: Path) -> None:
+    if not run_folders(out) and (out / REPORT_FILE).exists():
+        raise InputError(f"{out} holds a {REPORT_FILE} that is no run's. Pick another --out.")
+
+
+def check_takes_several_runs(out: Path) -> None:
+    """Refuse a folder in which subfolders of runs and their page cannot go, or would do harm."""
     _check_writable(out)
-    is_lone = len(targets) == 1 and not targets[0].series
-    if is_run(out) and not is_lone:
+    _check_report_is_ours(out)
+    if is_run(out):
         raise InputError(
             f"{out} holds one finished run, which is never overwritten. Pick another --out."
         )
-    if not run_folders(out) and (out / REPORT_FILE).exists():
-        raise InputError(f"{out} holds a {REPORT_FILE} that is no run's. Pick another --out.")
+
+
+def folders_for(out: Path, targets: Sequence[Target]) -> list[Path]:
+    """Choose each model's folder: `out` itself for a lone model, and otherwise a subfolder."""
+    is_lone = len(targets) == 1 and not targets[0].series
+    if is_lone:
+        _check_writable(out)
+        _check_report_is_ours(out)
+    else:
+        check_takes_several_runs(out)
     if is_lone and run_folders(out) in ([], [out]):
         return [out]
     reserved = [REPORT_FILE, ORDER_FILE, INFO_FILE, *TABLE_FILES]

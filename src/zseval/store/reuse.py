@@ -19,13 +19,13 @@ def is_outdated(record: RunRecord) -> bool:
 def differences(record: RunRecord, plan: Plan, source: "ModelSource", replay: bool) -> list[str]:
     """Name the parts in which the stored run differs from the one that is asked for."""
     return [
-        *_differences_in_plan(record, plan),
+        *differences_in_plan(record, plan),
         *_differences_in_model(record, source),
         *_differences_in_settings(record, source, replay),
     ]
 
 
-def _differences_in_plan(record: RunRecord, plan: Plan) -> list[str]:
+def differences_in_plan(record: RunRecord, plan: Plan) -> list[str]:
     if not record.items.equals(plan.items):
         return ["items"]  # which changes the prompts too, so they are not named beside it
     stored, asked = record.info.plan, plan.info

@@ -122,6 +122,13 @@ def _check_scores_fit(info: RunInfo, items: pa.Table, scores: pa.Table) -> None:
         raise ValueError(f"it and {ITEMS_FILE} hold different items")
 
 
+def read_info(folder: Path) -> RunInfo:
+    """Read a run's description alone, which is far quicker than reading its tables."""
+    with _as_damage_to(folder / INFO_FILE):
+        info, _ = _read_info(folder / INFO_FILE)
+    return info
+
+
 def read_record(folder: Path) -> RunRecord:
     if not is_run(folder):
         raise InputError(f"{folder} has no {INFO_FILE}. Give a folder that holds one run.")

@@ -24,6 +24,7 @@ from zseval.models.architectures import (
     is_stock,
     is_transformers_model,
 )
+from zseval.models.sharding import is_sharded
 from zseval.patches import replaced
 from zseval.types import Score
 
@@ -55,8 +56,10 @@ class Finish(NamedTuple):
 
 
 def output_head(model: Any) -> Any:
-    """Give the module that makes the logits, or None where the model does not name it."""
-    return model.get_output_embeddings() if is_transformers_model(model) else None
+    """Give the module that makes the logits, or None if it is not named or cannot be read."""
+    if not is_transformers_model(model) or is_sharded(model):
+        return None
+    return model.get_output_embeddings()
 
 
 def is_plain_matrix(head: Any) -> bool:

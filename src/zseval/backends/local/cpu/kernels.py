@@ -22,6 +22,7 @@ from zseval.backends.local.cpu.onednn import (
 )
 from zseval.backends.local.products import Product, float32_product
 from zseval.models.architectures import is_stock
+from zseval.models.sharding import is_sharded
 from zseval.patches import replaced
 
 MOST_PACKED = 1 << 30  # weights; a larger model's copy might not fit in memory
@@ -129,6 +130,8 @@ class Kernels:
         self.names: set[str] = set()
         self._forwards: dict[nn.Module, Product] = {}
         self._packs_weights = sum(weight.numel() for weight in model.parameters()) <= MOST_PACKED
+        if is_sharded(model):  # its weights are whole only within a forward pass
+            return
         modules = [
             module for module in model.modules() if module is not head and is_untouched(module)
         ]

@@ -18,6 +18,7 @@ from zseval.backends.local.folds.layout import FoldedBatch, folded_batches
 from zseval.backends.local.folds.survey import Survey
 from zseval.backends.local.head import Head, max_logit_rows, score_logits
 from zseval.backends.local.paths.path import Computed, ScoringPath
+from zseval.models.sharding import is_sharded
 from zseval.scoring.prefixes import Reading
 
 # The budget counts distinct slots. Attention and the residual stream hold all of them.
@@ -48,6 +49,8 @@ class FoldedPath(ScoringPath):
     def _sliced_head(self) -> Head | None:
         """The head, if we can do its work: slices are faster than all the logits at once."""
         layer = self._survey.head
+        if is_sharded(self.model):
+            return None
         if not isinstance(layer, nn.Linear) or not _is_just_its_weights(layer):
             return None
         # On a GPU, float32 slices would be far slower than the model's half-precision product.
@@ -106,7 +109,7 @@ class FoldedPath(ScoringPath):
 def _is_just_its_weights(layer: nn.Linear) -> bool:
     """Try whether a linear layer is a plain product. A subclass may scale or round on its way."""
     weight = layer.weight
-    # A sharded, quantised or offloaded weight cannot be read from outside the forward pass.
+    # A quantised or offloaded weight cannot be read from outside the forward pass.
     if type(weight) is not nn.Parameter or weight.is_meta:
         return False
     inputs = torch.linspace(-100, 100, 2 * layer.in_features).view(1, 2, -1).to(weight)

@@ -1,0 +1,1 @@
+"""The back end in which the ranks of a `torch.distributed` group share a model's requests."""

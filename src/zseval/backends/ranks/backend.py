@@ -1,0 +1,122 @@
+"""Each rank scores a share of the requests on its copy of the model, and gets every score."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import nn
+
+from zseval.backends.local.backend import LocalBackend
+from zseval.backends.ranks.group import Ranks
+from zseval.backends.ranks.lockstep import FINISHED, WORKING, Lockstep
+from zseval.errors import InputError
+from zseval.models.sharding import is_sharded
+from zseval.scoring.backend import Work, WorkerInfo
+from zseval.scoring.prefixes import added_tokens, sorted_readings
+from zseval.types import Score, TokenRequest
+
+_IDLE_REQUEST = TokenRequest((0, 0), (0,))
+_VALUES_PER_WEIGHT = 8  # that are compared between the ranks
+
+
+def shares(
+    requests: Sequence[TokenRequest], count: int, is_encoder_decoder: bool
+) -> list[list[int]]:
+    """Cut the requests' indices into `count` parts of like cost.
+
+    Each part is a stretch of the sorted requests, so only the prefix at a cut is computed twice.
+    """
+    decoder_start = 0 if is_encoder_decoder else None  # any token would give the same order
+    readings = sorted_readings(requests, range(len(requests)), decoder_start)
+    costs = list(added_tokens(readings))
+    total = sum(costs)
+    parts: list[list[int]] = [[] for _ in range(count)]
+    part = cost_so_far = 0
+    for reading, cost in zip(readings, costs, strict=True):
+        if cost > 0:  # otherwise it needs only what the request before it computes
+            part = cost_so_far * count // total
+        parts[part].append(reading.request_index)
+        cost_so_far += cost
+    return parts
+
+
+def _sample_of_weights(model: nn.Module) -> NDArray[np.float32]:
+    values = [torch.zeros(0, device="cpu")]
+    for weight in model.parameters():
+        # A quantised or offloaded weight has no values that can be read so.
+        if type(weight) is nn.Parameter and not weight.is_meta:
+            values.append(weight.detach().flatten()[:_VALUES_PER_WEIGHT].float().cpu())
+    return torch.cat(values).numpy()
+
+
+class RanksBackend:
+    """Every rank must make one, and call it with the same requests."""
+
+    def __init__(self, local: LocalBackend, model: nn.Module, ranks: Ranks) -> None:
+        self.info = local.info
+        self.work = Work()
+        self._local = local
+        self._model = model
+        self._ranks = ranks
+        self._is_sharded = is_sharded(model)
+        self._lockstep = Lockstep(ranks)
+
+    def in_step(self) -> AbstractContextManager[None]:
+        """Give the context in which to score. Its hooks go even if scoring stops midway."""
+        return self._lockstep.through_each_pass(self._model) if self._is_sharded else nullcontext()
+
+    def score(self, requests: Sequence[TokenRequest]) -> Iterator[list[Score]]:
+        self._check_ranks_agree(requests)
+        share = shares(requests, self._ranks.count, self.info.is_encoder_decoder)[self._ranks.rank]
+        # A rank with no share must still make the probe's passes, as the others do.
+        requests_of_rank = [requests[index] for index in share] or [_IDLE_REQUEST]
+        for scores in self._local.score(requests_of_rank):
+            if share:
+                self._lockstep.send([score._replace(index=share[score.index]) for score in scores])
+            if not self._is_sharded:  # a sharded model's hooks meet the others in each pass
+                self._lockstep.meet(WORKING)
+            yield self._lockstep.take_received()
+
+        while self._lockstep.meet(FINISHED):
+            if self._is_sharded:  # the others need this rank's weights for their next pass
+                list(self._local.runner.score_plainly([_IDLE_REQUEST]))
+            yield self._lockstep.take_received()
+        self._add_up(self._local.work if share else Work())
+        yield self._lockstep.take_received()
+
+    def _check_ranks_agree(self, requests: Sequence[TokenRequest]) -> None:
+        """Refuse to make one Run of several ranks' different questions, or different models."""
+        # A hash of whole numbers is the same in every process.
+        if len(set(self._ranks.exchange(hash(tuple(requests))))) > 1:
+            raise InputError(
+                "The ranks have different questions or tokens. With distributed=True, give every "
+                "rank the same keywords, seed= included, and the same tokenizer."
+            )
+        if self._is_sharded:
+            return
+        first, *others = self._ranks.exchange(_sample_of_weights(self._model))
+        for other in others:
+            # Copies may drift apart by rounding, where each rank runs its own optimizer.
+            if first.shape != other.shape or not np.allclose(first, other, 1e-2, 1e-4, True):
+                raise InputError(
+                    "The ranks hold different weights, so their scores would not be one model's. "
+                    "Wrap the model in DistributedDataParallel, or drop distributed=True."
+                )
+
+    def _add_up(self, work_of_rank: Work) -> None:
+        self.work = Work()
+        for device, work in self._ranks.exchange((self.info.device, work_of_rank)):
+            self.work.paths += work.paths
+            self.work.tokens += work.tokens
+            self.work.kernels |= work.kernels
+            requests = work.paths.total()
+            self.work.workers.append(
+                WorkerInfo(
+                    device=device, weights="in memory", requests=requests, tokens=work.tokens
+                )
+            )
+
+    def close(self) -> None:
+        self._local.close()
