@@ -225,8 +225,8 @@ def checkpoint(series, step, right):
 def test_each_series_is_set_against_its_own_start_and_the_others_at_one_step():
     runs = [("a", 10, 55), ("a", 20, 80), ("b", 10, 70), ("b", 20, 60), ("b", 30, 69)]
     answer = run_report(analyse([checkpoint(*run) for run in runs])).answer
-    assert "of a goes from 55.0% at step 10 to 80.0% at step 20, a significant rise" in answer
-    assert "of b goes from 70.0% at step 10 to 69.0% at step 30, which is no sig" in answer
+    assert "of “a” goes from 55.0% at step 10 to 80.0% at step 20, a significant rise" in answer
+    assert "of “b” goes from 70.0% at step 10 to 69.0% at step 30, which is no sig" in answer
     assert "At step 20, b is significantly less accurate than a (-20.0 points" in answer
 
 
@@ -234,8 +234,8 @@ def test_like_named_series_from_two_folders_stay_apart(zseval):
     for folder, step in (("first", 1), ("first", 2), ("second", 2), ("second", 3)):
         write_record(checkpoint("out", step, 50 + step), Path(folder, str(step)))
     shown = zseval("report", "first", "second").text
-    assert "of out goes from 51.0% at step 1 to 52.0% at step 2" in shown
-    assert "of out-2 goes from 52.0% at step 2 to 53.0% at step 3" in shown
+    assert "of “out” goes from 51.0% at step 1 to 52.0% at step 2" in shown
+    assert "of “out-2” goes from 52.0% at step 2 to 53.0% at step 3" in shown
 
 
 @pytest.mark.parametrize("labels", [("d12", "d20"), ("team/small", "team/large")])

@@ -88,7 +88,7 @@ def test_fifty_variants_are_no_longer_to_read_than_five(zseval):
         sizes.append((one.count("\n"), two.count("\n"), page.count("<table"), page.count("<svg")))
     assert all(many <= few + 3 for few, many in zip(*sizes, strict=True))  # texts may wrap
     assert sum(map(int, re.search(r"cloze +(\d+) +(\d+) +(\d+) *\n", two).groups())) == 51
-    assert one.startswith("The wording ")
+    assert "wording matters" in one.splitlines()[0]
     assert "over 51 wordings" in " ".join(one.split())
 
 

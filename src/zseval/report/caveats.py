@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from zseval.analysis.cells import Cell, is_users_own
 from zseval.analysis.comparison import Comparison
+from zseval.analysis.measures import ACCURACY
 from zseval.analysis.mismatches import mismatches
 from zseval.analysis.run_analysis import Analysis
 from zseval.grouping import grouped
@@ -21,6 +22,8 @@ def caveats(analyses: Sequence[Analysis], comparison: Comparison | None) -> list
     notes += _of_ties([cell for analysis in analyses for cell in analysis.shown_cells])
     if comparison:
         notes += _of_comparison(comparison)
+    else:
+        notes += _of_scores_below_chance(analyses[0])
     notes += _of_versions(analyses)
     return list(dict.fromkeys(notes))
 
@@ -71,6 +74,21 @@ def _is_not_the_papers_split(benchmark: BenchmarkInfo) -> bool:
     if entry is None or benchmark.split not in entry.splits:
         return False
     return entry.splits[benchmark.split] != entry.splits.get("dev")
+
+
+def _of_scores_below_chance(analysis: Analysis) -> Iterator[str]:
+    """Explain a figure that would otherwise look like a fault."""
+    below = [
+        benchmark_title(cell.benchmark)
+        for cell in analysis.headlines
+        if cell.method.rule == "sum" and ACCURACY.estimate([cell]).high < cell.chance
+    ]
+    if below:
+        yield (
+            f"On {listed(below)}, picking the most likely option does worse than chance. That "
+            "often means that the wrong options are shorter or more common words, which -r pmi "
+            "and -r per-char correct for."
+        )
 
 
 def _of_ties(cells: Sequence[Cell]) -> Iterator[str]:

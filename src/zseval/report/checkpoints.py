@@ -45,7 +45,7 @@ def _progress(curves: Curves, series: Series) -> str:
     }[change.test.verdict]
     return joined(
         [
-            f"{capitalised(scope(change.base_cells))}, the accuracy of {series.name} goes from "
+            f"{capitalised(scope(change.base_cells))}, the accuracy of “{series.name}” goes from "
             f"{accuracy(change.base_cells)} {_moment(series, start)} to "
             f"{accuracy(change.other_cells)} {_moment(series, end)}, {verdict} "
             f"({phrases.points(change.test)}).",
@@ -85,9 +85,9 @@ def _against_chance(curves: Curves) -> str:
     runs = [comparison.mean_cells(analysis.label) for analysis in comparison.analyses]
     chance = mean_chance(runs[0])
     if all(ACCURACY.of(cells) < chance for cells in runs):
-        return f"Every point is below chance, which is {chance:.1f}%."
+        return f"Every checkpoint is below chance, which is {chance:.1f}%."
     if all(ACCURACY.estimate(cells).low <= chance for cells in runs):
-        return f"No point is significantly above chance, which is {chance:.1f}%."
+        return f"No checkpoint is significantly above chance, which is {chance:.1f}%."
     return ""
 
 
@@ -112,10 +112,12 @@ def steps_table(curves: Curves) -> Table:
     header: Row = ["Run", "Step", *(capitalised(measure.title) for measure in MEASURES)]
     header += [Entry("Change in accuracy"), Entry("Change in bits")]
     cells = comparison.mean_cells(comparison.analyses[0].label)
+    start = "the first row" if len(curves.series) == 1 else "the start of each series"
     note = joined(
         [
             f"{phrases.what_was_measured(cells)}. Accuracy is in percent, and chance is "
-            f"{mean_chance(cells):.1f}%. Changes count from the start of each series.",
+            f"{mean_chance(cells):.1f}%. Changes count from {start}.",
+            "The right answer's probability is its share among the item's options.",
             phrases.significance_note(tests),
             BITS_EXPLAINED,
             terms_explained(cells, comparison.analyses),

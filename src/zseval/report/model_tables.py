@@ -100,7 +100,7 @@ def differences_tables(comparison: Comparison) -> list[Table]:
         header.append("Mean")
     header.append("Bits per byte")
     note = joined([phrases.significance_note(tests), BITS_EXPLAINED])
-    title = f"Change from {base}, in points of accuracy"
+    title = f"Change from {base}: accuracy in points, and bits per byte in percent"
     return [Table("differences", title, header, rows, note, brief=True)]
 
 
@@ -137,13 +137,13 @@ def pair_table(comparison: Comparison, pair: ModelPair) -> Table:
         rows.append(row)
     base, other = phrases.model_entry(pair.base), phrases.model_entry(pair.other)
     header: Row = ["Benchmark", "Items", "Chance", base, other, "Change", "Fixed", "Broken"]
-    header.append("Bits per byte")
+    header.append("Change in bits")
     if comparison.margin is not None:
         header.append(f"Loss under {comparison.margin:g}")
     note = joined(
         [
-            f"Fixed and Broken count the items that only {other.text}, or only {base.text}, gets "
-            "right. Intervals are 95%.",
+            f"Fixed counts the items that only {other.text} gets right, and Broken those that only "
+            f"{base.text} does. Each change has its 95% interval.",
             phrases.significance_note([change.test for row in changes for change in row]),
             BITS_EXPLAINED,
             terms_explained(

@@ -74,19 +74,29 @@ def _better_methods(analysis: Analysis) -> str:
     usual = (
         f"“{first_methods.pop()}”" if len(first_methods) == 1 else "each benchmark's first method"
     )
-    gains = [
-        (best, best.gain.test)
-        for best in analysis.best
-        if best.gain and best.gain.test.verdict == Verdict.BETTER
-    ]
+    gains = [(best, best.gain.test) for best in analysis.best if best.gain]
     if not gains:
-        return f"The figure is for {usual}, and no other way of asking does significantly better."
-    best, test = max(gains, key=lambda gain: gain[1].difference.value)
-    others = [benchmark_title(other.cell.benchmark) for other, _ in gains if other is not best]
+        return f"The figure is for {usual}, and no other way of asking does better."
+    significant = [(best, test) for best, test in gains if test.verdict == Verdict.BETTER]
+    best, test = max(significant or gains, key=lambda gain: gain[1].difference.value)
+    method = f"“{method_title(best.cell)}”"
+    figures = f"{phrases.scope([best.cell])}, with {accuracy([best.cell])}"
+    if significant:
+        verdict = f"{method} does significantly better {figures} ({phrases.points(test)})."
+    else:
+        items = counted(len(best.cell), "item")
+        verdict = (
+            f"{method} scores higher {figures}, but on {items} that may be luck "
+            f"({phrases.points(test)})."
+        )
+    others = [
+        benchmark_title(other.cell.benchmark) for other, _ in significant if other is not best
+    ]
     return joined(
         [
-            f"The figure is for {usual}. “{method_title(best.cell)}” does significantly better "
-            f"{phrases.scope([best.cell])}, with {accuracy([best.cell])} ({phrases.points(test)}).",
+            f"The figure is for {usual}.",
+            verdict,
+            phrases.why_interval_and_verdict_differ(test),
             expected_on_new_questions(best),
             f"There is a significant gain on {phrases.listed(others)} too." if others else "",
         ]

@@ -94,12 +94,12 @@ def why_interval_and_verdict_differ(test: Test) -> str:
         return ""
     if test.is_significant:
         return "The interval takes in zero because it is more cautious than the test on few items."
-    if test.difference.p < 0.05:
+    if test.family_size > 1:
         return (
             "The interval misses zero, but the difference is not significant after allowing for "
-            f"{counted(test.family_size, 'comparison')}."
+            f"{test.family_size} comparisons."
         )
-    return "The interval just misses zero, but the test, which is stricter, does not pass."
+    return "The interval just misses zero, but it is approximate, and the exact test says no."
 
 
 def significance_note(tests: Sequence[Test]) -> str:
@@ -109,8 +109,8 @@ def significance_note(tests: Sequence[Test]) -> str:
         sentences.append("A * marks a significant change.")
     if any(test.difference.excludes_zero and not test.is_significant for test in tests):
         sentences.append(
-            "An interval can miss zero where the change is not significant, because the test is "
-            "stricter and allows for the number of comparisons."
+            "The tests allow for the number of comparisons, so a large change, even one whose "
+            "interval misses zero, may not be significant."
         )
     if any(test.is_significant and not test.difference.excludes_zero for test in tests):
         sentences.append("On few items, an interval is more cautious than the test.")

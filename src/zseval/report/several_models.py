@@ -76,14 +76,14 @@ def bits_sentence(subject: str, bits: Change) -> str:
         return ""
     if not bits.test.is_significant:
         return (
-            "There is no significant difference in how likely the right answers are "
+            "There is no significant difference in the probability of the right answers "
             f"({signed(bits.in_percent.value)}% in bits per byte)."
         )
     is_better = bits.test.verdict == Verdict.BETTER
     return (
-        f"{subject} finds the right answers significantly {'more' if is_better else 'less'} "
-        f"likely: it needs {abs(bits.in_percent.value):.1f}% {'fewer' if is_better else 'more'} "
-        "bits per byte for them."
+        f"{subject} gives the right answers a significantly {'higher' if is_better else 'lower'} "
+        f"probability: it needs {abs(bits.in_percent.value):.1f}% "
+        f"{'fewer' if is_better else 'more'} bits per byte for them."
     )
 
 

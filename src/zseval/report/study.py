@@ -50,6 +50,8 @@ def _reply(result: EffectResult, analysis: Analysis) -> str:
         reply = f"No, the result is significantly worse: {figures}."
     elif test.detectable >= 100:
         return f"There are {phrases.TOO_FEW}."
+    elif test.difference.high < 0:
+        reply = f"No, and the result may be worse: {figures}."
     else:
         reply = f"No significant difference: {figures}."
     return joined([reply, phrases.why_interval_and_verdict_differ(test)])

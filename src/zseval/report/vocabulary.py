@@ -15,8 +15,8 @@ from zseval.tasks.catalog import CATALOG
 
 HARNESS = "harness"
 BITS_EXPLAINED = (
-    "Bits per byte say how unlikely a model finds the right answers (lower is better). They show "
-    "a change on far fewer items than accuracy does, but a rise is not always a loss of accuracy."
+    "Bits per byte say how surprised a model is by the right answers (lower is better). They need "
+    "far fewer items than accuracy to show a change, but accuracy does not always follow them."
 )
 _CALIBRATION_EXPLAINED = (
     "Calibration subtracts the score that each option gets without the question."
@@ -79,7 +79,7 @@ EFFECT_WORDS = {
         "Both, against the two gains' sum",
     ),
     "both-vs-best": EffectWords(
-        "Do both together beat the better one alone?",
+        "Do both together beat the better of the two alone?",
         "Combining the two",
         "Both, against the better one",
     ),

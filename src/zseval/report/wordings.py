@@ -7,6 +7,7 @@ from statistics import median
 import pyarrow.compute as pc
 
 from zseval.analysis.cells import Cell
+from zseval.analysis.measures import ACCURACY
 from zseval.analysis.prompt_spread import PromptSpread
 from zseval.analysis.run_analysis import Analysis
 from zseval.analysis.statistics import Verdict
@@ -47,13 +48,15 @@ def answer(analysis: Analysis) -> Answer:
             sentences.append(f"It also matters on {phrases.listed(others)}.")
     else:
         sentences = [
-            f"The wording makes no significant difference: {figures}, which luck on {items} can "
-            "explain."
+            f"{items} cannot show that the wording matters: {figures}, and luck alone could give "
+            "that range."
         ]
     best = next(best for best in analysis.best if best.cell.benchmark is widest.cells[0].benchmark)
+    estimate = ACCURACY.estimate([best.cell])
     sentences.append(
-        f"The best there is “{method_title(best.cell)}”, with {accuracy([best.cell])}; expect "
-        f"about {best.held_out:.0f}% from it on new questions."
+        f"“{method_title(best.cell)}” did best there, with {accuracy([best.cell])}. Part of that "
+        f"is luck: expect about {best.held_out:.0f}% on new questions, give or take "
+        f"{(estimate.high - estimate.low) / 2:.0f} points."
     )
     blocks: list[Block] = [
         spread_table(analysis),
@@ -83,8 +86,8 @@ def spread_table(analysis: Analysis) -> Table:
     any_differ = any(spread.test.is_significant for spread in analysis.prompt_spreads)
     note = joined(
         [
-            "Spread is the standard deviation between wordings, in points, once the luck of the "
-            "items is taken out.",
+            "Spread estimates how far the wordings truly differ, as a standard deviation in "
+            "points. It is 0 where luck explains the whole range.",
             "A * marks wordings that differ significantly." if any_differ else "",
             terms_explained([spread.cells[0] for spread in analysis.prompt_spreads], [analysis]),
         ]
@@ -136,7 +139,7 @@ def _wording_row(analysis: Analysis, cell: Cell, name: str, mark: str = "") -> R
 
 def _wordings_table(name: str, title: str, rows: Sequence[Row]) -> Table:
     header = ["Benchmark", "Wording", "Text", "Accuracy, %"]
-    note = "`zseval report RUN --export best.yaml` saves the best as a template for -f."
+    note = "`zseval report FOLDER --export best.yaml` saves the best, for `-f best.yaml`."
     return Table(name, title, header, rows, note, labels=3, brief=True)
 
 
