@@ -1,89 +1,81 @@
-"""report.html in a real browser, from a file on disk."""
+"""What report.html says and how it is laid out. test_item_browser.py has its list of items."""
 
-import json
 import re
 import shutil
 from pathlib import Path
 
 import pytest
 import scripted
-from playwright.sync_api import expect, sync_playwright
-from tiny import INPUTS
+from playwright.sync_api import expect
 
-from zseval.analysis.run_analysis import analyse
-from zseval.report.browser import browser_data
-from zseval.report.exports import only
-from zseval.report.html import as_html
-from zseval.report.reports import run_report
 from zseval.store.run_files import write_record
 
-CHROMIUM = next(
-    filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None
-)
-pytestmark = [
-    pytest.mark.skipif(CHROMIUM is None, reason="no Chromium on the PATH"),
-    pytest.mark.xdist_group("browser"),
-]
+pytestmark = pytest.mark.xdist_group("browser")
 SIZES = [(1280, 800), (390, 720)]
+MODELS = ["HuggingFaceTB/SmolLM2-135M-Instruct", "meta-llama/Llama-3.2-1B", "gpt2", "t5-small"]
+BENCHMARKS = "BoolQ PIQA SocialIQa HellaSwag winogrande ARC-Easy CommonsenseQA OpenBookQA MMLU"
+JARGON = r"\b(ZS|CA|PE|FULL|First|Second|[Cc]ells?|[Hh]eadlines?|held-out|[Gg]old|twins?|views?)\b"
+# Lists each word in the tables that is broken over two lines, cut off, or that touches another.
+SPOILT_WORDS = """() => {
+  const spoilt = [];
+  for (const scroller of document.querySelectorAll("figure:not(.provenance) .scroll")) {
+    const edge = scroller.getBoundingClientRect().right;
+    const walker = document.createTreeWalker(scroller, NodeFilter.SHOW_TEXT);
+    let previous;
+    while (walker.nextNode()) {
+      const node = walker.currentNode;
+      for (const word of node.data.matchAll(/[\\w.*%]+/g)) {
+        const range = new Range();
+        range.setStart(node, word.index);
+        range.setEnd(node, word.index + word[0].length);
+        const boxes = range.getClientRects();
+        if (boxes.length === 0) continue;
+        const [box] = boxes;
+        const cell = node.parentElement.closest("td, th");
+        const touches = previous && previous.cell !== cell
+          && Math.abs(previous.box.top - box.top) < 5 && box.left < previous.box.right + 2;
+        if (boxes.length > 1 || box.right > edge + 1 || touches) spoilt.push(word[0]);
+        previous = { cell, box };
+      }
+    }
+  }
+  return spoilt;
+}"""
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        offline = ["--host-resolver-rules=MAP * ~NOTFOUND", "--disable-quic"]
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=offline)
-
-
-@pytest.fixture
-def opened(browser):
-    """By the end there must have been no error, dialog or request, and no sideways scrolling."""
-    page, faults = browser.new_page(viewport={"width": 390, "height": 720}), []
-    page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-    page.on(
-        "request",
-        lambda request: request.url.startswith(("file:", "blob:")) or faults.append(request.url),
+def quiz(right, label, sets=("quiz",), **settings):
+    starts = {name: 1000 * index for index, name in enumerate(sets)}
+    benchmarks = {name: scripted.questions(range(n, n + 40)) for name, n in starts.items()}
+    numbers = {start + number for start in starts.values() for number in right}
+    return scripted.record(
+        benchmarks, scripted.right_on(numbers), "cloze", "sum", label, **settings
     )
-    page.on("pageerror", lambda error: faults.append(str(error)))
-    page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-
-    def open_(*records, path=Path("report.html")):
-        if records:
-            path.write_bytes(as_html(run_report(analyse(records))))
-        page.goto(path.absolute().as_uri())
-        page.wait_for_selector("article")
-        return page
-
-    yield open_
-    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-    page.close()
-    assert faults == []
 
 
-def assert_on_first_screen(page, *selectors):
+def assert_on_first_screen(page, selector):
     for width, height in SIZES:
         page.set_viewport_size({"width": width, "height": height})
-        for selector in ("#answer", *selectors):
-            box = page.locator(selector).first.bounding_box()
-            assert box["y"] + box["height"] <= height, selector
-            assert box["x"] + box["width"] <= width, selector
+        page.evaluate("dispatchEvent(new Event('resize'))")  # the browser's own comes a frame later
+        box = page.locator(selector).first.bounding_box()
+        assert box["y"] + box["height"] <= height
+        assert box["x"] + box["width"] <= width
 
 
-def quiz(right, label="model", count=60, rules="sum", **settings):
-    return scripted.record(
-        scripted.questions(range(count)),
-        scripted.right_on(right),
-        "cloze",
-        rules,
-        label,
-        **settings,
+def open_all_details(page):
+    page.evaluate(
+        """() => Promise.all([...document.querySelectorAll("details")].map((details) => {
+          details.open = true;
+          return new Promise((resolve) => details.addEventListener("toggle", resolve));
+        }))"""
     )
 
 
-def test_one_model_opens_with_its_best_strategy(opened):
-    page = opened(scripted.record())
-    assert_on_first_screen(page, "#lead tbody tr:last-child")
-    rows = page.locator("#lead tbody tr")
-    assert [rows.nth(at).locator("td.best").count() > 0 for at in range(6)] == [True] * 5 + [False]
+def test_one_model_opens_with_its_answer_and_its_table(opened):
+    page = opened(scripted.record(), without_figures=False)
+    assert_on_first_screen(page, "#lead tbody tr:last-child td:last-child")
+    best_counts = [row.locator("td.best").count() for row in page.locator("#lead tbody tr").all()]
+    assert [count > 0 for count in best_counts] == [True] * 5 + [False]
+    assert "*" not in page.inner_text("#lead table")
     assert "Engineered prompt" in page.inner_text("#lead thead")
     assert "would show about" not in page.inner_text("body")
     page.goto(f"{page.url}#tests")
@@ -93,136 +85,93 @@ def test_one_model_opens_with_its_best_strategy(opened):
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") != light
 
 
-def test_two_models_open_with_one_table_and_their_differing_items(opened):
-    page = opened(quiz(range(30), "old"), quiz(range(5, 55), "new"))
-    assert page.inner_text("#answer").startswith("new is significantly more accurate than old")
-    assert_on_first_screen(page, ".comparison tbody tr td")
-    assert "+33.3" in page.inner_text("#lead .comparison")
-    for name, count in (("differ", 30), ("fixed", 25), ("broken", 5)):
-        page.select_option("[name=show]", name)
-        assert page.inner_text("#count").startswith(f"{count} of 60")
-    assert page.locator("article").first.locator("th").all_inner_texts()[1:] == [
-        "old, cloze",
-        "new, cloze",
-    ]
+def test_two_models_open_with_a_sentence_that_stands_out_and_both_accuracies(opened):
+    page = opened(quiz(range(10), "old"), quiz(range(2, 32), "new"))
+    first, second, *_ = page.locator("#answer p").all()
+    assert re.fullmatch(
+        r"new is significantly more accurate than old.*items\)\.", first.inner_text()
+    )
+    size = "element => parseFloat(getComputedStyle(element).fontSize)"
+    assert first.evaluate(size) > second.evaluate(size)
+    assert_on_first_screen(page, ".comparison td:last-child")
+    assert {"25.0", "75.0", "+50.0*"} <= set(page.inner_text("#lead .comparison tbody").split())
 
 
-def test_the_address_holds_the_state_and_back_keeps_it(opened):
-    page = opened(quiz(range(30), "old"), quiz(range(60), "new"))
-    page.select_option("[name=a]", "new, cloze")
-    page.fill("[name=q]", "question 4")
-    cards, address = page.inner_text("#list"), page.url
-    for leave in (
-        lambda: (page.goto("about:blank"), page.go_back()),
-        lambda: (page.goto("about:blank"), page.goto(address)),
-    ):
-        leave()
-        page.wait_for_selector("article")
-        assert (page.input_value("[name=a]"), page.inner_text("#list")) == ("new, cloze", cards)
-    page.click("article >> nth=1 >> a")
-    expect(page.locator("article")).to_have_count(1)
-    page.reload()
-    expect(page.locator("article")).to_contain_text("Question 14?")
+@pytest.mark.parametrize("models", [1, 2, 4])
+def test_words_and_figures_stay_whole_and_plain_at_both_widths(opened, models):
+    if models == 1:
+        records = [scripted.record(label=MODELS[0], limit=12)]
+    else:
+        sets = BENCHMARKS.split()
+        records = [quiz(range(5 + 11 * n), MODELS[n], sets) for n in range(models)]
+    page = opened(*records)
+    open_all_details(page)
+    for width, height in SIZES:
+        page.set_viewport_size({"width": width, "height": height})
+        page.evaluate("dispatchEvent(new Event('resize'))")
+        assert page.evaluate(SPOILT_WORDS) == []
+        assert ("12" if models == 1 else "40") in page.inner_text("#lead tbody").split()
+    assert re.findall(JARGON, page.inner_text("body")) == []
 
 
-def test_checkpoints_open_with_the_curve_from_the_base_and_link_both_ways(opened, zseval):
-    write_record(quiz(range(50), "zero"), Path("all/zero"))
-    for step in (10, 20, 30, 40, 50):
-        write_record(quiz(range(step), f"t/checkpoint-{step}", step=step), Path(f"all/{step}"))
-    for folder in ("all/10", "all", "all/10"):
-        zseval("report", folder)
-    page = opened(path=Path("all/report.html"))
-    assert_on_first_screen(page, ".curve svg")
-    assert page.locator(".curve svg").count() == 3
-    assert "zero" in page.locator(".curve svg").first.text_content()
-    assert page.locator(".steps tbody td:first-child").all_inner_texts()[:2] == [
-        "zero",
-        "t/checkpoint-10",
-    ]
-    assert page.locator(".steps tbody tr").first.locator("small").count() == 3
-    page.click("text=t/checkpoint-10")
-    expect(page.locator("h1")).to_have_text("t/checkpoint-10")
-    page.click("text=All runs")
-    expect(page.locator("h1")).to_have_text("t")
+def test_rewordings_open_with_how_much_they_matter_and_their_text(opened):
+    page = opened(scripted.record("sample:copa", formats="cloze", rules="sum", variants=4))
+    assert re.match(r"The wording .* runs from [\d.]+% to [\d.]+%", page.inner_text("#answer"))
+    best = page.locator("#lead .wordings tbody tr").first
+    assert "<option>" in best.inner_text()
+    assert f"to {best.locator('.best span').inner_text()}%" in page.inner_text("#answer")
 
 
-def test_a_grid_names_its_best_its_ties_and_its_terms(opened):
-    record = scripted.record(scripted.questions(range(6)), lambda _, text: -1.0, "all", "all")
-    page = opened(record)
+def test_a_grid_by_topic_is_one_table_with_a_choice(opened):
+    rows = [row | {"topic": "ab"[n % 2]} for n, row in enumerate(scripted.questions(range(6)))]
+    page = opened(scripted.record(rows, lambda _, text: -1.0, "all", "all", group_by="topic"))
     assert re.search(r"Zero-shot \(\d+ more tied\)", page.inner_text("#lead"))
     assert "averages over the rotations" in page.text_content("#grid")
-    assert page.locator("article").first.locator("th").count() == 3
-    assert page.locator("article").first.inner_text().count("tie") == 4
+    assert page.locator("#groups table").count() == 1
+    shown = page.locator("#groups tbody tr").first.locator("td:visible")
+    assert shown.count() == 7
+    page.select_option("#groups select", label="letters")
+    assert (shown.count(), shown.last.get_attribute("data-heading")) == (8, "letters")
+    page.select_option("#groups select", "all")
+    assert shown.count() == page.locator("#groups th").count() > 30
 
 
-def test_search_finds_and_marks(opened):
-    texts = [
-        "Is water wet?",
-        "Which month is sunny?",
-        "Crème or milk?",
-        "My friend's hat?",
-        "Ask for water.",
-    ]
-    rows = [
-        {"id": f"x-{at}7", "question": text, "choices": ["yes", "no"], "answer": "A"}
-        for at, text in enumerate(texts)
-    ]
-    page = opened(scripted.record(rows, formats="cloze"))
-    for words, marks in (
-        ("water ", ["water"] * 2),
-        ("sunny month", ["month", "sunny"]),
-        ("creme", ["Crème"]),
-        ("friend\u2019s", ["friend's"]),
-        ("x-37", ["x-37"]),
-    ):
-        page.fill("[name=q]", words)
-        assert page.locator("mark").all_inner_texts() == marks
+def test_a_curve_has_chance_and_names_and_one_for_each_benchmark(opened):
+    sets = ("law", "history")
+    checkpoints = [quiz(range(n), f"t/checkpoint-{n}", sets, step=n) for n in (5, 10)]
+    page = opened(quiz(range(2), "zero", sets), *checkpoints)
+    assert "Every point is below chance, which is 50.0%." in page.inner_text("#answer")
+    assert_on_first_screen(page, ".curve svg")
+    texts = page.locator(".curve svg").first.locator("text").all_text_contents()
+    assert {"t", "step 0: zero", "chance, 50.0%"} <= set(texts)
+    assert "law and history, 80 items" in page.inner_text(".curve")
+    for name in sets:
+        assert page.locator("#curves svg", has_text=name).count() == 3
 
 
-def test_paging_by_keyboard_keeps_the_focus(opened):
-    page = opened(quiz((), count=65))
-    page.focus("#next")
-    for _ in range(4):
-        page.keyboard.press("Enter")
-    assert (page.locator("article").count(), page.evaluate("document.activeElement.id")) == (
-        5,
-        "next",
-    )
-    page.fill("#page", "2")
-    page.keyboard.press("Enter")
-    assert "Question 20?" in page.locator("article").first.inner_text()
-    assert page.url.endswith("page=2")
+def test_pages_link_both_ways_and_say_which_links_need_the_folder(opened, zseval, monkeypatch):
+    for step in (10, 20):
+        write_record(quiz(range(step), f"t/checkpoint-{step}", step=step), Path(f"all/{step}"))
+    zseval("report", "all/10")
+    assert opened(path=Path("all/10/report.html")).locator("#folder-note").count() == 0
+    zseval("report", "all")
+    with monkeypatch.context() as inside:
+        inside.chdir("all/10")
+        zseval("report", ".")
+    page = opened(path=Path("all/report.html"))
+    page.click("#lead >> text=t/checkpoint-10")
+    expect(page.locator("h1")).to_have_text("t/checkpoint-10")
+    page.click("nav >> text=All runs")
+    expect(page.locator("h1")).to_have_text("t")
+
+    page = opened(path=Path(shutil.copy("all/report.html", "alone.html")))
+    assert "need the whole folder" in page.inner_text("#folder-note")
 
 
-def test_close_scores_differ_on_the_page_and_text_stays_text(opened):
-    label = "</title><img src=x onerror=alert(2)>"
-    scores = iter([-2.031, -2.030] * 9)
-    page = opened(
-        scripted.record(
-            INPUTS / "hostile-text.jsonl", lambda *_: next(scores), "cloze", "sum", label
-        )
-    )
-    assert page.inner_text("h1") == label
-    assert {"-2.031", "-2.030"} <= set(page.locator("article").first.inner_text().split())
-    page.click("article summary")
-    expect(page.locator("article code").first).to_contain_text(
-        "What does <script>alert(1)</script> show"
-    )
-
-
-def test_shared_text_is_stored_once():
-    def size(**settings):
-        return len(
-            json.dumps(
-                browser_data(
-                    run_report([scripted.analysed("sample:siqa", None, "cloze", **settings)])
-                )
-            )
-        )
-
-    assert size() < size(shots=5) < 1.5 * size()
-
-
-def test_models_of_several_sizes_get_a_trend():
-    sized = [scripted.record("sample:copa", scripted.noise(n), parameters=10**n) for n in (6, 7, 8)]
-    assert as_html(only(run_report(analyse(sized)), "size")).count(b"<svg") == 5
+@pytest.mark.parametrize("shots", [0, 25])
+def test_a_caption_says_when_the_examples_are_not_lm_evals(opened, shots):
+    page = opened(scripted.record("sample:obqa", None, "harness", "per-char", shots=shots))
+    caption = page.inner_text("#lead figure")
+    assert "The prompts are lm-eval's" in caption
+    assert ("with other examples than it draws" in caption) == (shots == 25)
+    assert ("25-shot" in caption) == (shots == 25)

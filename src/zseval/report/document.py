@@ -73,8 +73,7 @@ class Table:
 class Panel(NamedTuple):
     title: str
     draw: Callable[["Axes"], None]
-    label_room: float = 0.18  # the share of its width that the left axis needs
-    inches: float = 2.6  # its height
+    inches: float = 1.7  # the height of its axes
 
 
 class Figure(NamedTuple):

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+import textwrap
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -14,16 +15,16 @@ from zseval.analysis.columns import Column, line_up
 from zseval.analysis.curves import Curves
 from zseval.analysis.diagnostics import choices, confidence_bins
 from zseval.analysis.effects import EffectResult, study_effects
-from zseval.analysis.measures import ACCURACY, MEASURES, Measure
+from zseval.analysis.measures import ACCURACY, GOLD_PROBABILITY, MEASURES, Measure
 from zseval.analysis.prompt_spread import PromptSpread
 from zseval.analysis.run_analysis import Analysis
 from zseval.analysis.statistics import Counts, Estimate, Verdict
 from zseval.grouping import grouped
 from zseval.models.info import ModelInfo
-from zseval.names import unique_names
+from zseval.names import in_words
 from zseval.prompts.rules import RULES
 from zseval.report import phrases
-from zseval.report.document import Figure, Panel
+from zseval.report.document import Figure, Panel, one_line
 from zseval.report.vocabulary import EFFECT_WORDS, benchmark_title, family_title, method_title
 from zseval.types import LETTERS
 
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
 
 # Okabe and Ito's palette. Markers differ too, so that nothing rests on colour alone.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00")
-MARKERS = "osD^vP"
+MARKERS = "osD^vPX"  # one more than the colours, so that pairs of the two do not soon repeat
 GREY, INK, PAPER = "#667080", "#1b2430", "#ffffff"  # the page swaps these in the dark
 _LINE_AND_FILL = {
     Verdict.BETTER: (COLOURS[0], COLOURS[0]),
@@ -40,7 +41,8 @@ _LINE_AND_FILL = {
     Verdict.NOT_SIGNIFICANT: (GREY, PAPER),
 }
 _FEWEST_IN_A_JOINED_BIN = 10  # emptier bins are drawn, but are too noisy for the line
-_LONGEST_NAME = 20  # characters, beside an axis
+_TICK_LINE = 20  # characters in one line of a name beside an axis
+_CHANCE_STYLE: dict[str, Any] = {"color": GREY, "linestyle": "--", "linewidth": 1}
 _SIZE_SUFFIX = re.compile(r"[-_](small|base|medium|large|xx?l|\d+(\.\d+)?[bm])\b.*", re.IGNORECASE)
 
 
@@ -48,8 +50,19 @@ def _style(index: int) -> dict[str, Any]:
     return {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[index % len(MARKERS)]}
 
 
-def _legend_below(axes: Axes, columns: int = 2) -> None:
-    axes.legend(loc="upper center", bbox_to_anchor=(0.5, -0.22), ncols=columns, columnspacing=1)
+def _name_rows(axes: Axes, names: Sequence[str]) -> None:
+    """Name the rows of a panel from the top down. A long name takes two lines."""
+    labels = [
+        textwrap.fill(one_line(name), _TICK_LINE, max_lines=2, placeholder="…") for name in names
+    ]
+    axes.set_yticks(range(len(names)), labels)
+    axes.set_ylim(len(names) - 0.5, -0.5)
+
+
+def _who_and_what(analysis: Analysis, cells: Sequence[Cell]) -> str:
+    """Name the model and the benchmarks of these cells, so that a figure can stand alone."""
+    one_of_each = {cell.benchmark.name: cell for cell in cells}
+    return f"{analysis.label} on {phrases.what_was_measured(list(one_of_each.values()))}."
 
 
 def _draw_effect(results: Sequence[EffectResult], limits: tuple[float, float], axes: Axes) -> None:
@@ -59,26 +72,22 @@ def _draw_effect(results: Sequence[EffectResult], limits: tuple[float, float], a
         difference = result.test.difference
         axes.hlines(row, difference.low, difference.high, line, linewidth=2)
         axes.plot(difference.value, row, "o", color=line, markerfacecolor=fill)
-    names = [phrases.benchmark_name(result.first_cells)[:_LONGEST_NAME] for result in results]
-    axes.set_yticks(range(len(results)), names)
-    axes.set(ylim=(len(results) - 0.5, -0.5), xlim=limits, xlabel="points of accuracy")
+    _name_rows(axes, [phrases.benchmark_name(result.first_cells) for result in results])
+    axes.set(xlim=limits, xlabel="change in accuracy (points)")
 
 
 def effect_figure(analysis: Analysis) -> Figure:
     results = analysis.effects.per_benchmark + analysis.effects.means
-    longest_name = max(len(phrases.benchmark_name(result.first_cells)) for result in results)
-    label_room = 0.06 + 0.02 * min(_LONGEST_NAME, longest_name)
     lowest = min(0, *(result.test.difference.low for result in results))
     highest = max(0, *(result.test.difference.high for result in results))
     panels = []
     for name, of_effect in grouped(results, lambda result: result.effect.name).items():
         draw = partial(_draw_effect, of_effect, (lowest - 1, highest + 1))
-        panels.append(
-            Panel(EFFECT_WORDS[name].title, draw, label_room, 0.9 + 0.24 * len(of_effect))
-        )
+        panels.append(Panel(EFFECT_WORDS[name].title, draw, 0.1 + 0.28 * len(of_effect)))
+    cells = [result.first_cells[0] for result in analysis.effects.per_benchmark]
     note = (
-        "Lines are 95% intervals. A filled point is significant after allowing for the number of "
-        "comparisons."
+        f"{_who_and_what(analysis, cells)} Lines are 95% intervals. A filled point is significant "
+        "after allowing for the number of comparisons."
     )
     return Figure("forest", "What each strategy does to accuracy", note, panels)
 
@@ -99,12 +108,11 @@ def _draw_bias(cells: Sequence[Cell], titles: Sequence[str], axes: Axes) -> None
         right_answers, places - 0.45, places + 0.45, INK, linewidth=1.5, label="right answers"
     )
     axes.set_xticks(places, [*LETTERS[: len(places) - 1], "shortest"])
-    axes.set(ylabel="% of items")
-    _legend_below(axes)
+    axes.set(xlabel="option", ylabel="% of items")
 
 
 def _draw_confidence(cells: Sequence[Cell], titles: Sequence[str], axes: Axes) -> None:
-    axes.plot([0, 100], [0, 100], color=GREY, linestyle="--", linewidth=1)
+    axes.plot([0, 100], [0, 100], color=GREY, linewidth=1)
     for cell in cells:
         confidence, correct, items = np.array(confidence_bins(cell)).T
         title = method_title(cell)
@@ -113,8 +121,8 @@ def _draw_confidence(cells: Sequence[Cell], titles: Sequence[str], axes: Axes) -
         line = (100 * confidence[is_joined], 100 * correct[is_joined])
         axes.plot(*line, **style, markersize=3, linewidth=1, label=title)
         axes.scatter(100 * confidence, 100 * correct, 5 + 90 * items / items.sum(), **style)
-    axes.set(xlabel="confidence (%)", ylabel="correct (%)", xlim=(0, 104), ylim=(-4, 104))
-    _legend_below(axes)
+    axes.axhline(cells[0].chance, **_CHANCE_STYLE, label="chance")
+    axes.set(xlabel="confidence (%)", ylabel="accuracy (%)", xlim=(0, 104), ylim=(-4, 104))
 
 
 def diagnostic_figures(analysis: Analysis) -> list[Figure]:
@@ -132,17 +140,21 @@ def diagnostic_figures(analysis: Analysis) -> list[Figure]:
     bias = Figure(
         "bias",
         "Does the model favour a position, or the shortest option?",
-        "Bars show how often each is picked, and the line how often it is the right answer.",
+        f"{_who_and_what(analysis, drawn)} Bars show how often each option is picked, and the "
+        "line how often it is the right answer.",
         panels(_draw_bias, drawn),
     )
     with_probabilities = [cell for cell in drawn if RULES[cell.method.rule].gives_logprobs]
+    if not with_probabilities:
+        return [bias]
     confidence = Figure(
         "reliability",
         "Is the model as often right as it is sure?",
-        "A larger point has more items. Below the diagonal, the model is too sure.",
+        f"{_who_and_what(analysis, with_probabilities)} A larger point has more items. Below the "
+        "diagonal, the model is too sure.",
         panels(_draw_confidence, with_probabilities),
     )
-    return [figure for figure in (bias, confidence) if figure.panels]
+    return [bias, confidence]
 
 
 class _SizedEffect(NamedTuple):
@@ -152,18 +164,26 @@ class _SizedEffect(NamedTuple):
     difference: Estimate
 
 
+def _values_and_bounds(
+    estimates: Sequence[Estimate],
+) -> tuple[list[float], list[float], list[float]]:
+    values = [estimate.value for estimate in estimates]
+    lows = [estimate.low for estimate in estimates]
+    highs = [estimate.high for estimate in estimates]
+    return values, lows, highs
+
+
 def _draw_by_size(effects: Sequence[_SizedEffect], axes: Axes) -> None:
     axes.axhline(0, color=GREY, linewidth=1)
     ascending = sorted(effects, key=lambda effect: effect.parameters)
     families = grouped(ascending, lambda effect: effect.model_family)
     for index, family in enumerate(sorted(families)):
         sizes = [effect.parameters for effect in families[family]]
-        values, lows, highs, *_ = np.array([effect.difference for effect in families[family]]).T
+        values, lows, highs = _values_and_bounds([e.difference for e in families[family]])
         style = _style(index)
         axes.plot(sizes, values, **style, markersize=4, label=family)
         axes.vlines(sizes, lows, highs, style["color"], alpha=0.5)
-    _legend_below(axes)
-    axes.set(xscale="log", xlabel="parameters", ylabel="points of accuracy")
+    axes.set(xscale="log", xlabel="parameters", ylabel="change in accuracy (points)")
     ticks = np.geomspace(ascending[0].parameters, ascending[-1].parameters, 4)
     axes.set_xticks(sorted({float(f"{tick:.2g}") for tick in ticks}))
     axes.xaxis.set_major_formatter(
@@ -180,7 +200,7 @@ def _model_family(model: ModelInfo) -> str:
 
 def size_figure(analyses: Sequence[Analysis]) -> list[Figure]:
     """Draw each effect against the models' sizes, on the benchmarks and items that all have."""
-    sized = [a for a in analyses if a.info.step is None and a.info.model.parameters]
+    sized = [run for run in analyses if run.info.step is None and run.info.model.parameters]
     if len(sized) < 2:
         return []
     columns = [column for column in line_up(sized) if len(column.cells) == len(sized)]
@@ -198,7 +218,8 @@ def size_figure(analyses: Sequence[Analysis]) -> list[Figure]:
         for name, of_effect in grouped(effects, lambda effect: effect.effect).items()
     ]
     measured = phrases.what_was_measured([column.first for column in columns])
-    note = f"{measured}. Lines are 95% intervals."
+    models = in_words(analysis.label for analysis in sized)
+    note = f"{models} on {measured}. Lines are 95% intervals."
     return [Figure("size", "What each strategy does, against model size", note, panels)]
 
 
@@ -216,64 +237,88 @@ def curve_points(
 
 
 def _draw_curve(curves: Curves, columns: Sequence[Column], measure: Measure, axes: Axes) -> None:
-    for index, estimates in enumerate(curve_points(curves, columns, measure)):
-        series, style = curves.series[index], _style(index)
+    points = curve_points(curves, columns, measure)
+    for index, series in enumerate(curves.series):
+        style = _style(index)
         steps = [step for step, _ in series.points]
-        values, lows, highs, *_ = np.array(estimates).T
+        values, lows, highs = _values_and_bounds(points[index])
         axes.fill_between(steps, lows, highs, color=style["color"], alpha=0.16, linewidth=0)
         axes.plot(steps, values, **style, markersize=4, label=series.name)
-        if series.base and index == 0:
-            name = series.base.label.rpartition("/")[2][:_LONGEST_NAME]
-            axes.annotate(name, (0, values[0]), (4, 6), textcoords="offset points")
+    if base := curves.series[0].base:  # every series starts from it
+        axes.plot(
+            0, points[0][0].value, "o", color=INK, markersize=5, label=f"step 0: {base.label}"
+        )
+    chance = mean_chance([column.first for column in columns])
     if measure is ACCURACY:
-        chance = mean_chance([column.first for column in columns])
-        axes.axhline(chance, color=GREY, linestyle="--", linewidth=1, label="chance")
-    axes.set(xlabel="training step")
-    axes.locator_params(axis="x", nbins=5, integer=True)
-    _legend_below(axes)
+        axes.axhline(chance, **_CHANCE_STYLE, label=f"chance, {chance:.1f}%")
+    elif measure is GOLD_PROBABILITY:
+        axes.axhline(chance / 100, **_CHANCE_STYLE, label=f"chance, {chance / 100:.3f}")
+    axes.set(xlabel="training step", ylabel=_axis_title(measure))
+    axes.locator_params(axis="x", nbins=4, integer=True)
+    axes.xaxis.set_major_formatter("{x:,.0f}")
+    axes.ticklabel_format(axis="y", useOffset=False)
+
+
+def _axis_title(measure: Measure) -> str:
+    if measure is ACCURACY:
+        return "accuracy (%)"
+    return measure.title if measure.higher_is_better else f"{measure.title} (lower is better)"
 
 
 def curve_figure(curves: Curves, rows: Sequence[Sequence[Column]], name: str) -> Figure:
     """Draw every measure for each row, which is one column or the mean of several."""
-    panels = []
+    panels, cells = [], []
     for columns in rows:
+        cells += [column.first for column in columns]
+        title = benchmark_title(columns[0].first.benchmark)
+        if len(columns) > 1:
+            title = f"Mean of {len(columns)} benchmarks"
         for measure in MEASURES:
-            title = phrases.capitalised(measure.title) + (", %" if measure is ACCURACY else "")
-            if len(rows) > 1:
-                title = f"{benchmark_title(columns[0].first.benchmark)}: {measure.title}"
-            panels.append(Panel(title, partial(_draw_curve, curves, columns, measure)))
-    measured = phrases.what_was_measured([column.first for columns in rows for column in columns])
-    note = f"{measured}. Bands are 95% intervals. For bits per byte, lower is better."
+            draw = partial(_draw_curve, curves, columns, measure)
+            panels.append(Panel(title, draw, inches=1.9))
+    note = (
+        f"{phrases.what_was_measured(cells)}. Bands are 95% intervals. Bits per byte say how "
+        "unlikely the model finds the right answers."
+    )
     return Figure(name, "Learning curves", note, panels)
 
 
-def _draw_wordings(rows: Mapping[str, tuple[int, PromptSpread]], axes: Axes) -> None:
-    for row, (run_index, spread) in enumerate(rows.values()):
+class _WordingRow(NamedTuple):
+    model: str
+    style: dict[str, Any]
+    spread: PromptSpread
+
+
+def _draw_wordings(rows: Sequence[_WordingRow], axes: Axes) -> None:
+    for row, (model, style, spread) in enumerate(rows):
         # The dots are fanned out in a fixed order, so that equal accuracies do not hide each other.
         order = np.argsort([cell.method.format[::-1] for cell in spread.cells])
         heights = row + np.linspace(-0.22, 0.22, len(spread.cells))[order]
-        axes.scatter(spread.accuracies, heights, 12, alpha=0.7, linewidths=0, **_style(run_index))
+        axes.scatter(spread.accuracies, heights, 14, alpha=0.7, linewidths=0, label=model, **style)
+    for row, (_, _, spread) in enumerate(rows):
+        top, bottom = row - 0.5, row + 0.5
+        axes.vlines(spread.cells[0].chance, top, bottom, **_CHANCE_STYLE, label="chance")
         if spread.usual:
-            axes.vlines(spread.usual.accuracy, row - 0.35, row + 0.35, INK, linewidth=1.5)
-        axes.vlines(spread.cells[0].chance, row - 0.5, row + 0.5, GREY, "--", linewidth=1)
-    axes.set_yticks(range(len(rows)), list(rows))
-    axes.set(ylim=(len(rows) - 0.5, -0.5), xlabel="accuracy (%)")
+            usual = spread.usual.accuracy
+            axes.vlines(usual, top + 0.15, bottom - 0.15, INK, label="the usual wording")
+    _name_rows(axes, [family_title(row.spread.cells[0]) for row in rows])
+    axes.set(xlabel="accuracy (%)")
 
 
 def prompt_figure(analyses: Sequence[Analysis]) -> list[Figure]:
-    rows_by_benchmark: dict[str, dict[str, tuple[int, PromptSpread]]] = {}
-    short_labels = unique_names(analysis.label[-18:] for analysis in analyses)
-    for run_index, analysis in enumerate(analyses):
+    """Draw a panel for each benchmark, with a row of dots for each model, prompt and rule."""
+    rows = []
+    for index, analysis in enumerate(analyses):
         for spread in analysis.prompt_spreads:
-            first = spread.cells[0]
-            name = family_title(first)
-            if len(analyses) > 1:
-                name = f"{short_labels[run_index]}\n{name}"
-            rows = rows_by_benchmark.setdefault(benchmark_title(first.benchmark), {})
-            rows[name] = (run_index, spread)
-    panels = [
-        Panel(benchmark, partial(_draw_wordings, rows), 0.42, 0.9 + 0.4 * len(rows))
-        for benchmark, rows in rows_by_benchmark.items()
-    ]
-    note = "The solid bar is the usual wording, and the dashed one is chance."
-    return [Figure("variants", "A dot for each wording", note, panels)] if panels else []
+            rows.append(_WordingRow(analysis.label, _style(index), spread))
+    if not rows:
+        return []
+    by_benchmark = grouped(rows, lambda row: benchmark_title(row.spread.cells[0].benchmark))
+    panels = []
+    for benchmark, its_rows in by_benchmark.items():
+        # Each run is drawn on all of its own items, whose number can differ from another's.
+        sizes = sorted({len(row.spread.cells[0]) for row in its_rows})
+        title = f"{benchmark}, {in_words(phrases.counted(size, 'item') for size in sizes)}"
+        panels.append(Panel(title, partial(_draw_wordings, its_rows), 0.2 + 0.4 * len(its_rows)))
+    note = "Each dot is one wording of the prompt. Its height within a row means nothing."
+    return [Figure("variants", "Accuracy under each wording", note, panels)]

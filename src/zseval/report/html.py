@@ -4,15 +4,43 @@ import base64
 import gzip
 import json
 import os
+import re
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from urllib.parse import quote
 
 import jinja2
 
-from zseval.report.browser import browser_data
-from zseval.report.document import Figure, Panel, Report, Table
+from zseval.report.browser import ItemBrowser
+from zseval.report.document import BEST, Entry, Figure, Panel, Report, Table
+from zseval.report.phrases import joined
 from zseval.store.folders import REPORT_FILE
+
+_INTERVAL = re.compile(r"[-+]?[\d.]+ to [-+]?[\d.]+")
+_COMMAND = re.compile(r"`(zseval [^`]*)`")  # splitting at it makes every second piece a command
+
+
+@dataclass(frozen=True)
+class _Links:
+    """Finds where a page's entries lead. Without a folder or a browser, they lead nowhere."""
+
+    folder: Path | None = None  # that the page will be in
+    browser: ItemBrowser | None = None
+
+    def to_page_in(self, folder: Path | None) -> str | None:
+        if folder is None or self.folder is None or folder == self.folder:
+            return None
+        return quote(Path(os.path.relpath(folder / REPORT_FILE, self.folder)).as_posix())
+
+    def to_run(self, run: Path | None) -> str | None:
+        has_page = run is not None and (run / REPORT_FILE).exists()
+        return self.to_page_in(run) if has_page else None
+
+    def of_entry(self, entry: Entry) -> str | None:
+        if entry.items and self.browser:
+            return self.browser.address(entry.items)
+        return self.to_run(entry.run)
 
 
 @cache
@@ -27,7 +55,9 @@ def _environment() -> jinja2.Environment:
     environment.tests.update(
         table=lambda block: isinstance(block, Table), figure=lambda block: isinstance(block, Figure)
     )
-    environment.filters.update(svg=_svg)
+    environment.filters.update(
+        svg=_svg, sentences=_sentences, full_note=_full_note, split_at_commands=_COMMAND.split
+    )
     return environment
 
 
@@ -37,23 +67,40 @@ def _svg(panel: Panel) -> str:
     return as_svg(panel)
 
 
+def _sentences(text: str) -> list[str]:
+    return re.split(r"(?<=\.) (?=\S)", text)
+
+
+def _full_note(table: Table) -> str:
+    """Add to a table's note what the page's own marks mean."""
+    entries = [entry for row in table.entries for entry in row]
+    sentences = []
+    if any(entry.mark == BEST for entry in entries):
+        sentences.append("The best is in bold.")
+    if "95%" not in table.note and any(_INTERVAL.fullmatch(entry.detail) for entry in entries):
+        sentences.append("The ranges in small type are 95% intervals.")
+    return joined([*sentences, table.note])
+
+
 def as_html(report: Report, folder: Path | None = None, parent: Path | None = None) -> bytes:
-    """Given the `folder` that it will be in, it links to its runs' pages and to its `parent`'s."""
+    """Write the page. Given the `folder` that it will be in, it links to its runs' pages.
 
-    def link(run: Path | None) -> str | None:
-        if run is None or folder is None or run == folder:
-            return None
-        is_there = run == parent or (run / REPORT_FILE).exists()
-        return (
-            quote(Path(os.path.relpath(run / REPORT_FILE, folder)).as_posix()) if is_there else None
-        )
-
-    data = json.dumps(browser_data(report), separators=(",", ":")).encode()
-    packed = base64.b64encode(gzip.compress(data, 7, mtime=0)).decode()
+    `parent` is the folder of runs to link back to, whose page may not be written yet.
+    """
+    browser = ItemBrowser(report)
+    links = _Links(folder, browser)
+    data = json.dumps(browser.data(), separators=(",", ":")).encode()
     page = _environment().get_template("report.html")
-    return page.render(report=report, items=packed, link=link, parent=link(parent)).encode()
+    return page.render(
+        report=report,
+        browser=browser,
+        packed_data=base64.b64encode(gzip.compress(data, 7, mtime=0)).decode(),
+        links=links,
+        parent_page=links.to_page_in(parent),
+        links_to_runs=any(links.to_run(run.record.folder) for run in report.analyses),
+    ).encode()
 
 
 def as_fragment(report: Report) -> str:
-    """The answer and its tables, for a notebook."""
-    return _environment().get_template("fragment.html").render(report=report, link=lambda _: None)
+    """Write the answer and its tables, for a notebook."""
+    return _environment().get_template("fragment.html").render(report=report, links=_Links())
