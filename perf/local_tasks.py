@@ -12,10 +12,11 @@ from lm_eval.api.task import ConfigurableTask
 from lm_eval.tasks import TaskManager
 
 from zseval.tasks.catalog import CATALOG
+from zseval.types import CHOICE_KINDS
 
 datasets.config.HF_HUB_OFFLINE = True  # it may have been imported before `measurements`
 
-TASKS = {name: entry.lm_eval for name, entry in CATALOG.items()}
+TASKS = {name: entry.lm_eval for name, entry in CATALOG.items() if entry.kind in CHOICE_KINDS}
 _FOLDERS = (
     "commonsense_qa",
     "super_glue/copa",

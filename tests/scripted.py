@@ -174,7 +174,8 @@ def simulated(label, eases, generator):
         label=label,
         record=_any_record(),
         headlines=cells,
-        cells_by_benchmark={made.benchmark.name: [made] for made in cells},
+        all_headlines=cells,
+        all_cells=cells,
     )
 
 

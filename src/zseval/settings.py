@@ -18,7 +18,7 @@ SPLITS = ("dev", "test", "harness")
 # A file gives its options and says which is right in one of these two ways.
 LISTED_ROLES = ("options", "answer")
 RIGHT_AND_WRONG_ROLES = ("correct", "wrong")
-ROLES = ("question", *LISTED_ROLES, "context", "id", *RIGHT_AND_WRONG_ROLES)
+ROLES = ("question", *LISTED_ROLES, "context", "id", *RIGHT_AND_WRONG_ROLES, "continuation", "text")
 ROLES_OF_SEVERAL_COLUMNS = ("options", "wrong")
 ANSWER_KINDS = ("letter", "text", "from-0", "from-1")
 DTYPES = ("float32", "bfloat16", "float16")

@@ -8,9 +8,15 @@ from typing import Any, NamedTuple
 
 LETTERS = ascii_uppercase
 MEAN = "mean"  # stands in place of a benchmark's name
-ITEM_KINDS = ("question", "completion", "blank")
+CHOICE_KINDS = ("question", "completion", "blank")  # of items that have options to choose from
+TARGET, TEXT = "target", "text"
+ITEM_KINDS = (*CHOICE_KINDS, TARGET, TEXT)
 BLANK = "_"
 TOKENISATIONS = ("joint", "separate")
+ROLLING, FIXED = WINDOW_CUTS = (
+    "rolling",
+    "fixed",
+)  # a text's tokenisations; see scoring/windows.py
 
 Record = Mapping[str, Any]  # any record, to code that only prints it
 Tokens = tuple[int, ...]
@@ -19,7 +25,11 @@ PathLike = str | os.PathLike[str]
 
 @dataclass(frozen=True, slots=True)
 class Item:
-    """One multiple-choice question. `gold` counts from 0."""
+    """One question, with its options. `gold` counts from 0.
+
+    A target's `question` is its context, and its only option is the continuation, with any space
+    before it. A text's `question` is the document, and it has no options.
+    """
 
     question: str
     options: tuple[str, ...]
@@ -52,6 +62,7 @@ class RequestGroup(NamedTuple):
     requests: tuple[Request, ...]
     tokenize: str
     lead: Lead = Lead()
+    needs_greedy: bool = False  # a figure rests on `Score.greedy`
 
 
 class TokenRequest(NamedTuple):

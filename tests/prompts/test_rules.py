@@ -10,7 +10,7 @@ from zseval.analysis.run_analysis import Analysis
 from zseval.backends.local.runner import Runner
 from zseval.errors import InputError
 from zseval.prompts.formats import BUILT_IN
-from zseval.prompts.rules import RULES, Views
+from zseval.prompts.rules import CHOICE_RULES, RULES, Views
 
 NAN = np.nan
 # The first item has two options and the second three.
@@ -46,7 +46,7 @@ EXPONENTIALS = {
 }
 
 
-@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("rule", CHOICE_RULES)
 def test_worked_example(rule):
     np.testing.assert_allclose(np.exp(RULES[rule].apply(VIEWS)), EXPONENTIALS[rule])
 

@@ -17,7 +17,9 @@ from zseval.analysis.measures import ACCURACY
 from zseval.analysis.run_analysis import Analysis
 from zseval.grouping import grouped
 from zseval.prompts.plan import Plan
+from zseval.prompts.schema import BenchmarkInfo
 from zseval.tasks.repeats import comparable_text, question_key
+from zseval.types import CHOICE_KINDS
 
 MOST_LEADS = 10
 _MOST_REPEATS_NAMED = 3
@@ -27,7 +29,7 @@ _MOST_CHARACTERS_NAMED = 12
 def audit_plan(plan: Plan) -> list[Finding]:
     """Make the checks that need no model."""
     findings = []
-    for benchmark in filter(is_users_own, plan.info.benchmarks):
+    for benchmark in filter(_is_users_quiz, plan.info.benchmarks):
         findings += _audit_file(QuestionFile(benchmark, plan.items), [])
     return findings
 
@@ -37,7 +39,7 @@ def audit_runs(analyses: Sequence[Analysis]) -> list[Finding]:
     runs_by_file: dict[tuple[object, ...], list[Analysis]] = {}
     files = {}
     for analysis in analyses:
-        for benchmark in filter(is_users_own, analysis.info.plan.benchmarks):
+        for benchmark in filter(_is_users_quiz, analysis.info.plan.benchmarks):
             items = analysis.cells_by_benchmark[benchmark.name][0].items
             key = (benchmark.name, *items["item"].to_pylist(), *items["item_hash"].to_pylist())
             runs_by_file.setdefault(key, []).append(analysis)
@@ -47,6 +49,10 @@ def audit_runs(analyses: Sequence[Analysis]) -> list[Finding]:
     for key, runs in runs_by_file.items():
         findings += _audit_file(files[key], runs)
     return findings
+
+
+def _is_users_quiz(benchmark: BenchmarkInfo) -> bool:
+    return is_users_own(benchmark) and benchmark.item_kind in CHOICE_KINDS
 
 
 def _audit_file(file: QuestionFile, analyses: Sequence[Analysis]) -> list[Finding]:

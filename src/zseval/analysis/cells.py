@@ -11,10 +11,12 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from zseval.analysis.measures import ACCURACY, MEASURES, Measure
 from zseval.analysis.statistics import Counts
 from zseval.analysis.study import Strategy
 from zseval.prompts.rules import RULES, Floats, log_softmax
 from zseval.prompts.schema import BenchmarkInfo
+from zseval.types import CHOICE_KINDS
 
 _USERS_SOURCES = ("file", "records")
 
@@ -35,6 +37,9 @@ class Method(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Cell:
+    """As it stands, a cell of multiple choice. targets.py and texts.py have the other kinds."""
+
+    measures: tuple[Measure, ...] = MEASURES
     model: str
     benchmark: BenchmarkInfo
     method: Method
@@ -50,6 +55,28 @@ class Cell:
 
     def __len__(self) -> int:
         return len(self.items)
+
+    @property
+    def has_accuracy(self) -> bool:
+        return ACCURACY in self.measures
+
+    @property
+    def has_options(self) -> bool:
+        return self.benchmark.item_kind in CHOICE_KINDS
+
+    @property
+    def further_measures(self) -> list[Measure]:
+        """Give the measures that multiple choice lacks, and so the tables of accuracy too."""
+        return [measure for measure in self.measures if measure not in MEASURES]
+
+    @property
+    def window(self) -> int | None:
+        """The length of a text's windows, in tokens."""
+        return None
+
+    def pairs_with(self, other: "Cell", measure: Measure) -> bool:
+        """Whether a test can pair this measure's values with another run's, on the same items."""
+        return measure in self.measures and measure in other.measures
 
     @property
     def strategy(self) -> Strategy | None:

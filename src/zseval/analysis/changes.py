@@ -5,6 +5,7 @@ It serves between models, between a cell and a baseline, and between the best ce
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import fmean
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ import numpy as np
 
 from zseval.analysis.cells import Cell, item_count
 from zseval.analysis.measures import Measure
-from zseval.analysis.statistics import Estimate, Test, judge, paired_difference
+from zseval.analysis.statistics import Estimate, Test, judge
 from zseval.prompts.rules import log_softmax
 
 
@@ -65,14 +66,10 @@ class Change:
     def difference(self) -> Estimate:
         return self.test.difference
 
-    @property
+    @cached_property
     def in_percent(self) -> Estimate | None:
         """Give the difference as a percentage of the base's figure, unless that is zero."""
-        if self.before == 0:
-            return None
-        value, low, high, error, p = self.difference
-        scale = 100 / self.before
-        return Estimate(scale * value, scale * low, scale * high, scale * error, p)
+        return self.measure.percent_change(self.base_cells, self.other_cells)
 
     @property
     def flips(self) -> Flips:
@@ -85,9 +82,10 @@ class Change:
         return Flips(fixed, broken, changed)
 
     @property
-    def divergence(self) -> float:
+    def divergence(self) -> float | None:
         """Give the mean KL divergence, in nats, from the base's softmax to the other's."""
-        return fmean(_divergence(pair) for pair in self.pairs)
+        divergences = [_divergence(pair) for pair in self.pairs if pair.base.has_options]
+        return fmean(divergences) if divergences else None
 
 
 def _divergence(pair: CellPair) -> float:
@@ -102,8 +100,7 @@ def judge_changes(measure: Measure, family: Sequence[Sequence[CellPair]]) -> lis
     """Test each list of pairs, with Holm's correction over all of them."""
     differences = []
     for pairs in family:
-        base = [measure.item_values(pair.base) for pair in pairs]
-        other = [measure.item_values(pair.other) for pair in pairs]
-        differences.append(paired_difference(base, other))
+        base, other = zip(*pairs, strict=True)
+        differences.append(measure.difference(base, other))
     tests = judge(differences, measure.higher_is_better)
     return [Change(measure, pairs, test) for pairs, test in zip(family, tests, strict=True)]

@@ -11,9 +11,11 @@ from zseval.analysis.comparison import Comparison, ModelPair
 from zseval.analysis.measures import ACCURACY, BITS_PER_BYTE, Measure
 from zseval.analysis.mismatches import with_other_prompts
 from zseval.analysis.statistics import Z_95, Verdict, mean_standard_error
+from zseval.analysis.texts import FEWEST_DOCUMENTS, TEXT_BITS_PER_BYTE
 from zseval.errors import InputError
 
 MAX_BITS_PERCENT = 5.0
+MAX_TEXT_BITS_PERCENT = 1.0
 LEAST_SHARED = 0.9  # of the smaller run's items
 
 
@@ -28,25 +30,33 @@ class Failure(NamedTuple):
     change: Change
 
 
-def failures(comparison: Comparison, max_bits: float = MAX_BITS_PERCENT) -> list[Failure]:
+def allowed_rise(measure: Measure, max_bits: float | None) -> float:
+    """Give the rise in bits per byte that passes, in percent: the user's, or the usual one."""
+    if max_bits is not None:
+        return max_bits
+    return MAX_TEXT_BITS_PERCENT if measure is TEXT_BITS_PER_BYTE else MAX_BITS_PERCENT
+
+
+def failures(comparison: Comparison, max_bits: float | None = None) -> list[Failure]:
     """List what fails the check. It reads the comparison's own verdicts, and makes no others."""
-    if not 0 <= max_bits < math.inf:
+    if max_bits is not None and not 0 <= max_bits < math.inf:
         raise InputError(f"--max-bits must be a percentage of 0 or more, not {max_bits:g}.")
     # Every run is looked at for a lack first, since one that lacks a headline moves the others'.
     for pair in comparison.pairs:
-        for headline in pair.base.headlines:
+        for headline in pair.base.all_headlines:
             _require_headline(pair, headline)
     found = []
     for pair in comparison.pairs:
         _require_the_same_questions(pair)
-        found += _accuracy_failures(comparison, pair) + _bits_failures(pair, max_bits)
+        _require_testable_texts(pair)
+        found += _accuracy_failures(comparison, pair)
+        for measure in (BITS_PER_BYTE, TEXT_BITS_PER_BYTE):
+            found += _bits_failures(pair, measure, allowed_rise(measure, max_bits))
     return found
 
 
 def _headlines_and_mean(pair: ModelPair, measure: Measure) -> list[Change]:
-    if len(pair.columns) == 1:
-        return [pair.overall(measure)]
-    return [*pair.headlines(measure), pair.overall(measure)]
+    return [*pair.headlines(measure), *pair.mean(measure)]
 
 
 def _accuracy_failures(comparison: Comparison, pair: ModelPair) -> list[Failure]:
@@ -61,9 +71,9 @@ def _accuracy_failures(comparison: Comparison, pair: ModelPair) -> list[Failure]
     return found
 
 
-def _bits_failures(pair: ModelPair, max_bits: float) -> list[Failure]:
+def _bits_failures(pair: ModelPair, measure: Measure, max_bits: float) -> list[Failure]:
     found = []
-    for change in _headlines_and_mean(pair, BITS_PER_BYTE):
+    for change in _headlines_and_mean(pair, measure):
         rise = change.in_percent
         if rise is None:
             benchmark = change.base_cells[0].benchmark.name
@@ -92,7 +102,7 @@ def _require_headline(pair: ModelPair, headline: Cell) -> None:
 def _require_the_same_questions(pair: ModelPair) -> None:
     """A check on other prompts, or on a few shared items, would say nothing about the model."""
     base, other = pair.base.label, pair.other.label
-    for column in pair.columns:
+    for column in pair.all_columns:
         shared, smaller = len(column.first), min(column.full_sizes[base], column.full_sizes[other])
         if shared < LEAST_SHARED * smaller:
             raise InputError(
@@ -100,12 +110,37 @@ def _require_the_same_questions(pair: ModelPair) -> None:
                 f"of {column.first.benchmark.name}. Run all of them with the same --sample, "
                 "--limit and --seed."
             )
-    if differing := with_other_prompts(pair, pair.headline_pairs):
+    if differing := with_other_prompts(pair, pair.all_headline_pairs):
         raise InputError(
             f"{other} cannot be checked: it saw other prompts or examples than {base} on "
             f"{differing[0].base.benchmark.name}. Run both with the same -f, --shots, --examples "
             "and --seed."
         )
+
+
+def _require_testable_texts(pair: ModelPair) -> None:
+    """Refuse a text on which the check could not fail, or could fail for its windows' sake."""
+    for cells in pair.all_headline_pairs:
+        base, other = cells
+        if base.window is None or other.window is None:
+            continue
+        opening = f"{other.model} cannot be checked on {base.benchmark.name}"
+        if base.window != other.window:
+            raise InputError(
+                f"{opening}: its windows have {other.window:,} tokens, and {base.model}'s have "
+                f"{base.window:,}. Run both with --max-length {min(base.window, other.window)}."
+            )
+        change = pair.headline(TEXT_BITS_PER_BYTE, cells)
+        if change is None:
+            raise InputError(
+                f"{opening}: it has another tokenizer than {base.model}, so their windows cannot "
+                f"be paired. Score a text of {FEWEST_DOCUMENTS} documents or more."
+            )
+        if not change.difference.has_interval:
+            raise InputError(
+                f"{opening}: one window is too few for a test. Score a longer text, or give a "
+                "smaller --max-length."
+            )
 
 
 def items_needed(sizes: Sequence[int], margin: float) -> int | None:

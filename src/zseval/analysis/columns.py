@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 from zseval.analysis.cells import Cell, Method
 from zseval.analysis.changes import CellPair
+from zseval.analysis.measures import Measure
 from zseval.analysis.run_analysis import Analysis
+from zseval.grouping import grouped
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +25,12 @@ class Column:
     @property
     def is_cut(self) -> bool:
         return max(self.full_sizes.values()) > len(self.first)
+
+    def is_comparable_in(self, measure: Measure) -> bool:
+        """Whether its runs' figures may stand side by side. Those per token need one tokenizer."""
+        if not measure.counts_tokens:
+            return True
+        return all(self.first.pairs_with(self.headline_of(label), measure) for label in self.cells)
 
     def holds(self, *labels: str) -> bool:
         return all(label in self.cells for label in labels)
@@ -77,6 +85,15 @@ class _OpenColumn:
 
 
 def line_up(analyses: Sequence[Analysis]) -> list[Column]:
+    """Give the columns that have an accuracy."""
+    return with_accuracy(line_up_all(analyses))
+
+
+def with_accuracy(columns: Sequence[Column]) -> list[Column]:
+    return [column for column in columns if column.first.has_accuracy]
+
+
+def line_up_all(analyses: Sequence[Analysis]) -> list[Column]:
     """Put each run's benchmarks into columns.
 
     A benchmark joins a column of its own name, or else the one with most of its items. If it shares
@@ -85,7 +102,7 @@ def line_up(analyses: Sequence[Analysis]) -> list[Column]:
     columns: list[_OpenColumn] = []
     for analysis in analyses:
         unplaced = []
-        for name, cells in analysis.cells_by_benchmark.items():
+        for name, cells in grouped(analysis.all_cells, lambda cell: cell.benchmark.name).items():
             if not _join_closest(cells, [column for column in columns if column.name == name]):
                 unplaced.append(cells)
         for cells in unplaced:

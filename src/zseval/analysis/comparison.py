@@ -16,9 +16,9 @@ import pyarrow.compute as pc
 
 from zseval.analysis.cells import Cell
 from zseval.analysis.changes import CellPair, Change, judge_changes
-from zseval.analysis.columns import Column, line_up
+from zseval.analysis.columns import Column, line_up_all, with_accuracy
 from zseval.analysis.effects import means_over_benchmarks
-from zseval.analysis.measures import ACCURACY, MEASURES, Measure
+from zseval.analysis.measures import ACCURACY, Measure, measures_of_any
 from zseval.analysis.run_analysis import Analysis
 from zseval.analysis.statistics import Verdict
 from zseval.errors import InputError
@@ -44,31 +44,52 @@ class ModelPair:
 
     base: Analysis
     other: Analysis
-    columns: list[Column]
+    all_columns: list[Column]
     changes: dict[tuple[Measure, Family], list[Change]] = field(
         default_factory=lambda: defaultdict(list)
     )
 
     @cached_property
+    def columns(self) -> list[Column]:
+        """Give the columns that have an accuracy."""
+        return with_accuracy(self.all_columns)
+
+    @cached_property
     def headline_pairs(self) -> list[CellPair]:
+        return [pair for pair in self.all_headline_pairs if pair.base.has_accuracy]
+
+    @cached_property
+    def measures(self) -> list[Measure]:
+        return measures_of_any(pair.base for pair in self.cell_pairs)
+
+    @cached_property
+    def all_headline_pairs(self) -> list[CellPair]:
         return [
             CellPair(column.headline_of(self.base.label), column.headline_of(self.other.label))
-            for column in self.columns
+            for column in self.all_columns
         ]
 
     @cached_property
     def cell_pairs(self) -> list[CellPair]:
         """Pair every cell that both runs have, variants included."""
         labels = (self.base.label, self.other.label)
-        return [pair for column in self.columns for pair in column.pairs(*labels)]
+        return [pair for column in self.all_columns for pair in column.pairs(*labels)]
 
     def overall(self, measure: Measure) -> Change:
         """Give the change in the mean of the headlines, or in the only one."""
         return self.changes[measure, Family.OVERALL][0]
 
     def headlines(self, measure: Measure) -> list[Change]:
-        """Give the change on each column."""
-        return self.changes[measure, Family.HEADLINES] or [self.overall(measure)]
+        """Give the change on each column that has this measure, and can be tested in it."""
+        return self.changes[measure, Family.HEADLINES] or self.changes[measure, Family.OVERALL]
+
+    def headline(self, measure: Measure, cells: CellPair) -> Change | None:
+        """Give the change on one column, if it is tested."""
+        return next((c for c in self.headlines(measure) if c.pairs[0] == cells), None)
+
+    def mean(self, measure: Measure) -> list[Change]:
+        """Give the change in the mean over several headlines, if the measure has one."""
+        return [change for change in self.changes[measure, Family.OVERALL] if change.is_mean]
 
     def cells(self, measure: Measure) -> list[Change]:
         """Give the change in each cell, the headlines among them, in the base's order."""
@@ -84,12 +105,15 @@ class ModelPair:
 
     def members_of(self, family: Family, measure: Measure) -> list[list[CellPair]]:
         """List what this pair of models adds to one family of tests."""
-        headlines = self.headline_pairs
+        testable = [pair for pair in self.cell_pairs if pair.base.pairs_with(pair.other, measure)]
+        headlines = [pair for pair in self.all_headline_pairs if pair in testable]
         if family is Family.OVERALL:
-            return [headlines]
+            # Every mean is over the same benchmarks, so a measure that one of them lacks has none.
+            has_mean = measure.has_mean and headlines == self.headline_pairs
+            return [headlines] if len(headlines) == 1 or (headlines and has_mean) else []
         if family is Family.HEADLINES:
             return [[pair] for pair in headlines] if len(headlines) > 1 else []
-        shown = [pair for pair in self.cell_pairs if not pair.base.is_variant]
+        shown = [pair for pair in testable if not pair.base.is_variant]
         if not measure.depends_on_rule:
             shown = _one_for_each_format([*headlines, *shown])
         if family is Family.OTHER_CELLS:
@@ -133,23 +157,29 @@ class Comparison:
             _refuse_scores_that_are_not_finite(analysis)
         self.analyses = list(analyses)
         self.margin = margin
-        self.columns = line_up(analyses)
+        self.all_columns = line_up_all(analyses)
+        self.columns = with_accuracy(self.all_columns)
         if shown is None:
             shown = [(analyses[0], other) for other in analyses[1:]]
         self.pairs = self._paired(shown)
+        self.accuracy_pairs = [pair for pair in self.pairs if pair.columns]
+        if margin is not None and self.pairs and not self.accuracy_pairs:
+            raise InputError(
+                "--margin is in points of accuracy, and nothing here has an accuracy. Drop it; "
+                "--check --max-bits PERCENT sets a limit for a text."
+            )
         self._ranking_pairs = []
         if ranks:
-            self._ranking_pairs = self._paired(
-                [pair for pair in combinations(analyses, 2) if pair not in shown]
-            )
-        for measure in MEASURES:
+            unshown = [pair for pair in combinations(analyses, 2) if pair not in shown]
+            self._ranking_pairs = [pair for pair in self._paired(unshown) if pair.columns]
+        for measure in measures_of_any(cell for run in analyses for cell in run.all_cells):
             for family in Family:
                 self._judge(measure, family)
 
     def _paired(self, run_pairs: Sequence[RunPair]) -> list[ModelPair]:
         pairs = []
         for base, other in run_pairs:
-            if columns := [c for c in self.columns if c.holds(base.label, other.label)]:
+            if columns := [c for c in self.all_columns if c.holds(base.label, other.label)]:
                 pairs.append(ModelPair(base, other, columns))
         return pairs
 
@@ -198,7 +228,7 @@ class Comparison:
         ranked = sorted(accuracies, key=lambda label: -accuracies[label])
         best = [label for label in ranked if math.isclose(accuracies[label], accuracies[ranked[0]])]
         leads = set()  # each a run, and one that it beats significantly
-        for pair in self.pairs + self._ranking_pairs:
+        for pair in self.accuracy_pairs + self._ranking_pairs:
             verdict = pair.overall(ACCURACY).test.verdict
             if verdict == Verdict.BETTER:
                 leads.add((pair.other.label, pair.base.label))

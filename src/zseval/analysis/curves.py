@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
-from zseval.analysis.columns import line_up
+from zseval.analysis.columns import line_up_all
 from zseval.analysis.comparison import Comparison, RunPair
 from zseval.analysis.labels import qualified
 from zseval.analysis.run_analysis import Analysis
@@ -99,7 +99,7 @@ def learning_curves(analyses: Sequence[Analysis]) -> Curves | None:
     finals = [one.final for one in series]
     stepless = [run for run in analyses if run.info.step is None and run not in finals]
     ordered = list(dict.fromkeys([*stepless, *(run for one in series for run in one.runs)]))
-    if not all(len(column.cells) == len(ordered) for column in line_up(ordered)):
+    if not all(len(column.cells) == len(ordered) for column in line_up_all(ordered)):
         return None  # their means would not be of the same things
 
     pairs: list[RunPair] = [(stepless[0], other) for other in stepless[1:]]

@@ -3,18 +3,32 @@
 import logging
 import math
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from zseval.analysis.cells import Cell, Method, is_users_own
 from zseval.analysis.study import strategy_of
+from zseval.analysis.targets import TargetCell
+from zseval.analysis.texts import TextCell
 from zseval.errors import InputError
-from zseval.prompts.rules import RULES, Floats, Offer, Views, announce_left_out, applies, rule_names
+from zseval.prompts.rules import (
+    GREEDY,
+    RULES,
+    Floats,
+    Offer,
+    Views,
+    announce_left_out,
+    applies,
+    rule_names,
+)
 from zseval.prompts.schema import BenchmarkInfo, TemplateInfo
 from zseval.scoring.identity import ChatInfo
 from zseval.store.record import RunRecord
+from zseval.types import CHOICE_KINDS, ROLLING, TARGET, TEXT
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +43,8 @@ def build_cells(record: RunRecord, label: str, asked_rules: Sequence[str] | None
     cells: list[Cell] = []
     for benchmark in record.info.plan.benchmarks:
         rules = benchmark.rules
-        if other_rules:  # the benchmark's own first rule stays first, and so keeps the headline
+        if other_rules and benchmark.item_kind in CHOICE_KINDS:
+            # The benchmark's own first rule stays first, and so keeps the headline.
             rules = sorted(other_rules, key=lambda rule: rule != benchmark.rules[0])
         cells += _cells_of_benchmark(record, label, benchmark, rules)
     return cells
@@ -38,6 +53,10 @@ def build_cells(record: RunRecord, label: str, asked_rules: Sequence[str] | None
 def _usable_rules(record: RunRecord, asked: Sequence[str]) -> list[str]:
     """Check the rules' names. `all` takes those that the stored scores allow."""
     rules = rule_names(asked)
+    if not _choice_templates(record):
+        if {"sum", GREEDY}.isdisjoint(rules):
+            raise InputError(f"Nothing in {record.info.label} has options to rank. Drop -r.")
+        return rules
     if "all" in asked:
         absent = [rule for rule in rules if rule not in asked and not _can_apply(record, rule)]
         rules = [rule for rule in rules if rule not in absent]
@@ -45,10 +64,16 @@ def _usable_rules(record: RunRecord, asked: Sequence[str]) -> list[str]:
             log.info("Not stored, so skipped: %s. `run -r all` stores them.", ", ".join(absent))
     offers = [
         Offer(template.benchmark, template.family or template.format, template.traits, rules)
-        for template in record.info.plan.templates
+        for template in _choice_templates(record)
     ]
     announce_left_out(offers)
     return rules
+
+
+def _choice_templates(record: RunRecord) -> list[TemplateInfo]:
+    plan = record.info.plan
+    names = {benchmark.name for benchmark in plan.benchmarks if benchmark.item_kind in CHOICE_KINDS}
+    return [template for template in plan.templates if template.benchmark in names]
 
 
 def _can_apply(record: RunRecord, rule: str) -> bool:
@@ -58,7 +83,7 @@ def _can_apply(record: RunRecord, rule: str) -> bool:
     stored = record.scores.group_by(["benchmark", "format", "view"]).aggregate([]).to_pylist()
     return all(
         {"benchmark": template.benchmark, "format": template.format, "view": view} in stored
-        for template in record.info.plan.templates
+        for template in _choice_templates(record)
         if applies(rule, template.traits)
         for view in RULES[rule].views
     )
@@ -91,7 +116,10 @@ def _cells_of_benchmark(
             if not applies(rule, template.traits):
                 continue
             _require_scores_for(rule, views, label)
-            yield Cell(
+            yield _cell_of_kind(
+                record,
+                template,
+                arrays,
                 model=label,
                 benchmark=benchmark,
                 method=Method(template.format, rule),
@@ -105,6 +133,18 @@ def _cells_of_benchmark(
                 bits_per_byte=bits_per_byte,
             )
             is_first = False
+
+
+def _cell_of_kind(
+    record: RunRecord, template: TemplateInfo, arrays: "_ScoreArrays", **fields: Any
+) -> Cell:
+    kind = fields["benchmark"].item_kind
+    if kind == TARGET:
+        return TargetCell(**fields, is_greedy=arrays.is_greedy())
+    if kind == TEXT:
+        windows = rows_where(record.windows, "benchmark", template.benchmark)
+        return TextCell(**fields, all_windows=windows, is_scored_whole=template.tokenize == ROLLING)
+    return Cell(**fields)
 
 
 def _require_scores_for(rule: str, views: Views, label: str) -> None:
@@ -140,6 +180,10 @@ class _ScoreArrays:
     def _per_option(self, values: pa.Array) -> Floats:
         """Lay out one value for each row of the real prompt, which has a single variant."""
         return np.asarray(self._laid_out(self._asked, values)[0])
+
+    def is_greedy(self) -> NDArray[np.bool_]:
+        """Say of each item whether its first option is what the model would write."""
+        return np.asarray(self._per_option(self._asked["greedy"])[:, 0] == 1)
 
     def views(self) -> Views:
         option_texts = self._asked["option_text"]

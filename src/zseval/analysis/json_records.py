@@ -16,7 +16,7 @@ from zseval.analysis.changes import Change
 from zseval.analysis.comparison import Comparison, ModelPair
 from zseval.analysis.diagnostics import brier_score, calibration_error, choices
 from zseval.analysis.effects import EffectResult
-from zseval.analysis.measures import ACCURACY, MEASURES
+from zseval.analysis.measures import ACCURACY, MEASURES, Measure, measures_of_all
 from zseval.analysis.prompt_spread import PromptSpread
 from zseval.analysis.run_analysis import Analysis, FormatRange
 from zseval.analysis.statistics import Test, Verdict
@@ -57,13 +57,44 @@ def _accuracy(cells: Sequence[Cell]) -> Json:
     return {**counts, "accuracy": accuracy.value, "ci_low": accuracy.low, "ci_high": accuracy.high}
 
 
+def _beside_accuracy(cells: Sequence[Cell]) -> Json:
+    """Give the other measures of multiple choice. A target lacks one, and so does its mean."""
+    present = measures_of_all(cells)
+    return {m.name: m.of(cells) if m in present else None for m in _BESIDE_ACCURACY}
+
+
+def _measure_result_record(analysis: Analysis, cell: Cell, measure: Measure) -> Json:
+    estimate = measure.estimate([cell])
+    return {
+        "model": cell.model,
+        "step": analysis.info.step,
+        "benchmark": cell.benchmark.name,
+        "format": cell.method.format,
+        "measure": measure.name,
+        "value": _finite(estimate.value),
+        "ci_low": _finite(estimate.low),
+        "ci_high": _finite(estimate.high),
+        "n": len(cell),
+        "window": cell.window,
+    }
+
+
+def measure_result_records(analysis: Analysis) -> list[Json]:
+    """Give a record for each figure that `results` has no key for, such as a perplexity."""
+    return [
+        _measure_result_record(analysis, cell, measure)
+        for cell in analysis.all_cells
+        for measure in cell.further_measures
+    ]
+
+
 def result_record(analysis: Analysis, cell: Cell) -> Json:
     return {
         **cell_key(cell),
         **_accuracy([cell]),
         "ties": int(cell.is_tied.sum()),
         "chance": cell.chance,
-        **{measure.name: measure.of([cell]) for measure in _BESIDE_ACCURACY},
+        **_beside_accuracy([cell]),
         "brier": brier_score(cell),
         "ece": calibration_error(cell),
         "step": analysis.info.step,
@@ -84,7 +115,7 @@ def headline_mean_record(analysis: Analysis) -> Json:
         "benchmarks": [cell.benchmark.name for cell in cells],
         **_accuracy(cells),
         "chance": mean_chance(cells),
-        **{measure.name: measure.of(cells) for measure in _BESIDE_ACCURACY},
+        **_beside_accuracy(cells),
     }
 
 
@@ -206,9 +237,10 @@ def _run_lists(analysis: Analysis) -> dict[str, list[Json]]:
     effects, versus_baseline = analysis.effects, analysis.versus_baseline
     return {
         "results": [result_record(analysis, cell) for cell in analysis.cells],
+        "measure_results": measure_result_records(analysis),
         "effects": list(map(effect_record, effects.per_benchmark)),
         "mean_results": list(map(mean_record, analysis.means.values())),
-        "headline_means": [headline_mean_record(analysis)],
+        "headline_means": [headline_mean_record(analysis)] if analysis.headlines else [],
         "mean_effects": list(map(effect_record, effects.means)),
         "baseline_effects": list(map(_baseline_record, versus_baseline.per_benchmark)),
         "mean_baseline_effects": list(map(_baseline_record, versus_baseline.means)),
@@ -216,7 +248,7 @@ def _run_lists(analysis: Analysis) -> dict[str, list[Json]]:
         "prompt_spreads": list(map(_prompt_spread_record, analysis.prompt_spreads)),
         "spreads": list(map(_format_range_record, analysis.format_ranges)),
         "groups": _group_records(analysis),
-        "bias": list(map(_bias_record, analysis.cells)),
+        "bias": [_bias_record(cell) for cell in analysis.cells if cell.has_options],
         "runs": [analysis.info.as_json() | {"label": analysis.label}],
     }
 
@@ -252,7 +284,7 @@ def _finite(value: float) -> float | None:
     return value if math.isfinite(value) else None
 
 
-def _measure_record(change: Change) -> Json:
+def measure_record(change: Change) -> Json:
     base, other = change.pairs[0]
     return {
         "model": other.model,
@@ -262,11 +294,12 @@ def _measure_record(change: Change) -> Json:
         "rule": HEADLINE if change.is_mean else base.method.rule,
         "measure": change.measure.name,
         "n": change.n,
-        "base": change.before,
-        "difference": change.difference.value,
+        "window": other.window,
+        "base": _finite(change.before),
+        "difference": _finite(change.difference.value),
         "ci_low": _finite(change.difference.low),
         "ci_high": _finite(change.difference.high),
-        "percent": change.in_percent.value if change.in_percent else None,
+        "percent": _finite(change.in_percent.value) if change.in_percent else None,
         "p": change.difference.p,
         "p_adjusted": change.test.p_adjusted,
         "verdict": change.test.verdict.value,
@@ -276,20 +309,22 @@ def _measure_record(change: Change) -> Json:
 
 def comparison_json(comparison: Comparison) -> Json:
     """Give what `compare` prints."""
-    effects, mean_effects, measures = [], [], []
+    effects, mean_effects = [], []
+    measures: list[Json] = []
     shared_items: dict[str, int] = {}
     for pair in comparison.pairs:
         effects += [model_effect_record(comparison, change) for change in pair.cells(ACCURACY)]
         mean_effects += [model_effect_record(comparison, change) for change in pair.means(ACCURACY)]
-        for measure in _BESIDE_ACCURACY:
-            measures += [_measure_record(change) for change in pair.cells(measure)]
-            if pair.overall(measure).is_mean:
-                measures.append(_measure_record(pair.overall(measure)))
-        shared_items |= {base.benchmark.name: len(base) for base, _ in pair.headline_pairs}
+        for measure in pair.measures:
+            if measure is not ACCURACY:
+                measures += map(measure_record, pair.cells(measure) + pair.mean(measure))
+        shared_items |= {base.benchmark.name: len(base) for base, _ in pair.all_headline_pairs}
     return {
         "effects": effects,
         "mean_effects": mean_effects,
-        "headline_mean_effects": [overall_effect_record(comparison, p) for p in comparison.pairs],
+        "headline_mean_effects": [
+            overall_effect_record(comparison, pair) for pair in comparison.accuracy_pairs
+        ],
         "measures": measures,
         "shared_items": shared_items,
     }

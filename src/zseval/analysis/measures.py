@@ -1,17 +1,30 @@
 """The measures. Each gives every item of a cell a value and a weight, and the rest follows.
 
-One that is in `MEASURES` gets intervals, tests between models, a curve, and a key in the JSON's
-results and in `metrics()`.
+One that is among a cell's `measures` gets intervals, tests between models, a curve, and a place in
+the JSON and in `metrics()`. Those of targets and texts stand beside their cells.
 """
 
-from collections.abc import Callable, Sequence
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from zseval.analysis.cells import Cell
-from zseval.analysis.statistics import Estimate, ItemValues, estimate
+from zseval.analysis.statistics import (
+    Estimate,
+    ItemValues,
+    estimate,
+    exponential,
+    exponential_difference,
+    exponential_estimate,
+    paired_difference,
+)
+
+if TYPE_CHECKING:
+    from zseval.analysis.cells import Cell
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -21,15 +34,56 @@ class Measure:
     item_values: Callable[[Cell], ItemValues]
     higher_is_better: bool = True
     depends_on_rule: bool = True  # or else all the cells of one format have the same values
+    has_mean: bool = True  # over benchmarks
+    is_exponential: bool = False  # the figure is e to the items' mean, as a perplexity is
+    counts_tokens: bool = False  # so it means something else under another tokenizer
     decimals: int = 3
 
     def of(self, cells: Sequence[Cell]) -> float:
         """Give the figure of one cell, or the mean over several benchmarks' cells."""
-        return fmean(self.item_values(cell).mean for cell in cells)
+        mean = fmean(values.mean for values in self._values(cells))
+        return exponential(mean) if self.is_exponential else mean
 
     def estimate(self, cells: Sequence[Cell]) -> Estimate:
         """Give that figure with its interval."""
-        return estimate([self.item_values(cell) for cell in cells])
+        mean = estimate(self._values(cells))
+        return exponential_estimate(mean) if self.is_exponential else mean
+
+    def difference(self, base: Sequence[Cell], other: Sequence[Cell]) -> Estimate:
+        """Give the other's figure minus the base's. Both have the same items in the same order."""
+        if self.is_exponential:
+            return exponential_difference(*self._values(base), *self._values(other))
+        return paired_difference(self._values(base), self._values(other))
+
+    def percent_change(self, base: Sequence[Cell], other: Sequence[Cell]) -> Estimate | None:
+        """Give that difference as a percentage of the base's figure, unless that is zero."""
+        difference = paired_difference(self._values(base), self._values(other))
+        if self.is_exponential:
+            ratio, low, high, error, p = exponential_estimate(difference)
+            return Estimate(100 * (ratio - 1), 100 * (low - 1), 100 * (high - 1), 100 * error, p)
+        if (before := self.of(base)) == 0:
+            return None
+        value, low, high, error, p = difference
+        scale = 100 / before
+        return Estimate(scale * value, scale * low, scale * high, scale * error, p)
+
+    def _values(self, cells: Sequence[Cell]) -> list[ItemValues]:
+        for cell in cells:
+            assert self in cell.measures, f"{cell.benchmark.name} has no {self.name}"
+        return [self.item_values(cell) for cell in cells]
+
+
+def measures_of_any(cells: Iterable[Cell]) -> list[Measure]:
+    return list(dict.fromkeys(measure for cell in cells for measure in cell.measures))
+
+
+def measures_of_all(cells: Sequence[Cell]) -> list[Measure]:
+    """Give the measures of one cell, or those in which several benchmarks' cells have a mean."""
+    return [
+        measure
+        for measure in measures_of_any(cells)
+        if all(measure in cell.measures for cell in cells) and (measure.has_mean or len(cells) == 1)
+    ]
 
 
 def _gold_probabilities(cell: Cell) -> ItemValues:
@@ -54,4 +108,4 @@ BITS_PER_BYTE = Measure(
     higher_is_better=False,
     depends_on_rule=False,
 )
-MEASURES = (ACCURACY, GOLD_PROBABILITY, BITS_PER_BYTE)
+MEASURES = (ACCURACY, GOLD_PROBABILITY, BITS_PER_BYTE)  # those of multiple choice

@@ -68,7 +68,7 @@ def mismatches(pair: ModelPair) -> list[str]:
 
 def share_an_item(first: Analysis, second: Analysis) -> bool:
     first_items, second_items = (
-        {item for cell in analysis.headlines for item in cell.rows_by_item}
+        {item for cell in analysis.all_headlines for item in cell.rows_by_item}
         for analysis in (first, second)
     )
     return not first_items.isdisjoint(second_items)

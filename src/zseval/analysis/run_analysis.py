@@ -44,7 +44,10 @@ class Analysis:
         self.record = record
         self.info = record.info
         self.label = label or record.info.label
-        self.cells = build_cells(record, self.label, rules)
+        self.all_cells = build_cells(record, self.label, rules)
+        self.all_headlines = [cell for cell in self.all_cells if cell.is_headline]
+        # The rest of this class is about accuracy, which a text does not have.
+        self.cells = [cell for cell in self.all_cells if cell.has_accuracy]
         self.cells_by_benchmark = grouped(self.cells, lambda cell: cell.benchmark.name)
         self.headlines = [cell for cell in self.cells if cell.is_headline]
         # Variants are shown together, as one spread, and all other cells one by one.
@@ -54,7 +57,7 @@ class Analysis:
             self.versus_baseline = against_baseline(self.cells, baseline)
         self.grouped_benchmarks = [
             cell.benchmark
-            for cell in self.headlines
+            for cell in self.all_headlines
             if cell.benchmark.show_groups or is_grouping(cell.benchmark.group_by, group_by)
         ]
 
@@ -68,7 +71,7 @@ class Analysis:
 
     @cached_property
     def effects(self) -> StudyEffects:
-        return study_effects(self.cells)
+        return study_effects([cell for cell in self.cells if cell.has_options])
 
     @cached_property
     def means(self) -> dict[Method, list[Cell]]:
@@ -91,10 +94,14 @@ class Analysis:
 
     @cached_property
     def groups(self) -> list[Group]:
+        return [group for group in self.all_groups if group.cells[0].has_accuracy]
+
+    @cached_property
+    def all_groups(self) -> list[Group]:
         """Split the benchmarks by the category that --group-by named."""
         groups = []
         for benchmark in self.grouped_benchmarks:
-            cells = [cell for cell in self.shown_cells if cell.benchmark is benchmark]
+            cells = [c for c in self.all_cells if c.benchmark is benchmark and not c.is_variant]
             names = cells[0].items["group"].to_numpy()
             if not names.any():
                 continue

@@ -115,6 +115,37 @@ def paired_difference(base: Sequence[ItemValues], other: Sequence[ItemValues]) -
     return t_estimate([after.contributions - before.contributions for before, after in pairs])
 
 
+def exponential(logarithm: float) -> float:
+    """Give e to this power, or infinity where that overflows."""
+    with np.errstate(over="ignore"):
+        return float(np.exp(logarithm))
+
+
+def exponential_estimate(logarithm: Estimate) -> Estimate:
+    """Turn the estimate of a logarithm into that of the figure itself, such as a perplexity."""
+    value, low, high = map(exponential, (logarithm.value, logarithm.low, logarithm.high))
+    if not logarithm.has_interval:
+        low = -math.inf
+    return Estimate(value, low, high, value * logarithm.standard_error, logarithm.p)
+
+
+def exponential_difference(base: ItemValues, other: ItemValues) -> Estimate:
+    """Give the other's figure minus the base's, where each is the exponential of its mean.
+
+    The interval is the delta method's. The test is of the means, which are nearer to normal.
+    """
+    p = paired_difference([base], [other]).p
+    with np.errstate(over="ignore", invalid="ignore"):
+        before, after = (
+            exponential(side.mean) * (1 + side.contributions - side.mean) for side in (base, other)
+        )
+        difference = t_estimate([after - before])
+    if not math.isfinite(difference.value):  # an overflow must not hide which figure is higher
+        value = math.copysign(math.inf, other.mean - base.mean)
+        difference = Estimate(value, -math.inf, math.inf, math.inf)
+    return difference._replace(p=p)
+
+
 def judge(
     family: Sequence[Estimate], higher_is_better: bool = True, family_size: int | None = None
 ) -> list[Test]:

@@ -117,13 +117,20 @@ FLAGS: dict[str, Any] = {
             "--column",
             "ROLE=NAME",
             "Say which column holds what, as in question=Prompt or options=A,B,C; repeatable. The "
-            "roles are question, context, id, and either options and answer or correct and wrong.",
+            "roles are question, context, id, and either options and answer or correct and wrong. "
+            "A target has context and continuation, and a text has text.",
             FILES,
         ),
     ],
     "kind": Annotated[
         str | None,
-        option("--kind", "KIND", "What items are: question (default), completion or blank.", FILES),
+        option(
+            "--kind",
+            "KIND",
+            "What items are: question (default), completion or blank; target, for a context and "
+            "its continuation; or text, for the perplexity of documents.",
+            FILES,
+        ),
     ],
     "split_options": Annotated[
         str | None,

@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from zseval.analysis.check import MAX_BITS_PERCENT, failures
+from zseval.analysis.check import failures
 from zseval.analysis.json_records import comparison_json, runs_json
 from zseval.analysis.run_analysis import Analysis, analyse
 from zseval.cli import flags
@@ -223,8 +223,8 @@ def compare(
         flags.option(
             "--max-bits",
             "PERCENT",
-            "How far --check lets the right answers' bits per byte rise (lower is better). "
-            "Default: 5.",
+            "How far --check lets bits per byte rise (lower is better). "
+            "Default: 5 for right answers, and 1 for a text.",
         ),
     ] = None,
     exports: Annotated[
@@ -247,8 +247,6 @@ def compare(
     """
     if max_bits is not None and not check:
         raise InputError("--max-bits is a limit for --check. Add --check, or drop it.")
-    if max_bits is None:
-        max_bits = MAX_BITS_PERCENT
     base_record = one_run(base)
     comparison = against_first([base_record, *_without(base_record, read_runs(others))], margin)
     found = failures(comparison, max_bits) if check else []

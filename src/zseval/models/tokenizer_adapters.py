@@ -49,6 +49,13 @@ class TokenizerAdapter:
             encoded.append(ids[len(self.opening) : len(ids) - len(self.closing)])
         return encoded
 
+    @property
+    def can_decode(self) -> bool:
+        return hasattr(self.tokenizer, "decode")
+
+    def decode(self, tokens: Tokens) -> str:
+        return str(self.tokenizer.decode(list(tokens)))
+
     def space_guards(self) -> Sequence[str]:
         """Give texts to put before another, so that the tokenizer adds no space of its own to it.
 
@@ -128,6 +135,9 @@ class _TransformersAdapter(TokenizerAdapter):
             texts, add_special_tokens=False, return_attention_mask=False, verbose=False
         )
         return list(map(tuple, encoded["input_ids"]))
+
+    def decode(self, tokens: Tokens) -> str:
+        return str(self.tokenizer.decode(list(tokens), clean_up_tokenization_spaces=False))
 
     def space_guards(self) -> Sequence[str]:
         adds_space = "".join(self.tokenizer.tokenize("a")).startswith(("▁", "Ġ"))

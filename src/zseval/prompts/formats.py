@@ -15,7 +15,7 @@ from zseval.prompts.sandbox import Snippet, compile_snippet
 from zseval.prompts.template import FILLED_VARIABLES, OPTION_VARIABLES, Template
 from zseval.tasks.benchmark import USER_KIND, Benchmark
 from zseval.tasks.catalog import CATALOG
-from zseval.types import ITEM_KINDS, TOKENISATIONS
+from zseval.types import CHOICE_KINDS, TOKENISATIONS
 from zseval.yaml_files import YamlFile
 
 log = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ BUILT_IN = {
 }
 DEFAULT_FORMATS = ("plain", "listed")
 
-_BENCHMARKS = (*CATALOG, USER_KIND)
+_BENCHMARKS = (*(name for name, entry in CATALOG.items() if entry.kind in CHOICE_KINDS), USER_KIND)
 _ITEM_FIELDS = {"question", "context", "asks_for"}
 _PREPARED_FIELDS = {"question", "options", "letters", "asks_for"}
 _VARIABLES_BY_KEY = {
@@ -79,14 +79,14 @@ class _TemplateFile(YamlFile):
         top = self.top((*_TEMPLATE_KEYS, "kinds", "benchmarks", "files"), FILE_VERSION)
         name = self._name(top)
         general = {"tokenize": "joint", **self._strings(top, for_blanks=False)}
-        by_kind = self._section(top, "kinds", "kind", ITEM_KINDS)
+        by_kind = self._section(top, "kinds", "kind", CHOICE_KINDS)
         by_benchmark = self._section(top, "benchmarks", "benchmark", _BENCHMARKS)
         for file, strings in self._section(top, "files", "name", None).items():
             by_benchmark[f"{USER_KIND}:{file}"] = by_benchmark.get(USER_KIND, {}) | strings
 
         templates = {}
         for benchmark in dict.fromkeys([*_BENCHMARKS, *by_benchmark]):
-            item_kinds = (CATALOG[benchmark].kind,) if benchmark in CATALOG else ITEM_KINDS
+            item_kinds = (CATALOG[benchmark].kind,) if benchmark in CATALOG else CHOICE_KINDS
             for item_kind in item_kinds:
                 strings = general | by_kind.get(item_kind, {}) | by_benchmark.get(benchmark, {})
                 if "context" in strings and "continuation" in strings:

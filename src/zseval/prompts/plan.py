@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from zseval.errors import InputError
 from zseval.names import in_words, unique_names
+from zseval.prompts.as_written import AsWritten, check_what_was_asked
 from zseval.prompts.formats import Format, load_formats
 from zseval.prompts.places import stored_places
 from zseval.prompts.rendering import Pairing, render
@@ -33,7 +34,7 @@ from zseval.settings import TaskSettings, listed
 from zseval.tasks.benchmark import Benchmark, is_grouping
 from zseval.tasks.selection import load_benchmarks
 from zseval.tasks.task import Task, check_settings_apply
-from zseval.types import Record, RequestGroup
+from zseval.types import CHOICE_KINDS, Record, RequestGroup
 
 log = logging.getLogger(__name__)
 
@@ -121,13 +122,24 @@ def make_plan(settings: TaskSettings, tokenize: str | None = None) -> Plan:
     rules = [rule_names(listed("rules", task.settings.rules)) for task in tasks]
 
     benchmarks = load_benchmarks(tasks)
+    run_kinds = {benchmark.item_kind for benchmark in benchmarks}
     all_pairings, all_offers, described = [], [], []
     for index, (task, benchmark) in enumerate(zip(tasks, benchmarks, strict=True)):
-        pairings, offers = _pair(benchmark, task, formats[index], rules[index])
-        all_pairings += pairings
-        all_offers += offers
+        if benchmark.item_kind in CHOICE_KINDS:
+            pairings, offers = _pair(benchmark, task, formats[index], rules[index])
+            all_pairings += pairings
+            all_offers += offers
+        else:
+            check_what_was_asked(benchmark, task, formats[index], rules[index], run_kinds)
+            written = AsWritten.of(benchmark)
+            views = ("question",)
+            all_pairings.append(
+                Pairing(benchmark, written.format, written, views, None, written.traits)
+            )
+            rules[index] = [written.rule]
         described.append(_describe_benchmark(benchmark, task.settings, rules[index]))
-    announce_left_out(all_offers)
+    if all_offers:
+        announce_left_out(all_offers)
 
     asked_groups = [task.settings.group_by for task in tasks if task.settings.group_by]
     info = PlanInfo(
@@ -204,7 +216,7 @@ def _describe_benchmark(
         altered=benchmark.is_altered,
         group_by=benchmark.group_by,
         show_groups=is_grouping(benchmark.group_by, settings.group_by),
-        shots=settings.shots or 0,
+        shots=benchmark.examples.shots if benchmark.examples else 0,
         limit=settings.limit,
         sample=settings.sample,
         seed=settings.seed or 0,
@@ -223,9 +235,9 @@ def _describe_pairing(pairing: Pairing, tokenize: str | None) -> TemplateInfo:
     return TemplateInfo(
         benchmark=pairing.benchmark.name,
         format=pairing.format,
-        tokenize=tokenize or template.tokenize,
+        tokenize=pairing.tokenisation(tokenize),
         family=pairing.family,
         traits=pairing.traits,
         **template.strings,
-        tokenize_overridden=tokenize not in (None, template.tokenize),
+        tokenize_overridden=pairing.tokenisation(tokenize) != template.tokenize,
     )

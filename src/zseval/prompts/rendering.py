@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from zseval.prompts.as_written import AsWritten
 from zseval.prompts.schema import ITEM_SCHEMA, REQUEST_SCHEMA
 from zseval.prompts.template import Template
 from zseval.tasks.benchmark import Benchmark, content_hash
-from zseval.types import Item, Lead, RequestGroup
+from zseval.types import TARGET, TEXT, Item, Lead, RequestGroup
 
 
 class Pairing(NamedTuple):
@@ -16,10 +17,16 @@ class Pairing(NamedTuple):
 
     benchmark: Benchmark
     format: str
-    template: Template
+    template: Template | AsWritten
     views: tuple[str, ...]
     family: str | None  # the format that this one rewords, or its folder
     traits: list[str]
+
+    def tokenisation(self, asked: str | None) -> str:
+        """Return the one that was asked for, or else the template's. A text keeps its windows."""
+        if asked is None or self.benchmark.item_kind == TEXT:
+            return self.template.tokenize
+        return asked
 
 
 def _table(rows: list[tuple[Any, ...]], schema: pa.Schema) -> pa.Table:
@@ -44,6 +51,7 @@ def _requests(
     benchmark, template = pairing.benchmark, pairing.template
     # Nearly all items share their preamble and examples, so each lead is rendered once.
     leads: dict[tuple[str, tuple[Item, ...]], tuple[Lead, str]] = {}
+    needs_greedy = benchmark.item_kind == TARGET
     groups, rows = [], []
     for (position, item), item_hash, solved in zip(benchmark.items, hashes, examples, strict=True):
         lead_key = (item.group, solved)
@@ -53,7 +61,7 @@ def _requests(
         question, options = template.prepare(item)
         for prompt in template.prompts(question, options, item.asks_for, pairing.views):
             lead, lead_text = (Lead(), "") if prompt.view == "empty" else leads[lead_key]
-            groups.append(RequestGroup(prompt.requests, tokenize, lead))
+            groups.append(RequestGroup(prompt.requests, tokenize, lead, needs_greedy))
             key = (benchmark.name, position, item_hash, pairing.format, prompt.view, prompt.variant)
             for index, (context, continuation) in enumerate(prompt.requests):
                 rows.append((*key, index, options[index], context, continuation, lead_text))
@@ -77,7 +85,7 @@ def render(
     for pairing in pairings:
         name = pairing.benchmark.name
         hashes = item_tables[name]["item_hash"].to_pylist()
-        tokenisation = tokenize or pairing.template.tokenize
+        tokenisation = pairing.tokenisation(tokenize)
         groups, requests = _requests(pairing, hashes, examples[name], tokenisation)
         all_groups += groups
         request_tables.append(requests)

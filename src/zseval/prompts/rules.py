@@ -15,10 +15,12 @@ log = logging.getLogger(__name__)
 Floats = NDArray[np.float64]
 
 DEFAULT_RULES = ("sum", "pmi")
+GREEDY = "greedy"
 _TRAITS = {
     "scores-text": "scores the option's text",
     "scores-letter": "scores a letter",
     "lists-options": "lists the options",
+    "scores-target": "scores one continuation and has no options, as on lambada",
 }
 
 
@@ -124,7 +126,15 @@ RULES = {
     "blind": Rule(
         "the score without the question", lambda views: views["domain"], ("domain",), competes=False
     ),
+    # A target has nothing to be ranked against. Whether it is right is stored with its score.
+    GREEDY: Rule(
+        "right where each token of the continuation is the most probable one",
+        lambda views: views["question"],
+        needs="scores-target",
+        gives_logprobs=False,
+    ),
 }
+CHOICE_RULES = tuple(name for name in RULES if name != GREEDY)  # what `all` stands for
 
 
 def rule_names(given: Iterable[str]) -> list[str]:
@@ -132,7 +142,7 @@ def rule_names(given: Iterable[str]) -> list[str]:
     names: list[str] = []
     for name in given:
         if check_name("rule", name, (*RULES, "all")) == "all":
-            names += RULES
+            names += CHOICE_RULES
         else:
             names.append(name)
     return list(dict.fromkeys(names))

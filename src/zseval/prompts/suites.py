@@ -22,6 +22,7 @@ SUITES = {
     "paper": "the paper's study: its five benchmarks and four strategies",
     "commonsense": "eight benchmarks, with lm-eval's prompts and items",
     "card": "commonsense, and MMLU with five examples",
+    "pretraining": "commonsense, after WikiText's perplexity and LAMBADA",
 }
 _NUMBER_KEYS = ("shots", "variants", "limit", "sample", "seed")
 _TEXT_KEYS = ("split", "kind", "split_options", "answers", "sheet", "encoding", "group_by")

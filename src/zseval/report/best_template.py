@@ -49,7 +49,10 @@ def best_template(analyses: Sequence[Analysis]) -> bytes:
         raise InputError("A best prompt is one model's. Name one run's folder.")
     (analysis,) = analyses
     sections: dict[str, dict[str, list[str]]] = defaultdict(dict)
-    for best in analysis.best:
+    choices = [best for best in analysis.best if best.cell.has_options]
+    if not choices:
+        raise InputError("Targets and texts are scored as they are, so this run has no prompt.")
+    for best in choices:
         benchmark = best.cell.benchmark
         if benchmark.kind == USER_KIND:
             section, key = "files", benchmark.name

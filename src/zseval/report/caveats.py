@@ -40,16 +40,17 @@ def _of_one_run(analysis: Analysis) -> Iterator[str]:
     if info.model.dequantised:
         yield "The quantised weights were dequantised before scoring."
     yield from _of_selection(info.plan.benchmarks)
-    for headline in analysis.headlines:
+    for headline in analysis.all_headlines:
         benchmark, title = headline.benchmark, benchmark_title(headline.benchmark)
         if _is_not_the_papers_split(benchmark) and not info.plan.suite:
             yield f"{title} is its {benchmark.split} split, not the paper's development set."
         if benchmark.altered:
             yield f"The items of {title} differ from those that zseval pins."
         if repeats := benchmark.items - len(headline):
+            noun = "question" if headline.has_accuracy else "document"
             yield (
                 f"{title} has {counted(repeats, 'repeated row')}, so its {benchmark.items:,} rows "
-                f"count as {counted(len(headline), 'question')}."
+                f"count as {counted(len(headline), noun)}."
             )
     if info.counts.truncated:
         prompts = counted(info.counts.truncated, "prompt")
@@ -92,6 +93,8 @@ def _of_scores_below_chance(analysis: Analysis) -> Iterator[str]:
 
 
 def _of_ties(cells: Sequence[Cell]) -> Iterator[str]:
+    if not cells:
+        return
     most_tied = max(cells, key=lambda cell: cell.is_tied.mean())
     if (share := most_tied.is_tied.mean()) >= _TIES_WORTH_A_NOTE:
         winner = "one picked at random" if is_users_own(most_tied.benchmark) else "the first"
@@ -102,7 +105,7 @@ def _of_ties(cells: Sequence[Cell]) -> Iterator[str]:
 
 
 def _of_comparison(comparison: Comparison) -> Iterator[str]:
-    for column in comparison.columns:
+    for column in comparison.all_columns:
         if column.is_cut:
             yield (
                 f"The runs have different items of {benchmark_title(column.first.benchmark)}, so "

@@ -1,22 +1,25 @@
 """The outcome of `--check`, in sentences."""
 
-from zseval.analysis.check import Cause, Failure, items_needed
+from zseval.analysis.check import Cause, Failure, allowed_rise, items_needed
 from zseval.analysis.comparison import Comparison
-from zseval.analysis.measures import ACCURACY
-from zseval.report import phrases
+from zseval.analysis.measures import ACCURACY, BITS_PER_BYTE
+from zseval.analysis.texts import TEXT_BITS_PER_BYTE
+from zseval.report import perplexities, phrases
 from zseval.report.phrases import joined, scope
 
 
-def failure_sentence(failure: Failure, margin: float | None, max_bits: float) -> str:
+def failure_sentence(failure: Failure, margin: float | None, max_bits: float | None) -> str:
     change = failure.change
     where, figures = scope(change.base_cells), phrases.points(change.test)
     if failure.cause is Cause.ACCURACY_FELL:
         return f"Accuracy {where} is significantly worse: {figures}."
     if failure.cause is Cause.BITS_ROSE:
         assert change.in_percent is not None, "the check refuses a base of 0 bits"
+        if change.measure is TEXT_BITS_PER_BYTE:
+            where = f"on {perplexities.place(change.base_cells)},"
         return (
             f"Bits per byte {where} rose by {change.in_percent.value:.1f}%, significantly more "
-            f"than the {max_bits:g}% that --max-bits allows."
+            f"than the {allowed_rise(change.measure, max_bits):g}% that --max-bits allows."
         )
     assert margin is not None, "only a margin gives the remaining cause"
     sentence = f"Accuracy {where} may be over {margin:g} points worse: {figures}."
@@ -26,12 +29,29 @@ def failure_sentence(failure: Failure, margin: float | None, max_bits: float) ->
     return f"{sentence} No model can meet that on so few items: it needs {needed:,} per benchmark."
 
 
-def pass_sentences(comparison: Comparison, max_bits: float) -> str:
+def pass_sentences(comparison: Comparison, max_bits: float | None) -> str:
     """Say what a pass shows, and what loss it could have missed."""
+    sentences = ["The check passed."]
+    if comparison.accuracy_pairs:
+        sentences.append(_accuracy_passed(comparison, allowed_rise(BITS_PER_BYTE, max_bits)))
+    changes = [c for pair in comparison.pairs for c in pair.headlines(TEXT_BITS_PER_BYTE)]
+    if changes:
+        limit = allowed_rise(TEXT_BITS_PER_BYTE, max_bits)
+        detectable = max(100 * change.test.detectable / change.before for change in changes)
+        sentences.append(
+            f"On no text did bits per byte rise by significantly more than {limit:g}% "
+            f"(--max-bits). This much text would show a rise of about {limit + detectable:.2f}%."
+        )
+    return joined(sentences)
+
+
+def _accuracy_passed(comparison: Comparison, max_bits: float) -> str:
     if comparison.margin is not None:
         accuracy = f"Any loss of mean accuracy is shown to be under {comparison.margin:g} points."
     else:
-        detectable = max(pair.overall(ACCURACY).test.detectable for pair in comparison.pairs)
+        detectable = max(
+            pair.overall(ACCURACY).test.detectable for pair in comparison.accuracy_pairs
+        )
         accuracy = (
             "Accuracy is not significantly worse, but there are too few items to show a loss."
         )
@@ -41,4 +61,4 @@ def pass_sentences(comparison: Comparison, max_bits: float) -> str:
                 f"{detectable:.1f} points; a smaller one may pass."
             )
     bits = f"Bits per byte did not rise by significantly more than {max_bits:g}% (--max-bits)."
-    return joined(["The check passed.", accuracy, bits])
+    return joined([accuracy, bits])

@@ -3,12 +3,13 @@
 from itertools import combinations
 
 from zseval.analysis.cells import mean_chance
+from zseval.analysis.comparison import ModelPair
 from zseval.analysis.curves import Curves, Series, last_shared_step
-from zseval.analysis.measures import ACCURACY, BITS_PER_BYTE, MEASURES
+from zseval.analysis.measures import ACCURACY, BITS_PER_BYTE, MEASURES, measures_of_all
 from zseval.analysis.run_analysis import Analysis
 from zseval.analysis.statistics import Verdict
-from zseval.report import phrases
-from zseval.report.document import Answer, Entry, Row, Table
+from zseval.report import perplexities, perplexity_tables, phrases
+from zseval.report.document import Answer, Block, Entry, Row, Table
 from zseval.report.figures import curve_figure
 from zseval.report.phrases import accuracy, capitalised, joined, scope
 from zseval.report.several_models import benchmarks_that_differ, bits_sentence
@@ -20,9 +21,24 @@ _MOST_SERIES_IN_PAIRS = 3  # of more, only the pairs that differ significantly g
 def answer(curves: Curves) -> Answer:
     sentences = [_progress(curves, series) for series in curves.series]
     sentences += [_between(curves, *pair) for pair in combinations(curves.series, 2)]
-    sentences.append(_against_chance(curves))
-    figure = curve_figure(curves, [curves.comparison.columns], "curve")
-    return Answer(joined(sentences), [figure, steps_table(curves)])
+    comparison = curves.comparison
+    # The mean over the accuracies has one row of curves, and each text has its own.
+    rows = [[column] for column in comparison.all_columns if column not in comparison.columns]
+    tables: list[Block] = [*perplexity_tables.side_by_side_tables(comparison)]
+    if comparison.columns:
+        sentences.append(_against_chance(curves))
+        rows.insert(0, comparison.columns)
+        tables.insert(0, steps_table(curves))
+    return Answer(joined(sentences), [curve_figure(curves, rows, "curve"), *tables])
+
+
+def pairs_with_the_start(curves: Curves) -> list[ModelPair]:
+    """Give each later run's pair with the start of its series."""
+    pairs = []
+    for series in curves.series:
+        start, *later = series.runs
+        pairs += [curves.comparison.pair_of(start, run) for run in later]
+    return [pair for pair in pairs if pair]
 
 
 def _moment(series: Series, run: Analysis) -> str:
@@ -37,6 +53,12 @@ def _progress(curves: Curves, series: Series) -> str:
     pair = curves.comparison.pair_of(start, end)
     if pair is None:
         return f"{series.name} has only step {end.info.step:,} so far."
+    start_name = start.label if start is series.base else f"step {start.info.step:,}"
+    on_perplexity = perplexities.of_a_pair(
+        pair, start_name, f"{series.name} {_moment(series, end)}"
+    )
+    if not pair.columns:
+        return on_perplexity
     change = pair.overall(ACCURACY)
     verdict = {
         Verdict.BETTER: "a significant rise",
@@ -52,6 +74,7 @@ def _progress(curves: Curves, series: Series) -> str:
             phrases.why_interval_and_verdict_differ(change.test),
             benchmarks_that_differ(pair),
             bits_sentence("By then it", pair.overall(BITS_PER_BYTE)),
+            on_perplexity,
         ]
     )
 
@@ -63,6 +86,8 @@ def _between(curves: Curves, first: Series, second: Series) -> str:
         return ""
     pair = curves.comparison.pair_of(first.checkpoints[step], second.checkpoints[step])
     assert pair is not None, "every run of a curve shares its columns"
+    if not pair.columns:
+        return perplexities.of_a_pair(pair, first.name, f"{second.name} at step {step:,}")
     test = pair.overall(ACCURACY).test
     if not test.is_significant and len(curves.series) > _MOST_SERIES_IN_PAIRS:
         return ""
@@ -96,10 +121,12 @@ def steps_table(curves: Curves) -> Table:
     start_of = {run: series.runs[0] for series in curves.series for run in series.runs}
     rows: list[Row] = []
     tests = []
+    shared = measures_of_all(comparison.mean_cells(comparison.analyses[0].label))
+    measures = [measure for measure in MEASURES if measure in shared]
     for analysis in comparison.analyses:
         cells, step = comparison.mean_cells(analysis.label), analysis.info.step
         row: Row = [phrases.model_entry(analysis), "-" if step is None else f"{step:,}"]
-        row += [phrases.measure_entry(measure, cells) for measure in MEASURES]
+        row += [phrases.measure_entry(measure, cells) for measure in measures]
         pair = comparison.pair_of(start_of.get(analysis, comparison.analyses[0]), analysis)
         if pair is None:
             row += ["", ""]
@@ -109,7 +136,7 @@ def steps_table(curves: Curves) -> Table:
             row.append(phrases.percent_change_entry(bits_change))
             tests += [accuracy_change.test, bits_change.test]
         rows.append(row)
-    header: Row = ["Run", "Step", *(capitalised(measure.title) for measure in MEASURES)]
+    header: Row = ["Run", "Step", *(capitalised(measure.title) for measure in measures)]
     header += [Entry("Change in accuracy"), Entry("Change in bits")]
     cells = comparison.mean_cells(comparison.analyses[0].label)
     start = "the first row" if len(curves.series) == 1 else "the start of each series"
@@ -123,4 +150,5 @@ def steps_table(curves: Curves) -> Table:
             terms_explained(cells, comparison.analyses),
         ]
     )
-    return Table("steps", "Each step", header, rows, note, minor=(3,), brief=True)
+    minor = (3,) if len(measures) == len(MEASURES) else ()  # the right answer's probability
+    return Table("steps", "Each step", header, rows, note, minor=minor, brief=True)

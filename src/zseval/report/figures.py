@@ -15,7 +15,7 @@ from zseval.analysis.columns import Column, line_up
 from zseval.analysis.curves import Curves
 from zseval.analysis.diagnostics import choices, confidence_bins
 from zseval.analysis.effects import EffectResult, study_effects
-from zseval.analysis.measures import ACCURACY, GOLD_PROBABILITY, MEASURES, Measure
+from zseval.analysis.measures import ACCURACY, GOLD_PROBABILITY, Measure, measures_of_all
 from zseval.analysis.prompt_spread import PromptSpread
 from zseval.analysis.run_analysis import Analysis
 from zseval.analysis.statistics import Counts, Estimate, Verdict
@@ -128,6 +128,7 @@ def _draw_confidence(cells: Sequence[Cell], titles: Sequence[str], axes: Axes) -
 def diagnostic_figures(analysis: Analysis) -> list[Figure]:
     """Draw the paper's strategies, or else the first few methods."""
     candidates = [cell for cell in analysis.cells if cell.strategy] or analysis.shown_cells
+    candidates = [cell for cell in candidates if cell.has_options]
     titles = list(dict.fromkeys(map(method_title, candidates)))[: len(COLOURS)]
     drawn = [cell for cell in candidates if method_title(cell) in titles]
 
@@ -273,12 +274,14 @@ def curve_figure(curves: Curves, rows: Sequence[Sequence[Column]], name: str) ->
         title = benchmark_title(columns[0].first.benchmark)
         if len(columns) > 1:
             title = f"Mean of {len(columns)} benchmarks"
-        for measure in MEASURES:
+        for measure in measures_of_all([column.first for column in columns]):
+            if not columns[0].is_comparable_in(measure):
+                continue
             draw = partial(_draw_curve, curves, columns, measure)
             panels.append(Panel(title, draw, inches=1.9))
     note = (
         f"{phrases.what_was_measured(cells)}. Bands are 95% intervals. Bits per byte say how "
-        "unlikely the model finds the right answers."
+        "unlikely the model finds the right answers, or a text."
     )
     return Figure(name, "Learning curves", note, panels)
 

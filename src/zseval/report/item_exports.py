@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from zseval.analysis.comparison import Comparison
 from zseval.analysis.json_records import cell_key
 from zseval.analysis.run_analysis import Analysis
+from zseval.analysis.targets import OTHER_TEXT
+from zseval.analysis.texts import TextCell
 from zseval.types import Record
 
 _ITEM_KEYS = ("item", "id", "group", "context", "question", "gold")
@@ -13,7 +15,10 @@ _ITEM_KEYS = ("item", "id", "group", "context", "question", "gold")
 def predictions(analyses: Sequence[Analysis]) -> list[Record]:
     """Give a record for each item under each model, format and rule."""
     records: list[Record] = []
-    for cell in (cell for analysis in analyses for cell in analysis.cells):
+    for cell in (cell for analysis in analyses for cell in analysis.all_cells):
+        if isinstance(cell, TextCell):
+            records += _documents(cell)
+            continue
         key = cell_key(cell)
         for row, item in enumerate(cell.items.to_pylist()):
             prediction, options = int(cell.predictions[row]), item["options"]
@@ -25,10 +30,34 @@ def predictions(analyses: Sequence[Analysis]) -> list[Record]:
                     "correct": prediction == item["gold"],
                     "tie": bool(cell.is_tied[row]),
                     "gold_text": options[item["gold"]],
-                    "prediction_text": options[prediction],
+                    "prediction_text": _option_text(item, prediction),
                     "results": cell.results[row, : len(options)].tolist(),
                 }
             )
+    return with_the_same_keys(records)
+
+
+def with_the_same_keys(records: Sequence[Record]) -> list[Record]:
+    """Give every record the keys of all, as the rows of one table need."""
+    keys = dict.fromkeys(key for record in records for key in record)
+    return [{key: record.get(key) for key in keys} for record in records]
+
+
+def _option_text(item: Record, prediction: int) -> str | None:
+    """Give the option that was picked. What a model writes in a target's place is not stored."""
+    return None if prediction == OTHER_TEXT else item["options"][prediction]
+
+
+def _documents(cell: TextCell) -> list[Record]:
+    """Give each document's score, with the counts that it is divided by."""
+    totals = cell.by_document
+    records: list[Record] = []
+    for row, item in enumerate(cell.items.select(["item", "id", "group"]).to_pylist()):
+        counts = {name: round(getattr(totals, name)[row]) for name in ("tokens", "bytes", "words")}
+        logprob = -float(totals.nats[row])
+        records.append(
+            cell_key(cell) | item | {"logprob": logprob, **counts, "window": cell.window}
+        )
     return records
 
 
@@ -55,8 +84,8 @@ def changed_items(comparison: Comparison) -> list[Record]:
                     "base_prediction": before,
                     "prediction": after,
                     "gold_text": item["options"][item["gold"]],
-                    "base_text": item["options"][before],
-                    "prediction_text": item["options"][after],
+                    "base_text": _option_text(item, before),
+                    "prediction_text": _option_text(item, after),
                 }
             )
     return records

@@ -5,7 +5,7 @@ from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 from zseval.analysis.cells import Cell
-from zseval.analysis.measures import MEASURES, Measure
+from zseval.analysis.measures import Measure
 from zseval.analysis.run_analysis import Analysis
 from zseval.errors import InputError
 from zseval.names import slug
@@ -50,8 +50,10 @@ def model_index(analyses: Sequence[Analysis]) -> bytes:
 def _figures(analysis: Analysis) -> Iterator[tuple[Cell, Measure]]:
     """Give each result under each measure. A measure that no rule moves comes once per format."""
     seen = set()
-    for cell in analysis.shown_cells:
-        for measure in MEASURES:
+    for cell in analysis.all_cells:
+        if cell.is_variant:
+            continue
+        for measure in cell.measures:
             key = (cell.benchmark.name, _method(cell, measure), measure.name)
             if key not in seen:
                 seen.add(key)
@@ -69,7 +71,9 @@ def _dataset(benchmark: BenchmarkInfo) -> _Dataset:
         if entry.scored:
             file = PurePosixPath(entry.scored.file)  # as in ARC-Easy/test-00000-of-00001.parquet
             config = None if file.parent.name in ("data", "") else file.parent.name
-            return _Dataset(entry.scored.repository, config, file.stem.partition("-")[0])
+            # LAMBADA's one file is not named for its split.
+            split = file.stem.partition("-")[0] if file.suffix == ".parquet" else "test"
+            return _Dataset(entry.scored.repository, config, split)
         if copy := _HUB_COPIES.get(benchmark.kind):
             is_lm_evals_split = benchmark.split == "harness" or benchmark.source == "lm-eval"
             return copy if is_lm_evals_split else copy._replace(split=benchmark.split)
@@ -95,6 +99,8 @@ def _metric_fields(cell: Cell, measure: Measure) -> dict[str, Any]:
     method = method_with_shots([cell])
     if not measure.depends_on_rule:
         method = format_title(cell.method.format)
+    if cell.window:
+        method = f"windows of {cell.window:,} tokens"
     return {
         "metric_type": measure.name,
         "metric_name": f"{measure.title} ({method})",

@@ -77,13 +77,14 @@ def accuracy_table(comparison: Comparison) -> Table:
 
 def differences_tables(comparison: Comparison) -> list[Table]:
     """Give a row for each model, with its change from the base on each benchmark."""
-    if not comparison.pairs:
+    pairs = comparison.accuracy_pairs
+    if not pairs:
         return []
-    base = comparison.pairs[0].base.label
-    columns = [c for c in comparison.columns if any(c in p.columns for p in comparison.pairs)]
+    base = pairs[0].base.label
+    columns = [c for c in comparison.columns if any(c in p.columns for p in pairs)]
     rows: list[Row] = []
     tests = []
-    for pair in comparison.pairs:
+    for pair in pairs:
         changes = dict(zip(pair.columns, pair.headlines(ACCURACY), strict=True))
         row: Row = [phrases.model_entry(pair.other)]
         row += [change_entry(changes[c].test) if c in changes else "-" for c in columns]
@@ -170,9 +171,7 @@ def _measures_table(pair: ModelPair, title: str) -> Table:
     changes = []
     for measure in MEASURES:
         if measure is not ACCURACY:
-            changes += pair.cells(measure)
-            if pair.overall(measure).is_mean:
-                changes.append(pair.overall(measure))
+            changes += pair.cells(measure) + pair.mean(measure)
     rows: list[Row] = [
         [
             phrases.benchmark_name(change.base_cells),
@@ -200,7 +199,7 @@ def _movement_table(pair: ModelPair, title: str) -> Table:
         [
             phrases.benchmark_name(change.base_cells),
             *(f"{count:,}" for count in change.flips),
-            f"{change.divergence:z.4f}",
+            "-" if change.divergence is None else f"{change.divergence:z.4f}",
         ]
         for change in pair.headlines(ACCURACY)
     ]

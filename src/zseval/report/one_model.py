@@ -8,7 +8,7 @@ from zseval.analysis.comparison import Comparison
 from zseval.analysis.measures import ACCURACY
 from zseval.analysis.run_analysis import Analysis
 from zseval.analysis.statistics import Verdict
-from zseval.report import phrases, study, wordings
+from zseval.report import perplexities, perplexity_tables, phrases, study, wordings
 from zseval.report.document import BEST, Answer, Entry, Row, Sentences, Table
 from zseval.report.model_tables import accuracy_table
 from zseval.report.phrases import accuracy, accuracy_entry, counted, joined
@@ -27,6 +27,15 @@ def is_for_reporting(analysis: Analysis) -> bool:
 
 
 def answer(analysis: Analysis) -> Answer:
+    accuracies = _accuracy_answer(analysis) if analysis.cells else Answer("", [])
+    if not any(cell.further_measures for cell in analysis.all_headlines):
+        return accuracies
+    tables = perplexity_tables.side_by_side_tables(Comparison([analysis]))
+    text = joined([accuracies.text, perplexities.of_one_model(analysis)])
+    return Answer(text, [*accuracies.blocks, *tables])
+
+
+def _accuracy_answer(analysis: Analysis) -> Answer:
     if is_for_reporting(analysis):
         return Answer(_score(analysis), [accuracy_table(Comparison([analysis]))])
     if analysis.prompt_spreads:
@@ -51,6 +60,8 @@ def _score(analysis: Analysis) -> str:
     else:
         items = counted(item_count(cells), "item")
         score = f"{analysis.label} scores {figure} {phrases.scope(cells)}, with {items} in all."
+    if chance == 0:  # a target cannot be guessed
+        return score
     if estimate.low > chance:
         return f"{score} That is significantly above chance, which is {chance:.1f}%."
     if estimate.high < chance:

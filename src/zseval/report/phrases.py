@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from zseval.analysis.cells import Cell, item_count
 from zseval.analysis.changes import Change
-from zseval.analysis.measures import ACCURACY, Measure
+from zseval.analysis.measures import ACCURACY, Measure, measures_of_all
 from zseval.analysis.run_analysis import Analysis
 from zseval.analysis.statistics import Estimate, Test, Verdict
 from zseval.names import in_words
@@ -118,8 +118,8 @@ def significance_note(tests: Sequence[Test]) -> str:
 
 
 def measure_entry(measure: Measure, cells: Sequence[Cell], mark: str = "") -> Entry:
-    """Give a figure with its interval, or a dash for no cells."""
-    if not cells:
+    """Give a figure with its interval, or a dash for no cells or cells without the measure."""
+    if measure not in measures_of_all(cells):
         return Entry("-")
     estimate = measure.estimate(cells)
     decimals = measure.decimals
@@ -136,11 +136,11 @@ def change_entry(test: Test, decimals: int = 1) -> Entry:
     return Entry(text, signed_interval(difference, decimals), _MARKS[test.verdict])
 
 
-def percent_change_entry(change: Change) -> Entry:
+def percent_change_entry(change: Change, decimals: int = 1) -> Entry:
     if change.in_percent is None:
         return Entry("-")
-    text = f"{signed(change.in_percent.value)}%"
-    return Entry(text, signed_interval(change.in_percent), _MARKS[change.test.verdict])
+    text = f"{signed(change.in_percent.value, decimals)}%"
+    return Entry(text, signed_interval(change.in_percent, decimals), _MARKS[change.test.verdict])
 
 
 def verdict_entry(test: Test) -> Entry:

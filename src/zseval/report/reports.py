@@ -8,7 +8,7 @@ from zseval.analysis.audit import audit_runs
 from zseval.analysis.comparison import Comparison
 from zseval.analysis.curves import Curves, learning_curves
 from zseval.analysis.json_records import HEADLINE
-from zseval.analysis.measures import ACCURACY
+from zseval.analysis.measures import ACCURACY, MEASURES
 from zseval.analysis.run_analysis import Analysis
 from zseval.names import in_words
 from zseval.report import (
@@ -16,6 +16,7 @@ from zseval.report import (
     figures,
     model_tables,
     one_model,
+    perplexity_tables,
     run_tables,
     several_models,
     study,
@@ -24,6 +25,7 @@ from zseval.report import (
 from zseval.report.audit import audit_section
 from zseval.report.caveats import caveats
 from zseval.report.document import Answer, Block, Report, Section, Sentences, Table
+from zseval.report.item_exports import with_the_same_keys
 from zseval.report.phrases import listed
 from zseval.report.vocabulary import method_title
 from zseval.types import MEAN, Record
@@ -64,7 +66,7 @@ def run_report(analyses: Sequence[Analysis]) -> Report:
         sections=_not_yet_shown([audit_section(audit), *sections], answer),
         analyses=[*shown, *(analysis for analysis in analyses if analysis not in shown)],
         comparison=comparison,
-        rows=lambda: [row for analysis in analyses for row in _run_rows(analysis)],
+        rows=lambda: with_the_same_keys([row for run in analyses for row in _run_rows(run)]),
     )
 
 
@@ -107,16 +109,20 @@ def _not_yet_shown(sections: Sequence[Section], answer: Answer) -> list[Section]
 
 
 def _comparison_sections(comparison: Comparison, curves: Curves | None) -> list[Section]:
-    columns = comparison.columns
+    columns = comparison.all_columns
     each_curve: list[Block] = []
     if curves and len(columns) > 1:
         each_curve = [figures.curve_figure(curves, [[column] for column in columns], "curves")]
-    side_by_side: list[Block] = [model_tables.accuracy_table(comparison)]
+    side_by_side: list[Block] = []
+    if comparison.columns:
+        side_by_side.append(model_tables.accuracy_table(comparison))
     if not curves:  # whose pairs have no single base
         side_by_side += model_tables.differences_tables(comparison)
-    changes: list[Block] = []
+    side_by_side += perplexity_tables.side_by_side_tables(comparison)
+    pairs = checkpoints.pairs_with_the_start(curves) if curves else comparison.pairs
+    changes: list[Block] = [*perplexity_tables.changes_tables(pairs)]
     if len(comparison.analyses) <= MAX_DETAILED_RUNS:
-        for pair in comparison.pairs:
+        for pair in comparison.accuracy_pairs:
             changes.append(model_tables.pair_table(comparison, pair))
             changes += model_tables.wordings_ahead_tables(pair)
             changes += model_tables.all_changes_tables(pair)
@@ -141,7 +147,7 @@ def _run_sections(analyses: Sequence[Analysis], is_curve: bool) -> list[Section]
     wording_blocks = [*of_each(_wording_blocks), *figures.prompt_figure(detailed)]
     diagnostics = figures.diagnostic_figures(analyses[0]) if len(analyses) == 1 else []
     return [
-        Section("groups", "Groups", of_each(run_tables.group_tables, analyses), is_summary=True),
+        Section("groups", "Groups", of_each(_group_tables, analyses), is_summary=True),
         Section(
             "baseline",
             "Against the baseline",
@@ -156,7 +162,7 @@ def _run_sections(analyses: Sequence[Analysis], is_curve: bool) -> list[Section]
         Section("prompts", "How much the wording matters", wording_blocks),
         Section("best", "The best method for each benchmark", of_each(_method_tables)),
         Section("grid", "Prompts and rules", of_each(_grid_tables)),
-        Section("results", "Every result", of_each(lambda run: [run_tables.results_table(run)])),
+        Section("results", "Every result", of_each(_results_tables)),
         Section("diagnostics", "Bias and confidence", diagnostics),
         Section(
             "provenance",
@@ -173,6 +179,15 @@ def _named(block: Block, label: str) -> Block:
     if isinstance(block, Table):
         return replace(block, title=f"{label}: {block.title}")
     return block._replace(title=f"{label}: {block.title}")
+
+
+def _group_tables(analysis: Analysis) -> list[Table]:
+    return run_tables.group_tables(analysis) + perplexity_tables.group_tables(analysis)
+
+
+def _results_tables(analysis: Analysis) -> list[Table]:
+    accuracies = [run_tables.results_table(analysis)] if analysis.cells else []
+    return accuracies + perplexity_tables.results_tables(analysis)
 
 
 def _study_blocks(analysis: Analysis) -> list[Block]:
@@ -215,14 +230,21 @@ def _run_rows(analysis: Analysis) -> list[Record]:
         means.append(json_records.headline_mean_record(analysis) | names)
     for mean in means:
         mean["step"] = analysis.info.step
-    return [*results, *({key: mean.get(key) for key in results[0]} for mean in means)]
+    mean_rows = [{key: mean.get(key) for key in results[0]} for mean in means]
+    return [*results, *mean_rows, *json_records.measure_result_records(analysis)]
 
 
 def _comparison_rows(comparison: Comparison) -> list[Record]:
     rows = []
-    for pair in comparison.pairs:
+    for pair in comparison.accuracy_pairs:
         for change in pair.cells(ACCURACY) + pair.means(ACCURACY):
             rows.append(json_records.model_effect_record(comparison, change))
         if pair.overall(ACCURACY).is_mean:
             rows.append(json_records.overall_effect_record(comparison, pair))
-    return [{key: row[key] for key in row if key != "benchmarks"} for row in rows]
+    for pair in comparison.pairs:
+        for measure in pair.measures:
+            if measure not in MEASURES:
+                rows += map(json_records.measure_record, pair.cells(measure))
+    for row in rows:
+        row.pop("benchmarks", None)
+    return with_the_same_keys(rows)

@@ -8,7 +8,7 @@ from zseval.analysis.comparison import Comparison, ModelPair
 from zseval.analysis.measures import ACCURACY, BITS_PER_BYTE
 from zseval.analysis.statistics import Verdict
 from zseval.grouping import grouped
-from zseval.report import phrases
+from zseval.report import perplexities, perplexity_tables, phrases
 from zseval.report.document import Answer, Block
 from zseval.report.model_tables import (
     accuracy_table,
@@ -21,13 +21,24 @@ from zseval.report.phrases import accuracy, counted, joined, listed, scope, sign
 
 def two_models(comparison: Comparison) -> Answer:
     (pair,) = comparison.pairs
-    blocks: list[Block] = [pair_table(comparison, pair), *wordings_ahead_tables(pair)]
-    if len(pair.columns) < len(comparison.columns):  # it also shows what only one of them has
+    blocks: list[Block] = []
+    if pair.columns:
+        blocks += [pair_table(comparison, pair), *wordings_ahead_tables(pair)]
+    blocks += perplexity_tables.changes_tables([pair])
+    # These tables also show what only one of the two has.
+    if len(pair.columns) < len(comparison.columns):
         blocks.append(accuracy_table(comparison))
+    if len(pair.all_columns) < len(comparison.all_columns):
+        blocks += perplexity_tables.side_by_side_tables(comparison)
     return Answer(pair_sentences(pair), blocks)
 
 
 def pair_sentences(pair: ModelPair) -> str:
+    on_accuracy = _accuracy_sentences(pair) if pair.columns else ""
+    return joined([on_accuracy, perplexities.of_a_pair(pair, pair.base.label, pair.other.label)])
+
+
+def _accuracy_sentences(pair: ModelPair) -> str:
     change = pair.overall(ACCURACY)
     base, other, test = pair.base.label, pair.other.label, change.test
     before, after = accuracy(change.base_cells), accuracy(change.other_cells)
@@ -94,7 +105,7 @@ def _is_or_are(names: Sequence[str]) -> str:
 def _hidden_losses(comparison: Comparison) -> str:
     """Name the models whose loss the verdict on their mean accuracy would hide."""
     on_a_benchmark, in_bits = [], []
-    for pair in comparison.pairs:
+    for pair in comparison.accuracy_pairs:
         if pair.overall(ACCURACY).test.verdict == Verdict.WORSE:
             continue
         if any(change.test.verdict == Verdict.WORSE for change in pair.headlines(ACCURACY)):
@@ -118,7 +129,10 @@ def _hidden_losses(comparison: Comparison) -> str:
 
 
 def _tables(comparison: Comparison) -> list[Block]:
-    return [accuracy_table(comparison), *differences_tables(comparison)]
+    tables: list[Block] = []
+    if comparison.columns:
+        tables += [accuracy_table(comparison), *differences_tables(comparison)]
+    return [*tables, *perplexity_tables.side_by_side_tables(comparison)]
 
 
 def against_a_base(comparison: Comparison) -> Answer:
@@ -130,7 +144,7 @@ def against_a_base(comparison: Comparison) -> Answer:
     }
     sentences = []
     # Models that share other benchmarks with the base have another mean, and so their own sentence.
-    for pairs in grouped(comparison.pairs, lambda pair: tuple(pair.columns)).values():
+    for pairs in grouped(comparison.accuracy_pairs, lambda pair: tuple(pair.columns)).values():
         changes = [pair.overall(ACCURACY) for pair in pairs]
         clauses = []
         for verdict, predicate in predicates.items():
@@ -146,7 +160,8 @@ def against_a_base(comparison: Comparison) -> Answer:
             f"Against {base[0].model}, which scores {accuracy(base)} {scope(base)}, "
             f"{'; '.join(clauses)}."
         )
-    return Answer(joined([*sentences, _hidden_losses(comparison)]), _tables(comparison))
+    sentences += [_hidden_losses(comparison), perplexities.against_a_base(comparison)]
+    return Answer(joined(sentences), _tables(comparison))
 
 
 def ranking(comparison: Comparison) -> Answer:
@@ -154,7 +169,7 @@ def ranking(comparison: Comparison) -> Answer:
     best, close, behind = comparison.standing
     if not comparison.mean_columns:
         reason = "These runs share no items under the same prompt and rule, so they are not ranked."
-        return Answer(reason, _tables(comparison))
+        return Answer(perplexities.against_a_base(comparison) or reason, _tables(comparison))
 
     def with_figures(labels: Sequence[str]) -> list[str]:
         return [f"{label} ({accuracy(comparison.mean_cells(label))})" for label in labels]
@@ -169,4 +184,5 @@ def ranking(comparison: Comparison) -> Answer:
     unranked = [a.label for a in comparison.analyses if a.label not in (*best, *close, *behind)]
     if unranked:
         sentences.append(f"{_is_or_are(unranked)} not ranked, for lack of the same items.")
-    return Answer(joined([*sentences, _hidden_losses(comparison)]), _tables(comparison))
+    sentences += [_hidden_losses(comparison), perplexities.against_a_base(comparison)]
+    return Answer(joined(sentences), _tables(comparison))

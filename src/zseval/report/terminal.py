@@ -42,7 +42,12 @@ _VIEWS = {
     "filler": "with a filler for the question",
     "rotation": "with the options rotated",
 }
-_TOKENISATIONS = {"joint": "tokenised together", "separate": "tokenised apart"}
+_TOKENISATIONS = {
+    "joint": "tokenised together",
+    "separate": "tokenised apart",
+    "rolling": "cut into windows",
+    "fixed": "cut into whole windows",
+}
 
 
 def _console() -> Console:

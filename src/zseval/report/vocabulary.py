@@ -7,7 +7,7 @@ listed here goes by its own name.
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from zseval.analysis.cells import Cell
+from zseval.analysis.cells import Cell, is_users_own
 from zseval.analysis.run_analysis import Analysis
 from zseval.prompts.rules import RULES
 from zseval.prompts.schema import BenchmarkInfo
@@ -33,6 +33,7 @@ _RULE_TITLES = {
     "batch": "batch calibration",
     "cyclic": "over all orders",
     "blind": "without the question",
+    "greedy": "exact match",
 }
 _RULES_EXPLAINED = {
     "sum": "acc picks the most likely option.",
@@ -45,6 +46,7 @@ _RULES_EXPLAINED = {
     "batch": "Batch calibration subtracts each letter's mean score over the items.",
     "cyclic": "Over all orders averages over the rotations of the list of options.",
     "blind": "Without the question, the model sees only the options.",
+    "greedy": "An exact match needs every token of the continuation to be the most likely one.",
 }
 _FORMATS_EXPLAINED = {
     "plain": "The plain prompt is the question alone.",
@@ -166,6 +168,8 @@ def terms_explained(shown: Iterable[Cell], analyses: Sequence[Analysis]) -> str:
         format, rule = cell.method
         if cell.strategy:
             sentences.append(_STRATEGY_FORMATS_EXPLAINED[format])
+        elif not cell.has_options and is_users_own(cell.benchmark):
+            pass  # its text is scored as it is written, and so has no prompt
         elif format == HARNESS:
             in_harness = [other for other in cells if other.method.format == HARNESS]
             sentences.append(_harness_explained(in_harness, analyses))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from zseval.analysis.check import MAX_BITS_PERCENT, failures
+from zseval.analysis.check import failures
 from zseval.analysis.comparison import Comparison
 from zseval.analysis.json_records import comparison_json
 from zseval.analysis.mismatches import share_an_item
@@ -39,7 +39,7 @@ class Differences:
     def _repr_html_(self) -> str:
         return as_fragment(comparison_report(self._comparison))
 
-    def failures(self, max_bits: float = MAX_BITS_PERCENT) -> list[str]:
+    def failures(self, max_bits: float | None = None) -> list[str]:
         """Give what `compare --check` would fail on, as sentences."""
         return [
             failure_sentence(failure, self._comparison.margin, max_bits)

@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from zseval.analysis import json_records
-from zseval.analysis.measures import MEASURES
+from zseval.analysis.measures import MEASURES, measures_of_all
 from zseval.analysis.run_analysis import Analysis
 from zseval.errors import InputError
 from zseval.files import write_whole
@@ -26,7 +26,7 @@ class Run:
         self._analysis = Analysis(record)
 
     def __repr__(self) -> str:
-        results = counted(len(self._analysis.cells), "result")
+        results = counted(len(self._analysis.all_cells), "result")
         return f"<zseval.Run of {self._analysis.label}: {results}>"
 
     def _repr_html_(self) -> str:
@@ -43,6 +43,11 @@ class Run:
         return [json_records.result_record(self._analysis, cell) for cell in self._analysis.cells]
 
     @property
+    def measure_results(self) -> list[dict[str, Any]]:
+        """One record per perplexity, and per text's bits per byte, each with its interval."""
+        return json_records.measure_result_records(self._analysis)
+
+    @property
     def effects(self) -> list[dict[str, Any]]:
         """The paired tests of calibration and the prompt, as far as the run allows them."""
         return [
@@ -50,11 +55,17 @@ class Run:
         ]
 
     def items(self) -> pa.Table:
-        """Give a row per item, with its `prediction` under the first format and rule."""
+        """Give a row per item, with its `prediction` under the first format and rule.
+
+        A target's is -1 where the model would write something else. A text has none.
+        """
         tables = []
-        for cell in self._analysis.headlines:
-            table = cell.items.append_column("prediction", pa.array(cell.predictions))
-            tables.append(table.append_column("correct", pa.array(cell.correct == 1)))
+        for cell in self._analysis.all_headlines:
+            predictions, correct = pa.nulls(len(cell), pa.int64()), pa.nulls(len(cell), pa.bool_())
+            if cell.has_accuracy:
+                predictions, correct = pa.array(cell.predictions), pa.array(cell.correct == 1)
+            table = cell.items.append_column("prediction", predictions)
+            tables.append(table.append_column("correct", correct))
         return pa.concat_tables(tables)
 
     def scores(self) -> pa.Table:
@@ -62,11 +73,18 @@ class Run:
         return self._analysis.record.scores
 
     def metrics(self) -> dict[str, float]:
-        """Give figures for a logger, as `benchmark/format/rule/measure` or `mean/headline/...`."""
+        """Give figures for a logger, as `benchmark/format/rule/measure` or `mean/headline/...`.
+
+        A perplexity, and a text's bits per byte, are `benchmark/measure`.
+        """
         metrics = {
             f"{MEAN}/{json_records.HEADLINE}/{measure.name}": measure.of(self._analysis.headlines)
-            for measure in MEASURES
+            for measure in measures_of_all(self._analysis.headlines)
+            if measure in MEASURES
         }
+        for cell in self._analysis.all_headlines:
+            for measure in cell.further_measures:
+                metrics[f"{cell.benchmark.name}/{measure.name}"] = measure.of([cell])
         names = [*(measure.name for measure in MEASURES), "brier", "ece"]
         for result in self.results:
             prefix = f"{result['benchmark']}/{result['format']}/{result['rule']}"

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NotRequired, Protocol, TypedDict
+from typing import NotRequired, Protocol, TypedDict, runtime_checkable
 
 from zseval.models.info import ModelInfo
 from zseval.types import Score, TokenRequest
@@ -43,3 +43,11 @@ class Backend(Protocol):
 
     def close(self) -> None:
         """Free the model, so that a sweep holds one at a time."""
+
+
+@runtime_checkable
+class MayLackGreedy(Protocol):
+    """A back end that may be unable to tell whether a token was the most probable one."""
+
+    def require_greedy(self) -> None:
+        """Raise an error unless `Score.greedy` can be trusted."""

@@ -12,8 +12,15 @@ from zseval.models.info import ModelInfo
 from zseval.models.tokenizer_adapters import adapted, changeable_state
 from zseval.scoring.chat import Chat
 from zseval.scoring.token_ids import TokenIds
+from zseval.scoring.windows import (
+    Window,
+    describe_window,
+    fixed_windows,
+    rolling_windows,
+    window_length,
+)
 from zseval.settings import ModelSettings
-from zseval.types import Lead, Request, RequestGroup, TokenRequest, Tokens
+from zseval.types import ROLLING, WINDOW_CUTS, Lead, Request, RequestGroup, TokenRequest, Tokens
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +32,8 @@ class Encoded:
     requests: list[TokenRequest] = field(default_factory=list)
     truncated: int = 0
     split_at_join: int = 0  # requests whose parts were encoded apart, as a token spans the join
+    # Each text's windows, under the position in `requests` of the first of them.
+    windows_at: dict[int, list[Window]] = field(default_factory=dict)
 
 
 def _with_space_moved(request: Request) -> Request:
@@ -58,6 +67,7 @@ class RequestEncoder:
         # A chat template writes its own special tokens.
         self._start = () if self.chat else self._start_tokens(model, settings)
         self._end = () if self.chat else self._adapter.closing
+        self._given_start = () if settings.bos_token_id is None else (settings.bos_token_id,)
         self._encoded: dict[RequestGroup, Encoded] = {}
 
     @property
@@ -93,15 +103,21 @@ class RequestEncoder:
         return (self._adapter.bos_token_id,)
 
     def encode(self, groups: Sequence[RequestGroup]) -> Encoded:
-        """Give one token request for each request of each group, in order."""
+        """Give one token request for each request of each group, or for each window of a text."""
         new_groups = [group for group in dict.fromkeys(groups) if group not in self._encoded]
         if new_groups:
             self._warn_of_special_tokens(new_groups)
+        for group in new_groups:
+            if group.tokenize in WINDOW_CUTS:
+                self._encoded[group] = self._encode_text(group)
+        new_groups = [group for group in new_groups if group not in self._encoded]
         for first in range(0, len(new_groups), _GROUPS_AT_ONCE):
             self._encode_new(new_groups[first : first + _GROUPS_AT_ONCE])
         total = Encoded()
         for group in groups:
             encoded = self._encoded[group]
+            if encoded.windows_at:
+                total.windows_at[len(total.requests)] = encoded.windows_at[0]
             total.requests += encoded.requests
             total.truncated += encoded.truncated
             total.split_at_join += encoded.split_at_join
@@ -123,6 +139,32 @@ class RequestEncoder:
             contexts = {context: context for context, _ in fitted}
             encoded.requests = [TokenRequest(contexts[context], rest) for context, rest in fitted]
             self._encoded[group] = encoded
+
+    def _encode_text(self, group: RequestGroup) -> Encoded:
+        """Cut a document into windows. It is no message, so it gets no chat template."""
+        if self._is_encoder_decoder:
+            raise InputError(
+                "An encoder-decoder model does not predict a text from its start, so it has no "
+                "perplexity. Take a causal model, or leave the texts out."
+            )
+        ((_, text),) = group.requests
+        length = window_length(group.tokenize, self._limit)
+        tokens = self._ids.of(text)
+        if not tokens:
+            raise InputError(f"The text {text[:40]!r} has no tokens to score. Remove it.")
+        if group.tokenize == ROLLING:
+            (start_token,) = self._given_start or self._empty_context()
+            requests = rolling_windows(tokens, start_token, length)
+        elif self._adapter.can_decode:
+            start = self._adapter.opening if self.chat else self._start
+            requests = fixed_windows(start + tokens + self._adapter.closing, length)
+        else:
+            raise InputError(
+                "wikitext-joined leaves some tokens out, so counting its bytes needs a tokenizer "
+                "with `decode`. Pass one, or take wikitext."
+            )
+        windows = [describe_window(request, length, self._adapter) for request in requests]
+        return Encoded(requests, windows_at={0: windows})
 
     def _as_sent(self, group: RequestGroup) -> RequestGroup:
         """Make the lead part of each context. The group keeps it, to tell what is shared."""

@@ -8,11 +8,12 @@ import msgspec
 from zseval.models.info import ModelInfo
 from zseval.scoring.backend import WorkerInfo
 from zseval.scoring.identity import Identity
+from zseval.scoring.windows import ScoredWindow
 from zseval.types import Score
 
 
 class RequestCounts(msgspec.Struct, frozen=True, kw_only=True):
-    requests: int
+    requests: int  # each window of a text is one
     distinct: int
     cached: int = 0
     truncated: int
@@ -58,3 +59,4 @@ class ScoringInfo(msgspec.Struct, frozen=True, kw_only=True):
 class Scored(NamedTuple):
     scores: Sequence[Score]  # in the order of the requests
     info: ScoringInfo
+    windows: Sequence[ScoredWindow] = ()  # of the requests that are texts

@@ -10,12 +10,13 @@ import msgspec
 from tqdm import tqdm
 
 from zseval.errors import ZsevalError
-from zseval.scoring.backend import Backend, Work
+from zseval.scoring.backend import Backend, MayLackGreedy, Work
 from zseval.scoring.cache import ScoreCache
 from zseval.scoring.encoder import RequestEncoder
 from zseval.scoring.identity import ChatInfo, Identity
 from zseval.scoring.prefixes import token_costs
 from zseval.scoring.scored import RequestCounts, Scored, ScoringInfo, Timings, TokenCounts
+from zseval.scoring.windows import merge_windows
 from zseval.settings import ModelSettings
 from zseval.types import RequestGroup, Score, TokenRequest
 
@@ -52,6 +53,8 @@ class Scorer:
         """Score each request of each group. The counts are of this call alone."""
         started = time.perf_counter()
         earlier_work = copy.deepcopy(self.backend.work)
+        if isinstance(self.backend, MayLackGreedy) and any(group.needs_greedy for group in groups):
+            self.backend.require_greedy()
         encoded = self.encoder.encode(groups)
 
         # Equal requests are scored once, so that equal options tie exactly.
@@ -96,7 +99,8 @@ class Scorer:
             kernels=sorted(work.kernels),
             workers=work.workers,
         )
-        return Scored(scores, info)
+        scores, windows = merge_windows(scores, encoded.windows_at)
+        return Scored(scores, info, windows)
 
     def _token_counts(
         self, requests: Sequence[TokenRequest], costs: Sequence[int], work: Work

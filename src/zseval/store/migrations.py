@@ -12,6 +12,8 @@ def migrated_info(stored: dict[str, Any]) -> dict[str, Any]:
     """Give run.json's content in today's format. New fields with a default need no step here."""
     if stored["format_version"] == 1:
         stored = _from_1_to_2(stored)
+    if stored["format_version"] == 2:  # format 3 adds targets and texts, and changes nothing else
+        stored = stored | {"format_version": 3}
     return stored
 
 

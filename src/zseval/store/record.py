@@ -19,8 +19,18 @@ from zseval.scoring.cache import SCORING_VERSION
 from zseval.scoring.scored import Scored, ScoringInfo
 
 DISTRIBUTION = "zero-shot-commonsense-eval"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 SCORE_FIELDS = (("logprob", pa.float64()), ("tokens", pa.int32()), ("greedy", pa.bool_()))
+# A row for each window of each text. scoring/windows.py says what the columns hold.
+WINDOW_SCHEMA = pa.schema(
+    [
+        ("benchmark", pa.large_string()),
+        ("item", pa.int32()),
+        ("logprob", pa.float64()),
+        *((name, pa.int32()) for name in ("tokens", "length", "bytes", "words")),
+        ("tokens_hash", pa.large_string()),
+    ]
+)
 _LIBRARIES = ("torch", "transformers", "tokenizers", "numpy")
 _MODEL_KEYS_AT_THE_TOP = ("dtype", "device", "server")
 
@@ -77,12 +87,21 @@ class RunRecord:
     items: pa.Table  # ITEM_SCHEMA
     scores: pa.Table  # REQUEST_SCHEMA, then SCORE_FIELDS
     folder: Path | None = dataclasses.field(default=None, compare=False)  # where it is stored
+    windows: pa.Table = dataclasses.field(default_factory=WINDOW_SCHEMA.empty_table)
 
 
 @cache  # each version is read from a file
 def _library_versions() -> dict[str, str]:
     versions = {"zseval": metadata.version(DISTRIBUTION), "python": platform.python_version()}
     return versions | {library: metadata.version(library) for library in _LIBRARIES}
+
+
+def _window_table(plan: Plan, scored: Scored) -> pa.Table:
+    rows = []
+    for request, window, score in scored.windows:
+        key = {name: plan.requests[name][request].as_py() for name in ("benchmark", "item")}
+        rows.append({**key, "logprob": score.logprob, "tokens": score.tokens, **window._asdict()})
+    return pa.Table.from_pylist(rows, WINDOW_SCHEMA)
 
 
 def build_record(plan: Plan, scored: Scored, label: str, step: int | None = None) -> RunRecord:
@@ -103,4 +122,4 @@ def build_record(plan: Plan, scored: Scored, label: str, step: int | None = None
         versions=dict(_library_versions()),
         plan=copy.deepcopy(plan.info),
     )
-    return RunRecord(info, plan.items, scores)
+    return RunRecord(info, plan.items, scores, windows=_window_table(plan, scored))

@@ -16,10 +16,13 @@ import pyarrow.parquet as pq
 from zseval.errors import InputError, ZsevalError, first_line
 from zseval.files import sha256
 from zseval.store.migrations import migrated_info, migrated_scores
-from zseval.store.record import FORMAT_VERSION, RunInfo, RunRecord
+from zseval.store.record import FORMAT_VERSION, WINDOW_SCHEMA, RunInfo, RunRecord
+from zseval.types import TEXT
 
 INFO_FILE = "run.json"
-ITEMS_FILE, SCORES_FILE = TABLE_FILES = ("items.parquet", "scores.parquet")
+ITEMS_FILE, SCORES_FILE = "items.parquet", "scores.parquet"
+WINDOWS_FILE = "windows.parquet"  # only in a run that has a text
+TABLE_FILES = (ITEMS_FILE, SCORES_FILE, WINDOWS_FILE)
 _HASHES = "table_sha256"  # a key of run.json that describes the files, not the run
 _LOCK_FILE = ".saving.lock"
 
@@ -46,7 +49,7 @@ def write_record(record: RunRecord, folder: Path) -> None:
             _write_files(record, Path(name))
             with filelock.FileLock(folder / _LOCK_FILE):
                 _check_not_finished(folder)
-                for file in (*TABLE_FILES, INFO_FILE):
+                for file in (*_tables_by_file(record), INFO_FILE):
                     Path(name, file).replace(folder / file)
     except OSError as error:
         raise ZsevalError(
@@ -59,10 +62,18 @@ def write_record(record: RunRecord, folder: Path) -> None:
                 (folder / _LOCK_FILE).unlink()
 
 
+def _tables_by_file(record: RunRecord) -> dict[str, pa.Table]:
+    tables = {ITEMS_FILE: record.items, SCORES_FILE: record.scores}
+    if len(record.windows) > 0:
+        tables[WINDOWS_FILE] = record.windows
+    return tables
+
+
 def _write_files(record: RunRecord, folder: Path) -> None:
-    for table, file in zip((record.items, record.scores), TABLE_FILES, strict=True):
+    tables = _tables_by_file(record)
+    for file, table in tables.items():
         pq.write_table(table, folder / file, compression="zstd", write_page_checksum=True)
-    hashes = {file: sha256((folder / file).read_bytes()) for file in TABLE_FILES}
+    hashes = {file: sha256((folder / file).read_bytes()) for file in tables}
     text = json.dumps({**record.info.as_json(), _HASHES: hashes}, indent=2)
     (folder / INFO_FILE).write_text(text + "\n", "utf-8")
 
@@ -90,8 +101,14 @@ def _read_info(path: Path) -> tuple[RunInfo, dict[str, str]]:
         raise InputError(
             f"{path.parent} is in format {version}, newer than this zseval. Upgrade it."
         )
-    hashes = {file: stored[_HASHES][file] for file in TABLE_FILES} if version > 1 else {}
-    return RunInfo.from_json(migrated_info(stored)), hashes
+    info = RunInfo.from_json(migrated_info(stored))
+    files = TABLE_FILES if _text_names(info) else (ITEMS_FILE, SCORES_FILE)
+    hashes = {file: stored[_HASHES][file] for file in files} if version > 1 else {}
+    return info, hashes
+
+
+def _text_names(info: RunInfo) -> list[str]:
+    return [benchmark.name for benchmark in info.plan.benchmarks if benchmark.item_kind == TEXT]
 
 
 def _read_table(path: Path, expected_hash: str | None) -> pa.Table:
@@ -112,10 +129,12 @@ def _check_items_fit(info: RunInfo, items: pa.Table) -> None:
         raise ValueError(f"its items are not those that {INFO_FILE} describes")
 
 
-def _check_scores_fit(info: RunInfo, items: pa.Table, scores: pa.Table) -> None:
+def _check_scores_fit(info: RunInfo, items: pa.Table, scores: pa.Table, windows: pa.Table) -> None:
     described = {(template.benchmark, template.format) for template in info.plan.templates}
     found = _distinct_rows(scores, "benchmark", "format")
-    if len(scores) != info.counts.requests or found != described:
+    # A text has one row of scores, and a request for each of its windows.
+    request_count = len(scores) - len(_distinct_rows(windows, "benchmark", "item")) + len(windows)
+    if request_count != info.counts.requests or found != described:
         raise ValueError(f"its scores are not those that {INFO_FILE} describes")
     item_key = ("benchmark", "item", "item_hash")
     if _distinct_rows(scores, *item_key) != _distinct_rows(items, *item_key):
@@ -138,7 +157,11 @@ def read_record(folder: Path) -> RunRecord:
     with _as_damage_to(folder / ITEMS_FILE):
         items = _read_table(folder / ITEMS_FILE, hashes.get(ITEMS_FILE))
         _check_items_fit(info, items)
+    windows = WINDOW_SCHEMA.empty_table()
+    if _text_names(info):
+        with _as_damage_to(folder / WINDOWS_FILE):
+            windows = _read_table(folder / WINDOWS_FILE, hashes[WINDOWS_FILE])
     with _as_damage_to(folder / SCORES_FILE):
         scores = migrated_scores(_read_table(folder / SCORES_FILE, hashes.get(SCORES_FILE)))
-        _check_scores_fit(info, items, scores)
-    return RunRecord(info, items, scores, folder)
+        _check_scores_fit(info, items, scores, windows)
+    return RunRecord(info, items, scores, folder, windows)

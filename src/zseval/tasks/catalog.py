@@ -6,8 +6,8 @@ from pathlib import Path
 
 import msgspec
 
-from zseval.tasks import readers
-from zseval.types import Item, Record
+from zseval.tasks import readers, wikitext
+from zseval.types import ROLLING, Item, Record
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class CatalogEntry:
     title: str
     credit: str
     licence: str | None = None
-    lm_eval: str  # its task there
+    lm_eval: str = ""  # its task there
     kind: str = "question"
     # A benchmark that comes as its authors' files has splits, and a function in readers.py.
     splits: dict[str, Split] = field(default_factory=dict)
@@ -51,6 +51,10 @@ class CatalogEntry:
     columns: dict[str, str] = field(default_factory=dict)
     row: str = ""
     telltale: tuple[str, ...] = ()  # the columns by which a user's copy of it is recognised
+    # A text names its functions in wikitext.py, and how it is cut into windows.
+    documents: str = ""  # makes the items from all the rows
+    cleaning: str = ""  # turns a document into the text that is scored
+    windows: str = ROLLING
 
     @property
     def split_names(self) -> list[str]:
@@ -59,6 +63,15 @@ class CatalogEntry:
     def read_split(self, paths: Sequence[Path]) -> list[Item]:
         items: list[Item] = getattr(readers, self.reader)(*paths)
         return items
+
+    def read_rows(self, rows: Sequence[Record]) -> list[Item]:
+        if not self.documents:
+            return [self.read_row(row) for row in rows]
+        items: list[Item] = getattr(wikitext, self.documents)(rows)
+        return items
+
+    def cleaned(self, document: str) -> str:
+        return getattr(wikitext, self.cleaning)(document) if self.cleaning else document
 
     def read_row(self, row: Record) -> Item:
         if not self.row:

@@ -116,7 +116,7 @@ siqa:
     harness:
       files: *siqa-dev
 
-# The rest are Parquet files on the Hub, pinned by their items.
+# The rest are files on the Hub, pinned by their items.
 hellaswag:
   title: HellaSwag
   credit: Zellers et al. 2019
@@ -225,3 +225,43 @@ mmlu:
     file: all/dev-00000-of-00001.parquet
     items: 285
     digest: "b0b44438a10ff1de36ef7496a893454f"
+
+lambada:
+  title: LAMBADA
+  credit: Paperno et al. 2016, in OpenAI's version
+  lm_eval: lambada_openai
+  kind: target
+  row: lambada_row
+  scored:
+    path: lambada/lambada_test_en.jsonl
+    repository: EleutherAI/lambada_openai
+    revision: 900124bf3b8235c6daf21033af9948b3f07346c4
+    file: data/lambada_test_en.jsonl
+    items: 5153
+    digest: "50eaaf0bfa1bd073b31d58c2282cf0ce"
+
+wikitext:
+  title: WikiText by article
+  credit: Merity et al. 2016
+  lm_eval: wikitext
+  kind: text
+  documents: articles
+  cleaning: cleaned
+  scored: &wikitext-file
+    path: wikitext/test.parquet
+    repository: Salesforce/wikitext
+    revision: b08601e04326c79dfdd32d625aee71d232d685c3
+    file: wikitext-2-raw-v1/test-00000-of-00001.parquet
+    items: 62
+    digest: "347b9a9e3e94ba98bc578713667bf11a"
+
+wikitext-joined:
+  title: WikiText joined
+  credit: Merity et al. 2016
+  kind: text
+  documents: joined
+  windows: fixed
+  scored:
+    <<: *wikitext-file
+    items: 1
+    digest: "f32cd21403a7fc28024da89df1165b92"

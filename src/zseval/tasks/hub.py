@@ -15,6 +15,7 @@ from zseval.files import sha256
 from zseval.tasks.benchmark import content_hash
 from zseval.tasks.catalog import CatalogEntry, HubFile
 from zseval.tasks.download import is_allowed, not_allowed
+from zseval.tasks.readers import json_lines
 from zseval.types import Item
 
 log = logging.getLogger(__name__)
@@ -34,7 +35,9 @@ def items_digest(items: Iterable[Item]) -> str:
 def _read(path: Path, file: HubFile, entry: CatalogEntry) -> list[Item]:
     """Read the file's items, or raise a ValueError that completes "The file ..."."""
     try:
-        items = [entry.read_row(row) for row in pq.ParquetFile(path).read().to_pylist()]
+        is_json = path.suffix == ".jsonl"
+        rows = json_lines(path) if is_json else pq.ParquetFile(path).read().to_pylist()
+        items = entry.read_rows(rows)
     except (pa.ArrowException, OSError, KeyError, ValueError, TypeError, AttributeError) as error:
         raise ValueError(f"does not read as {entry.title} ({first_line(error)})") from error
     if len(items) != file.items:

@@ -91,3 +91,8 @@ def winogrande_row(row: Record) -> Item:
 def boolq_row(row: Record) -> Item:
     question = f"{row['question']}?"
     return Item(question, ("no", "yes"), row["label"], context=row["passage"], id=str(row["idx"]))
+
+
+def lambada_row(row: Record) -> Item:
+    context, _, last_word = row["text"].rpartition(" ")
+    return Item(context, (f" {last_word}",), 0)

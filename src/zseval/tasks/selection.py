@@ -17,7 +17,7 @@ from zseval.tasks.readers import json_lines
 from zseval.tasks.shared_settings import FileReader
 from zseval.tasks.sources import SAMPLE, SAMPLE_FOLDER, SAMPLE_NAMES, Source
 from zseval.tasks.task import Task
-from zseval.types import Item
+from zseval.types import TEXT, Item
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ def load_benchmarks(tasks: Sequence[Task]) -> list[Benchmark]:
     for task in tasks:
         benchmark = replace(_whole_set(task, files), name=task.source.name)
         # Examples are chosen before the cut, so that --limit and --sample change no prompt.
-        if task.settings.shots:
+        if task.settings.shots and benchmark.item_kind != TEXT:
             benchmark = _with_examples(benchmark, task, files)
             _check_examples(benchmark, task)
         benchmarks.append(_cut(benchmark, task.settings))

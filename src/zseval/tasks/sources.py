@@ -38,7 +38,7 @@ class Source(NamedTuple):
 def _meant_name(name: str, known: Sequence[str]) -> str | None:
     """Return the known benchmark of which `name` is a misspelling, or lm-eval's spelling."""
     for catalog_name, entry in CATALOG.items():
-        if name.casefold() in (entry.lm_eval, entry.title.casefold()):
+        if name and name.casefold() in (entry.lm_eval, entry.title.casefold()):
             return catalog_name
     # "sample:" is left out of the comparison, as it would make any two samples look alike.
     prefix = f"{SAMPLE}:" if name.startswith(f"{SAMPLE}:") else ""

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from queue import SimpleQueue
 from typing import NamedTuple
 
-from zseval.backends.servers.checks import checked_scores
+from zseval.backends.servers.checks import check_tells_top_token, checked_scores
 from zseval.backends.servers.connection import RefusedError
 from zseval.backends.servers.dialect import BadReplyError, Dialect
 from zseval.backends.servers.identity import check_is_unchanged
@@ -101,6 +101,9 @@ class ServerBackend:
         self._connection = source.connection
         self._first_probe = source.probe
         self._round_seconds = ROUND_SECONDS
+
+    def require_greedy(self) -> None:
+        check_tells_top_token(self._dialect)
 
     def score(self, requests: Sequence[TokenRequest]) -> Iterator[list[Score]]:
         waiting = _make_jobs(self._dialect, requests)

@@ -104,3 +104,26 @@ def check_against_generation(dialect: Dialect) -> None:
                 f"scores a token at {scored.logprob:.2f} and generates it "
                 f"at {generated.logprob:.2f}, as if off by one"
             )
+
+
+def check_tells_top_token(dialect: Dialect) -> None:
+    """Check that the server marks the token that it generates as the most probable, and no other.
+
+    One that lists no rivals of a prompt's tokens would get every target wrong, or every one right.
+    """
+    marks_generated, marks_rivals = [], []
+    for context in _encoded_sentences(dialect):
+        with reading_replies():
+            generated = dialect.generate(context)
+        rival = next(token for token in reversed(context) if token != generated.token)
+        requests = [TokenRequest(context, (token,)) for token in (generated.token, rival)]
+        (generated_score,), (rival_score,) = checked_scores(dialect, requests)
+        marks_generated.append(generated_score.is_top)
+        marks_rivals.append(rival_score.is_top)
+    # Rounding may swap two near-equal tokens in one sentence, but hardly in all.
+    if not any(marks_generated) or all(marks_rivals):
+        raise InputError(
+            "The server does not say which token of a prompt was the most probable, and the rule "
+            "greedy needs that for a target such as lambada. Leave the targets out, or use a "
+            "server that gives a prompt's top log-probabilities."
+        )

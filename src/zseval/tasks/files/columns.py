@@ -74,6 +74,10 @@ class Columns:
         flags = f"--column {role}=NAME"
         if role == "options":
             flags += ",NAME, or with --column correct=NAME and --column wrong=NAME"
+        if role in ("question", "options") and "continuation" in self.keys:
+            flags += ". To score a context and its continuation, give --kind target"
+        elif role == "question" and "text" in self.keys:
+            flags += ". For the perplexity of documents, give --kind text"
         return NoLayoutError(self._none_found(role, flags))
 
     def name_not_found(self, name: str, setting: str, flags: str) -> MissingColumnError:

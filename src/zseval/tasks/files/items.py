@@ -17,6 +17,7 @@ from zseval.settings import FileSettings
 from zseval.tasks.benchmark import CAUSAL_QUESTIONS, Benchmark
 from zseval.tasks.files import repairs
 from zseval.tasks.files.answers import Answer, gold_positions
+from zseval.tasks.files.as_written import items_as_written, read_document
 from zseval.tasks.files.binary_files import read_parquet, read_workbook
 from zseval.tasks.files.cells import Unreadable
 from zseval.tasks.files.errors import BadRowError, UnfitSettingError
@@ -26,7 +27,7 @@ from zseval.tasks.files.notes import item_notes, layout_notes
 from zseval.tasks.files.shapes import Draft, check_separator, read_draft, separator_of
 from zseval.tasks.files.tables import QuestionRows, Row, record_table
 from zseval.tasks.files.text_files import read_delimited, read_json
-from zseval.types import BLANK, LETTERS, Item, PathLike
+from zseval.types import BLANK, LETTERS, TARGET, TEXT, Item, PathLike
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +36,7 @@ _TEXT_READERS = {
     **dict.fromkeys((".json", ".jsonl", ".ndjson"), read_json),
 }
 _READERS = {**_TEXT_READERS, ".parquet": read_parquet, ".xlsx": read_workbook}
+_PLAIN_TEXT_SUFFIXES = ("", ".txt", ".text", ".md", ".rst", ".raw")
 _SHAPES_WITH_THE_RIGHT_OPTION_FIRST = (Shape.RIGHT_AND_WRONG, Shape.SCORE_MAP)
 _MOST_SHOWN = 10  # faults, and places of each
 
@@ -46,11 +48,15 @@ def read_file(name: str, typed_path: PathLike, settings: FileSettings) -> Benchm
     with reading(path):
         if path.stat().st_size > MAX_FILE_BYTES:
             raise InputError(f"it is larger than {MAX_FILE_BYTES >> 20} MB. Split it.")
-        if suffix not in _READERS:
+        if settings.kind == TEXT and suffix in _PLAIN_TEXT_SUFFIXES:
+            read = read_document
+        elif suffix in _READERS:
+            read = _READERS[suffix]
+        else:
             raise InputError(f"save the questions as one of {', '.join(_READERS)}.")
         _check_fits_container(settings, suffix)
         return _benchmark(
-            _READERS[suffix](path, settings),
+            read(path, settings),
             settings,
             name=name,
             source="file",
@@ -73,7 +79,7 @@ def read_records(name: str, records: Iterable[Any], settings: FileSettings) -> B
 def _check_fits_container(settings: FileSettings, suffix: str | None) -> None:
     if settings.sheet and suffix != ".xlsx":
         raise UnfitSettingError("it is not a workbook, so it has no sheets. Drop --sheet.", "sheet")
-    if settings.encoding and suffix not in _TEXT_READERS:
+    if settings.encoding and suffix not in (*_TEXT_READERS, *_PLAIN_TEXT_SUFFIXES):
         message = "it is not a text file, so it has no encoding to choose. Drop --encoding."
         raise UnfitSettingError(message, "encoding")
 
@@ -96,8 +102,10 @@ def _benchmark(table: QuestionRows, settings: FileSettings, **facts: Any) -> Ben
     if settings.answers and layout.shape in _SHAPES_WITH_THE_RIGHT_OPTION_FIRST:
         message = "it gives the right option itself, so it has no answers to read. Drop --answers."
         raise UnfitSettingError(message, "answers")
-    check_separator(table, settings.split_options)
     item_kind = _item_kind(layout, settings)
+    has_options = item_kind not in (TARGET, TEXT)
+    if has_options:
+        check_separator(table, settings.split_options)
     shown_name = facts.get("path", facts["name"])
 
     def say(notes: Iterable[str]) -> None:
@@ -105,14 +113,15 @@ def _benchmark(table: QuestionRows, settings: FileSettings, **facts: Any) -> Ben
             log.info("%s: %s.", shown_name, note)
 
     say([table.note, *layout_notes(layout)])
-    items, repair_notes = _items(table, item_kind, settings)
-    say(repair_notes)
-    if layout.shape is not Shape.SENTENCE_STARTS:
-        say(item_notes(items, layout, settings.kind))
-    if repeat_count := sum(item.options.count(item.options[item.gold]) > 1 for item in items):
-        counted = "1 item" if repeat_count == 1 else f"{repeat_count:,} items"
-        message = "%s: in %s a wrong option has the same text as the right one."
-        log.warning(message, shown_name, counted)
+    if has_options:
+        items, notes = _items(table, item_kind, settings)
+        if layout.shape is not Shape.SENTENCE_STARTS:
+            notes += item_notes(items, layout, settings.kind)
+    else:
+        items, notes = _items_without_options(table, settings)
+    say(notes)
+    if has_options:
+        _warn_of_repeated_answers(items, shown_name)
     return Benchmark(
         item_kind=item_kind,
         group_by=settings.group_by,
@@ -120,6 +129,26 @@ def _benchmark(table: QuestionRows, settings: FileSettings, **facts: Any) -> Ben
         places=tuple(place for place, _ in table.rows),
         **facts,
     )
+
+
+def _warn_of_repeated_answers(items: Sequence[Item], shown_name: str) -> None:
+    if repeat_count := sum(item.options.count(item.options[item.gold]) > 1 for item in items):
+        counted = "1 item" if repeat_count == 1 else f"{repeat_count:,} items"
+        message = "%s: in %s a wrong option has the same text as the right one."
+        log.warning(message, shown_name, counted)
+
+
+def _items_without_options(
+    table: QuestionRows, settings: FileSettings
+) -> tuple[list[Item], list[str]]:
+    for setting in ("answers", "split_options"):
+        if getattr(settings, setting):
+            flag = "--" + setting.replace("_", "-")
+            raise UnfitSettingError(f"a {settings.kind} has no options. Drop {flag}.", setting)
+    items, faults, note = items_as_written(table)
+    if faults:
+        raise _faults_error(faults, table)
+    return items, [note]
 
 
 def _items(

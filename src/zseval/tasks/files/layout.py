@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
+from zseval.names import in_words
 from zseval.settings import FileSettings, listed
 from zseval.tasks.files.cells import column_key, holds_its_options, is_empty, is_score_map
 from zseval.tasks.files.columns import (
@@ -19,6 +20,8 @@ from zseval.tasks.files.columns import (
     Columns,
     check_no_option_is_left,
 )
+from zseval.tasks.files.errors import UnfitSettingError
+from zseval.types import TARGET, TEXT
 
 _STARTS_KEY, _SHARED_END_KEY = "contextoptions", "continuation"
 # The columns of published sets, which settle what a numbered answer counts from.
@@ -28,6 +31,15 @@ _KNOWN_NUMBERINGS = {
     frozenset({"premise", "choice1", "choice2", "question", "label"}): "from-0",
     frozenset({"ctx", "endings", "label"}): "from-0",
     frozenset({_STARTS_KEY, _SHARED_END_KEY, "gold"}): "from-0",
+}
+
+# The usual column keys of each role, for the kinds that have no options.
+_KEYS_BY_KIND_AND_ROLE: dict[str, dict[str, tuple[str, ...]]] = {
+    TARGET: {
+        "context": ("context", "prompt", "ctx", "input"),
+        "continuation": ("continuation", "target", "completion"),
+    },
+    TEXT: {"text": ("text", "document", "page", "content")},
 }
 
 CellsOf = Callable[[str], list[Any]]  # from a column's key to its cells
@@ -41,6 +53,9 @@ class Shape(Enum):
     SCORE_MAP = auto()
     IN_THE_QUESTION = auto()
     SENTENCE_STARTS = auto()  # each option is a sentence's start, and all share its end
+    # These two have no options. as_written.py reads them.
+    TARGET = auto()  # `question` is the context, and `options` the continuation
+    TEXT = auto()  # `question` is the document
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,7 +80,27 @@ class Layout:
 
 def find_layout(names: Sequence[str], settings: FileSettings, cells_of: CellsOf) -> Layout:
     """Give each role its columns: those that the user named, or else those with a usual name."""
-    return _LayoutFinder(names, settings, cells_of).find()
+    check_roles_fit_kind(settings)
+    finder = _LayoutFinder(names, settings, cells_of)
+    if settings.kind in (TARGET, TEXT):
+        return finder.find_without_options(settings.kind)
+    return finder.find()
+
+
+def check_roles_fit_kind(settings: FileSettings) -> None:
+    """Refuse a role that this kind of item lacks, since its column would go unread."""
+    for role in settings.columns or ():
+        if settings.kind in (TARGET, TEXT):
+            roles = [*_KEYS_BY_KIND_AND_ROLE[settings.kind], "id"]
+            if role in roles:
+                continue
+            message = f"a {settings.kind} has no {role}. Its roles are {in_words(roles)}."
+        elif role in ("continuation", "text"):
+            kind = TEXT if role == "text" else TARGET
+            message = f"the role {role} belongs to another kind of item. Add --kind {kind}."
+        else:
+            continue
+        raise UnfitSettingError(message, f"columns.{role}")
 
 
 class _LayoutFinder:
@@ -91,16 +126,11 @@ class _LayoutFinder:
         else:
             shape, options = self._shape_and_options(question)
         answer = self._answer(shape)
-        if self._group_by and self._group not in columns.keys:
-            raise columns.name_not_found(self._group_by, "group_by", "--group-by NAME")
+        self._check_group_exists()
         context = self._single("context", self._usual_context_keys(question))
         identifier = self._single("id", ID_KEYS)
 
-        unused = tuple(
-            name
-            for name, key in zip(columns.names, columns.keys, strict=True)
-            if key in columns.free and key != self._group
-        )
+        unused = self._unused_names()
         if "options" not in self._named:
             check_no_option_is_left(options, unused)
         main_keys = frozenset(key for key in (question, *options, answer, context) if key)
@@ -115,6 +145,39 @@ class _LayoutFinder:
             numbering=_KNOWN_NUMBERINGS.get(main_keys),
             names=dict(zip(columns.keys, columns.names, strict=True)),
             unused=unused,
+        )
+
+    def find_without_options(self, kind: str) -> Layout:
+        keys: list[str] = []
+        for role, usual_keys in _KEYS_BY_KIND_AND_ROLE[kind].items():
+            # Beside a column that has the role's own name, the other usual names do not count.
+            candidates = self._free_among([role]) or self._free_among(usual_keys)
+            keys += self._required(role, candidates)
+        self._check_group_exists()
+        identifier = self._single("id", ID_KEYS)
+        return Layout(
+            shape=Shape.TARGET if kind == TARGET else Shape.TEXT,
+            question=keys[0],
+            options=tuple(keys[1:]),
+            answer=None,
+            context=None,
+            id=identifier,
+            group=self._group,
+            numbering=None,
+            names=dict(zip(self._columns.keys, self._columns.names, strict=True)),
+            unused=self._unused_names(),
+        )
+
+    def _check_group_exists(self) -> None:
+        if self._group_by and self._group not in self._columns.keys:
+            raise self._columns.name_not_found(self._group_by, "group_by", "--group-by NAME")
+
+    def _unused_names(self) -> tuple[str, ...]:
+        columns = self._columns
+        return tuple(
+            name
+            for name, key in zip(columns.names, columns.keys, strict=True)
+            if key in columns.free and key != self._group
         )
 
     def _single(self, role: str, usual_keys: Sequence[str]) -> str | None:

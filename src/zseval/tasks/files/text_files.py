@@ -17,7 +17,7 @@ from zseval.tasks.files.cells import Unreadable, column_key
 from zseval.tasks.files.columns import CONTEXT_KEYS, OPTION_LIST_KEYS
 from zseval.tasks.files.errors import NoLayoutError
 from zseval.tasks.files.headers import HEADER_WITHIN, find_header
-from zseval.tasks.files.limits import MAX_ITEM_CHARACTERS
+from zseval.tasks.files.limits import MAX_FILE_BYTES, MAX_ITEM_CHARACTERS
 from zseval.tasks.files.tables import (
     TOO_DEEP,
     QuestionRows,
@@ -25,6 +25,7 @@ from zseval.tasks.files.tables import (
     grid_table,
     record_table,
 )
+from zseval.types import TEXT
 
 SEPARATORS = ",;\t|"
 _QUOTED_TSV_CELL = re.compile(r'(?<![^\t\r\n]) *"(?:[^"]|"")*+"(?![^\t\r\n])')
@@ -56,7 +57,18 @@ def _split(text: str, separator: str, strict: bool) -> Iterator[tuple[str, list[
 
 
 def read_delimited(path: Path, settings: FileSettings) -> QuestionRows:
-    """Read a table of text, with the separator under which a row reads as a header."""
+    """Read a table of text. A document's cell may be as long as its file."""
+    usual_limit = csv.field_size_limit()
+    try:
+        if settings.kind == TEXT:
+            csv.field_size_limit(MAX_FILE_BYTES)
+        return _delimited_table(path, settings)
+    finally:
+        csv.field_size_limit(usual_limit)  # it holds for the whole process
+
+
+def _delimited_table(path: Path, settings: FileSettings) -> QuestionRows:
+    """Read the file with the separator under which a row reads as a header."""
     text = read_text(path, settings.encoding)
     if text.lstrip().startswith(_JSON_STARTS):  # JSON under another name
         return _json_table(text, settings)

@@ -1,0 +1,16 @@
+version: 1
+name: pretraining
+split: harness
+formats: [harness]
+rules: [per-char, sum]
+benchmarks:
+  wikitext:
+  lambada:
+  boolq: {rules: [sum, per-char]}
+  piqa:
+  siqa: {rules: [sum, per-char]}
+  hellaswag:
+  winogrande: {rules: [sum]}
+  arc-easy:
+  arc-challenge:
+  obqa:
