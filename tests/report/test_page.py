@@ -116,7 +116,8 @@ def test_words_and_figures_stay_whole_and_plain_at_both_widths(opened, models):
 
 def test_rewordings_open_with_how_much_they_matter_and_their_text(opened):
     page = opened(scripted.record("sample:copa", formats="cloze", rules="sum", variants=4))
-    assert re.match(r"The wording .* runs from [\d.]+% to [\d.]+%", page.inner_text("#answer"))
+    first_sentence = page.locator("#answer p").first.inner_text()
+    assert re.search(r"wording matters.* runs from [\d.]+% to [\d.]+%", first_sentence)
     best = page.locator("#lead .wordings tbody tr").first
     assert "<option>" in best.inner_text()
     assert f"to {best.locator('.best span').inner_text()}%" in page.inner_text("#answer")
