@@ -59,6 +59,15 @@ def test_a_misspelt_name_fails_before_training():
         ZsevalCallback(tiny.trainer(), benchmarks="cpoa")
 
 
+@pytest.mark.parametrize(("is_fsdp2", "advice"), [(True, "Pass distributed"), (False, "Use FSDP2")])
+def test_a_trainer_that_will_shard_is_refused_before_training(is_fsdp2, advice, monkeypatch):
+    trainer = tiny.trainer()
+    trainer.is_fsdp_enabled = True
+    monkeypatch.setattr(type(trainer.accelerator), "is_fsdp2", is_fsdp2)
+    with pytest.raises(zseval.InputError, match=advice):
+        ZsevalCallback(trainer, benchmarks="sample:copa")
+
+
 def test_a_missing_extra_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "lm_eval", None)
     with pytest.raises(zseval.ZsevalError, match=r"pip install '\.\[lm-eval\]'"):

@@ -51,7 +51,7 @@ def _tokenizer(trainer: Any, given: Any) -> Any:
 
 def _check_has_the_weights(trainer: Any, is_distributed: bool) -> None:
     """Refuse now what would fail at the first evaluation. The Trainer shards only later."""
-    is_fsdp2 = trainer.is_fsdp_enabled and trainer.accelerator.is_fsdp2
+    is_fsdp2 = trainer.is_fsdp_enabled and getattr(trainer.accelerator, "is_fsdp2", False)
     if is_fsdp2 and not is_distributed:
         raise InputError(
             "Under FSDP the main process lacks the whole model. Pass distributed=True, so that "
