@@ -107,3 +107,12 @@ def test_a_downloaded_model_needs_no_network_and_no_secret_is_written(tmp_path):
     written = [path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()]
     assert len(written) == 5
     assert not any(secret.encode() in content for content in (*written, done.stdout, done.stderr))
+
+
+def test_characters_that_t5_lacks_are_named_and_earn_nothing_by_position():
+    """Every right answer of this file is its first option, so the first must not win each tie."""
+    file = tiny.INPUTS / "misread/unknown-characters.jsonl"
+    run = zseval.evaluate(FLAN, benchmarks=file, formats="cloze", rules="sum")
+    assert run.results[0]["accuracy"] < 100
+    (unreadable,) = run.info["unreadable_options"]
+    assert (unreadable["items"], unreadable["characters"]) == ([0, 1, 2], "{}<魚石机^~")

@@ -80,12 +80,16 @@ def test_reports_are_in_plain_words_and_fit_the_terminal(name, capsys):
     assert ("Does calibration help?" in markdown) == ("Does calibration help?" in page)
 
 
-def test_a_wide_table_loses_its_minor_columns_before_it_is_split(capsys):
-    def printed(columns):
+def test_a_wide_table_loses_its_minor_columns_and_is_then_turned_or_split(capsys):
+    def printed(columns, rows=1):
         figures = [f"{column:08}" for column in range(1, columns + 1)]
         print_table(
             Table(
-                "t", "Title", ["Run", *["A long heading"] * columns], [["r", *figures]], minor=(2,)
+                "t",
+                "Title",
+                ["Run", *["A long heading"] * columns],
+                [["r", *figures]] * rows,
+                minor=(2,),
             )
         )
         return capsys.readouterr().out
@@ -93,9 +97,11 @@ def test_a_wide_table_loses_its_minor_columns_before_it_is_split(capsys):
     assert "00000002" in printed(8)
     assert "00000002" not in printed(9)
     assert printed(9).count("Run") == 1
-    split = printed(12)
+    turned = printed(12)
+    assert len(re.findall(r"^A long heading +\d+$", turned, re.MULTILINE)) == 12
+    split = printed(12, rows=12)
     assert len(split.strip().split("\n\n")) == split.count("Run") == 2
-    assert re.findall(r"\d+", split) == [f"{n:08}" for n in range(1, 13) if n != 2]
+    assert set(re.findall(r"\d+", split)) == {f"{n:08}" for n in range(1, 13) if n != 2}
 
 
 COMMANDS = [c.name or c.callback.__name__.replace("_", "-") for c in app.registered_commands]

@@ -10,16 +10,16 @@ from zseval.grouping import grouped
 from zseval.names import in_words, slug, unique_names
 from zseval.report import table_layout
 from zseval.report.document import BEST, Entry, Report, Table, one_line
-from zseval.report.latex_shapes import (
+from zseval.report.latex_text import escape, width_of
+from zseval.report.phrases import counted, joined
+from zseval.report.table_layout import ColumnSize
+from zseval.report.table_shapes import (
     INTERVAL,
     apart_from_intervals,
     renamed,
     upright,
     without_details,
 )
-from zseval.report.latex_text import escape, width_of
-from zseval.report.phrases import counted, joined
-from zseval.report.table_layout import ColumnSize
 from zseval.report.vocabulary import benchmark_title, method_with_shots
 
 # Lengths are in points. A plain article's text is 345 wide and 550 high.
@@ -98,7 +98,7 @@ def _floats_of(table: Table, report: Report) -> Iterator[_Float]:
     figures, intervals = apart_from_intervals(shortened)
 
     # Benchmarks keep their full names unless that makes the table cramped.
-    if not _fits_unwrapped(_sizes(figures), _GAPS[1]):
+    if not table_layout.fits_unwrapped(_sizes(figures), _ROOM, _GAPS[1]):
         header = renamed(figures, _SHORT_TITLES).header
         abbreviated = replace(figures, header=header)
         if table_layout.fits(_sizes(abbreviated), _ROOM, _GAPS[-1]):
@@ -120,7 +120,7 @@ def _floats_of(table: Table, report: Report) -> Iterator[_Float]:
     yield from _fitted(figures, title, joined([f"{title}.", measured, key]), note)
 
     if intervals:
-        if not _fits_unwrapped(_sizes(intervals), _GAPS[1]):
+        if not table_layout.fits_unwrapped(_sizes(intervals), _ROOM, _GAPS[1]):
             intervals = upright(intervals)
         title += ": 95% intervals"
         yield from _fitted(intervals, title, f"{title}. {measured}", "")
@@ -179,11 +179,6 @@ def _sizes(table: Table) -> dict[int, ColumnSize]:
     return sizes
 
 
-def _fits_unwrapped(sizes: Mapping[int, ColumnSize], gap: float) -> bool:
-    """Whether the columns fit with only their headings wrapped."""
-    return sum(size.rows + gap for size in sizes.values()) - gap <= _ROOM
-
-
 def _fitted(table: Table, title: str, caption: str, note: str) -> Iterator[_Float]:
     """Give as many floats as the table needs, so that none is too wide or too high."""
     # A caption's lines are larger than a table's, in both directions.
@@ -200,7 +195,7 @@ def _fitted(table: Table, title: str, caption: str, note: str) -> Iterator[_Floa
 
 def _tabulars(table: Table, sizes: Mapping[int, ColumnSize], most_lines: int) -> list[list[str]]:
     """Set the columns that `sizes` names, in runs of rows that fit on a page."""
-    gap = next((gap for gap in _GAPS if _fits_unwrapped(sizes, gap)), _GAPS[-1])
+    gap = next((gap for gap in _GAPS if table_layout.fits_unwrapped(sizes, _ROOM, gap)), _GAPS[-1])
     widths = table_layout.widths(sizes, _ROOM, gap)
     header, *rows = table.entries
     heading, heading_height = _row(header, widths, table.labels, is_header=True)

@@ -8,9 +8,9 @@ from zseval.analysis.run_analysis import Analysis
 
 WidthOf = Callable[[str], float]
 
-# A line may end after a space, a slash, or a hyphen that is no minus sign and is not as in "5-shot"
-# or "ARC-e". An interval breaks only after its "to".
-_BREAK = re.compile(r"(?<= )(?!to [+-]?\d)|(?<=/)|(?<=\w-)(?!shot)(?=\w\w)")
+# A line may end after a space, a slash or a hyphen, but not in "-1.5", "5-shot", "COPA-like" or
+# "ARC-e". An interval breaks only after its "to".
+_BREAK = re.compile(r"(?<= )(?!to [+-]?\d)|(?<=/)|(?<=\w-)(?!shot|like)(?=\w\w)")
 
 
 class ColumnSize(NamedTuple):
@@ -71,6 +71,11 @@ def column_size(
 def fits(sizes: Mapping[int, ColumnSize], room: float, gap: float) -> bool:
     """Whether these columns can stand side by side, with all their text wrapped."""
     return sum(size.least + gap for size in sizes.values()) - gap <= room
+
+
+def fits_unwrapped(sizes: Mapping[int, ColumnSize], room: float, gap: float) -> bool:
+    """Whether these columns can stand side by side, with only their headings wrapped."""
+    return sum(size.rows + gap for size in sizes.values()) - gap <= room
 
 
 def parts(

@@ -27,13 +27,14 @@ from zseval.report.document import (
 )
 from zseval.report.phrases import counted
 from zseval.report.table_layout import ColumnSize
+from zseval.report.table_shapes import renamed, upright
 from zseval.report.vocabulary import benchmark_title
 from zseval.types import LETTERS, Record
 
 WIDTH = 80
 _STYLES = {BEST: "bold", GOOD: "green", BAD: "red"}
 _GAP, _TIGHT_GAP = 2, 1  # between columns
-_LONGEST_WORD = 16  # in a table, a longer one may be cut
+_LONGEST_WORD = 18  # in a table, a longer one may be cut
 _INVISIBLE = re.compile("[\xa0\u2000-\u200f\u202f\ufeff]")
 _VIEWS = {
     "question": "with the question",
@@ -93,13 +94,12 @@ def _texts(entry: Entry, with_detail: bool) -> list[str]:
 class _TerminalTable:
     """A table's rows, and the room that each of its columns needs."""
 
-    def __init__(self, table: Table, header: Sequence[Entry]) -> None:
+    def __init__(self, table: Table) -> None:
         self._table = table
-        self._header = header
-        self._rows = table.entries[1:]
+        self._header, *self._rows = table.entries
         self._signed_columns = set()
         self.sizes: dict[int, ColumnSize] = {}
-        for column, heading in enumerate(header[: table.usual_columns]):
+        for column, heading in enumerate(self._header[: table.usual_columns]):
             is_figure = column >= table.labels
             texts = []
             for row in self._rows:
@@ -113,7 +113,10 @@ class _TerminalTable:
 
     def lines(self, sizes: Mapping[int, ColumnSize], room: int) -> list[Text]:
         """Draw the columns that `sizes` names."""
-        is_roomy = table_layout.fits(sizes, room, _GAP)
+        if table_layout.fits_unwrapped(sizes, room, _TIGHT_GAP):
+            is_roomy = table_layout.fits_unwrapped(sizes, room, _GAP)
+        else:
+            is_roomy = table_layout.fits(sizes, room, _GAP)
         gap = _GAP if is_roomy else _TIGHT_GAP
         widths = {c: int(width) for c, width in table_layout.widths(sizes, room, gap).items()}
         lines = self._row_lines(self._header, widths, gap, is_header=True)
@@ -156,18 +159,30 @@ class _TerminalTable:
         return stack
 
 
+def _fitted(table: Table, short_labels: Mapping[str, str], room: int) -> _TerminalTable:
+    """Take the first form of a table that fits the terminal, or else its narrowest."""
+    whole = _TerminalTable(table)
+    if table_layout.fits_unwrapped(whole.sizes, room, _GAP):
+        return whole
+    table = renamed(table, short_labels)
+    narrow = _TerminalTable(table)
+    if not table_layout.fits(narrow.sizes, room, _TIGHT_GAP):
+        for column in table.minor:
+            narrow.sizes.pop(column, None)
+    if not table_layout.fits(narrow.sizes, room, _TIGHT_GAP) and table.usual_columns is None:
+        turned = _TerminalTable(upright(table))
+        if table_layout.fits_unwrapped(turned.sizes, room, _TIGHT_GAP):
+            return turned
+    return narrow
+
+
 def print_table(table: Table, short_labels: Mapping[str, str] | None = None) -> None:
-    """Print a table. If it is too wide it loses its minor columns, and then goes on below."""
+    """Print a table. One that is too wide in every form goes on below, after its labels again."""
     room = _console().width
-    short_labels = short_labels or {}
-    header = [e._replace(text=short_labels.get(e.text, e.text)) for e in table.entries[0]]
-    drawn = _TerminalTable(table, header)
-    sizes = drawn.sizes
-    if not table_layout.fits(sizes, room, _TIGHT_GAP):
-        sizes = {column: size for column, size in sizes.items() if column not in table.minor}
-    parts = [sizes]
-    if not table_layout.fits(sizes, room, _TIGHT_GAP):
-        parts = table_layout.parts(sizes, table.labels, room, _GAP)
+    drawn = _fitted(table, short_labels or {}, room)
+    parts = [drawn.sizes]
+    if not table_layout.fits(drawn.sizes, room, _TIGHT_GAP):
+        parts = table_layout.parts(drawn.sizes, table.labels, room, _GAP)
 
     say(one_line(table.title), "bold")
     for number, part in enumerate(parts):
@@ -175,7 +190,8 @@ def print_table(table: Table, short_labels: Mapping[str, str] | None = None) -> 
             say()
         _print_lines(drawn.lines(part, room))
     notes = [one_line(table.note)] if table.note else []
-    if hidden := len(header) - len(drawn.sizes):
+    if table.usual_columns is not None and len(table.header) > table.usual_columns:
+        hidden = len(table.header) - table.usual_columns
         notes.append(f"The page and --json have {counted(hidden, 'more method')}.")
     if notes:
         say(" ".join(notes), "dim")

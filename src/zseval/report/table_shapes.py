@@ -1,4 +1,4 @@
-"""Ways to make a table smaller, for a page that cannot scroll."""
+"""Ways to make a table smaller, for LaTeX and the terminal, which cannot scroll."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -32,7 +32,11 @@ def upright(table: Table) -> Table:
     if table.labels != 1 or len(table.header) <= len(table.rows) + 1:
         return table
     header, *rows = zip(*table.entries, strict=True)
-    return replace(table, header=["", *header[1:]], rows=rows)
+    labelled_rows = []
+    for heading, *figures in rows:
+        label = f"{heading.text} ({heading.detail})" if heading.detail else heading.text
+        labelled_rows.append([Entry(label), *figures])
+    return replace(table, header=["", *header[1:]], rows=labelled_rows, minor=())
 
 
 def apart_from_intervals(table: Table) -> tuple[Table, Table | None]:
