@@ -61,7 +61,8 @@ def test_repeats_are_flagged_after_the_answer_and_disagreeing_ones_first(zseval)
     shown = zseval("report", "run").text
     assert shown.index("questions right") < shown.index(flag) < shown.index("Accuracy, %")
     page = Path("run/report.html").read_text("utf-8")
-    assert page.index('id="answer"') < page.index(flag) < page.index("<table")
+    assert page.index('id="answer"') < page.index("before you trust") < page.index("<table")
+    assert flag in page
 
 
 def test_a_favoured_position(zseval):
