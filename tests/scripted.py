@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from zseval.analysis.cells import Cell, Method
 from zseval.analysis.json_records import runs_json
 from zseval.analysis.run_analysis import Analysis
+from zseval.analysis.texts import TextCell
 from zseval.files import sha256
 from zseval.models.info import ModelInfo
 from zseval.prompts.plan import make_plan
@@ -182,3 +183,20 @@ def simulated(label, eases, generator):
 @cache
 def _any_record():
     return record(questions([0]), formats="cloze", rules="sum")
+
+
+def text_cell(nats, tokens, sizes, words, documents, model="m"):
+    """A text whose windows have these totals. `documents` gives each window's document."""
+    count = len(set(documents))
+    windows = {"item": pa.array(documents, pa.int32()), "logprob": -nats, "tokens": tokens}
+    windows |= {"bytes": sizes, "words": words, "length": [512] * len(nats)}
+    unused = np.zeros((count, 1))
+    return TextCell(
+        model=model,
+        benchmark=_benchmark("text", count),
+        method=Method("harness", "sum"),
+        items=pa.table({"item": pa.array(range(count), pa.int32())}),
+        all_windows=pa.table(windows),
+        is_scored_whole=False,
+        **dict.fromkeys(("results", "logprobs", "option_lengths", "bits_per_byte"), unused),
+    )

@@ -68,6 +68,15 @@ class ItemBrowser:
         self._columns = dict(zip(keys, columns, strict=True))
         self._sides = [side for run in self.runs for side in _sides_of(run, self._columns)]
 
+    @property
+    def has_items(self) -> bool:
+        """Whether there is anything to browse. A text has no answers."""
+        return any(side.cells for side in self._sides)
+
+    @property
+    def has_targets(self) -> bool:
+        return any(not column.first.has_options for column in self._columns.values())
+
     def address(self, state: Mapping[str, str]) -> str | None:
         """Give the address of an `Entry.items`, or None if the page lacks one of its runs."""
         sides = {side.id: side for side in self._sides}

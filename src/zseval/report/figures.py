@@ -25,6 +25,7 @@ from zseval.names import in_words
 from zseval.prompts.rules import RULES
 from zseval.report import phrases
 from zseval.report.document import Figure, Panel, one_line
+from zseval.report.perplexities import window_lengths
 from zseval.report.vocabulary import EFFECT_WORDS, benchmark_title, family_title, method_title
 from zseval.types import LETTERS
 
@@ -129,6 +130,8 @@ def diagnostic_figures(analysis: Analysis) -> list[Figure]:
     """Draw the paper's strategies, or else the first few methods."""
     candidates = [cell for cell in analysis.cells if cell.strategy] or analysis.shown_cells
     candidates = [cell for cell in candidates if cell.has_options]
+    if not candidates:
+        return []
     titles = list(dict.fromkeys(map(method_title, candidates)))[: len(COLOURS)]
     drawn = [cell for cell in candidates if method_title(cell) in titles]
 
@@ -274,6 +277,8 @@ def curve_figure(curves: Curves, rows: Sequence[Sequence[Column]], name: str) ->
         title = benchmark_title(columns[0].first.benchmark)
         if len(columns) > 1:
             title = f"Mean of {len(columns)} benchmarks"
+        if lengths := window_lengths(columns[0].headline_of(label) for label in columns[0].cells):
+            title += f", windows of {in_words(lengths)} tokens"
         for measure in measures_of_all([column.first for column in columns]):
             if not columns[0].is_comparable_in(measure):
                 continue

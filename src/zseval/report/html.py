@@ -15,9 +15,9 @@ import jinja2
 from zseval.report.browser import ItemBrowser
 from zseval.report.document import BEST, Entry, Figure, Panel, Report, Table
 from zseval.report.phrases import joined
+from zseval.report.table_shapes import INTERVAL
 from zseval.store.folders import REPORT_FILE
 
-_INTERVAL = re.compile(r"[-+]?[\d.]+ to [-+]?[\d.]+")
 _COMMAND = re.compile(r"`(zseval [^`]*)`")  # splitting at it makes every second piece a command
 
 
@@ -77,7 +77,7 @@ def _full_note(table: Table) -> str:
     sentences = []
     if any(entry.mark == BEST for entry in entries):
         sentences.append("The best is in bold.")
-    if "95%" not in table.note and any(_INTERVAL.fullmatch(entry.detail) for entry in entries):
+    if "95%" not in table.note and any(INTERVAL.fullmatch(entry.detail) for entry in entries):
         sentences.append("The ranges in small type are 95% intervals.")
     return joined([*sentences, table.note])
 

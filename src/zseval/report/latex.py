@@ -11,6 +11,7 @@ from zseval.names import in_words, slug, unique_names
 from zseval.report import table_layout
 from zseval.report.document import BEST, Entry, Report, Table, one_line
 from zseval.report.latex_text import escape, width_of
+from zseval.report.perplexity_tables import PERPLEXITY_TABLES
 from zseval.report.phrases import counted, joined
 from zseval.report.table_layout import ColumnSize
 from zseval.report.table_shapes import (
@@ -128,6 +129,8 @@ def _floats_of(table: Table, report: Report) -> Iterator[_Float]:
 
 def _main_cells(table: Table, report: Report) -> list[Cell]:
     """Give the main result of each benchmark, on the items that this table is about."""
+    if table.name in PERPLEXITY_TABLES:  # these name their items and windows themselves
+        return []
     for analysis in report.analyses:
         if report.comparison is None or table.title.startswith(f"{analysis.label}: "):
             return analysis.headlines
@@ -137,6 +140,8 @@ def _main_cells(table: Table, report: Report) -> list[Cell]:
 
 def _what_was_measured(cells: Sequence[Cell]) -> str:
     """Name each benchmark's method, examples and items, since a pasted table stands alone."""
+    if not cells:
+        return ""
     clauses = []
     for method, members in grouped(cells, lambda cell: method_with_shots([cell])).items():
         sets = [f"{benchmark_title(c.benchmark)} ({counted(len(c), 'item')})" for c in members]

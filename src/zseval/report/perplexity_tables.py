@@ -27,6 +27,7 @@ from zseval.report.perplexities import (
 from zseval.report.phrases import capitalised, joined
 from zseval.report.vocabulary import benchmark_title
 
+PERPLEXITY_TABLES = ("perplexity", "perplexity-changes", "perplexities", "perplexity-groups")
 _MEASURES_EXPLAINED = {
     PERPLEXITY: "Perplexity says how unlikely a model finds the right continuation.",
     WORD_PERPLEXITY: "Word perplexity says how unlikely a model finds a text, for each word.",
@@ -187,5 +188,7 @@ def group_tables(analysis: Analysis) -> list[Table]:
             rows.append([name or "(none)", f"{len(cell):,}", *entries])
         header = ["Group", "Items", *(capitalised(measure.title) for measure in whole.measures)]
         title = f"{benchmark_title(whole.benchmark)} by {whole.benchmark.group_by}"
-        tables.append(Table("groups", title, header, rows, explained([whole], whole.measures)))
+        tables.append(
+            Table("perplexity-groups", title, header, rows, explained([whole], whole.measures))
+        )
     return tables

@@ -8,7 +8,7 @@ from zseval.analysis.cells import Cell
 from zseval.report.document import Entry, Table
 from zseval.report.vocabulary import benchmark_title, method_with_shots
 
-INTERVAL = re.compile(r"[+-]?[\d.]+ to [+-]?[\d.]+")
+INTERVAL = re.compile(r"[+-]?\d[\d.,e+]* to [+-]?\d[\d.,e+]*")
 
 
 def without_details(table: Table, cells_in_caption: Sequence[Cell]) -> Table:

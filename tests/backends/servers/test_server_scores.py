@@ -117,3 +117,35 @@ def test_a_part_of_the_address_that_would_not_be_sent_is_refused(server, model_f
     monkeypatch.setenv("ZSEVAL_SERVER_KEY", "made-up")
     with pytest.raises(InputError, match="Only one of"):
         zseval.evaluate(model_folder, **SMALL, server=server.url.replace("//", "//me:made-up@"))
+
+
+TARGETS = {
+    "benchmarks": {"ends": [{"context": "Ice is", "continuation": "cold"}]},
+    "kind": "target",
+}
+
+
+@with_both_servers
+def test_targets_and_texts_equal_the_local_ones(server, model_folder):
+    text = {"benchmarks": {"t": [{"text": "Ice is cold. " * 20}]}, "kind": "text", "max_length": 24}
+    for options in (TARGETS, text):
+        served = zseval.evaluate(model_folder, **options, server=server.url)
+        local = zseval.evaluate(model_folder, **options)
+        assert served.metrics() == pytest.approx(local.metrics(), rel=1e-4)
+
+
+@pytest.mark.parametrize("lists_the_token_itself", [False, True])
+def test_a_target_is_refused_without_top_tokens(lists_the_token_itself, server, model_folder):
+    def without_rivals(table):
+        pairs = zip(table["tokens"], table["token_logprobs"], strict=True)
+        tops = [{token: logprob} if lists_the_token_itself else None for token, logprob in pairs]
+        return {**table, "top_logprobs": tops}
+
+    server.tamper = each_choice(without_rivals)
+    with pytest.raises(InputError, match="the rule greedy needs that"):
+        zseval.evaluate(model_folder, **TARGETS, server=server.url)
+    # Multiple choice needs only the scores.
+    served = zseval.evaluate(model_folder, **SMALL, server=server.url)
+    assert tiny.logprobs(served) == tiny.close_to(
+        tiny.logprobs(zseval.evaluate(model_folder, **SMALL))
+    )

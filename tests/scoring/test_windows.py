@@ -1,0 +1,103 @@
+"""Texts and targets, against a plain forward pass and lm-eval's windows."""
+
+import math
+
+import pytest
+import tiny
+import torch
+
+import zseval
+from zseval.errors import InputError
+from zseval.models.tokenizer_adapters import adapted
+from zseval.scoring.windows import describe_window, fixed_windows, rolling_windows
+
+TEXT = "The kettle began to whistle, so she poured the water. Café au lait costs more. " * 3 + "End"
+
+
+def log_probabilities(model, tokens):
+    """Of each token after the first."""
+    with torch.no_grad():
+        logprobs = model(torch.tensor([tokens[:-1]])).logits[0].log_softmax(-1)
+    return logprobs[range(len(tokens) - 1), tokens[1:]]
+
+
+def on_text(model, tokenizer, **options):
+    return zseval.evaluate(
+        model, tokenizer=tokenizer, benchmarks={"t": [{"text": TEXT}]}, kind="text", **options
+    )
+
+
+@pytest.mark.parametrize("count", [1, 7, 8, 9, 16, 21])
+def test_rolling_windows_are_lm_evals(count):
+    utils = pytest.importorskip("lm_eval.utils")
+    tokens = list(range(1, count + 1))
+    theirs = map(utils.make_disjoint_window, utils.get_rolling_token_windows(tokens, 0, 8, 1))
+    assert rolling_windows(tuple(tokens), 0, 8) == [tuple(map(tuple, pair)) for pair in theirs]
+
+
+def test_fixed_windows_drop_the_rest_and_count_only_what_they_score():
+    assert fixed_windows(tuple(range(8)), 3) == [((0,), (1, 2)), ((3,), (4, 5))]
+    for tokenizer in (tiny.tokenizer(), tiny.llama_tokenizer()):
+        first, rest = (tokenizer.encode(t, add_special_tokens=False) for t in ("Ice", "Ice is é"))
+        (request,) = fixed_windows((first[-1], *rest[len(first) :]), len(rest) - len(first) + 1)
+        window = describe_window(request, 8, adapted(tokenizer))
+        assert (window.bytes, window.words) == (len(" is é".encode()), 2)
+
+
+@pytest.mark.parametrize("make_tokenizer", [tiny.tokenizer, tiny.llama_tokenizer])
+def test_a_text_equals_a_plain_pass(make_tokenizer):
+    model, tokenizer = tiny.model(), make_tokenizer()
+    tokens = [tokenizer.bos_token_id, *tokenizer.encode(TEXT, add_special_tokens=False)]
+    total = 0.0
+    for first in range(1, len(tokens), 32):
+        end = min(first + 32, len(tokens))
+        total += (
+            log_probabilities(model, tokens[max(0, end - 33) : end])[first - end :].sum().item()
+        )
+    run = on_text(model, tokenizer, max_length=32)
+    assert run.metrics() == pytest.approx(
+        {
+            "t/bits_per_byte": -total / math.log(2) / len(TEXT.encode()),
+            "t/word_perplexity": math.exp(-total / len(TEXT.split())),
+            "t/token_perplexity": math.exp(-total / (len(tokens) - 1)),
+        },
+        rel=1e-4,
+    )
+    assert {result["window"] for result in run.measure_results} == {32}
+
+
+def test_a_tokenizer_that_only_encodes_gives_the_same_figures():
+    model, tokenizer = tiny.model(), tiny.tokenizer()
+
+    class Bare:
+        encode = staticmethod(tokenizer.encode)
+
+    bare = on_text(model, Bare(), max_length=32, bos_token_id=tokenizer.bos_token_id)
+    assert bare.metrics() == pytest.approx(on_text(model, tokenizer, max_length=32).metrics())
+
+
+def test_a_target_is_right_where_it_is_the_greedy_continuation():
+    model, tokenizer = tiny.model(), tiny.tokenizer()
+    rows, scores = [], []
+    for context in (f"Ice is cold {number}" for number in range(40)):
+        ids = tokenizer.encode(context)
+        with torch.no_grad():
+            logprobs = model(torch.tensor([ids])).logits[0, -1].log_softmax(-1)
+        # The most probable token is right, and the runner-up is wrong.
+        for rank, token in enumerate(logprobs.topk(2).indices.tolist()):
+            word = tokenizer.decode([token])
+            is_one_word = word.startswith(" ") and word[1:].isalpha()
+            if is_one_word and tokenizer.encode(context + word) == [*ids, token]:
+                rows.append({"context": context, "continuation": word, "id": rank})
+                scores.append(logprobs[token].item())
+    run = zseval.evaluate(model, tokenizer=tokenizer, benchmarks={"t": rows}, kind="target")
+    expected = [row["id"] == 0 for row in rows]
+    assert set(expected) == {True, False}
+    assert run.items()["correct"].to_pylist() == expected
+    assert run.metrics()["t/perplexity"] == pytest.approx(math.exp(-sum(scores) / len(rows)), 1e-4)
+    assert (run.results[0]["rule"], run.results[0]["chance"]) == ("greedy", 0)
+
+
+def test_an_encoder_decoder_is_refused_for_a_text():
+    with pytest.raises(InputError, match="encoder-decoder model does not predict a text"):
+        on_text(tiny.model("t5"), tiny.tokenizer())
