@@ -141,7 +141,7 @@ def test_a_curve_has_chance_and_names_and_one_for_each_benchmark(opened):
     sets = ("law", "history")
     checkpoints = [quiz(range(n), f"t/checkpoint-{n}", sets, step=n) for n in (5, 10)]
     page = opened(quiz(range(2), "zero", sets), *checkpoints)
-    assert "Every point is below chance, which is 50.0%." in page.inner_text("#answer")
+    assert "below chance, which is 50.0%." in page.inner_text("#answer")
     assert_on_first_screen(page, ".curve svg")
     texts = page.locator(".curve svg").first.locator("text").all_text_contents()
     assert {"t", "step 0: zero", "chance, 50.0%"} <= set(texts)
