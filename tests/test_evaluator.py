@@ -72,7 +72,7 @@ def test_a_sweep_loads_one_tokenizer_for_all_of_its_checkpoints(zseval, monkeypa
 def test_nothing_outlives_an_evaluator(model_folder):
     evaluator = zseval.Evaluator(**SMALL)
     evaluator(model_folder)
-    encoder = evaluator._last_encoder._encoder
+    encoder = evaluator._encoder_cache._encoder
     held = [weakref.ref(part) for part in (evaluator.plan, encoder, encoder.tokenizer)]
     del evaluator, encoder
     gc.collect()

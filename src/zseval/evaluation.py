@@ -15,7 +15,7 @@ from zseval.models.targets import Target, checkpoints, holds_model, single_targe
 from zseval.prompts.plan import Plan, make_plan
 from zseval.results.curve_folder import CurveFolder, step_label
 from zseval.results.run import Run
-from zseval.scoring.encoder import LastEncoder, RequestEncoder
+from zseval.scoring.encoder import EncoderCache, RequestEncoder
 from zseval.scoring.scored import Scored, UnreadableOptions
 from zseval.scoring.scorer import Scorer
 from zseval.scoring.unreadable_options import unreadable_options
@@ -90,7 +90,7 @@ class Evaluator:
         keywords = locals()
         self._label = label
         self._is_distributed = distributed
-        self._last_encoder = LastEncoder()
+        self._encoder_cache = EncoderCache()
         self._unreadable_by_encoder: dict[RequestEncoder, list[UnreadableOptions]] = {}
         self._training_name: str | None = None
         self._folder: CurveFolder | None = None
@@ -138,7 +138,7 @@ class Evaluator:
             label = target.label
         else:
             with live_scorer(
-                model, self.settings, self._last_encoder, self._is_distributed
+                model, self.settings, self._encoder_cache, self._is_distributed
             ) as scorer:
                 scored = self._score(scorer, plan)
             label = self._label or scored.info.model.id
@@ -166,7 +166,7 @@ class Evaluator:
         """Score a stored model that is already located, on this plan or a part of it."""
         from zseval.backends.scorers import stored_scorer
 
-        with stored_scorer(source, self._last_encoder) as scorer:
+        with stored_scorer(source, self._encoder_cache) as scorer:
             return self._score(scorer, plan)
 
     def _score(self, scorer: Scorer, plan: Plan) -> Scored:

@@ -12,9 +12,11 @@ from zseval.settings import ModelSettings, TaskSettings
 
 # Short and long prompts, some of which share examples.
 _PROMPTS = (
-    TaskSettings(["sample:csqa", "sample:siqa"], "listed", "sum", limit=2),
-    TaskSettings(["sample:hellaswag", "sample:winogrande"], "cloze", "sum", limit=4),
-    TaskSettings("sample:piqa", "cloze", "sum", limit=4, shots=5),
+    TaskSettings(benchmarks=["sample:csqa", "sample:siqa"], formats="listed", rules="sum", limit=2),
+    TaskSettings(
+        benchmarks=["sample:hellaswag", "sample:winogrande"], formats="cloze", rules="sum", limit=4
+    ),
+    TaskSettings(benchmarks="sample:piqa", formats="cloze", rules="sum", limit=4, shots=5),
 )
 
 

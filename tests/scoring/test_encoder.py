@@ -161,7 +161,7 @@ def test_truncation_cuts_every_option_alike_and_keeps_the_start_token(caplog):
     assert short.context == long.context == whole.context[:1] + whole.context[-3:]
     assert (len(short.continuation), len(long.continuation), long.input_length) == (1, 3, 6)
     assert encoded.truncated == 2
-    assert "2 requests were over the limit of 6" in caplog.text
+    assert "2 requests lost their start, to fit the limit of 6" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -197,7 +197,7 @@ def test_reused_token_ids_equal_those_of_the_whole_text(name, tokenizers, exampl
     groups = [group(text, " cold", "a")._replace(lead=lead) for text in contexts]
     kind = {"seq2seq": name == "unigram", "template": TURNS if name == "chat" else None}
     reused = encoder(tokenizers[name], **kind).encode(groups).requests
-    with replaced(TokenIds, "_encode_family", TokenIds._encode):
+    with replaced(TokenIds, "_encode_with_shared_start", TokenIds._encode):
         assert encoder(tokenizers[name], **kind).encode(groups).requests == reused
 
 

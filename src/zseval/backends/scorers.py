@@ -15,7 +15,7 @@ from zseval.errors import InputError, import_extra
 from zseval.models.live import borrowed, describe, tokenizer_key
 from zseval.models.source import ModelSource
 from zseval.scoring.backend import Backend
-from zseval.scoring.encoder import LastEncoder
+from zseval.scoring.encoder import EncoderCache
 from zseval.scoring.scorer import Scorer
 from zseval.settings import ModelSettings
 
@@ -40,35 +40,38 @@ def _backend_for(source: ModelSource) -> Backend:
 
 
 @contextmanager
-def stored_scorer(source: ModelSource, last: LastEncoder | None = None) -> Iterator[Scorer]:
-    """Yield a Scorer for a stored model. `last` saves loading its tokenizer and encoding again."""
-    last = last or LastEncoder()
+def stored_scorer(source: ModelSource, encoders: EncoderCache | None = None) -> Iterator[Scorer]:
+    """Yield a Scorer for a stored model. With `encoders`, it reuses an earlier one's tokens."""
+    encoders = encoders or EncoderCache()
     key = source.tokenizer_key
-    tokenizer = last.tokenizer_for(key)
+    tokenizer = encoders.tokenizer_for(key)
     if tokenizer is None:
         tokenizer = source.load_tokenizer()
     source.use_tokenizer(tokenizer)
     with closing(_backend_for(source)) as backend:
-        encoder = last.encoder_for(key, tokenizer, backend.info, source.settings)
+        encoder = encoders.encoder_for(key, tokenizer, backend.info, source.settings)
         yield Scorer(backend, encoder, source.settings)
 
 
 @contextmanager
 def live_scorer(
-    model: Any, settings: ModelSettings, last: LastEncoder | None = None, distributed: bool = False
+    model: Any,
+    settings: ModelSettings,
+    encoders: EncoderCache | None = None,
+    distributed: bool = False,
 ) -> Iterator[Scorer]:
     """Yield a Scorer for a model in memory, which comes back as it was.
 
     If `distributed`, every rank must call this, and they share the work.
     """
-    last = last or LastEncoder()
+    encoders = encoders or EncoderCache()
     autocast = getattr(torch, settings.autocast) if settings.autocast else None
     with ExitStack() as stack:
         ranks = stack.enter_context(together()) if distributed else None
         inner = stack.enter_context(borrowed(model, autocast, distributed))
         key = tokenizer_key(inner, settings)
-        info, tokenizer = describe(inner, settings, last.tokenizer_for(key))
-        encoder = last.encoder_for(key, tokenizer, info, settings)
+        info, tokenizer = describe(inner, settings, encoders.tokenizer_for(key))
+        encoder = encoders.encoder_for(key, tokenizer, info, settings)
         local = LocalBackend(info, lambda: inner, settings.batch_tokens)
         if ranks is None:
             yield Scorer(local, encoder, settings)

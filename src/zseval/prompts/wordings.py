@@ -41,7 +41,7 @@ def _from_formats(
     benchmark: Benchmark, task: Task, formats: Sequence[Format]
 ) -> dict[str, Wording]:
     first, *others = formats
-    # The stand-in comes first, so that a format added with -f does not become the main figure.
+    # The fallback format goes first. Otherwise a format added with -f would give the main figure.
     if task.is_added and not first.template_for(benchmark):
         message = "%s has no wording for %s, so %s is used."
         log.info(message, first.name, benchmark.name, FALLBACK_FORMAT)

@@ -54,6 +54,7 @@ class ScoreCache:
         self._usable = True
 
     def read(self, requests: Sequence[TokenRequest]) -> list[Score]:
+        """Give the scores that the cache has. A score's index is its request's."""
         keys = [_request_key(request) for request in requests]
         rows: list[tuple[bytes, bytes, int]] = []
         with self._guard(), closing(self._connect()) as database:
@@ -65,11 +66,11 @@ class ScoreCache:
                     [self._identity, *asked],
                 )
         # SQLite does not notice a changed byte inside a value; the checksum does.
-        stored = {key: value for key, value, check in rows if check == self._checksum(key, value)}
-        if len(stored) < len(rows):
-            log.warning(
-                "%d cached scores are damaged and will not be used.", len(rows) - len(stored)
-            )
+        stored = {
+            key: value for key, value, checksum in rows if self._is_whole(key, value, checksum)
+        }
+        if damaged := len(rows) - len(stored):
+            log.warning("%d cached scores are damaged and will not be used.", damaged)
         scores = []
         for index, request in enumerate(requests):
             if value := stored.get(keys[index]):
@@ -83,21 +84,24 @@ class ScoreCache:
             return
         rows = []
         for score in scores:
-            key, value = (
-                _request_key(requests[score.index]),
-                _VALUE.pack(score.logprob, score.greedy),
-            )
+            key = _request_key(requests[score.index])
+            value = _VALUE.pack(score.logprob, score.greedy)
             rows.append((self._identity, key, value, self._checksum(key, value)))
+        # Entering the connection itself makes the writes one transaction.
         with self._guard(), closing(self._connect()) as database, database:
             database.execute(
                 "INSERT OR IGNORE INTO models VALUES (?, ?)", (self._identity, self._name)
             )
             database.executemany("INSERT OR REPLACE INTO scores VALUES (?, ?, ?, ?)", rows)
 
-    def _checksum(self, key: object, value: object) -> float:
-        if isinstance(key, bytes) and isinstance(value, bytes):
-            return zlib.crc32(self._identity + key + value)
-        return float("nan")  # equals nothing
+    def _checksum(self, key: bytes, value: bytes) -> int:
+        return zlib.crc32(self._identity + key + value)
+
+    def _is_whole(self, key: object, value: object, checksum: object) -> bool:
+        """Check a row. In a damaged file, even its types may be wrong."""
+        if not isinstance(key, bytes) or not isinstance(value, bytes):
+            return False
+        return checksum == self._checksum(key, value)
 
     def _connect(self) -> sqlite3.Connection:
         cache_path().parent.mkdir(parents=True, exist_ok=True)

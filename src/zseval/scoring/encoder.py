@@ -1,4 +1,4 @@
-"""Text requests to token requests: word each as it is sent, encode its two parts, cut to fit."""
+"""Turn text requests into token requests: add any examples or chat, encode, and cut to fit."""
 
 import logging
 import re
@@ -122,7 +122,7 @@ class RequestEncoder:
             total.truncated += encoded.truncated
             total.split_at_join += encoded.split_at_join
         if total.truncated:
-            message = "%d requests were over the limit of %d tokens and lost their start."
+            message = "%d requests lost their start, to fit the limit of %d tokens."
             log.warning(message, total.truncated, self._limit)
         return total
 
@@ -131,9 +131,14 @@ class RequestEncoder:
         self._prepare(sent_groups)
         for group, sent in zip(groups, sent_groups, strict=True):
             encoded = Encoded()
-            whole = [self._encode_one(request, sent.tokenize, encoded) for request in sent.requests]
+            whole = []
+            for request in sent.requests:
+                tokens, is_split_at_join = self._encode_one(request, sent.tokenize)
+                whole.append(tokens)
+                if is_split_at_join:
+                    encoded.split_at_join += 1
             fitted = self._cut_to_fit(sent, whole)
-            if fitted is not whole:
+            if len(fitted[0].context) < len(whole[0].context):
                 encoded.truncated = len(whole)
             # The options mostly have one context, which is then held in memory only once.
             contexts = {context: context for context, _ in fitted}
@@ -167,7 +172,10 @@ class RequestEncoder:
         return Encoded(requests, windows_at={0: windows})
 
     def _as_sent(self, group: RequestGroup) -> RequestGroup:
-        """Make the lead part of each context. The group keeps it, to tell what is shared."""
+        """Put the group's preamble and examples before each context, as the model will see it.
+
+        The group also keeps them apart, so that `_prepare` can encode them only once.
+        """
         if self.chat:
             return RequestGroup(tuple(self.chat.requests(group)), "chat", group.lead)
         lead = group.lead.text
@@ -194,27 +202,28 @@ class RequestEncoder:
                     mid_texts.append(continuation)
         self._ids.prepare(texts_by_lead.values(), mid_texts)
 
-    def _encode_one(self, request: Request, tokenize: str, counts: Encoded) -> TokenRequest:
+    def _encode_one(self, request: Request, tokenize: str) -> tuple[TokenRequest, bool]:
+        """Encode a request, and say whether a token across the join made it encode two parts."""
         context = self._ids.of(request.context)
         if self._is_encoder_decoder:
             continuation = self._ids.of(request.continuation)
             if tokenize == "separate":
                 continuation = self._start + continuation + self._end
             context = self._start + context + self._end
-            return TokenRequest(context or self._empty_context(), continuation)
+            return TokenRequest(context or self._empty_context(), continuation), False
 
         continuation = ()
+        is_split_at_join = False
         if tokenize == "joint" and request.context:
             whole = self._ids.of(request.context + request.continuation)
             if whole[: len(context)] == context:
                 continuation = whole[len(context) :]
-            if not continuation:
-                counts.split_at_join += 1
+            is_split_at_join = not continuation
         if not continuation:
             continuation = self._ids.mid_text(request.continuation)
         if context[: len(self._start)] != self._start:
             context = self._start + context
-        return TokenRequest(context or self._empty_context(), continuation)
+        return TokenRequest(context or self._empty_context(), continuation), is_split_at_join
 
     def _empty_context(self) -> Tokens:
         """Give the token that stands for no context, since a model needs one to predict from."""
@@ -269,17 +278,19 @@ class RequestEncoder:
         texts = [lead.text for lead in {group.lead for group in groups}]
         for group in groups:
             for request in group.requests:
-                texts += request
-        if match := next(filter(None, map(pattern.search, texts)), None):
-            log.warning(
-                "The text %r holds the spelling of the special token %s, and the model will read "
-                "it as that token.",
-                match.string[max(0, match.start() - 40) : match.end() + 20],
-                match.group(),
-            )
+                texts += [request.context, request.continuation]
+        for text in texts:
+            if match := pattern.search(text):
+                log.warning(
+                    "The text %r holds the spelling of the special token %s, and the model will "
+                    "read it as that token.",
+                    text[max(0, match.start() - 40) : match.end() + 20],
+                    match.group(),
+                )
+                return
 
 
-class LastEncoder:
+class EncoderCache:
     """Keeps one model's tokenizer and encoded requests, for the next model that encodes alike.
 
     Its models must all be scored with the same settings, as an Evaluator's are.

@@ -93,7 +93,7 @@ class Scorer:
             identity=self._identity,
             counts=counts,
             timings=Timings(round(time.perf_counter() - started, 3)),
-            engine=work.paths.most_common(1)[0][0] if work.paths else None,
+            engine=max(work.paths, key=lambda path: work.paths[path], default=None),
             start_token=self.encoder.adds_start_token,
             tokens=self._token_counts(missing, costs, work),
             kernels=sorted(work.kernels),

@@ -19,7 +19,7 @@ _NEEDS_A_HEADER = (
     "column: question, A, B and so on for the options, answer, and any name for the others."
 )
 _ANSWER_LOOKS = (re.compile(r"\d{1,2}"), re.compile(r"\(?[A-Za-z][.)]?"))
-# In the first column, "q17" or "a fork" would pass for the question.
+# An id such as "q17", or a short phrase such as "a fork", in the first column is no question.
 _ID_OR_SHORT_PHRASE = re.compile(r"[\w.:/-]*( \w+)?", re.ASCII)
 _QUESTION_MARKS = ("?", "\uff1f")
 
@@ -80,8 +80,8 @@ def _made_up_names(rows: Grid) -> list[str] | None:
     def count_question_marks(index: int) -> int:
         return sum(str(cell).endswith(_QUESTION_MARKS) for cell in _column(body, index))
 
-    # A subject or a passage before the question would move every answer by one. It shows in
-    # question marks in the second column, or in a last letter that is never the answer.
+    # A subject or a passage before the question would move every answer by one. There are two
+    # signs of that: the question marks are in the second column, or the last letter is never right.
     if count_question_marks(0) < count_question_marks(1):
         return None
     answers = {cells[-1].upper() for cells in body if cells}
@@ -104,7 +104,7 @@ def _reads_as_a_question(rows: Grid) -> bool:
         is_question = cell.endswith(_QUESTION_MARKS) and column_key(cell) not in QUESTION_KEYS
         if is_question and _most([text.endswith(_QUESTION_MARKS) for text in below]):
             return True
-    # An answer that is given as text stands twice in its row.
+    # A row whose answer is given as text holds that text twice, which a header would not.
     has_repeat = [len(set(cells)) < len(cells) and "" not in cells for cells in (first, *body)]
     return has_repeat[0] and _most(has_repeat)
 

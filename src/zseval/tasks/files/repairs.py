@@ -29,8 +29,9 @@ _OPTION_LABEL_STYLES = (
     r"\[{}\]",
     r"{} ?\)",
     r"{}[.:] ",
-    r"(?!\d){}[.:\uff0e\uff1a\u3001]",  # with no space after it, "1.5" would lose its "1."
-    r"\uff08{}\uff09",
+    # No space follows here, so a number is no label: "1.5" would lose its "1.".
+    r"(?!\d){}[.:\uff0e\uff1a\u3001]",  # also a full-width stop or colon, or the Chinese list comma
+    r"\uff08{}\uff09",  # in full-width brackets
 )
 _NUMBERS = [str(number) for number in range(1, len(LETTERS) + 1)]
 
@@ -44,7 +45,7 @@ def _texts(draft: Draft) -> list[str]:
     return [draft.question, draft.context, *draft.options]
 
 
-def _decoded(draft: Draft, decode: Callable[[str], str]) -> Draft:
+def _with_each_text(draft: Draft, decode: Callable[[str], str]) -> Draft:
     return replace(
         draft,
         question=decode(draft.question).strip(),
@@ -74,7 +75,9 @@ def without_percent_escapes(drafts: Sequence[Draft]) -> Repaired | None:
     # Where a space is written as %20, a plus is a plus. Otherwise it is a space.
     decode = unquote if any("%20" in draft.question for draft in drafts) else unquote_plus
     try:
-        decoded = [_decoded(draft, lambda text: decode(text, errors="strict")) for draft in drafts]
+        decoded = [
+            _with_each_text(draft, lambda text: decode(text, errors="strict")) for draft in drafts
+        ]
     except UnicodeDecodeError as error:
         raise InputError(
             "its text is percent-encoded, but not from UTF-8. Save it as plain text."
@@ -101,7 +104,7 @@ def with_plain_spaces(drafts: Sequence[Draft]) -> Repaired | None:
         return text.replace(_NO_BREAK_SPACE, " ") if _has_only_no_break_spaces(text) else text
 
     note = "where a text had only no-break spaces, they were made plain ones"
-    return Repaired([_decoded(draft, mended) for draft in drafts], note)
+    return Repaired([_with_each_text(draft, mended) for draft in drafts], note)
 
 
 def check_not_base64(drafts: Sequence[Draft]) -> None:
@@ -122,7 +125,8 @@ def _is_escaped_html(draft: Draft) -> bool:
     text = "\n".join(_texts(draft))
     if html.unescape(text) == text:
         return False
-    # A tag may stand in escaped text. But "Which entity writes <?" was typed as it is meant.
+    # Escaping turns every & into an entity, so a bare & shows that the text was not escaped. A bare
+    # < or > may belong to a tag, so it counts only in a question about entities themselves.
     bare_signs = "[&<>]" if _ABOUT_ENTITIES.search(text) else "&"
     return not re.search(bare_signs, _ENTITY.sub("", text))
 
@@ -134,7 +138,7 @@ def _uses_an_entity(draft: Draft) -> bool:
 
 
 def without_html_entities(drafts: Sequence[Draft]) -> Repaired | None:
-    """Decode a file that was escaped for a web page. One question about an entity stays."""
+    """Decode a file that was escaped for a web page. A lone question about one is left as it is."""
     escaped = [draft for draft in drafts if _is_escaped_html(draft)]
     if not escaped:
         return None
@@ -144,7 +148,8 @@ def without_html_entities(drafts: Sequence[Draft]) -> Repaired | None:
         note = f"{entity} is scored as it is written, since the file does not look like HTML"
         return Repaired(list(drafts), note)
     decoded = [
-        _decoded(draft, html.unescape) if _is_escaped_html(draft) else draft for draft in drafts
+        _with_each_text(draft, html.unescape) if _is_escaped_html(draft) else draft
+        for draft in drafts
     ]
     return Repaired(decoded, "its text has HTML entities, such as &quot;, which were decoded")
 
@@ -159,7 +164,8 @@ def without_prompt_labels(drafts: Sequence[Draft]) -> Repaired | None:
         labelled = [index for index, labels in enumerate(found) if len(labels) == 1]
         if not _is_most(len(labelled), drafts):
             continue
-        taken_off.append(repr(found[labelled[0]][0].strip()))
+        (first_label,) = found[labelled[0]]
+        taken_off.append(repr(first_label.strip()))
         for index in labelled:
             draft = repaired[index]
             repaired[index] = replace(draft, question=label.sub("", draft.question))
