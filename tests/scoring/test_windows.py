@@ -1,7 +1,10 @@
 """Texts and targets, against a plain forward pass and lm-eval's windows."""
 
 import math
+from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import tiny
 import torch
@@ -101,3 +104,18 @@ def test_a_target_is_right_where_it_is_the_greedy_continuation():
 def test_an_encoder_decoder_is_refused_for_a_text():
     with pytest.raises(InputError, match="encoder-decoder model does not predict a text"):
         on_text(tiny.model("t5"), tiny.tokenizer())
+
+
+@pytest.mark.parametrize("make_tokenizer", [tiny.tokenizer, tiny.llama_tokenizer])
+def test_wikitext_joined_equals_the_loop_of_papers_on_quantisation(make_tokenizer):
+    model, tokenizer = tiny.model(), make_tokenizer()
+    lines = ["", " = Tea = \n", "", f" {TEXT} \n", ""]
+    Path("wikitext").mkdir()
+    pq.write_table(pa.table({"text": lines}), "wikitext/test.parquet")
+    tokens = tokenizer.encode("\n\n".join(lines))
+    windows = [tokens[32 * index : 32 * (index + 1)] for index in range(len(tokens) // 32)]
+    loss = -torch.cat([log_probabilities(model, window) for window in windows]).mean().item()
+    run = zseval.evaluate(
+        model, tokenizer=tokenizer, benchmarks="wikitext-joined", data_dir=".", max_length=32
+    )
+    assert run.metrics()["wikitext-joined/token_perplexity"] == pytest.approx(math.exp(loss), 1e-4)

@@ -161,3 +161,12 @@ def test_subjects_on_request(hub, zseval):
     )
     assert "covers only 1 of its 2. --sample" in zseval("prompts", "-b", "mmlu", "--limit", 2).err
     assert "Warning" not in zseval("prompts", "-b", "mmlu", "--sample", 2).err
+
+
+def test_lambada_comes_as_json_lines(hub, zseval, monkeypatch):
+    entry = CATALOG["lambada"]
+    file = replace(entry.scored, items=1)
+    monkeypatch.setitem(CATALOG, "lambada", replace(entry, scored=file))
+    address = f"/datasets/{file.repository}/resolve/{file.revision}/{file.file}"
+    hub[address] = b'{"text": "He knocked.\\nShe opened the door"}\n'
+    assert sent(zseval, "-b", "lambada") == [("He knocked.\nShe opened the", " door")]
