@@ -32,6 +32,7 @@ from zseval.store.folders import (
 from zseval.store.record import RunRecord, build_record
 from zseval.store.reuse import differences, is_outdated
 from zseval.store.run_files import is_run, read_record, write_record
+from zseval.types import TEXT
 
 if TYPE_CHECKING:
     from zseval.models.source import ModelSource
@@ -50,7 +51,13 @@ def sweep(evaluator: Evaluator, targets: Sequence[Target], out: Path | None) -> 
     folders = dict(zip(targets, folders_for(out, targets), strict=True))
     parent = None if out in folders.values() else out
     items, requests = len(evaluator.plan.items), len(evaluator.plan.requests)
-    log.info("Each model gets %s, for %s.", counted(requests, "request"), counted(items, "item"))
+    if any(benchmark.item_kind == TEXT for benchmark in evaluator.plan.benchmarks):
+        # A text's requests are its windows, which depend on the model.
+        log.info("Each model gets %s.", counted(items, "item"))
+    else:
+        log.info(
+            "Each model gets %s, for %s.", counted(requests, "request"), counted(items, "item")
+        )
 
     sources = _open_sources(targets, evaluator.settings)
     for target, source in sources.items():  # every folder is checked before any model is scored

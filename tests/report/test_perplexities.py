@@ -131,7 +131,9 @@ def test_the_check_allows_a_text_one_percent(runs, zseval):
     base, damaged = runs / "docs/base", runs / "docs/damaged"
     assert "than the 1% that" in zseval("compare", base, damaged, "--check", code=3).err
     zseval("compare", base, damaged, "--check", "--max-bits", 200)
-    zseval("compare", damaged, base, "--check")
+    zseval("compare", damaged, base, "--check", "--items", "documents.jsonl")
+    documents = [json.loads(line) for line in Path("documents.jsonl").read_text().splitlines()]
+    assert [document["logprob"] > document["base_logprob"] for document in documents] == [True] * 10
 
 
 @pytest.mark.parametrize(

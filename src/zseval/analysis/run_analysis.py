@@ -53,6 +53,8 @@ class Analysis:
         # Variants are shown together, as one spread, and all other cells one by one.
         self.shown_cells = [cell for cell in self.cells if not cell.is_variant]
         self.versus_baseline = BaselineChanges([], [])
+        if baseline and not self.cells:
+            raise InputError(f"Nothing in {self.label} has an accuracy. Drop --baseline.")
         if baseline:
             self.versus_baseline = against_baseline(self.cells, baseline)
         self.grouped_benchmarks = [

@@ -88,10 +88,11 @@ def data(
     folder = data_folder(data_dir)
     names = [check_benchmark_name(name, CATALOG) for name in benchmarks or ()]
     _, tasks = tasks_of(TaskSettings(names or None, suite=suite))
-    rows = []
+    rows: list[list[str]] = []
     for task in tasks:
         if task.source.entry:
-            rows += _fetch_and_verify(task.source.entry, folder)
+            # The two WikiText benchmarks share their file.
+            rows += [row for row in _fetch_and_verify(task.source.entry, folder) if row not in rows]
     print_table(Table("data", f"Data in {folder}", ["File", "State"], rows, labels=2))
 
 

@@ -74,8 +74,12 @@ def check_what_was_asked(
     formats: Sequence[Format],
     rules: Sequence[str],
     run_kinds: set[str],
+    is_from_flags: bool,
 ) -> None:
-    """Say which settings a target or a text goes without. Refuse them if they are all in vain."""
+    """Say which settings a target or a text goes without. Refuse them if they are all in vain.
+
+    A suite's formats and rules are meant for its other benchmarks, so only flags get a notice.
+    """
     format_names = [prompt_format.name for prompt_format in formats]
     unfit_formats = [f"-f {name}" for name in format_names if name not in _FORMATS_THAT_FIT]
     unfit_rules = [f"-r {name}" for name in rules if name not in _RULES_THAT_FIT]
@@ -87,7 +91,7 @@ def check_what_was_asked(
     ):
         if len(unfit) == len(asked) and not has_choices:
             in_vain += unfit
-        elif tuple(asked) != default and not task.suite_keys and not task.place:
+        elif is_from_flags and tuple(asked) != default:
             unused += unfit
     if task.settings.variants:
         (unused if has_choices else in_vain).append("--variants")

@@ -122,6 +122,7 @@ def make_plan(settings: TaskSettings, tokenize: str | None = None) -> Plan:
     rules = [rule_names(listed("rules", task.settings.rules)) for task in tasks]
 
     benchmarks = load_benchmarks(tasks)
+    has_flags = settings.formats is not None or settings.rules is not None
     run_kinds = {benchmark.item_kind for benchmark in benchmarks}
     all_pairings, all_offers, described = [], [], []
     for index, (task, benchmark) in enumerate(zip(tasks, benchmarks, strict=True)):
@@ -130,7 +131,9 @@ def make_plan(settings: TaskSettings, tokenize: str | None = None) -> Plan:
             all_pairings += pairings
             all_offers += offers
         else:
-            check_what_was_asked(benchmark, task, formats[index], rules[index], run_kinds)
+            check_what_was_asked(
+                benchmark, task, formats[index], rules[index], run_kinds, has_flags
+            )
             written = AsWritten.of(benchmark)
             views = ("question",)
             all_pairings.append(

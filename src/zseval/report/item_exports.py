@@ -68,8 +68,17 @@ def _kind_of_change(before: int, after: int, gold: int) -> str:
 
 
 def changed_items(comparison: Comparison) -> list[Record]:
-    """Give a record for each item on which a headline's prediction is not the base's."""
+    """Give a record for each item on which a headline's prediction is not the base's.
+
+    A text has no predictions, so each of its documents comes with both scores.
+    """
     records: list[Record] = []
+    for pair in comparison.pairs:
+        for base, other in pair.all_headline_pairs:
+            if isinstance(base, TextCell) and isinstance(other, TextCell):
+                for earlier, later in zip(_documents(base), _documents(other), strict=True):
+                    base_keys = {"baseline": base.model, "base_logprob": earlier["logprob"]}
+                    records.append({**later, **base_keys})
     for base, other in (cells for pair in comparison.pairs for cells in pair.headline_pairs):
         for row, item in enumerate(base.items.to_pylist()):
             before, after = int(base.predictions[row]), int(other.predictions[row])
@@ -88,4 +97,4 @@ def changed_items(comparison: Comparison) -> list[Record]:
                     "prediction_text": _option_text(item, after),
                 }
             )
-    return records
+    return with_the_same_keys(records)

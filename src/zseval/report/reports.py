@@ -109,7 +109,7 @@ def _not_yet_shown(sections: Sequence[Section], answer: Answer) -> list[Section]
 
 
 def _comparison_sections(comparison: Comparison, curves: Curves | None) -> list[Section]:
-    columns = comparison.all_columns
+    columns = comparison.columns  # each text already has its own curve in the answer
     each_curve: list[Block] = []
     if curves and len(columns) > 1:
         each_curve = [figures.curve_figure(curves, [[column] for column in columns], "curves")]

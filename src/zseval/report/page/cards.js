@@ -27,7 +27,7 @@ function itemHeading(benchmark, item) {
 
 // Gives enough decimals to show why the highest score won.
 function decimalsFor(outcome) {
-  if (outcome.tiedOptions) return 2;
+  if (outcome.tiedOptions || outcome.scores.length === 1) return 2;
   const [highest, next] = [...outcome.scores].sort((left, right) => right - left);
   return [2, 3].find((decimals) => highest.toFixed(decimals) !== next.toFixed(decimals)) ?? 4;
 }
@@ -35,7 +35,8 @@ function decimalsFor(outcome) {
 function scoreCell(outcome, option) {
   let text = outcome.scores[option].toFixed(decimalsFor(outcome));
   if (outcome.tiedOptions?.includes(option)) text += " tie";
-  if (option !== outcome.prediction) return element("td", "figure", text);
+  const isTarget = outcome.scores.length === 1; // its one continuation is marked either way
+  if (option !== outcome.prediction && !isTarget) return element("td", "figure", text);
   return outcome.isRight ? element("td", "figure good", `✓ ${text}`) : element("td", "figure bad", `✗ ${text}`);
 }
 
