@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 from tiny import FIXTURES
 
-from zseval.cli import inspecting, scoring
+from zseval.cli import data_commands, model_commands
 
 
 def test_demo_names_its_sample_and_ends_with_the_real_command(zseval, model_folder, monkeypatch):
-    monkeypatch.setattr(scoring, "DEMO_MODEL", str(model_folder))
+    monkeypatch.setattr(model_commands, "DEMO_MODEL", str(model_folder))
     shown = zseval("demo", "--out", "demo").out
     assert "model-written, model-labelled" in shown
     assert shown.splitlines()[-1].endswith("zseval run openai-community/gpt2")
@@ -43,7 +43,7 @@ def test_exit_codes(fault, code, zseval, monkeypatch):
     def fail():
         raise fault
 
-    monkeypatch.setattr(inspecting, "cached_counts", fail)
+    monkeypatch.setattr(data_commands, "cached_counts", fail)
     expected = "Error: RuntimeError: boom. --debug shows the traceback." if code == 1 else ""
     assert zseval("cache", code=code).err.strip() == expected
 
