@@ -54,3 +54,15 @@ def test_a_card_is_one_models_and_is_yaml(zseval):
     only = ["--only", "model-index", "--export"]
     assert "one model's" in zseval("report", *runs, *only, "c.yaml", code=2).err
     assert "card.yaml" in zseval("report", "a", *only, "c.md", code=2).err
+
+
+def test_a_text_has_its_perplexities_and_no_questions_to_check(zseval, model_folder):
+    Path("notes.jsonl").write_text('{"text": "Ice is cold."}\n' * 2 + '{"text": "Tea is hot."}')
+    assert "Ice is cold." in zseval("prompts", "-b", "notes.jsonl", "--kind", "text").out
+    arguments = ["-b", "notes.jsonl", "--kind", "text", "--out", "run", "--json"]
+    printed = zseval("run", model_folder, *arguments).json
+    assert printed["audit"] == []
+    figures = {result.metric_type: result.metric_value for result in read_back(zseval).eval_results}
+    expected = {result["measure"]: result["value"] for result in printed["measure_results"]}
+    assert "word_perplexity" in figures
+    assert figures == pytest.approx(expected, rel=1e-3)

@@ -8,7 +8,8 @@ from zseval.analysis.cells import Cell
 from zseval.analysis.measures import Measure
 from zseval.analysis.run_analysis import Analysis
 from zseval.errors import InputError
-from zseval.names import slug
+from zseval.grouping import grouped
+from zseval.names import in_words, slug
 from zseval.prompts.schema import BenchmarkInfo
 from zseval.report.vocabulary import benchmark_title, format_title, method_with_shots
 from zseval.tasks.catalog import CATALOG
@@ -39,20 +40,24 @@ def model_index(analyses: Sequence[Analysis]) -> bytes:
     if len(analyses) > 1:
         raise InputError("A model card is one model's. Name one run's folder.")
     (analysis,) = analyses
-    results = [
-        EvalResult(**_dataset_fields(cell), **_metric_fields(cell, measure))
-        for cell, measure in _figures(analysis)
-    ]
+    results = []
+    shown_cells = [cell for cell in analysis.all_cells if not cell.is_variant]
+    for dataset, cells in grouped(shown_cells, lambda cell: _dataset(cell.benchmark)).items():
+        # The Hub has one entry for a data set, which two benchmarks may read in different ways.
+        titles = list(dict.fromkeys(_title(cell.benchmark) for cell in cells))
+        for cell, measure in _figures(cells):
+            metric = _metric_fields(cell, measure)
+            if len(titles) > 1:
+                metric["metric_name"] += f" on {_title(cell.benchmark)}"
+            results.append(EvalResult(**_dataset_fields(dataset, in_words(titles)), **metric))
     card = ModelCardData(model_name=analysis.label, eval_results=results)
     return f"{card.to_yaml()}\n".encode()
 
 
-def _figures(analysis: Analysis) -> Iterator[tuple[Cell, Measure]]:
+def _figures(cells: Sequence[Cell]) -> Iterator[tuple[Cell, Measure]]:
     """Give each result under each measure. A measure that no rule moves comes once per format."""
     seen = set()
-    for cell in analysis.all_cells:
-        if cell.is_variant:
-            continue
+    for cell in cells:
         for measure in cell.measures:
             key = (cell.benchmark.name, _method(cell, measure), measure.name)
             if key not in seen:
@@ -80,11 +85,13 @@ def _dataset(benchmark: BenchmarkInfo) -> _Dataset:
     return _Dataset(slug(benchmark.name))
 
 
-def _dataset_fields(cell: Cell) -> dict[str, Any]:
-    benchmark, dataset = cell.benchmark, _dataset(cell.benchmark)
-    name = benchmark_title(benchmark)
+def _title(benchmark: BenchmarkInfo) -> str:
     if benchmark.items == (benchmark.limit or benchmark.sample):
-        name += f" ({benchmark.items:,} of its items)"
+        return f"{benchmark_title(benchmark)} ({benchmark.items:,} of its items)"
+    return benchmark_title(benchmark)
+
+
+def _dataset_fields(dataset: _Dataset, name: str) -> dict[str, Any]:
     return {
         "task_type": "text-generation",
         "task_name": "Text Generation",
@@ -99,12 +106,14 @@ def _metric_fields(cell: Cell, measure: Measure) -> dict[str, Any]:
     method = method_with_shots([cell])
     if not measure.depends_on_rule:
         method = format_title(cell.method.format)
+    arguments = {"num_few_shot": cell.benchmark.shots, "items": len(cell)}
     if cell.window:
+        arguments["window"] = cell.window
         method = f"windows of {cell.window:,} tokens"
     return {
         "metric_type": measure.name,
         "metric_name": f"{measure.title} ({method})",
         "metric_config": _method(cell, measure),
         "metric_value": round(float(measure.of([cell])), measure.decimals + 1),
-        "metric_args": {"num_few_shot": cell.benchmark.shots, "items": len(cell)},
+        "metric_args": arguments,
     }

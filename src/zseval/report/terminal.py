@@ -29,7 +29,7 @@ from zseval.report.phrases import counted
 from zseval.report.table_layout import ColumnSize
 from zseval.report.table_shapes import renamed, upright
 from zseval.report.vocabulary import benchmark_title
-from zseval.types import LETTERS, Record
+from zseval.types import LETTERS, TEXT, Record
 
 WIDTH = 80
 _STYLES = {BEST: "bold", GOOD: "green", BAD: "red"}
@@ -229,6 +229,7 @@ def _quoted(text: str) -> str:
 def print_prompts(rows: Iterable[Record], plan: PlanInfo) -> None:
     """Print each prompt, and below it the options that are scored after it."""
     titles = {benchmark.name: benchmark_title(benchmark) for benchmark in plan.benchmarks}
+    texts = {benchmark.name for benchmark in plan.benchmarks if benchmark.item_kind == TEXT}
     tokenisations = {(t.benchmark, t.format): t.tokenize for t in plan.templates}
 
     def heading_of(row: Record) -> str:
@@ -237,12 +238,18 @@ def print_prompts(rows: Iterable[Record], plan: PlanInfo) -> None:
             view += f" ({row['variant']})"
         prompt = row["format"].replace("~", " wording ")
         tokenisation = _TOKENISATIONS[tokenisations[row["benchmark"], row["format"]]]
-        return f"{titles[row['benchmark']]} item {row['item']}: {prompt}, {view}; {tokenisation}"
+        item = f"{titles[row['benchmark']]} item {row['item']}"
+        if row["benchmark"] in texts:
+            return f"{item}: {tokenisation}"
+        return f"{item}: {prompt}, {view}; {tokenisation}"
 
     for heading, options in groupby(rows, heading_of):
         print(one_line(heading))
         shown_context = None
         for option in options:
+            if option["benchmark"] in texts:  # a text has neither a prompt nor options
+                print(f"    {_quoted(option['continuation'])}")
+                continue
             if option["context"] != shown_context:
                 shown_context = option["context"]
                 print(f"    {_quoted(shown_context)}")
