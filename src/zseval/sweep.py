@@ -50,7 +50,8 @@ def sweep(evaluator: Evaluator, targets: Sequence[Target], out: Path | None) -> 
     out = out or new_folder(targets[0].label if len(targets) == 1 else f"{len(targets)}-models")
     folders = dict(zip(targets, folders_for(out, targets), strict=True))
     parent = None if out in folders.values() else out
-    items, requests = len(evaluator.plan.items), len(evaluator.plan.requests)
+    items = len(evaluator.plan.items)
+    requests = len(evaluator.plan.requests)
     if any(benchmark.item_kind == TEXT for benchmark in evaluator.plan.benchmarks):
         # A text's requests are its windows, which depend on the model.
         log.info("Each model gets %s.", counted(items, "item"))
@@ -81,7 +82,8 @@ def _open_sources(
 
     if settings.server and len(targets) > 1:
         raise InputError("A server holds one model. Name one, and compare the runs afterwards.")
-    sources, faults = {}, {}
+    sources = {}
+    faults = {}
     for target in targets:
         try:
             source = open_source(target.name, settings)

@@ -152,12 +152,12 @@ def test_remote_code_runs_only_when_trusted(score, tmp_path, monkeypatch):
         "class Config(GPT2Config):\n    model_type = 'own'\n"
         "class Model(GPT2LMHeadModel):\n    config_class = Config\n"
     )
-    own = {
-        "model_type": "own",
-        "auto_map": {"AutoConfig": "own.Config", "AutoModelForCausalLM": "own.Model"},
+    remote_code_keys = {
+        "model_type": "remote_code_keys",
+        "auto_map": {"AutoConfig": "remote_code_keys.Config", "AutoModelForCausalLM": "own.Model"},
     }
     (folder / "config.json").write_text(
-        json.dumps(json.loads((folder / "config.json").read_text()) | own)
+        json.dumps(json.loads((folder / "config.json").read_text()) | remote_code_keys)
     )
     assert "--trust-remote-code" in score(model=folder, code=2).err
     assert not Path("ran").exists()

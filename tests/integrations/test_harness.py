@@ -132,10 +132,10 @@ def test_the_example_in_the_docs(tasks, model_folder):
 def test_precision_arguments_are_honoured_or_refused(model_folder):
     request = asked("loglikelihood", "Ice is", " cold and wet")
     ((exact, _),), ((mixed, _),) = (
-        ZsevalLM(str(model_folder), device="cpu", softmax_dtype="float32", **own).loglikelihood(
-            request
-        )
-        for own in ({}, {"mixed_precision_dtype": "bfloat16"})
+        ZsevalLM(
+            str(model_folder), device="cpu", softmax_dtype="float32", **keywords
+        ).loglikelihood(request)
+        for keywords in ({}, {"mixed_precision_dtype": "bfloat16"})
     )
     assert 1e-4 < abs(exact - mixed) < 0.3
     with pytest.raises(InputError, match="softmax_dtype"):

@@ -66,7 +66,8 @@ def _audit_file(file: QuestionFile, analyses: Sequence[Analysis]) -> list[Findin
 
 def _repeats(file: QuestionFile) -> list[Finding]:
     """Find the rows that ask the same question, first those that disagree on its answer."""
-    disagreeing, agreeing = [], []
+    disagreeing = []
+    agreeing = []
     for rows in grouped(file.rows, lambda row: question_key(row.item)).values():
         answers = {comparable_text(row.item.options[row.item.gold]) for row in rows}
         if len(answers) > 1:

@@ -109,7 +109,8 @@ def _gain_over_chance(file: QuestionFile, shortcut: Shortcut) -> Estimate:
 def chance_of_at_least(hits: int, chances: Floats) -> float:
     """Give the exact chance of this many hits or more, where each try has a chance of its own."""
     # distribution[k] is the chance of `fewest` + k hits among the tries that are counted so far.
-    distribution, fewest = np.ones(1), int((chances == 1).sum())
+    distribution = np.ones(1)
+    fewest = int((chances == 1).sum())
     uncertain = chances[(chances > 0) & (chances < 1)]
     for chance, tries in zip(*np.unique(uncertain, return_counts=True), strict=True):
         binomial = _binomial(int(tries), float(chance))
@@ -130,7 +131,8 @@ def _binomial(tries: int, chance: float) -> Floats:
 
 def _finding(file: QuestionFile, shortcut: Shortcut) -> Finding:
     hits = _hits(file, shortcut)
-    pick_counts, option_counts = shortcut.picks.sum(1), file.has_option.sum(1)
+    pick_counts = shortcut.picks.sum(1)
+    option_counts = file.has_option.sum(1)
     # A question that lacks the shortcut's option is guessed, which gives chance.
     credit = np.where(pick_counts > 0, hits / np.maximum(pick_counts, 1), 1 / option_counts)
     is_helped = hits & (pick_counts < option_counts)

@@ -101,9 +101,11 @@ def _require_headline(pair: ModelPair, headline: Cell) -> None:
 
 def _require_the_same_questions(pair: ModelPair) -> None:
     """A check on other prompts, or on a few shared items, would say nothing about the model."""
-    base, other = pair.base.label, pair.other.label
+    base = pair.base.label
+    other = pair.other.label
     for column in pair.all_columns:
-        shared, smaller = len(column.first), min(column.full_sizes[base], column.full_sizes[other])
+        shared = len(column.first)
+        smaller = min(column.full_sizes[base], column.full_sizes[other])
         if shared < LEAST_SHARED * smaller:
             raise InputError(
                 f"{other} cannot be checked: the runs share only {shared:,} of {smaller:,} items "

@@ -65,7 +65,8 @@ class _OpenColumn:
         return len(cells[0].rows_by_item.keys() & self._items)
 
     def join(self, cells: list[Cell]) -> None:
-        rows, methods = cells[0].rows_by_item, {cell.method for cell in cells}
+        rows = cells[0].rows_by_item
+        methods = {cell.method for cell in cells}
         self.members[cells[0].model] = cells
         self._items = [item for item in self._items if item in rows]
         self._methods = [method for method in self._methods if method in methods]

@@ -31,7 +31,8 @@ def confidence_bins(cell: Cell) -> list[ConfidenceBin]:
     bins = []
     for number in np.unique(bin_numbers):
         inside = bin_numbers == number
-        mean_confidence, share_correct = confidence[inside].mean(), cell.correct[inside].mean()
+        mean_confidence = confidence[inside].mean()
+        share_correct = cell.correct[inside].mean()
         bins.append(ConfidenceBin(float(mean_confidence), float(share_correct), int(inside.sum())))
     return bins
 

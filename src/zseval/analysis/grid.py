@@ -110,7 +110,8 @@ def _cells_of_benchmark(
         if template.benchmark != benchmark.name:
             continue
         arrays = _ScoreArrays(items, rows_where(scores, "format", template.format))
-        views, bits_per_byte = arrays.views(), arrays.gold_bits_per_byte(template, chat)
+        views = arrays.views()
+        bits_per_byte = arrays.gold_bits_per_byte(template, chat)
         is_as_in_study = not template.tokenize_overridden and chat is None
         for rule in rules:
             if not applies(rule, template.traits):
@@ -199,7 +200,8 @@ class _ScoreArrays:
 
     def gold_bits_per_byte(self, template: TemplateInfo, chat: ChatInfo | None) -> Floats:
         """Give the bits of each right answer, over the bytes that were really scored."""
-        contexts, continuations = self._asked["context"], self._asked["continuation"]
+        contexts = self._asked["context"]
+        continuations = self._asked["continuation"]
         scored_bytes = self._per_option(pc.binary_length(continuations))
         if chat:
             # The continuation's leading space gives way to the template's, if that writes one.

@@ -169,7 +169,9 @@ def _best_record(best: Best) -> Json:
 
 
 def _prompt_spread_record(spread: PromptSpread) -> Json:
-    first, usual, change = spread.cells[0], spread.usual, spread.change
+    first = spread.cells[0]
+    usual = spread.usual
+    change = spread.change
     spread_verdict = None
     if change:
         spread_verdict = _SPREAD_VERDICTS.get(change.test.verdict, Verdict.NOT_SIGNIFICANT.value)
@@ -219,7 +221,8 @@ def _group_records(analysis: Analysis) -> list[Json]:
 
 
 def _bias_record(cell: Cell) -> Json:
-    predicted, gold = choices(cell, cell.predictions), choices(cell, cell.gold)
+    predicted = choices(cell, cell.predictions)
+    gold = choices(cell, cell.gold)
     return {**cell_key(cell), "predicted": predicted._asdict(), "gold": gold._asdict()}
 
 
@@ -234,7 +237,8 @@ def _audit_record(finding: Finding) -> Json:
 
 
 def _run_lists(analysis: Analysis) -> dict[str, list[Json]]:
-    effects, versus_baseline = analysis.effects, analysis.versus_baseline
+    effects = analysis.effects
+    versus_baseline = analysis.versus_baseline
     return {
         "results": [result_record(analysis, cell) for cell in analysis.cells],
         "measure_results": measure_result_records(analysis),
@@ -309,7 +313,8 @@ def measure_record(change: Change) -> Json:
 
 def comparison_json(comparison: Comparison) -> Json:
     """Give what `compare` prints."""
-    effects, mean_effects = [], []
+    effects = []
+    mean_effects = []
     measures: list[Json] = []
     shared_items: dict[str, int] = {}
     for pair in comparison.pairs:

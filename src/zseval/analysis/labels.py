@@ -10,7 +10,8 @@ _LONGEST_TRAIT = 40  # characters; a system message can be far longer
 
 def _traits(info: RunInfo) -> list[str]:
     """List what can differ between two runs of one model, in the same order for every run."""
-    model, settings = info.model, info.identity.in_words()
+    model = info.model
+    settings = info.identity.in_words()
     if model.server:  # it does not say its dtype, but its file's name often does
         settings["dtype"] = model.server["model"]
     shots = sorted({benchmark.shots for benchmark in info.plan.benchmarks})

@@ -61,7 +61,8 @@ def _variances(table: Counts) -> tuple[float, Floats]:
     items, prompts = rows.shape
     if items < 3:
         return 0.0, np.zeros(items)
-    total, squares = rows.sum(0), (rows**2).sum(1)
+    total = rows.sum(0)
+    squares = (rows**2).sum(1)
     products = total @ total - squares.sum()
     products_without_item = products - 2 * (rows @ total - squares)
     variance = products / (items * (items - 1) * (prompts - 1))
@@ -80,10 +81,12 @@ def cochran(table: Counts) -> Estimate:
     """
     rows = _centred(table)
     rows = rows[rows.any(1)]  # an item on which all prompts agree says nothing
-    q, p = 0.0, 1.0
+    q = 0.0
+    p = 1.0
     if len(rows) > 0:
         observed = (rows.sum(0) ** 2).sum()
-        generator, as_large = np.random.default_rng(0), 0
+        generator = np.random.default_rng(0)
+        as_large = 0
         for _ in range(FLIPS // _FLIPS_AT_ONCE):
             signs = generator.choice([-1.0, 1.0], (_FLIPS_AT_ONCE, len(rows)))
             as_large += int((((signs @ rows) ** 2).sum(1) >= observed - 1e-9).sum())

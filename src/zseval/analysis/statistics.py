@@ -198,7 +198,8 @@ def _mean_percentage(benchmarks: Sequence[ItemValues]) -> Estimate:
     if len(benchmarks) == 1:
         low, high = intervals[0]
     else:
-        low, high = max(0.0, mean - Z_95 * error), min(100.0, mean + Z_95 * error)
+        low = max(0.0, mean - Z_95 * error)
+        high = min(100.0, mean + Z_95 * error)
     return Estimate(mean, low, high, error)
 
 
@@ -209,9 +210,11 @@ def count_difference(benchmarks: Sequence[Counts]) -> Estimate:
     error = mean_standard_error([float(part.std()) / math.sqrt(len(part)) for part in widened])
     points = fmean(100 * int(differences.sum()) / len(differences) for differences in benchmarks)
     if len(benchmarks) == 1:
-        centre, p = float(widened[0].mean()), sign_flip_p(benchmarks[0])
+        centre = float(widened[0].mean())
+        p = sign_flip_p(benchmarks[0])
     else:
-        centre, p = points, _p_of_a_mean(benchmarks)
+        centre = points
+        p = _p_of_a_mean(benchmarks)
     return _within_bounds(Estimate(points, centre - Z_95 * error, centre + Z_95 * error, error, p))
 
 

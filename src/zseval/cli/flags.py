@@ -13,7 +13,10 @@ import typer
 from zseval.errors import InputError
 from zseval.settings import ROLES_OF_SEVERAL_COLUMNS, gather
 
-WHAT, FILES, MODEL, OUTPUT = "What to score", "Your own question files", "Model", "Output"
+WHAT = "What to score"
+FILES = "Your own question files"
+MODEL = "Model"
+OUTPUT = "Output"
 
 
 def option(names: str, metavar: str | None, help: str, panel: str | None = None) -> Any:

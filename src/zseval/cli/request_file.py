@@ -25,7 +25,8 @@ def _request(line: str) -> Request | None:
 
 def read_requests(path: Path, tokenize: str) -> list[RequestGroup]:
     """Read each line as a group of one request, with its text kept exactly."""
-    groups, bad_places = [], []
+    groups = []
+    bad_places = []
     with reading(path):
         for number, line in enumerate(io.StringIO(read_text(path), newline=None), 1):
             if request := _request(line):

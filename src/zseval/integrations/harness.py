@@ -74,7 +74,8 @@ class ZsevalLM(HFLM):  # type: ignore[misc]
         # Rolling windows come without their text, and share no prefixes.
         if all(texts is None for texts, _, _ in requests):
             return super()._loglikelihood_tokens(requests, disable_tqdm, override_bs)  # type: ignore[no-any-return]
-        fitted, cut = [], 0
+        fitted = []
+        cut = 0
         for _, context, continuation in requests:
             fitted.append(self._fitted(context, continuation))
             if len(fitted[-1].context) < len(context):

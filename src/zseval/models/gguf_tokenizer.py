@@ -62,7 +62,8 @@ def _refuse(location: Location, fault: str) -> NoReturn:
 
 
 def _check_is_known(location: Location, keys: dict[str, Any]) -> None:
-    vocabulary_type, split = keys.get("model"), keys.get("pre")
+    vocabulary_type = keys.get("model")
+    split = keys.get("pre")
     if vocabulary_type not in ("gpt2", "llama"):
         _refuse(location, f"has {_KEY_PREFIX}model = {vocabulary_type}, which zseval cannot apply")
     if vocabulary_type == "gpt2" and split is None:

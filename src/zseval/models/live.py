@@ -72,7 +72,8 @@ def borrowed(
 
 def _check_settings(model: nn.Module, settings: ModelSettings) -> None:
     """Refuse the settings that only loading could apply."""
-    device, dtype = device_of(model), dtype_of(model)
+    device = device_of(model)
+    dtype = dtype_of(model)
     has_that_dtype = settings.dtype in (None, dtype)
     is_on_that_device = settings.device in (None, device.type, str(device))
     if not has_that_dtype or not is_on_that_device:

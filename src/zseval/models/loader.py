@@ -103,7 +103,8 @@ def _check_missing(source: ModelSource, model: Any, reported: Collection[str]) -
 
 def _check_dtype(source: ModelSource, model: Any) -> None:
     """Refuse a --dtype that a quantisation method has overruled, as AWQ does on a GPU."""
-    requested, loaded = source.settings.dtype, dtype_of(model)
+    requested = source.settings.dtype
+    loaded = dtype_of(model)
     if source.is_quantised and requested not in (None, loaded):
         raise InputError(
             f"{source.name} is quantised in a way that runs in {loaded} on this machine, "
@@ -114,7 +115,8 @@ def _check_dtype(source: ModelSource, model: Any) -> None:
 def load_model(source: ModelSource, device: str, dtype: str) -> Any:
     """Load the model with any adapter, and refuse it unless it is exactly what was saved."""
     log.info("Loading %s on %s in %s", source.name, device, dtype)
-    base, arguments = source.base, dict(source.base.arguments)
+    base = source.base
+    arguments = dict(source.base.arguments)
     with explained(f"load {source.name}"):
         if base.gguf_file:  # Left packed, it would pick its own device and kernels.
             arguments["quantization_config"] = transformers.GgufConfig(dequantize=True)

@@ -79,11 +79,13 @@ class TokenizerAdapter:
 
     def _special_tokens_around_a_text(self) -> tuple[Tokens, Tokens]:
         """The empty text gets only the special tokens, and "a" shows which of them come first."""
-        empty, letter = self._with_special_tokens(""), self._with_special_tokens("a")
+        empty = self._with_special_tokens("")
+        letter = self._with_special_tokens("a")
         if not letter:
             raise _no_vocabulary_error()
         for count in range(len(empty), -1, -1):
-            opening, closing = empty[:count], empty[count:]
+            opening = empty[:count]
+            closing = empty[count:]
             if letter[:count] == opening and letter[len(letter) - len(closing) :] == closing:
                 return opening, closing
         return (), ()

@@ -103,7 +103,8 @@ def check_files_are_whole(name: str, folder: Path) -> None:
 
 def _are_equal(first: torch.Tensor, second: torch.Tensor) -> bool:
     if first.dtype != second.dtype:
-        first, second = first.double(), second.double()
+        first = first.double()
+        second = second.double()
     return torch.equal(first, second)
 
 

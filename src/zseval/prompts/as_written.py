@@ -84,7 +84,8 @@ def check_what_was_asked(
     unfit_formats = [f"-f {name}" for name in format_names if name not in _FORMATS_THAT_FIT]
     unfit_rules = [f"-r {name}" for name in rules if name not in _RULES_THAT_FIT]
     has_choices = not run_kinds <= {TARGET, TEXT}
-    unused, in_vain = [], []
+    unused = []
+    in_vain = []
     for unfit, asked, default in (
         (unfit_formats, format_names, DEFAULT_FORMATS),
         (unfit_rules, rules, DEFAULT_RULES),

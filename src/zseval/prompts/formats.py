@@ -127,7 +127,8 @@ class _TemplateFile(YamlFile):
         known = _VARIABLES_BY_KEY[key]
         if for_blanks and key in _KEYS_WITH_BLANK_VARIABLES:
             known = known | _BLANK_VARIABLES
-        source, line = self.text(node), node.start_mark.line + 1
+        source = self.text(node)
+        line = node.start_mark.line + 1
         snippet = compile_snippet(source, str(self.path), line, node.style == "|", known)
         if key == "continuation" and not snippet.variables & {*OPTION_VARIABLES, "after"}:
             raise self.error(node, "The continuation must use {{ option }} or {{ letter }}.")

@@ -124,7 +124,9 @@ def make_plan(settings: TaskSettings, tokenize: str | None = None) -> Plan:
     benchmarks = load_benchmarks(tasks)
     has_flags = settings.formats is not None or settings.rules is not None
     run_kinds = {benchmark.item_kind for benchmark in benchmarks}
-    all_pairings, all_offers, described = [], [], []
+    all_pairings = []
+    all_offers = []
+    described = []
     for index, (task, benchmark) in enumerate(zip(tasks, benchmarks, strict=True)):
         if benchmark.item_kind in CHOICE_KINDS:
             pairings, offers = _pair(benchmark, task, formats[index], rules[index])
@@ -177,7 +179,8 @@ def _pair(
     benchmark: Benchmark, task: Task, formats: Sequence[Format], rules: Sequence[str]
 ) -> tuple[list[Pairing], list[Offer]]:
     """Pair the benchmark with each wording that a rule applies to. The offers hold them all."""
-    pairings, offers = [], []
+    pairings = []
+    offers = []
     for name, (template, family) in wordings_of(benchmark, task, formats).items():
         traits = template.traits(item for _, item in benchmark.items)
         offers.append(Offer(benchmark.name, family or name, traits, rules))

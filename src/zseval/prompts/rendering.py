@@ -48,11 +48,13 @@ def _requests(
     pairing: Pairing, hashes: list[str], examples: list[tuple[Item, ...]], tokenize: str
 ) -> tuple[list[RequestGroup], pa.Table]:
     """Render one pairing. `hashes` and `examples` have an entry for each item."""
-    benchmark, template = pairing.benchmark, pairing.template
+    benchmark = pairing.benchmark
+    template = pairing.template
     # Nearly all items share their preamble and examples, so each lead is rendered once.
     leads: dict[tuple[str, tuple[Item, ...]], tuple[Lead, str]] = {}
     needs_greedy = benchmark.item_kind == TARGET
-    groups, rows = [], []
+    groups = []
+    rows = []
     for (position, item), item_hash, solved in zip(benchmark.items, hashes, examples, strict=True):
         lead_key = (item.group, solved)
         if lead_key not in leads:
@@ -81,7 +83,8 @@ def render(
     benchmarks = {pairing.benchmark.name: pairing.benchmark for pairing in pairings}
     item_tables = {name: item_table(benchmark) for name, benchmark in benchmarks.items()}
     examples = {name: _examples_of_each_item(benchmark) for name, benchmark in benchmarks.items()}
-    all_groups, request_tables = [], []
+    all_groups = []
+    request_tables = []
     for pairing in pairings:
         name = pairing.benchmark.name
         hashes = item_tables[name]["item_hash"].to_pylist()

@@ -152,7 +152,8 @@ class Snippet:
             # Sharing the values skips a copy that would take most of the rendering time.
             context = self._compiled.new_context({**_SANDBOX.globals, **values}, shared=True)
             _steps.set(itertools.count())
-            parts, length = [], 0
+            parts = []
+            length = 0
             for part in self._compiled.root_render_func(context):
                 length += len(part)
                 _check_size(length)

@@ -144,7 +144,8 @@ def _chosen_tasks(suite: Suite, benchmarks: Any) -> list[Task]:
     if benchmarks is None:
         return suite.tasks
     tasks_by_name = {task.source.name: task for task in suite.tasks}
-    picked, added = [], []
+    picked = []
+    added = []
     for source in named_sources(benchmarks, list(tasks_by_name)):
         if isinstance(source.given, str) and source.given in tasks_by_name:
             picked.append(tasks_by_name[source.given])

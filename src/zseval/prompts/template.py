@@ -76,7 +76,8 @@ class Template:
             space = space_after_passage(item.context, item.question)
             question = self.question.render({**fields, "space": space})
         else:
-            passage, asked = item.context.strip(), item.question.strip()
+            passage = item.context.strip()
+            asked = item.question.strip()
             question = (passage + space_after_passage(passage, asked) + asked).strip()
         if self.option:
             options = [self.option.render({**fields, "option": text}) for text in item.options]

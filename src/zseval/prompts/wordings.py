@@ -46,7 +46,8 @@ def _from_formats(
         message = "%s has no wording for %s, so %s is used."
         log.info(message, first.name, benchmark.name, FALLBACK_FORMAT)
         first = built_in_format(FALLBACK_FORMAT)
-    wordings, lacking = {}, []
+    wordings = {}
+    lacking = []
     for prompt_format in (first, *others):
         if template := prompt_format.template_for(benchmark):
             wordings[prompt_format.name] = Wording(template, prompt_format.folder)
@@ -64,7 +65,8 @@ def _from_formats(
 def _variants(benchmark: Benchmark, task: Task, chosen: dict[str, Wording]) -> dict[str, Wording]:
     """Return the rewordings, each family with the built-in format that it rewords."""
     bases = [name for name in chosen if name in REWORDED] or [FALLBACK_FORMAT]
-    count, seed = task.settings.variants or 0, task.settings.seed or 0
+    count = task.settings.variants or 0
+    seed = task.settings.seed or 0
     wordings = {}
     for base in bases:
         try:
@@ -95,10 +97,12 @@ def _check_examples_stay_whole(
     # COPA's wordings show the premise, and say "because" or "so" in place of a question.
     if template.drops("question") and any(item.asks_for for item in items):
         is_lost = not all(example.asks_for for example in examples.pool)
-        part, fix = "questions", "in COPA's layout (premise, choice1, choice2, question, label)"
+        part = "questions"
+        fix = "in COPA's layout (premise, choice1, choice2, question, label)"
     elif template.drops("context") and not any(item.context for item in items):
         is_lost = any(example.context for example in examples.pool)
-        part, fix = "passages", "without passages"
+        part = "passages"
+        fix = "without passages"
     else:
         return
     if is_lost:

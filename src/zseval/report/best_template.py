@@ -21,7 +21,8 @@ def _quoted(text: str) -> str:
 
 def _lines_of(analysis: Analysis, best: Best) -> list[str]:
     """Give one benchmark's part of the file: a comment on how to use it, then its strings."""
-    benchmark, (format, rule) = best.cell.benchmark, best.cell.method
+    benchmark = best.cell.benchmark
+    (format, rule) = best.cell.method
     template = next(
         template
         for template in analysis.info.plan.templates
@@ -55,9 +56,11 @@ def best_template(analyses: Sequence[Analysis]) -> bytes:
     for best in choices:
         benchmark = best.cell.benchmark
         if benchmark.kind == USER_KIND:
-            section, key = "files", benchmark.name
+            section = "files"
+            key = benchmark.name
         else:
-            section, key = "benchmarks", benchmark.kind
+            section = "benchmarks"
+            key = benchmark.kind
         if key in sections[section]:
             raise InputError(f"Two of this run's benchmarks take {key}'s wording. Run them apart.")
         sections[section][key] = _lines_of(analysis, best)

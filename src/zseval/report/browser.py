@@ -140,7 +140,8 @@ def _sides_of(run: Analysis, columns: Mapping[str, Column]) -> list[_Side]:
     """Give a run's main methods, then its best on each benchmark, then each method by itself."""
     label = run.label
     best_methods = {best.cell.benchmark.name: best.cell.method for best in run.best}
-    main_cells, best_cells = {}, {}
+    main_cells = {}
+    best_cells = {}
     cells_by_method: dict[Method, dict[str, Cell]] = defaultdict(dict)
     for key, column in columns.items():
         if not column.holds(label):
@@ -221,7 +222,8 @@ def _prompts_of_each_item(
     prompts_by_item: dict[int, dict[tuple[object, ...], Record]] = defaultdict(dict)
     for batch in scores.select([*names, "variant"]).to_batches(_ROWS_AT_A_TIME):
         for row in batch.to_pylist():
-            lead, context = texts.index(row["lead"]), texts.index(row["context"])
+            lead = texts.index(row["lead"])
+            context = texts.index(row["context"])
             prompts = prompts_by_item[row["item"]]
             key = (row["format"], row["view"], row["variant"], lead, context)
             if key not in prompts:

@@ -41,7 +41,8 @@ def _of_one_run(analysis: Analysis) -> Iterator[str]:
         yield "The quantised weights were dequantised before scoring."
     yield from _of_selection(info.plan.benchmarks)
     for headline in analysis.all_headlines:
-        benchmark, title = headline.benchmark, benchmark_title(headline.benchmark)
+        benchmark = headline.benchmark
+        title = benchmark_title(headline.benchmark)
         if _is_not_the_papers_split(benchmark) and not info.plan.suite:
             yield f"{title} is its {benchmark.split} split, not the paper's development set."
         if benchmark.altered:

@@ -10,7 +10,8 @@ from zseval.report.phrases import joined, scope
 
 def failure_sentence(failure: Failure, margin: float | None, max_bits: float | None) -> str:
     change = failure.change
-    where, figures = scope(change.base_cells), phrases.points(change.test)
+    where = scope(change.base_cells)
+    figures = phrases.points(change.test)
     if failure.cause is Cause.ACCURACY_FELL:
         return f"Accuracy {where} is significantly worse: {figures}."
     if failure.cause is Cause.BITS_ROSE:

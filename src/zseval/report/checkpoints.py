@@ -49,7 +49,8 @@ def _moment(series: Series, run: Analysis) -> str:
 
 def _progress(curves: Curves, series: Series) -> str:
     """Set a series' last run against its own start."""
-    start, end = series.runs[0], series.runs[-1]
+    start = series.runs[0]
+    end = series.runs[-1]
     pair = curves.comparison.pair_of(start, end)
     if pair is None:
         return f"{series.name} has only step {end.info.step:,} so far."
@@ -124,14 +125,16 @@ def steps_table(curves: Curves) -> Table:
     shared = measures_of_all(comparison.mean_cells(comparison.analyses[0].label))
     measures = [measure for measure in MEASURES if measure in shared]
     for analysis in comparison.analyses:
-        cells, step = comparison.mean_cells(analysis.label), analysis.info.step
+        cells = comparison.mean_cells(analysis.label)
+        step = analysis.info.step
         row: Row = [phrases.model_entry(analysis), "-" if step is None else f"{step:,}"]
         row += [phrases.measure_entry(measure, cells) for measure in measures]
         pair = comparison.pair_of(start_of.get(analysis, comparison.analyses[0]), analysis)
         if pair is None:
             row += ["", ""]
         else:
-            accuracy_change, bits_change = pair.overall(ACCURACY), pair.overall(BITS_PER_BYTE)
+            accuracy_change = pair.overall(ACCURACY)
+            bits_change = pair.overall(BITS_PER_BYTE)
             row.append(phrases.change_entry(accuracy_change.test))
             row.append(phrases.percent_change_entry(bits_change))
             tests += [accuracy_change.test, bits_change.test]

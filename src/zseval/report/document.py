@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 # An entry's mark: the best of its row or column, or a change that is significant.
-BEST, GOOD, BAD = "best", "good", "bad"
+BEST = "best"
+GOOD = "good"
+BAD = "bad"
 # Control characters and the marks that reorder text: a terminal would obey them.
 _UNSAFE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 

@@ -99,7 +99,8 @@ def _draw_bias(cells: Sequence[Cell], titles: Sequence[str], axes: Axes) -> None
         return [*positions, shortest]
 
     right_answers = shares(cells[0], cells[0].gold)
-    places, width = np.arange(len(right_answers)), 0.8 / len(cells)
+    places = np.arange(len(right_answers))
+    width = 0.8 / len(cells)
     for index, cell in enumerate(cells):
         title = method_title(cell)
         colour = _style(titles.index(title))["color"]
@@ -271,7 +272,8 @@ def _axis_title(measure: Measure) -> str:
 
 def curve_figure(curves: Curves, rows: Sequence[Sequence[Column]], name: str) -> Figure:
     """Draw every measure for each row, which is one column or the mean of several."""
-    panels, cells = [], []
+    panels = []
+    cells = []
     for columns in rows:
         cells += [column.first for column in columns]
         title = benchmark_title(columns[0].first.benchmark)
@@ -304,7 +306,8 @@ def _draw_wordings(rows: Sequence[_WordingRow], axes: Axes) -> None:
         heights = row + np.linspace(-0.22, 0.22, len(spread.cells))[order]
         axes.scatter(spread.accuracies, heights, 14, alpha=0.7, linewidths=0, label=model, **style)
     for row, (_, _, spread) in enumerate(rows):
-        top, bottom = row - 0.5, row + 0.5
+        top = row - 0.5
+        bottom = row + 0.5
         axes.vlines(spread.cells[0].chance, top, bottom, **_CHANCE_STYLE, label="chance")
         if spread.usual:
             usual = spread.usual.accuracy

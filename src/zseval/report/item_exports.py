@@ -21,7 +21,8 @@ def predictions(analyses: Sequence[Analysis]) -> list[Record]:
             continue
         key = cell_key(cell)
         for row, item in enumerate(cell.items.to_pylist()):
-            prediction, options = int(cell.predictions[row]), item["options"]
+            prediction = int(cell.predictions[row])
+            options = item["options"]
             records.append(
                 {
                     **key,
@@ -81,7 +82,8 @@ def changed_items(comparison: Comparison) -> list[Record]:
                     records.append({**later, **base_keys})
     for base, other in (cells for pair in comparison.pairs for cells in pair.headline_pairs):
         for row, item in enumerate(base.items.to_pylist()):
-            before, after = int(base.predictions[row]), int(other.predictions[row])
+            before = int(base.predictions[row])
+            after = int(other.predictions[row])
             if before == after:
                 continue
             records.append(

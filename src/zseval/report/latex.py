@@ -230,9 +230,11 @@ def _row(
     row: Sequence[Entry], widths: Mapping[int, float], labels: int, is_header: bool
 ) -> tuple[str, int]:
     """Give a row's source, and its height in lines."""
-    sources, height = [], 1
+    sources = []
+    height = 1
     for column, width in widths.items():
-        entry, is_figure = row[column], column >= labels
+        entry = row[column]
+        is_figure = column >= labels
         text, *details = _texts(entry, is_figure)
         if entry.mark == BEST:
             lines = [rf"\textbf{{{line}}}" for line in _lines(text, width, _bold_width_of)]

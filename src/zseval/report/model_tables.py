@@ -136,7 +136,8 @@ def pair_table(comparison: Comparison, pair: ModelPair) -> Table:
         if comparison.margin is not None:
             row.append("yes" if comparison.is_within_margin(accuracy) else "not shown")
         rows.append(row)
-    base, other = phrases.model_entry(pair.base), phrases.model_entry(pair.other)
+    base = phrases.model_entry(pair.base)
+    other = phrases.model_entry(pair.other)
     header: Row = ["Benchmark", "Items", "Chance", base, other, "Change", "Fixed", "Broken"]
     header.append("Change in bits")
     if comparison.margin is not None:

@@ -52,7 +52,8 @@ def _accuracy_answer(analysis: Analysis) -> Answer:
 def _score(analysis: Analysis) -> str:
     """Say what the model scores, and whether that is above chance."""
     cells = analysis.headlines
-    estimate, chance = ACCURACY.estimate(cells), mean_chance(cells)
+    estimate = ACCURACY.estimate(cells)
+    chance = mean_chance(cells)
     figure = f"{accuracy(cells)} (95% interval {phrases.interval(estimate)})"
     if len(cells) == 1:
         right = f"{int(cells[0].correct.sum()):,} of {counted(len(cells[0]), 'question')} right"

@@ -83,7 +83,8 @@ def side_by_side_tables(comparison: Comparison) -> list[Table]:
     rows: list[Row] = [[phrases.model_entry(analysis)] for analysis in comparison.analyses]
     window_row: Row = ["Window, tokens"]
     item_row: Row = ["Items"]
-    shown_cells, measures = [], []
+    shown_cells = []
+    measures = []
     for column in comparison.all_columns:
         cells = [column.headline_of(label) for label in column.cells]
         for measure in shown_measures(column):
@@ -108,7 +109,8 @@ def changes_tables(pairs: Sequence[ModelPair]) -> list[Table]:
     rows: list[Row] = []
     changes: list[Change] = []
     shown_cells: list[Cell] = []
-    shown, notes = [], []
+    shown = []
+    notes = []
     for pair in pairs:
         for cells in pair.all_headline_pairs:
             base, other = cells

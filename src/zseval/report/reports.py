@@ -38,7 +38,8 @@ def run_report(analyses: Sequence[Analysis]) -> Report:
     curves = learning_curves(analyses)
     comparison = None
     if len(analyses) == 1:
-        title, answer = analyses[0].label, one_model.answer(analyses[0])
+        title = analyses[0].label
+        answer = one_model.answer(analyses[0])
     elif curves:
         comparison = curves.comparison
         title = listed([series.name for series in curves.series])

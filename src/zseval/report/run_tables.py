@@ -186,7 +186,8 @@ def results_table(analysis: Analysis) -> Table:
 
 
 def _how_it_was_scored(analysis: Analysis) -> str:
-    info, model = analysis.info, analysis.info.model
+    info = analysis.info
+    model = analysis.info.model
     facts = [f"{model.dtype} on {model.device}", info.engine or "all from the cache", *info.kernels]
     if info.workers:
         facts.append(counted(len(info.workers), "worker"))
@@ -200,7 +201,9 @@ def _how_it_was_scored(analysis: Analysis) -> str:
 
 
 def provenance_table(analysis: Analysis) -> Table:
-    info, model, counts = analysis.info, analysis.info.model, analysis.info.counts
+    info = analysis.info
+    model = analysis.info.model
+    counts = analysis.info.counts
     when = f"{info.created}, {info.timings.scoring_seconds:.1f} seconds"
     requests = (
         f"{counts.requests:,} in all, {counts.distinct:,} distinct, {counts.cached:,} from the "

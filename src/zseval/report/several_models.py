@@ -40,8 +40,11 @@ def pair_sentences(pair: ModelPair) -> str:
 
 def _accuracy_sentences(pair: ModelPair) -> str:
     change = pair.overall(ACCURACY)
-    base, other, test = pair.base.label, pair.other.label, change.test
-    before, after = accuracy(change.base_cells), accuracy(change.other_cells)
+    base = pair.base.label
+    other = pair.other.label
+    test = change.test
+    before = accuracy(change.base_cells)
+    after = accuracy(change.other_cells)
     items = counted(change.n, "item")
     if test.is_significant:
         more_or_less = "more" if test.verdict == Verdict.BETTER else "less"
@@ -104,7 +107,8 @@ def _is_or_are(names: Sequence[str]) -> str:
 
 def _hidden_losses(comparison: Comparison) -> str:
     """Name the models whose loss the verdict on their mean accuracy would hide."""
-    on_a_benchmark, in_bits = [], []
+    on_a_benchmark = []
+    in_bits = []
     for pair in comparison.accuracy_pairs:
         if pair.overall(ACCURACY).test.verdict == Verdict.WORSE:
             continue
@@ -114,7 +118,8 @@ def _hidden_losses(comparison: Comparison) -> str:
         rise = bits.in_percent.value if bits.in_percent else 0.0
         if bits.test.verdict == Verdict.WORSE and rise > MAX_BITS_PERCENT:
             in_bits.append(f"{pair.other.label} ({signed(rise)}%)")
-    base, sentences = comparison.analyses[0].label, []
+    base = comparison.analyses[0].label
+    sentences = []
     if on_a_benchmark:
         sentences.append(
             f"On at least one benchmark, {_is_or_are(on_a_benchmark)} significantly less accurate "

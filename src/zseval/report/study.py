@@ -40,7 +40,8 @@ def first_sentence(analysis: Analysis) -> str:
 
 
 def _reply(result: EffectResult, analysis: Analysis) -> str:
-    test, cells = result.test, result.first_cells
+    test = result.test
+    cells = result.first_cells
     figures = phrases.points(test)
     if len(cells) < len(analysis.headlines):
         figures = f"{phrases.scope(cells)}, {figures}"

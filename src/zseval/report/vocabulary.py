@@ -123,7 +123,8 @@ def method_title(cell: Cell) -> str:
 
 def family_title(cell: Cell) -> str:
     """Name a cell's family of prompts under its rule, as in "cloze" or "cloze, calibrated"."""
-    family, rule = str(cell.prompt_family), cell.method.rule
+    family = str(cell.prompt_family)
+    rule = cell.method.rule
     return family if rule == "sum" else f"{family}, {rule_title(rule)}"
 
 

@@ -70,7 +70,8 @@ def answer(analysis: Analysis) -> Answer:
 def spread_table(analysis: Analysis) -> Table:
     rows: list[Row] = []
     for spread in analysis.prompt_spreads:
-        first, accuracies = spread.cells[0], spread.accuracies
+        first = spread.cells[0]
+        accuracies = spread.accuracies
         figures = (first.chance, min(accuracies), median(accuracies), max(accuracies))
         rows.append(
             [

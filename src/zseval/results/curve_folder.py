@@ -36,7 +36,8 @@ def steps_to_show(steps: list[int]) -> list[int]:
 
     Doubling the stride keeps the steps that were shown before, which so need not be read again.
     """
-    earlier, last = steps[:-1], steps[-1]
+    earlier = steps[:-1]
+    last = steps[-1]
     stride = 1
     while len(earlier[::stride]) >= MOST_STEPS_ON_THE_PAGE:
         stride *= 2

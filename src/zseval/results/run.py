@@ -61,9 +61,11 @@ class Run:
         """
         tables = []
         for cell in self._analysis.all_headlines:
-            predictions, correct = pa.nulls(len(cell), pa.int64()), pa.nulls(len(cell), pa.bool_())
+            predictions = pa.nulls(len(cell), pa.int64())
+            correct = pa.nulls(len(cell), pa.bool_())
             if cell.has_accuracy:
-                predictions, correct = pa.array(cell.predictions), pa.array(cell.correct == 1)
+                predictions = pa.array(cell.predictions)
+                correct = pa.array(cell.correct == 1)
             table = cell.items.append_column("prediction", predictions)
             tables.append(table.append_column("correct", correct))
         return pa.concat_tables(tables)

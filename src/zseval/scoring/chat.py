@@ -61,9 +61,11 @@ class Chat:
             if context not in prompts:
                 prompts[context] = self._before_reply(self._messages(group.lead, context))
             # The option's leading space gives way to the template's, if that writes one.
-            prompt, reply = prompts[context], continuation.removeprefix(" ")
+            prompt = prompts[context]
+            reply = continuation.removeprefix(" ")
             if prompt.endswith(" "):
-                prompt, reply = prompt.removesuffix(" "), f" {reply}"
+                prompt = prompt.removesuffix(" ")
+                reply = f" {reply}"
             requests.append(Request(prompt, reply))
         return requests
 
@@ -94,11 +96,14 @@ class Chat:
             self._checked_example_counts.add(example_count)
             return
         if messages[-1] in lost:
-            part, flag = "the user's message", "--chat"
+            part = "the user's message"
+            flag = "--chat"
         elif lost[0]["role"] == "system":
-            part, flag = "the system message", "--system"
+            part = "the system message"
+            flag = "--system"
         else:
-            part, flag = "earlier turns, which hold the examples", "--shots"
+            part = "earlier turns, which hold the examples"
+            flag = "--shots"
         raise InputError(
             f"This chat template leaves out {part}, so the model would never see that text. "
             f"Drop {flag}, or name another --tokenizer."

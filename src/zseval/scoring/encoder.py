@@ -320,5 +320,6 @@ class EncoderCache:
         )
         if not self._encoder or self._encoder.tokenizer is not tokenizer or setup != self._setup:
             self._encoder = RequestEncoder(tokenizer, model, settings)
-            self._tokenizer_key, self._setup = tokenizer_key, setup
+            self._tokenizer_key = tokenizer_key
+            self._setup = setup
         return self._encoder

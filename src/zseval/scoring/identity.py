@@ -56,5 +56,6 @@ class Identity(msgspec.Struct, frozen=True, kw_only=True):
 
     def differences_from(self, other: "Identity") -> list[str]:
         """Name the settings in which the two differ."""
-        ours, theirs = self.in_words(), other.in_words()
+        ours = self.in_words()
+        theirs = other.in_words()
         return [name for name in ours if ours[name] != theirs[name]]

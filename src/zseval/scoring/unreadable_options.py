@@ -24,7 +24,8 @@ def unreadable_options(tokenizer: Any, benchmarks: Sequence[Benchmark]) -> list[
         all_options = [option for _, item in benchmark.items for option in item.options]
         token_ids.prepare([all_options], [])
 
-        positions, characters = [], ""
+        positions = []
+        characters = ""
         for position, item in benchmark.items:
             by_tokens = grouped(dict.fromkeys(item.options), token_ids.of)
             lost = "".join(_differing_characters(options) for options in by_tokens.values())

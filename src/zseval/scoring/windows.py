@@ -74,7 +74,8 @@ def describe_window(request: TokenRequest, length: int, tokenizer: TokenizerAdap
         return Window(length, len(request.continuation), len(request.continuation), tokens_hash)
     before = request.context[-_TOKENS_BEFORE:]
     text = tokenizer.decode(before + request.continuation)[len(tokenizer.decode(before)) :]
-    size, words = len(text.encode()), len(_WHITESPACE.findall(text))
+    size = len(text.encode())
+    words = len(_WHITESPACE.findall(text))
     return Window(length, max(1, size), max(1, words), tokens_hash)
 
 
@@ -96,7 +97,8 @@ def merge_windows(
             position += 1
             continue
         parts = scores[position : position + len(windows)]
-        logprob, tokens = sum(part.logprob for part in parts), sum(part.tokens for part in parts)
+        logprob = sum(part.logprob for part in parts)
+        tokens = sum(part.tokens for part in parts)
         merged.append(Score(request, logprob, tokens, all(part.greedy for part in parts)))
         for window, part in zip(windows, parts, strict=True):
             scored_windows.append(ScoredWindow(request, window, part))

@@ -112,7 +112,8 @@ def _benchmark_info(task: LoggedTask, limit: float | None) -> BenchmarkInfo:
 
 def _tables(tasks: Iterable[LoggedTask]) -> tuple[pa.Table, pa.Table]:
     """The run's table of items, and its table of scores with a row for each option."""
-    item_rows, score_rows = [], []
+    item_rows = []
+    score_rows = []
     for task in tasks:
         for number, logged in enumerate(task.items):
             key = {"benchmark": task.benchmark, "item": number, "item_hash": logged.item_hash}

@@ -132,7 +132,8 @@ def _answer_by_outcome(logged: LoggedItem) -> int:
 
 def _matches_log(logged: LoggedItem, metrics: Sequence[str]) -> bool:
     """Whether the item, as it was read, gets the results that lm-eval logged for it."""
-    answer, option_count = logged.item.gold, len(logged.item.options)
+    answer = logged.item.gold
+    option_count = len(logged.item.options)
     if option_count != len(logged.choices) or not 0 <= answer < option_count:
         return False
     for metric in metrics:

@@ -28,7 +28,8 @@ def differences(record: RunRecord, plan: Plan, source: "ModelSource", replay: bo
 def differences_in_plan(record: RunRecord, plan: Plan) -> list[str]:
     if not record.items.equals(plan.items):
         return ["items"]  # which changes the prompts too, so they are not named beside it
-    stored, asked = record.info.plan, plan.info
+    stored = record.info.plan
+    asked = plan.info
     found = []
     if not have_same_requests(record.scores, plan.requests):
         found.append("prompts")

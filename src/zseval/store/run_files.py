@@ -20,7 +20,8 @@ from zseval.store.record import FORMAT_VERSION, WINDOW_SCHEMA, RunInfo, RunRecor
 from zseval.types import TEXT
 
 INFO_FILE = "run.json"
-ITEMS_FILE, SCORES_FILE = "items.parquet", "scores.parquet"
+ITEMS_FILE = "items.parquet"
+SCORES_FILE = "scores.parquet"
 WINDOWS_FILE = "windows.parquet"  # only in a run that has a text
 TABLE_FILES = (ITEMS_FILE, SCORES_FILE, WINDOWS_FILE)
 _HASHES = "table_sha256"  # a key of run.json that describes the files, not the run

@@ -32,7 +32,8 @@ class Lockstep:
 
     def take_received(self) -> list[Score]:
         """Give the scores, of any rank, that have arrived since this was last called."""
-        scores, self._received = self._received, []
+        scores = self._received
+        self._received = []
         return scores
 
     def meet(self, place: str) -> bool:

@@ -111,7 +111,8 @@ def check_tells_top_token(dialect: Dialect) -> None:
 
     One that lists no rivals of a prompt's tokens would get every target wrong, or every one right.
     """
-    marks_generated, marks_rivals = [], []
+    marks_generated = []
+    marks_rivals = []
     for context in _encoded_sentences(dialect):
         with reading_replies():
             generated = dialect.generate(context)

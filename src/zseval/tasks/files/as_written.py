@@ -41,7 +41,9 @@ def read_document(path: Path, settings: FileSettings) -> QuestionRows:
 def items_as_written(table: QuestionRows) -> ReadItems:
     """Make an item of each good row, and say what is wrong with the others."""
     layout = table.layout
-    items, faults, written_joins = [], {}, []
+    items = []
+    faults = {}
+    written_joins = []
     for index, (_, row) in enumerate(table.rows):
         try:
             if isinstance(row, Unreadable):
@@ -81,7 +83,8 @@ def _target(row: Mapping[str, Any], layout: Layout) -> Item:
 
 def _written_join(row: Mapping[str, Any], layout: Layout) -> str:
     """Return the whitespace that the row has between its context and its continuation."""
-    context, continuation = str(row[layout.question]), str(row[layout.options[0]])
+    context = str(row[layout.question])
+    continuation = str(row[layout.options[0]])
     after_context = context[len(context.rstrip()) :]
     before_continuation = continuation.removesuffix(continuation.lstrip())
     join = (after_context + before_continuation).replace("\r\n", "\n")
@@ -95,7 +98,9 @@ def _with_joins(targets: list[Item], written_joins: list[str]) -> tuple[list[Ite
     In any other file, the spaces were left out or trimmed.
     """
     writes_its_spaces = 2 * sum(map(bool, written_joins)) > len(written_joins)
-    joined, added_count, unspaced_count = [], 0, 0
+    joined = []
+    added_count = 0
+    unspaced_count = 0
     for target, join in zip(targets, written_joins, strict=True):
         (continuation,) = target.options
         if not join and (space := space_between(target.question, continuation)):

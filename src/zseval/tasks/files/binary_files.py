@@ -79,7 +79,8 @@ def _number_as_shown(number: float, number_format: str) -> str | None:
     match = _DIGITS_FORMAT.fullmatch(number_format)
     if not match:
         return None
-    decimals, percent_sign = len(match[2] or ""), match[3]
+    decimals = len(match[2] or "")
+    percent_sign = match[3]
     width = len(number_format.removesuffix("%"))
     exact = Decimal(general) * (100 if percent_sign else 1)
     rounded = exact.scaleb(decimals).to_integral_value(ROUND_HALF_UP).scaleb(-decimals)
@@ -124,7 +125,8 @@ def _fill_in_merged_cells(rows: list[list[Any]], sheet: Any) -> None:
     for merged in sheet.merged_cells.ranges:
         if merged.min_col > _MOST_COLUMNS:
             continue
-        top, column = merged.min_row - 1, merged.min_col - 1
+        top = merged.min_row - 1
+        column = merged.min_col - 1
         for row in rows[top + 1 : merged.max_row]:
             if not all(map(is_empty, row)):
                 row[column] = rows[top][column]
@@ -166,7 +168,8 @@ def _only_table(path: Path, book: Any, settings: FileSettings) -> QuestionRows:
     """Read the sheet that was named, or else the only one that holds questions."""
     sheets = {sheet.title: sheet for sheet in book.worksheets}
     names = [check_name("sheet", settings.sheet, sheets)] if settings.sheet else sheets
-    tables, failures = {}, []
+    tables = {}
+    failures = []
     for name in names:
         rows = _sheet_rows(path, sheets[name])
         try:

@@ -131,7 +131,8 @@ def option_scores(value: Any) -> list[tuple[str, str]]:
     if not isinstance(mapping, Mapping):
         raise BadRowError('the options are not a map such as {"yes": 1, "no": 0}')
     fields = _by_column_key(mapping)
-    options, scores = fields.get("choices"), fields.get("labels")
+    options = fields.get("choices")
+    scores = fields.get("labels")
     if isinstance(options, list) and isinstance(scores, list) and len(options) == len(scores):
         pairs = list(zip(options, scores, strict=True))
     else:

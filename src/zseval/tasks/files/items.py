@@ -155,7 +155,8 @@ def _items(
     table: QuestionRows, item_kind: str, settings: FileSettings
 ) -> tuple[list[Item], list[str]]:
     """Return an item for each row, and notes on what was changed. Any bad row is an error."""
-    layout, separator = table.layout, separator_of(settings.split_options)
+    layout = table.layout
+    separator = separator_of(settings.split_options)
     faults: dict[int, str] = {}  # by the row's index
     drafts_by_row: dict[int, Draft] = {}
     for index, (_, row) in enumerate(table.rows):

@@ -23,7 +23,8 @@ from zseval.tasks.files.columns import (
 from zseval.tasks.files.errors import UnfitSettingError
 from zseval.types import TARGET, TEXT
 
-_STARTS_KEY, _SHARED_END_KEY = "contextoptions", "continuation"
+_STARTS_KEY = "contextoptions"
+_SHARED_END_KEY = "continuation"
 # The columns of published sets, which settle what a numbered answer counts from.
 _KNOWN_NUMBERINGS = {
     frozenset({"goal", "sol1", "sol2", "label"}): "from-0",

@@ -186,7 +186,8 @@ def without_option_labels(drafts: Sequence[Draft]) -> Repaired | None:
         labels = [re.compile(style.format(mark) + r"\s*(?=\S)") for mark in marks]
         if all(_has_labels(draft, labels) for draft in drafts):
             stripped = [_unlabelled(draft, labels) for draft in drafts]
-            before, after = drafts[0].options[0][:30], stripped[0].options[0][:30]
+            before = drafts[0].options[0][:30]
+            after = stripped[0].options[0][:30]
             note = f"took the labels off the options, so that {before!r} reads {after!r}"
             return Repaired(stripped, note)
     return None
