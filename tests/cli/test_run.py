@@ -153,8 +153,8 @@ def test_remote_code_runs_only_when_trusted(score, tmp_path, monkeypatch):
         "class Model(GPT2LMHeadModel):\n    config_class = Config\n"
     )
     remote_code_keys = {
-        "model_type": "remote_code_keys",
-        "auto_map": {"AutoConfig": "remote_code_keys.Config", "AutoModelForCausalLM": "own.Model"},
+        "model_type": "own",
+        "auto_map": {"AutoConfig": "own.Config", "AutoModelForCausalLM": "own.Model"},
     }
     (folder / "config.json").write_text(
         json.dumps(json.loads((folder / "config.json").read_text()) | remote_code_keys)
