@@ -1,6 +1,7 @@
 """The one comparison of models, behind `report`, `compare`, `--check` and the curves.
 
-Every figure is the other model minus the base, on the items that all the runs in a column share.
+It lines the runs up in columns, pairs the models, and tests each measure family by family. Every
+figure is the other model minus the base, on the items that all the runs in a column share.
 """
 
 import math
@@ -22,14 +23,17 @@ from zseval.analysis.measures import ACCURACY, Measure, measures_of_any
 from zseval.analysis.run_analysis import Analysis
 from zseval.analysis.statistics import Verdict
 from zseval.errors import InputError
+from zseval.grouping import grouped
 
 RunPair = tuple[Analysis, Analysis]  # a base, and another run
+Tested = list[CellPair]  # what one test is of: one benchmark's pair, or several for their mean
 
 
 class Family(Enum):
-    """Each measure's tests fall into these, and each runs over all the pairs of models tested.
+    """A group of tests whose p-values are corrected together, over all the pairs of models.
 
-    So adding a rule changes no headline's verdict.
+    Each measure has all four. They are kept apart so that a further rule, which only adds other
+    cells, changes no headline's verdict.
     """
 
     OVERALL = "the mean of the headlines, or the only benchmark's headline"
@@ -40,7 +44,10 @@ class Family(Enum):
 
 @dataclass(eq=False)
 class ModelPair:
-    """Two runs that share at least one column, with their tested changes."""
+    """Two runs that share at least one column. `Comparison` fills in their tested changes.
+
+    A name that starts with `all_` takes in texts. Without it, only what has an accuracy is meant.
+    """
 
     base: Analysis
     other: Analysis
@@ -51,29 +58,31 @@ class ModelPair:
 
     @cached_property
     def columns(self) -> list[Column]:
-        """Give the columns that have an accuracy."""
         return with_accuracy(self.all_columns)
 
     @cached_property
-    def headline_pairs(self) -> list[CellPair]:
-        return [pair for pair in self.all_headline_pairs if pair.base.has_accuracy]
-
-    @cached_property
-    def measures(self) -> list[Measure]:
-        return measures_of_any(pair.base for pair in self.cell_pairs)
-
-    @cached_property
     def all_headline_pairs(self) -> list[CellPair]:
+        """Pair the two runs' headlines, column by column."""
         return [
             CellPair(column.headline_of(self.base.label), column.headline_of(self.other.label))
             for column in self.all_columns
         ]
 
     @cached_property
+    def headline_pairs(self) -> list[CellPair]:
+        return [pair for pair in self.all_headline_pairs if pair.base.has_accuracy]
+
+    @cached_property
     def cell_pairs(self) -> list[CellPair]:
         """Pair every cell that both runs have, variants included."""
-        labels = (self.base.label, self.other.label)
-        return [pair for column in self.all_columns for pair in column.pairs(*labels)]
+        pairs = []
+        for column in self.all_columns:
+            pairs += column.pairs(self.base.label, self.other.label)
+        return pairs
+
+    @cached_property
+    def measures(self) -> list[Measure]:
+        return measures_of_any(pair.base for pair in self.cell_pairs)
 
     def overall(self, measure: Measure) -> Change:
         """Give the change in the mean of the headlines, or in the only one."""
@@ -81,14 +90,18 @@ class ModelPair:
 
     def headlines(self, measure: Measure) -> list[Change]:
         """Give the change on each column that has this measure, and can be tested in it."""
+        # A lone headline is tested as the overall figure, and not a second time.
         return self.changes[measure, Family.HEADLINES] or self.changes[measure, Family.OVERALL]
 
     def headline(self, measure: Measure, cells: CellPair) -> Change | None:
         """Give the change on one column, if it is tested."""
-        return next((c for c in self.headlines(measure) if c.pairs[0] == cells), None)
+        for change in self.headlines(measure):
+            if change.pairs == [cells]:
+                return change
+        return None
 
     def mean(self, measure: Measure) -> list[Change]:
-        """Give the change in the mean over several headlines, if the measure has one."""
+        """Give the change in the mean over several headlines, as a list that is empty if none."""
         return [change for change in self.changes[measure, Family.OVERALL] if change.is_mean]
 
     def cells(self, measure: Measure) -> list[Change]:
@@ -98,40 +111,45 @@ class ModelPair:
 
     def means(self, measure: Measure) -> list[Change]:
         """Give the change in the mean of each format and rule that all the benchmarks have."""
-        means = self.changes[measure, Family.OTHER_MEANS]
-        if self.headline_pairs in means_over_benchmarks(self.headline_pairs):
-            return [self.overall(measure), *means]
-        return means
+        other_means = self.changes[measure, Family.OTHER_MEANS]
+        headlines_share_a_method = self.headline_pairs in means_over_benchmarks(self.headline_pairs)
+        if headlines_share_a_method:  # then the overall mean is that format and rule's
+            return [self.overall(measure), *other_means]
+        return other_means
 
-    def members_of(self, family: Family, measure: Measure) -> list[list[CellPair]]:
-        """List what this pair of models adds to one family of tests."""
+    def members_of(self, family: Family, measure: Measure) -> list[Tested]:
+        """List the tests that this pair of models adds to one family."""
         testable = [pair for pair in self.cell_pairs if pair.base.pairs_with(pair.other, measure)]
         headlines = [pair for pair in self.all_headline_pairs if pair in testable]
+        has_several_headlines = len(headlines) > 1
+
         if family is Family.OVERALL:
             # Every mean is over the same benchmarks, so a measure that one of them lacks has none.
-            has_mean = measure.has_mean and headlines == self.headline_pairs
-            return [headlines] if len(headlines) == 1 or (headlines and has_mean) else []
+            has_mean = has_several_headlines and measure.has_mean
+            if len(headlines) == 1 or (has_mean and headlines == self.headline_pairs):
+                return [headlines]
+            return []
         if family is Family.HEADLINES:
-            return [[pair] for pair in headlines] if len(headlines) > 1 else []
+            return [[pair] for pair in headlines] if has_several_headlines else []
+
+        # Variants of a prompt are shown as one spread, and get no tests of their own.
         shown = [pair for pair in testable if not pair.base.is_variant]
-        if not measure.depends_on_rule:
-            shown = _one_for_each_format([*headlines, *shown])
+        if not measure.depends_on_rule:  # a format's rules would all repeat one test
+            shown = _first_of_each_format([*headlines, *shown])
         if family is Family.OTHER_CELLS:
             return [[pair] for pair in shown if pair not in headlines]
-        if measure is not ACCURACY:  # only the headlines' mean is given for other measures
-            return []
-        return [members for members in means_over_benchmarks(shown) if members != headlines]
+        if measure is ACCURACY:  # the other measures have only the headlines' mean
+            return [mean for mean in means_over_benchmarks(shown) if mean != headlines]
+        return []
 
 
-def _one_for_each_format(pairs: Sequence[CellPair]) -> list[CellPair]:
-    firsts: dict[tuple[str, str], CellPair] = {}
-    for pair in pairs:
-        firsts.setdefault((pair.base.benchmark.name, pair.base.method.format), pair)
-    return list(firsts.values())
+def _first_of_each_format(pairs: Sequence[CellPair]) -> list[CellPair]:
+    by_format = grouped(pairs, lambda pair: (pair.base.benchmark.name, pair.base.method.format))
+    return [pairs_of_format[0] for pairs_of_format in by_format.values()]
 
 
 class Standing(NamedTuple):
-    """Runs by their mean accuracy. Each list has the highest first."""
+    """Runs' labels by their mean accuracy. Each list has the highest first."""
 
     best: list[str]  # several, if they tie
     close: list[str]  # not significantly behind
@@ -139,15 +157,17 @@ class Standing(NamedTuple):
 
 
 class Comparison:
+    """Runs side by side, with every test between them."""
+
     def __init__(
         self,
         analyses: Sequence[Analysis],
-        shown: Sequence[RunPair] | None = None,
+        run_pairs: Sequence[RunPair] | None = None,
         *,
         ranks: bool = False,
         margin: float | None = None,
     ) -> None:
-        """Test the `shown` pairs, which by default are the first run against each other one.
+        """Test the `run_pairs`, which by default are the first run against each other one.
 
         With `ranks`, the overall accuracy is tested between all the other pairs too.
         """
@@ -159,45 +179,59 @@ class Comparison:
         self.margin = margin
         self.all_columns = line_up_all(analyses)
         self.columns = with_accuracy(self.all_columns)
-        if shown is None:
-            shown = [(analyses[0], other) for other in analyses[1:]]
-        self.pairs = self._paired(shown)
+
+        if run_pairs is None:
+            run_pairs = [(analyses[0], other) for other in analyses[1:]]
+        self.pairs = self._model_pairs(run_pairs)
         self.accuracy_pairs = [pair for pair in self.pairs if pair.columns]
         if margin is not None and self.pairs and not self.accuracy_pairs:
             raise InputError(
                 "--margin is in points of accuracy, and nothing here has an accuracy. Drop it; "
                 "--check --max-bits PERCENT sets a limit for a text."
             )
-        self._ranking_pairs = []
+        self._ranking_pairs = []  # tested only to say who is significantly behind the best
         if ranks:
-            unshown = [pair for pair in combinations(analyses, 2) if pair not in shown]
-            self._ranking_pairs = [pair for pair in self._paired(unshown) if pair.columns]
-        for measure in measures_of_any(cell for run in analyses for cell in run.all_cells):
-            for family in Family:
-                self._judge(measure, family)
+            remaining = [pair for pair in combinations(analyses, 2) if pair not in run_pairs]
+            self._ranking_pairs = [pair for pair in self._model_pairs(remaining) if pair.columns]
 
-    def _paired(self, run_pairs: Sequence[RunPair]) -> list[ModelPair]:
+        all_cells = [cell for analysis in analyses for cell in analysis.all_cells]
+        for measure in measures_of_any(all_cells):
+            for family in Family:
+                self._test_family(measure, family)
+
+    def _model_pairs(self, run_pairs: Sequence[RunPair]) -> list[ModelPair]:
+        """Give each pair of runs its shared columns, and leave out a pair that has none."""
         pairs = []
         for base, other in run_pairs:
-            if columns := [c for c in self.all_columns if c.holds(base.label, other.label)]:
-                pairs.append(ModelPair(base, other, columns))
+            shared = [
+                column for column in self.all_columns if column.holds(base.label, other.label)
+            ]
+            if shared:
+                pairs.append(ModelPair(base, other, shared))
         return pairs
 
-    def _judge(self, measure: Measure, family: Family) -> None:
-        """Test one family over all the pairs of models, and hand each its own changes."""
+    def _test_family(self, measure: Measure, family: Family) -> None:
+        """Test one family over all the pairs of models, and hand each pair its changes."""
         model_pairs = self.pairs
         if measure is ACCURACY and family is Family.OVERALL:
             model_pairs = self.pairs + self._ranking_pairs
-        owners, members = [], []
+
+        # The correction needs the whole family in one list. Each test's models are noted beside it.
+        members = []
+        models_of_member = []
         for model_pair in model_pairs:
-            for cell_pairs in model_pair.members_of(family, measure):
-                owners.append(model_pair)
-                members.append(cell_pairs)
-        for owner, change in zip(owners, judge_changes(measure, members), strict=True):
-            owner.changes[measure, family].append(change)
+            for member in model_pair.members_of(family, measure):
+                members.append(member)
+                models_of_member.append(model_pair)
+        changes = judge_changes(measure, members)
+        for model_pair, change in zip(models_of_member, changes, strict=True):
+            model_pair.changes[measure, family].append(change)
 
     def pair_of(self, base: Analysis, other: Analysis) -> ModelPair | None:
-        return next((p for p in self.pairs if p.base is base and p.other is other), None)
+        for pair in self.pairs:
+            if pair.base is base and pair.other is other:
+                return pair
+        return None
 
     def is_within_margin(self, change: Change) -> bool | None:
         """Whether a loss of accuracy is shown to be under the margin. None without a margin."""
@@ -208,8 +242,8 @@ class Comparison:
         """Give the columns that a mean is taken over: the most that any two runs share."""
         if len(self.analyses) == 1:
             return self.columns
-        shared = [pair.columns for pair in self.pairs + self._ranking_pairs]
-        return max(shared, key=len, default=[])
+        columns_of_pairs = [pair.columns for pair in self.pairs + self._ranking_pairs]
+        return max(columns_of_pairs, key=len, default=[])
 
     def mean_cells(self, label: str) -> list[Cell]:
         """Give a run's headlines on the mean's columns, or nothing if it lacks one of them."""
@@ -220,27 +254,34 @@ class Comparison:
     @cached_property
     def standing(self) -> Standing:
         """Rank the runs that have all of the mean's columns."""
-        accuracies = {
-            analysis.label: ACCURACY.of(cells)
-            for analysis in self.analyses
-            if (cells := self.mean_cells(analysis.label))
-        }
-        ranked = sorted(accuracies, key=lambda label: -accuracies[label])
-        best = [label for label in ranked if math.isclose(accuracies[label], accuracies[ranked[0]])]
-        leads = set()  # each a run, and one that it beats significantly
+        accuracies = {}
+        for analysis in self.analyses:
+            if cells := self.mean_cells(analysis.label):
+                accuracies[analysis.label] = ACCURACY.of(cells)
+
+        standing = Standing(best=[], close=[], behind=[])
+        for label in sorted(accuracies, key=lambda label: -accuracies[label]):
+            if math.isclose(accuracies[label], max(accuracies.values())):
+                standing.best.append(label)
+            elif all(self._beats(leader, label) for leader in standing.best):
+                standing.behind.append(label)
+            else:
+                standing.close.append(label)
+        return standing
+
+    def _beats(self, winner: str, loser: str) -> bool:
+        """Whether one run's overall accuracy is significantly above another's."""
         for pair in self.accuracy_pairs + self._ranking_pairs:
-            verdict = pair.overall(ACCURACY).test.verdict
-            if verdict == Verdict.BETTER:
-                leads.add((pair.other.label, pair.base.label))
-            elif verdict == Verdict.WORSE:
-                leads.add((pair.base.label, pair.other.label))
-        behind = [label for label in ranked if all((top, label) in leads for top in best)]
-        close = [label for label in ranked if label not in best and label not in behind]
-        return Standing(best, close, behind)
+            labels = (pair.base.label, pair.other.label)
+            if labels == (loser, winner):
+                return pair.overall(ACCURACY).test.verdict == Verdict.BETTER
+            if labels == (winner, loser):
+                return pair.overall(ACCURACY).test.verdict == Verdict.WORSE
+        return False
 
 
 def _refuse_scores_that_are_not_finite(analysis: Analysis) -> None:
-    """One such score makes every mean NaN, and NaN passes any check."""
+    """Refuse a run with such a score. One would make every mean NaN, which passes any check."""
     scores = analysis.record.scores
     faulty = scores.filter(pc.invert(pc.is_finite(scores["logprob"])))
     if len(faulty) > 0:
