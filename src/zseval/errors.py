@@ -18,6 +18,10 @@ class InputError(ZsevalError, ValueError):
     exit_code = 2
 
 
+class DownloadError(ZsevalError):
+    """A benchmark's file could not be fetched."""
+
+
 class CheckFailedError(ZsevalError):
     exit_code = 3
 

@@ -53,6 +53,7 @@ class Evaluator:
         rules: str | Iterable[str] | None = None,
         split: str | None = None,
         suite: PathLike | None = None,
+        skip: str | Iterable[str] | None = None,
         shots: int | None = None,
         examples: PathLike | None = None,
         variants: int | None = None,

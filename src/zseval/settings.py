@@ -112,6 +112,7 @@ class TaskSettings(FileSettings):
     shots: int | None = None
     examples: PathLike | None = None
     variants: int | None = None
+    skip: str | Iterable[str] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()

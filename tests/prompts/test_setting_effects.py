@@ -92,7 +92,7 @@ def test_every_key_of_a_suite_and_every_setting_has_a_case():
     accepted = str(refusal.value).partition("Choose from: ")[2].rstrip(".").split(", ")
     assert set(accepted) == {*CASES, "version", "name", "benchmarks"}
     settings = {setting.name for setting in fields(TaskSettings)}
-    assert settings == {*CASES, "benchmarks", "suite", "data_dir"}
+    assert settings == {*CASES, "benchmarks", "skip", "suite", "data_dir"}
 
 
 @pytest.mark.parametrize("is_shared", [False, True], ids=["for one benchmark", "at the top"])

@@ -59,6 +59,35 @@ def test_benchmarks_pick_and_add(zseval):
     assert [cell.method.format for cell in more.headlines] == ["harness", "cloze"]
 
 
+def test_skip_leaves_benchmarks_out(zseval):
+    def names(**settings):
+        return [task.source.name for task in tasks_of(TaskSettings(**settings))[1]]
+
+    assert names(suite=STORED, skip="quiz") == ["sample:hellaswag", "sample:copa"]
+    assert names(suite=STORED, skip=iter(["quiz", "sample:copa"])) == ["sample:hellaswag"]
+    assert names(skip="siqa") == ["csqa", "copa", "obqa", "piqa"]
+    assert names(skip=[]) == names()
+    misspelt = zseval("run", "no-such-model", "--suite", "card", "--skip", "mlmu", code=2)
+    assert "Unknown benchmark to skip 'mlmu'. Did you mean 'mmlu'?" in misspelt.err
+    assert "leaves no benchmark" in zseval("prompts", "-b", "copa", "--skip", "copa", code=2).err
+
+
+def test_skip_excuses_a_shared_key_that_only_the_skipped_benchmark_used(zseval):
+    shutil.copy(INPUTS / "clean.csv", "quiz.csv")
+    Path("s.yaml").write_text("encoding: utf-8\nbenchmarks: {quiz: {file: quiz.csv}, sample:copa:}")
+    rows = zseval("prompts", "--suite", "s.yaml", "--skip", "quiz", "--json").lines
+    assert {row["benchmark"] for row in rows} == {"sample:copa"}
+
+
+@pytest.mark.parametrize("command", ["prompts", "data"])
+@pytest.mark.parametrize("name", ["copa", "boolq"])  # from its authors, and from the Hub
+def test_a_failed_download_points_to_skip(command, name, zseval):
+    Path("s.yaml").write_text(f"benchmarks: [sample:piqa, {name}]")
+    assert f"add --skip {name}." in zseval(command, "--suite", "s.yaml", code=1).err
+    zseval(command, "--suite", "s.yaml", "--skip", name)
+    assert "--skip" not in zseval(command, "-b", name, code=1).err
+
+
 def test_the_built_in_suites():
     def described(suite):
         tasks = tasks_of(TaskSettings(suite=suite))[1]

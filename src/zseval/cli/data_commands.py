@@ -21,6 +21,7 @@ from zseval.tasks.download import data_folder, verified_paths
 from zseval.tasks.hub import hub_items
 from zseval.tasks.selection import SAMPLE_ORIGIN
 from zseval.tasks.sources import SAMPLE_NAMES, check_benchmark_name
+from zseval.tasks.task import offering_to_skip
 
 log = logging.getLogger(__name__)
 
@@ -79,6 +80,7 @@ def _print_names(title: str, descriptions: dict[str, str]) -> None:
 def data(
     suite: flags.SuiteFlag = None,
     benchmarks: flags.PublishedBenchmarks = None,
+    skip: flags.Skip = None,
     data_dir: flags.DataDir = None,
 ) -> None:
     """Download the benchmarks' files, and verify them.
@@ -87,12 +89,14 @@ def data(
     """
     folder = data_folder(data_dir)
     names = [check_benchmark_name(name, CATALOG) for name in benchmarks or ()]
-    _, tasks = tasks_of(TaskSettings(names or None, suite=suite))
+    _, tasks = tasks_of(TaskSettings(names or None, suite=suite, skip=skip))
     rows: list[list[str]] = []
     for task in tasks:
         if task.source.entry:
+            with offering_to_skip(task, tasks):
+                file_rows = _fetch_and_verify(task.source.entry, folder)
             # The two WikiText benchmarks share their file.
-            rows += [row for row in _fetch_and_verify(task.source.entry, folder) if row not in rows]
+            rows += [row for row in file_rows if row not in rows]
     print_table(Table("data", f"Data in {folder}", ["File", "State"], rows, labels=2))
 
 

@@ -54,6 +54,10 @@ SuiteFlag = Annotated[
         WHAT,
     ),
 ]
+Skip = Annotated[
+    list[str] | None,
+    option("--skip", "BENCHMARK", "Leave this benchmark out of the suite; repeatable.", WHAT),
+]
 # One flag for each field of the settings, in the order of --help.
 FLAGS: dict[str, Any] = {
     "suite": SuiteFlag,
@@ -67,6 +71,7 @@ FLAGS: dict[str, Any] = {
             WHAT,
         ),
     ],
+    "skip": Skip,
     "formats": Annotated[
         list[str] | None,
         option(

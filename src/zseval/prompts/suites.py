@@ -1,13 +1,13 @@
 """A suite names what to measure. Read one, and lay the user's flags over it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import yaml
 
-from zseval.errors import check_name
+from zseval.errors import InputError, check_name
 from zseval.files import is_name
 from zseval.prompts.formats import BUILT_IN, DEFAULT_FORMATS, is_format_name
 from zseval.prompts.rules import DEFAULT_RULES, RULES
@@ -156,6 +156,20 @@ def _chosen_tasks(suite: Suite, benchmarks: Any) -> list[Task]:
     return (picked or suite.tasks) + added
 
 
+def _without_skipped(tasks: list[Task], skip: str | Iterable[str] | None) -> list[Task]:
+    """Apply --skip. Each name must be one of the tasks', and some task must be left."""
+    names = [task.source.name for task in tasks]
+    skipped = [skip] if isinstance(skip, str) else list(skip or ())
+    for name in skipped:
+        check_name("benchmark to skip", str(name), names)
+    kept = [task for task in tasks if task.source.name not in skipped]
+    if not kept:
+        raise InputError("--skip leaves no benchmark to score. Skip fewer.")
+    if skipped:
+        return [_with_keys_excused(task, only_shared=True) for task in kept]
+    return kept
+
+
 def _merged_columns(in_suite: Mapping[str, Any], in_flags: Mapping[str, Any]) -> dict[str, Any]:
     """Overrule only the roles that --column names, and those that cannot stand beside them."""
     replaced: tuple[str, ...] = ()
@@ -195,9 +209,9 @@ def tasks_of(settings: TaskSettings) -> tuple[str | None, list[Task]]:
         settings = replace(
             settings, formats=formats or DEFAULT_FORMATS, rules=rules or DEFAULT_RULES
         )
-        return None, [Task(source, settings) for source in named_sources(settings.benchmarks)]
+        tasks = [Task(source, settings) for source in named_sources(settings.benchmarks)]
+        return None, _without_skipped(tasks, settings.skip)
     suite = load_suite(settings.suite)
     flags = replace(settings, formats=formats, rules=rules)
-    return suite.name, [
-        _under_flags(task, flags) for task in _chosen_tasks(suite, flags.benchmarks)
-    ]
+    tasks = _without_skipped(_chosen_tasks(suite, flags.benchmarks), flags.skip)
+    return suite.name, [_under_flags(task, flags) for task in tasks]

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from zseval.errors import InputError, ZsevalError
+from zseval.errors import DownloadError, InputError
 from zseval.files import home, sha256
 from zseval.tasks.catalog import DataFile
 
@@ -77,7 +77,7 @@ def _fetch(file: DataFile, from_same_source: list[DataFile], folder: Path) -> No
                 download.replace(folder / wanted.path)
             return
     what = f"{file.member} from {file.urls[0]}" if file.member else file.urls[0]
-    raise ZsevalError(
+    raise DownloadError(
         f"Could not download {file.path} ({'; '.join(failures)}).\n"
         f"Save {what} as {target}, or name a folder that has it with --data-dir."
     )

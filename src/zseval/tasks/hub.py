@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from zseval.errors import InputError, ZsevalError, first_line
+from zseval.errors import DownloadError, InputError, first_line
 from zseval.files import sha256
 from zseval.tasks.benchmark import content_hash
 from zseval.tasks.catalog import CatalogEntry, HubFile
@@ -71,11 +71,10 @@ def _fetch(file: HubFile, entry: CatalogEntry, target: Path) -> None:
     raise _download_error(file, url, target, failures)
 
 
-def _download_error(file: HubFile, url: str, target: Path, failures: list[str]) -> ZsevalError:
-    return ZsevalError(
+def _download_error(file: HubFile, url: str, target: Path, failures: list[str]) -> DownloadError:
+    return DownloadError(
         f"Could not download {file.path} ({'; '.join(failures)}).\n"
-        f"Save {url} as {target}, or name a folder that has it with --data-dir. To go on without "
-        "this benchmark, name each of the others with -b, also beside --suite."
+        f"Save {url} as {target}, or name a folder that has it with --data-dir."
     )
 
 

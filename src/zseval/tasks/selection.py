@@ -16,7 +16,7 @@ from zseval.tasks.hub import hub_items
 from zseval.tasks.readers import json_lines
 from zseval.tasks.shared_settings import FileReader
 from zseval.tasks.sources import SAMPLE, SAMPLE_FOLDER, SAMPLE_NAMES, Source
-from zseval.tasks.task import Task
+from zseval.tasks.task import Task, offering_to_skip
 from zseval.types import TEXT, Item
 
 log = logging.getLogger(__name__)
@@ -29,13 +29,18 @@ def load_benchmarks(tasks: Sequence[Task]) -> list[Benchmark]:
     files = FileReader(tasks)
     benchmarks = []
     for task in tasks:
-        benchmark = replace(_whole_set(task, files), name=task.source.name)
-        # Examples are chosen before the cut, so that --limit and --sample change no prompt.
-        if task.settings.shots and benchmark.item_kind != TEXT:
-            benchmark = _with_examples(benchmark, task, files)
-            _check_examples(benchmark, task)
-        benchmarks.append(_cut(benchmark, task.settings))
+        with offering_to_skip(task, tasks):
+            benchmarks.append(_load(task, files))
     return benchmarks
+
+
+def _load(task: Task, files: FileReader) -> Benchmark:
+    benchmark = replace(_whole_set(task, files), name=task.source.name)
+    # Examples are chosen before the cut, so that --limit and --sample change no prompt.
+    if task.settings.shots and benchmark.item_kind != TEXT:
+        benchmark = _with_examples(benchmark, task, files)
+        _check_examples(benchmark, task)
+    return _cut(benchmark, task.settings)
 
 
 def load_benchmark(source: Source, settings: TaskSettings) -> Benchmark:

@@ -1,10 +1,12 @@
 """One benchmark with its settings, and the check that no setting is given in vain."""
 
+import shlex
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, fields
 
-from zseval.errors import InputError
+from zseval.errors import DownloadError, InputError
 from zseval.settings import FileSettings, TaskSettings
 from zseval.tasks.benchmark import is_grouping
 from zseval.tasks.catalog import CATALOG
@@ -56,6 +58,18 @@ class Task:
         if setting in self.suite_keys:
             return f"`{key}`"
         return "--column" if key == "columns" else f"--{key.replace('_', '-')}"
+
+
+@contextmanager
+def offering_to_skip(task: Task, all_tasks: Sequence[Task]) -> Iterator[None]:
+    """Add to a failed download's error how to go on with the other benchmarks, if there are any."""
+    try:
+        yield
+    except DownloadError as error:
+        if len(all_tasks) == 1:
+            raise
+        name = shlex.quote(task.source.name)
+        raise DownloadError(f"{error}\nTo go on without it, add --skip {name}.") from error
 
 
 def given_file_settings(settings: FileSettings) -> list[str]:
