@@ -4,11 +4,12 @@ A field here is a keyword of `evaluate` and, through cli/flags.py, a flag of the
 """
 
 import inspect
+import math
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, TypeVar
 
 from zseval.errors import InputError, check_name
@@ -53,6 +54,20 @@ def _check_at_least(least: int, flag: str, value: Any) -> None:
         raise InputError(f"{flag} must be a whole number, not {value!r}.")
     if int(value) < least:
         raise InputError(f"{flag} must be {least} or more, not {value}.")
+
+
+def _is_finite_number(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def check_margin(margin: float | None) -> None:
+    if margin is not None and not (_is_finite_number(margin) and margin > 0):
+        raise InputError(f"--margin must be a number of points over 0, not {margin!r}.")
+
+
+def check_max_bits(max_bits: float | None) -> None:
+    if max_bits is not None and not (_is_finite_number(max_bits) and max_bits >= 0):
+        raise InputError(f"--max-bits must be a percentage of 0 or more, not {max_bits!r}.")
 
 
 def _check_not_empty(flag: str, value: object) -> None:

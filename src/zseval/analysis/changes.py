@@ -13,7 +13,7 @@ import numpy as np
 
 from zseval.analysis.cells import Cell, item_count
 from zseval.analysis.measures import Measure
-from zseval.analysis.statistics import Estimate, Test, judge
+from zseval.analysis.statistics import ALPHA, Estimate, Test, judge
 from zseval.prompts.rules import log_softmax
 
 
@@ -69,7 +69,7 @@ class Change:
     @cached_property
     def in_percent(self) -> Estimate | None:
         """Give the difference as a percentage of the base's figure, unless that is zero."""
-        return self.measure.percent_change(self.base_cells, self.other_cells)
+        return self.measure.percent_change(self.base_cells, self.other_cells, self.difference.level)
 
     @property
     def flips(self) -> Flips:
@@ -96,11 +96,13 @@ def _divergence(pair: CellPair) -> float:
     return float(np.nansum(np.exp(base) * (base - other), axis=1).mean())
 
 
-def judge_changes(measure: Measure, family: Sequence[Sequence[CellPair]]) -> list[Change]:
+def judge_changes(
+    measure: Measure, family: Sequence[Sequence[CellPair]], level: float = ALPHA
+) -> list[Change]:
     """Test each list of pairs, with Holm's correction over all of them."""
     differences = []
     for pairs in family:
         base, other = zip(*pairs, strict=True)
-        differences.append(measure.difference(base, other))
+        differences.append(measure.difference(base, other, level))
     tests = judge(differences, measure.higher_is_better)
     return [Change(measure, pairs, test) for pairs, test in zip(family, tests, strict=True)]

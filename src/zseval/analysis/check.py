@@ -10,9 +10,10 @@ from zseval.analysis.changes import Change
 from zseval.analysis.comparison import Comparison, ModelPair
 from zseval.analysis.measures import ACCURACY, BITS_PER_BYTE, Measure
 from zseval.analysis.mismatches import with_other_prompts
-from zseval.analysis.statistics import Z_95, Verdict, mean_standard_error
+from zseval.analysis.statistics import Verdict, critical_z, mean_standard_error
 from zseval.analysis.texts import FEWEST_DOCUMENTS, TEXT_BITS_PER_BYTE
 from zseval.errors import InputError
+from zseval.settings import check_max_bits
 
 MAX_BITS_PERCENT = 5.0
 MAX_TEXT_BITS_PERCENT = 1.0
@@ -39,8 +40,7 @@ def allowed_rise(measure: Measure, max_bits: float | None) -> float:
 
 def failures(comparison: Comparison, max_bits: float | None = None) -> list[Failure]:
     """List what fails the check. It reads the comparison's own verdicts, and makes no others."""
-    if max_bits is not None and not 0 <= max_bits < math.inf:
-        raise InputError(f"--max-bits must be a percentage of 0 or more, not {max_bits:g}.")
+    check_max_bits(max_bits)
     # Every run is looked at for a lack first, since one that lacks a headline moves the others'.
     for pair in comparison.pairs:
         for headline in pair.base.all_headlines:
@@ -145,10 +145,10 @@ def _require_testable_texts(pair: ModelPair) -> None:
             )
 
 
-def items_needed(sizes: Sequence[int], margin: float) -> int | None:
+def items_needed(sizes: Sequence[int], margin: float, level: float) -> int | None:
     """Give the items per benchmark that a margin needs, if even an unchanged model has too few."""
     # With no item changed, the interval reaches this far from zero, divided by n + 2.
-    reach = Z_95 * 100 * math.sqrt(2)
+    reach = critical_z(level) * 100 * math.sqrt(2)
     if mean_standard_error([reach / (n + 2) for n in sizes]) < margin:
         return None
     return math.floor(reach / math.sqrt(len(sizes)) / margin) - 1

@@ -21,9 +21,10 @@ from zseval.analysis.columns import Column, line_up_all, with_accuracy
 from zseval.analysis.effects import means_over_benchmarks
 from zseval.analysis.measures import ACCURACY, Measure, measures_of_any
 from zseval.analysis.run_analysis import Analysis
-from zseval.analysis.statistics import Verdict
+from zseval.analysis.statistics import ALPHA, Verdict
 from zseval.errors import InputError
 from zseval.grouping import grouped
+from zseval.settings import check_margin
 
 RunPair = tuple[Analysis, Analysis]  # a base, and another run
 Tested = list[CellPair]  # what one test is of: one benchmark's pair, or several for their mean
@@ -52,6 +53,7 @@ class ModelPair:
     base: Analysis
     other: Analysis
     all_columns: list[Column]
+    level: float  # of its tests and intervals
     changes: dict[tuple[Measure, Family], list[Change]] = field(
         default_factory=lambda: defaultdict(list)
     )
@@ -171,12 +173,14 @@ class Comparison:
 
         With `ranks`, the overall accuracy is tested between all the other pairs too.
         """
-        if margin is not None and not 0 < margin < math.inf:
-            raise InputError(f"--margin must be a number of points over 0, not {margin:g}.")
+        check_margin(margin)
         for analysis in analyses:
             _refuse_scores_that_are_not_finite(analysis)
         self.analyses = list(analyses)
         self.margin = margin
+        # A run that could stop early sets a stricter level, and its items are everyone's here.
+        levels = [analysis.record.info.level for analysis in analyses]
+        self.level = min((level for level in levels if level is not None), default=ALPHA)
         self.all_columns = line_up_all(analyses)
         self.columns = with_accuracy(self.all_columns)
 
@@ -207,7 +211,7 @@ class Comparison:
                 column for column in self.all_columns if column.holds(base.label, other.label)
             ]
             if shared:
-                pairs.append(ModelPair(base, other, shared))
+                pairs.append(ModelPair(base, other, shared, self.level))
         return pairs
 
     def _test_family(self, measure: Measure, family: Family) -> None:
@@ -223,7 +227,7 @@ class Comparison:
             for member in model_pair.members_of(family, measure):
                 members.append(member)
                 models_of_member.append(model_pair)
-        changes = judge_changes(measure, members)
+        changes = judge_changes(measure, members, self.level)
         for model_pair, change in zip(models_of_member, changes, strict=True):
             model_pair.changes[measure, family].append(change)
 

@@ -332,4 +332,5 @@ def comparison_json(comparison: Comparison) -> Json:
         ],
         "measures": measures,
         "shared_items": shared_items,
+        "level": comparison.level,
     }

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from zseval.analysis.statistics import (
+    ALPHA,
     Estimate,
     ItemValues,
     estimate,
@@ -49,23 +50,31 @@ class Measure:
         mean = estimate(self._values(cells))
         return exponential_estimate(mean) if self.is_exponential else mean
 
-    def difference(self, base: Sequence[Cell], other: Sequence[Cell]) -> Estimate:
+    def difference(
+        self, base: Sequence[Cell], other: Sequence[Cell], level: float = ALPHA
+    ) -> Estimate:
         """Give the other's figure minus the base's. Both have the same items in the same order."""
         if self.is_exponential:
-            return exponential_difference(*self._values(base), *self._values(other))
-        return paired_difference(self._values(base), self._values(other))
+            (before,) = self._values(base)
+            (after,) = self._values(other)
+            return exponential_difference(before, after, level)
+        return paired_difference(self._values(base), self._values(other), level)
 
-    def percent_change(self, base: Sequence[Cell], other: Sequence[Cell]) -> Estimate | None:
+    def percent_change(
+        self, base: Sequence[Cell], other: Sequence[Cell], level: float = ALPHA
+    ) -> Estimate | None:
         """Give that difference as a percentage of the base's figure, unless that is zero."""
-        difference = paired_difference(self._values(base), self._values(other))
+        difference = paired_difference(self._values(base), self._values(other), level)
         if self.is_exponential:
-            ratio, low, high, error, p = exponential_estimate(difference)
-            return Estimate(100 * (ratio - 1), 100 * (low - 1), 100 * (high - 1), 100 * error, p)
+            ratio, low, high, error, p, _ = exponential_estimate(difference)
+            return Estimate(
+                100 * (ratio - 1), 100 * (low - 1), 100 * (high - 1), 100 * error, p, level
+            )
         if (before := self.of(base)) == 0:
             return None
-        value, low, high, error, p = difference
+        value, low, high, error, p, _ = difference
         scale = 100 / before
-        return Estimate(scale * value, scale * low, scale * high, scale * error, p)
+        return Estimate(scale * value, scale * low, scale * high, scale * error, p, level)
 
     def _values(self, cells: Sequence[Cell]) -> list[ItemValues]:
         for cell in cells:

@@ -55,13 +55,14 @@ class ItemValues(NamedTuple):
 
 
 class Estimate(NamedTuple):
-    """A figure with its 95% interval. For a difference, `p` tests it against zero."""
+    """A figure with its interval. For a difference, `p` tests it against zero."""
 
     value: float
     low: float
     high: float
     standard_error: float
     p: float = 1.0
+    level: float = ALPHA  # of its test, and how often its interval may miss the truth
 
     @property
     def has_interval(self) -> bool:
@@ -95,7 +96,7 @@ class Test(NamedTuple):
     @property
     def detectable(self) -> float:
         """The size of difference that this many items find with 80% power."""
-        critical = _NORMAL.inv_cdf(1 - ALPHA / 2 / self.family_size)
+        critical = _NORMAL.inv_cdf(1 - self.difference.level / 2 / self.family_size)
         return (critical + _Z_80_POWER) * self.difference.standard_error
 
 
@@ -106,13 +107,16 @@ def estimate(benchmarks: Sequence[ItemValues]) -> Estimate:
     return t_estimate([benchmark.contributions for benchmark in benchmarks])
 
 
-def paired_difference(base: Sequence[ItemValues], other: Sequence[ItemValues]) -> Estimate:
+def paired_difference(
+    base: Sequence[ItemValues], other: Sequence[ItemValues], level: float = ALPHA
+) -> Estimate:
     """Give the other's figure minus the base's. Both have the same items in the same order."""
     pairs = list(zip(base, other, strict=True))
     if base[0].are_outcomes:
         changes = [np.asarray(after.values - before.values, np.int64) for before, after in pairs]
-        return count_difference(changes)
-    return t_estimate([after.contributions - before.contributions for before, after in pairs])
+        return count_difference(changes, level)
+    differences = [after.contributions - before.contributions for before, after in pairs]
+    return t_estimate(differences, level)
 
 
 def exponential(logarithm: float) -> float:
@@ -126,10 +130,12 @@ def exponential_estimate(logarithm: Estimate) -> Estimate:
     value, low, high = map(exponential, (logarithm.value, logarithm.low, logarithm.high))
     if not logarithm.has_interval:
         low = -math.inf
-    return Estimate(value, low, high, value * logarithm.standard_error, logarithm.p)
+    return Estimate(
+        value, low, high, value * logarithm.standard_error, logarithm.p, logarithm.level
+    )
 
 
-def exponential_difference(base: ItemValues, other: ItemValues) -> Estimate:
+def exponential_difference(base: ItemValues, other: ItemValues, level: float = ALPHA) -> Estimate:
     """Give the other's figure minus the base's, where each is the exponential of its mean.
 
     The interval is the delta method's. The test is of the means, which are nearer to normal.
@@ -139,11 +145,11 @@ def exponential_difference(base: ItemValues, other: ItemValues) -> Estimate:
         before, after = (
             exponential(side.mean) * (1 + side.contributions - side.mean) for side in (base, other)
         )
-        difference = t_estimate([after - before])
+        difference = t_estimate([after - before], level)
     if not math.isfinite(difference.value):  # an overflow must not hide which figure is higher
         value = math.copysign(math.inf, other.mean - base.mean)
         difference = Estimate(value, -math.inf, math.inf, math.inf)
-    return difference._replace(p=p)
+    return difference._replace(p=p, level=level)
 
 
 def judge(
@@ -154,7 +160,7 @@ def judge(
     adjusted = holm([difference.p for difference in family], size)
     tests = []
     for difference, p_adjusted in zip(family, adjusted, strict=True):
-        if p_adjusted >= ALPHA:
+        if p_adjusted >= difference.level:
             verdict = Verdict.NOT_SIGNIFICANT
         elif (difference.value > 0) == higher_is_better:
             verdict = Verdict.BETTER
@@ -173,6 +179,11 @@ def holm(p_values: Sequence[float], family_size: int) -> list[float]:
         highest = max(highest, min(1.0, (family_size - rank) * p_values[index]))
         adjusted[index] = highest
     return adjusted
+
+
+def critical_z(level: float) -> float:
+    """Give how many standard errors an interval reaches to each side."""
+    return Z_95 if level == ALPHA else _NORMAL.inv_cdf(1 - level / 2)
 
 
 def mean_standard_error(errors: Sequence[float]) -> float:
@@ -203,7 +214,7 @@ def _mean_percentage(benchmarks: Sequence[ItemValues]) -> Estimate:
     return Estimate(mean, low, high, error)
 
 
-def count_difference(benchmarks: Sequence[Counts]) -> Estimate:
+def count_difference(benchmarks: Sequence[Counts], level: float = ALPHA) -> Estimate:
     """Give the mean, in points, of each item's whole-number difference in right answers."""
     # One added win and one added loss keep the interval open when no item differs.
     widened = [100 * np.append(differences, [1, -1]) for differences in benchmarks]
@@ -215,7 +226,8 @@ def count_difference(benchmarks: Sequence[Counts]) -> Estimate:
     else:
         centre = points
         p = _p_of_a_mean(benchmarks)
-    return _within_bounds(Estimate(points, centre - Z_95 * error, centre + Z_95 * error, error, p))
+    reach = critical_z(level) * error
+    return _within_bounds(Estimate(points, centre - reach, centre + reach, error, p, level))
 
 
 def _within_bounds(difference: Estimate) -> Estimate:
@@ -270,19 +282,19 @@ def smaller_difference(differences: Sequence[Estimate]) -> Estimate:
     return _within_bounds(Estimate(points, low, high, error, p))
 
 
-def t_estimate(benchmarks: Sequence[Floats]) -> Estimate:
+def t_estimate(benchmarks: Sequence[Floats], level: float = ALPHA) -> Estimate:
     """Give a mean with a t interval and test. Several get Satterthwaite's degrees of freedom."""
     from scipy import special  # slow to import
 
     mean = fmean(float(values.mean()) for values in benchmarks)
     sizes = np.array([len(values) for values in benchmarks])
     if sizes.min() < 2:  # one item says nothing about the spread
-        return Estimate(mean, -math.inf, math.inf, math.inf)
+        return Estimate(mean, -math.inf, math.inf, math.inf, level=level)
     variances = np.array([values.var(ddof=1) for values in benchmarks]) / sizes
     if not variances.any():
-        return Estimate(mean, mean, mean, 0.0, 1.0 if mean == 0 else 0.0)
+        return Estimate(mean, mean, mean, 0.0, 1.0 if mean == 0 else 0.0, level)
     freedom = 1 / ((variances / variances.sum()) ** 2 / (sizes - 1)).sum()
     error = mean_standard_error(np.sqrt(variances).tolist())
-    half_width = float(special.stdtrit(freedom, 1 - ALPHA / 2)) * error
+    half_width = float(special.stdtrit(freedom, 1 - level / 2)) * error
     p = 2 * float(special.stdtr(freedom, -abs(mean) / error))
-    return Estimate(mean, mean - half_width, mean + half_width, error, p)
+    return Estimate(mean, mean - half_width, mean + half_width, error, p, level)

@@ -24,7 +24,8 @@ def failure_sentence(failure: Failure, margin: float | None, max_bits: float | N
         )
     assert margin is not None, "only a margin gives the remaining cause"
     sentence = f"Accuracy {where} may be over {margin:g} points worse: {figures}."
-    needed = items_needed([len(cell) for cell in change.base_cells], margin)
+    sizes = [len(cell) for cell in change.base_cells]
+    needed = items_needed(sizes, margin, change.difference.level)
     if needed is None:
         return sentence
     return f"{sentence} No model can meet that on so few items: it needs {needed:,} per benchmark."

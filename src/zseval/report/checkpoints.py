@@ -7,7 +7,7 @@ from zseval.analysis.comparison import ModelPair
 from zseval.analysis.curves import Curves, Series, last_shared_step
 from zseval.analysis.measures import ACCURACY, BITS_PER_BYTE, MEASURES, measures_of_all
 from zseval.analysis.run_analysis import Analysis
-from zseval.analysis.statistics import Verdict
+from zseval.analysis.statistics import ALPHA, Verdict
 from zseval.report import perplexities, perplexity_tables, phrases
 from zseval.report.document import Answer, Block, Entry, Row, Table
 from zseval.report.figures import curve_figure
@@ -149,9 +149,18 @@ def steps_table(curves: Curves) -> Table:
             f"{mean_chance(cells):.1f}%. Changes count from {start}.",
             "The right answer's probability is its share among the item's options.",
             phrases.significance_note(tests),
+            _two_levels_explained(comparison.level),
             BITS_EXPLAINED,
             terms_explained(cells, comparison.analyses),
         ]
     )
     minor = (3,) if len(measures) == len(MEASURES) else ()  # the right answer's probability
-    return Table("steps", "Each step", header, rows, note, minor=minor, brief=True)
+    return Table(
+        "steps", "Each step", header, rows, note, minor=minor, brief=True, level=comparison.level
+    )
+
+
+def _two_levels_explained(level: float) -> str:
+    if level == ALPHA:
+        return ""
+    return f"Only the changes have {phrases.confidence(level)} intervals; the others are 95%."

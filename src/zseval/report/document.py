@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from zseval.analysis.audit_questions import Finding
 from zseval.analysis.comparison import Comparison
 from zseval.analysis.run_analysis import Analysis
+from zseval.analysis.statistics import ALPHA
 from zseval.types import Record
 
 if TYPE_CHECKING:
@@ -64,6 +65,7 @@ class Table:
     minor: Sequence[int] = ()  # columns that a phone does without
     brief: bool = False  # in the terminal, it has one line per row
     usual_columns: int | None = None  # any columns after this many are shown only on request
+    level: float = ALPHA  # of the intervals of its changes
 
     @property
     def entries(self) -> list[list[Entry]]:

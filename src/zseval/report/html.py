@@ -14,7 +14,7 @@ import jinja2
 
 from zseval.report.browser import ItemBrowser
 from zseval.report.document import BEST, Entry, Figure, Panel, Report, Table
-from zseval.report.phrases import joined
+from zseval.report.phrases import confidence, joined
 from zseval.report.table_shapes import INTERVAL
 from zseval.store.folders import REPORT_FILE
 
@@ -77,8 +77,9 @@ def _full_note(table: Table) -> str:
     sentences = []
     if any(entry.mark == BEST for entry in entries):
         sentences.append("The best is in bold.")
-    if "95%" not in table.note and any(INTERVAL.fullmatch(entry.detail) for entry in entries):
-        sentences.append("The ranges in small type are 95% intervals.")
+    share = confidence(table.level)
+    if share not in table.note and any(INTERVAL.fullmatch(entry.detail) for entry in entries):
+        sentences.append(f"The ranges in small type are {share} intervals.")
     return joined([*sentences, table.note])
 
 

@@ -12,7 +12,7 @@ from zseval.report import table_layout
 from zseval.report.document import BEST, Entry, Report, Table, one_line
 from zseval.report.latex_text import escape, width_of
 from zseval.report.perplexity_tables import PERPLEXITY_TABLES
-from zseval.report.phrases import counted, joined
+from zseval.report.phrases import confidence, counted, joined
 from zseval.report.table_layout import ColumnSize
 from zseval.report.table_shapes import (
     INTERVAL,
@@ -123,7 +123,7 @@ def _floats_of(table: Table, report: Report) -> Iterator[_Float]:
     if intervals:
         if not table_layout.fits_unwrapped(_sizes(intervals), _ROOM, _GAPS[1]):
             intervals = upright(intervals)
-        title += ": 95% intervals"
+        title += f": {confidence(table.level)} intervals"
         yield from _fitted(intervals, title, f"{title}. {measured}", "")
 
 

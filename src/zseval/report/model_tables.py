@@ -102,7 +102,7 @@ def differences_tables(comparison: Comparison) -> list[Table]:
     header.append("Bits per byte")
     note = joined([phrases.significance_note(tests), BITS_EXPLAINED])
     title = f"Change from {base}: accuracy in points, and bits per byte in percent"
-    return [Table("differences", title, header, rows, note, brief=True)]
+    return [Table("differences", title, header, rows, note, brief=True, level=comparison.level)]
 
 
 def _count_of_items(count: int, change: Change, show: str) -> Entry:
@@ -145,7 +145,8 @@ def pair_table(comparison: Comparison, pair: ModelPair) -> Table:
     note = joined(
         [
             f"Fixed counts the items that only {other.text} gets right, and Broken those that only "
-            f"{base.text} does. Each change has its 95% interval.",
+            f"{base.text} does.",
+            f"Each change has its {phrases.confidence(comparison.level)} interval.",
             phrases.significance_note([change.test for row in changes for change in row]),
             BITS_EXPLAINED,
             terms_explained(
@@ -154,7 +155,7 @@ def pair_table(comparison: Comparison, pair: ModelPair) -> Table:
         ]
     )
     title = f"Accuracy, %, and the change from {base.text} to {other.text}"
-    return Table("comparison", title, header, rows, note)
+    return Table("comparison", title, header, rows, note, level=comparison.level)
 
 
 def all_changes_tables(pair: ModelPair) -> list[Table]:
@@ -186,13 +187,14 @@ def _measures_table(pair: ModelPair, title: str) -> Table:
         for change in changes
     ]
     header = ["Benchmark", "Method", "Measure", "Verdict", pair.base.label, "Change", "Adjusted p"]
+    level = pair.level
     note = joined(
         [
-            "These are paired t tests, with 95% intervals.",
+            f"These are paired t tests, with {phrases.confidence(level)} intervals.",
             phrases.significance_note([change.test for change in changes]),
         ]
     )
-    return Table("measures", title, header, rows, note, labels=4)
+    return Table("measures", title, header, rows, note, labels=4, level=level)
 
 
 def _movement_table(pair: ModelPair, title: str) -> Table:

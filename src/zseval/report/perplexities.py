@@ -78,7 +78,8 @@ def percent(change: Change) -> str:
     text = f"{signed(change.in_percent.value, PERCENT_DECIMALS)}%"
     if not change.in_percent.has_interval:
         return text
-    return f"{text}, 95% interval {phrases.signed_interval(change.in_percent, PERCENT_DECIMALS)}"
+    bounds = phrases.signed_interval(change.in_percent, PERCENT_DECIMALS)
+    return f"{text}, {phrases.confidence(change.in_percent.level)} interval {bounds}"
 
 
 def of_one_model(analysis: Analysis) -> str:

@@ -149,16 +149,19 @@ def changes_tables(pairs: Sequence[ModelPair]) -> list[Table]:
         header = ["Benchmark", "Measure", "Model", "Items", "Before", "After", "Change"]
     has_one_base = all(pair.base is pairs[0].base for pair in pairs)
     start = base_entry.text if has_one_base else "the start of each series"
+    level = pairs[0].level
     note = joined(
         [
-            "Intervals are 95%.",
+            f"Intervals are {phrases.confidence(level)}.",
             phrases.significance_note([change.test for change in changes]),
             *dict.fromkeys(notes),
             explained(shown_cells, shown),
         ]
     )
     title = f"Perplexity, and the change from {start}"
-    return [Table("perplexity-changes", title, header, rows, note, labels=len(header) - 4)]
+    return [
+        Table("perplexity-changes", title, header, rows, note, labels=len(header) - 4, level=level)
+    ]
 
 
 def results_tables(analysis: Analysis) -> list[Table]:

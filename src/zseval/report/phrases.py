@@ -57,6 +57,11 @@ def signed_interval(difference: Estimate, decimals: int = 1) -> str:
     return f"{signed(difference.low, decimals)} to {signed(difference.high, decimals)}"
 
 
+def confidence(level: float) -> str:
+    """Name the intervals that go with tests at this level, as "95%" does with 0.05."""
+    return f"{100 * (1 - level):.4g}%"
+
+
 def p_value(value: float) -> str:
     return "<0.001" if value < 0.001 else f"{value:.3f}"
 
@@ -85,7 +90,8 @@ def what_was_measured(cells: Sequence[Cell]) -> str:
 def points(test: Test) -> str:
     """Write "+2.0 points, 95% interval -5.6 to +9.6"."""
     difference = test.difference
-    return f"{signed(difference.value)} points, 95% interval {signed_interval(difference)}"
+    bounds = f"{confidence(difference.level)} interval {signed_interval(difference)}"
+    return f"{signed(difference.value)} points, {bounds}"
 
 
 def why_interval_and_verdict_differ(test: Test) -> str:

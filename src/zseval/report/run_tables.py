@@ -8,7 +8,7 @@ from zseval.analysis.changes import Change
 from zseval.analysis.diagnostics import brier_score, calibration_error
 from zseval.analysis.measures import MEASURES
 from zseval.analysis.run_analysis import Analysis
-from zseval.analysis.statistics import Test
+from zseval.analysis.statistics import ALPHA, Test
 from zseval.analysis.study import CREDIT
 from zseval.grouping import grouped
 from zseval.names import in_words
@@ -55,14 +55,15 @@ def table_of_tests(name: str, title: str, subject_title: str, tests: Sequence[Na
             ]
         )
     header = ["Benchmark", subject_title, "Verdict", "Items", "Points", "p", "Adjusted p"]
+    level = min((named.test.difference.level for named in tests), default=ALPHA)
     note = joined(
         [
             "The tests are paired, and the adjusted p allows for their number by Holm's method. "
-            "Intervals are 95%.",
+            f"Intervals are {phrases.confidence(level)}.",
             phrases.significance_note([named.test for named in tests]),
         ]
     )
-    return Table(name, title, header, rows, note, labels=3, minor=(5,))
+    return Table(name, title, header, rows, note, labels=3, minor=(5,), level=level)
 
 
 def changes_table(name: str, title: str, changes: Sequence[Change]) -> Table:

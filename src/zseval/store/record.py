@@ -35,6 +35,14 @@ _LIBRARIES = ("torch", "transformers", "tokenizers", "numpy")
 _MODEL_KEYS_AT_THE_TOP = ("dtype", "device", "server")
 
 
+class RoundsInfo(msgspec.Struct, frozen=True, kw_only=True):
+    """How a run under --time or --stop-early came by its sample, which a later one may enlarge."""
+
+    items_available: int  # over all benchmarks
+    time: float | None = None
+    level: float | None = None  # under --stop-early, that of the look at this sample
+
+
 class RunInfo(ScoringInfo, frozen=True, kw_only=True):
     """What run.json holds.
 
@@ -49,6 +57,21 @@ class RunInfo(ScoringInfo, frozen=True, kw_only=True):
     created: str
     versions: dict[str, str]
     plan: PlanInfo
+    rounds: RoundsInfo | None = None
+
+    @property
+    def level(self) -> float | None:
+        """The level at which this run must be compared, if --stop-early has set one."""
+        return self.rounds.level if self.rounds else None
+
+    @property
+    def item_count(self) -> int:
+        return sum(benchmark.items for benchmark in self.plan.benchmarks)
+
+    @property
+    def has_items_left(self) -> bool:
+        """Whether its rounds ended before all the items were scored."""
+        return self.rounds is not None and self.item_count < self.rounds.items_available
 
     @property
     def series(self) -> str:
@@ -69,7 +92,7 @@ class RunInfo(ScoringInfo, frozen=True, kw_only=True):
         for key in _MODEL_KEYS_AT_THE_TOP:
             stored.setdefault(key, stored["model"].pop(key))
         stored["model"].pop("cache_key", None)
-        stored["counts"]["items"] = sum(benchmark.items for benchmark in self.plan.benchmarks)
+        stored["counts"]["items"] = self.item_count
         return stored
 
     @classmethod
