@@ -17,6 +17,12 @@ ROLLING, FIXED = WINDOW_CUTS = (
     "rolling",
     "fixed",
 )  # a text's tokenisations; see scoring/windows.py
+CORE = "core"  # the name of its suite, its format and its figure
+# CORE's tokenisations, named for the tokens that they score; see scoring/core_tokens.py
+AFTER_SHARED_START = "after-shared-start"
+SHARED_END = "shared-end"
+AFTER_PROMPT = "after-prompt"
+CORE_TOKENISATIONS = (AFTER_SHARED_START, SHARED_END, AFTER_PROMPT)
 
 Record = Mapping[str, Any]  # any record, to code that only prints it
 Tokens = tuple[int, ...]

@@ -28,6 +28,7 @@ from zseval.prompts.rules import (
 from zseval.prompts.schema import BenchmarkInfo, TemplateInfo
 from zseval.scoring.identity import ChatInfo
 from zseval.store.record import RunRecord
+from zseval.tasks.catalog import CORE_TASKS
 from zseval.types import CHOICE_KINDS, ROLLING, TARGET, TEXT
 
 log = logging.getLogger(__name__)
@@ -43,18 +44,25 @@ def build_cells(record: RunRecord, label: str, asked_rules: Sequence[str] | None
     cells: list[Cell] = []
     for benchmark in record.info.plan.benchmarks:
         rules = benchmark.rules
-        if other_rules and benchmark.item_kind in CHOICE_KINDS:
+        if other_rules and _takes_any_rule(benchmark):
             # The benchmark's own first rule stays first, and so keeps the headline.
             rules = sorted(other_rules, key=lambda rule: rule != benchmark.rules[0])
         cells += _cells_of_benchmark(record, label, benchmark, rules)
     return cells
 
 
+def _takes_any_rule(benchmark: BenchmarkInfo) -> bool:
+    return benchmark.item_kind in CHOICE_KINDS and benchmark.kind not in CORE_TASKS
+
+
 def _usable_rules(record: RunRecord, asked: Sequence[str]) -> list[str]:
     """Check the rules' names. `all` takes those that the stored scores allow."""
     rules = rule_names(asked)
     if not _choice_templates(record):
-        if {"sum", GREEDY}.isdisjoint(rules):
+        if any(benchmark.kind in CORE_TASKS for benchmark in record.info.plan.benchmarks):
+            if {"per-token", GREEDY}.isdisjoint(rules):
+                raise InputError("CORE fixes the rules of its tasks. Drop -r.")
+        elif {"sum", GREEDY}.isdisjoint(rules):
             raise InputError(f"Nothing in {record.info.label} has options to rank. Drop -r.")
         return rules
     if "all" in asked:
@@ -72,7 +80,7 @@ def _usable_rules(record: RunRecord, asked: Sequence[str]) -> list[str]:
 
 def _choice_templates(record: RunRecord) -> list[TemplateInfo]:
     plan = record.info.plan
-    names = {benchmark.name for benchmark in plan.benchmarks if benchmark.item_kind in CHOICE_KINDS}
+    names = {benchmark.name for benchmark in plan.benchmarks if _takes_any_rule(benchmark)}
     return [template for template in plan.templates if template.benchmark in names]
 
 

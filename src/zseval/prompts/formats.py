@@ -15,7 +15,7 @@ from zseval.prompts.sandbox import Snippet, compile_snippet
 from zseval.prompts.template import FILLED_VARIABLES, OPTION_VARIABLES, Template
 from zseval.tasks.benchmark import USER_KIND, Benchmark
 from zseval.tasks.catalog import CATALOG
-from zseval.types import CHOICE_KINDS, TOKENISATIONS
+from zseval.types import CHOICE_KINDS, CORE, TOKENISATIONS
 from zseval.yaml_files import YamlFile
 
 log = logging.getLogger(__name__)
@@ -29,6 +29,7 @@ BUILT_IN = {
     "letters": "options on lettered lines after OLMES, scoring the letter",
     "harness": "exactly what lm-eval 0.4.13 sends",
 }
+FORMAT_NAMES = (*BUILT_IN, CORE, "all")
 DEFAULT_FORMATS = ("plain", "listed")
 
 _BENCHMARKS = (*(name for name, entry in CATALOG.items() if entry.kind in CHOICE_KINDS), USER_KIND)
@@ -160,7 +161,7 @@ def built_in_format(name: str) -> Format:
 
 def is_format_name(given: str, folder: Path = Path()) -> bool:
     """Whether `given` means a built-in format, and not a path that counts from `folder`."""
-    if given in BUILT_IN or given == "all":
+    if given in FORMAT_NAMES:
         return True
     return is_name(given) and not (folder / given).is_dir()
 
@@ -180,11 +181,13 @@ def load_formats(names_and_paths: Iterable[str | os.PathLike[str]]) -> list[Form
     for given in dict.fromkeys(os.fspath(value) for value in names_and_paths):
         if given == "all":
             formats |= {name: built_in_format(name) for name in BUILT_IN}
+        elif given == CORE:  # it has no template, since CORE's tasks bring their own wording
+            formats[given] = Format(CORE, {})
         elif is_format_name(given):
-            formats[given] = built_in_format(check_name("format", given, (*BUILT_IN, "all")))
+            formats[given] = built_in_format(check_name("format", given, FORMAT_NAMES))
         else:
             for read in _read_file_or_folder(Path(given).expanduser()):
-                if read.name in BUILT_IN or read.name in formats:
+                if read.name in (*BUILT_IN, CORE) or read.name in formats:
                     raise InputError(
                         f"{given}: the name {read.name!r} is taken. Give it another `name`."
                     )

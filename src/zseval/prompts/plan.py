@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from zseval.errors import InputError
 from zseval.names import in_words, unique_names
 from zseval.prompts.as_written import AsWritten, check_what_was_asked
+from zseval.prompts.core_format import CoreFormat, check_core_is_unchanged
 from zseval.prompts.formats import Format, load_formats
 from zseval.prompts.places import stored_places
 from zseval.prompts.rendering import Pairing, render
@@ -116,6 +117,7 @@ def make_plan(settings: TaskSettings, tokenize: str | None = None) -> Plan:
     tasks = _named_apart(tasks)
 
     # A mistake in a flag or a template should show before anything is downloaded.
+    check_core_is_unchanged(tasks, tokenize)
     check_settings_apply(tasks)
     load_once = cache(load_formats)
     formats = [load_once(tuple(listed("formats", task.settings.formats))) for task in tasks]
@@ -128,7 +130,13 @@ def make_plan(settings: TaskSettings, tokenize: str | None = None) -> Plan:
     all_offers = []
     described = []
     for index, (task, benchmark) in enumerate(zip(tasks, benchmarks, strict=True)):
-        if benchmark.item_kind in CHOICE_KINDS:
+        if task.source.core_task:
+            core = CoreFormat(task.source.core_task)
+            all_pairings.append(
+                Pairing(benchmark, core.format, core, ("question",), None, core.traits)
+            )
+            rules[index] = [core.rule]
+        elif benchmark.item_kind in CHOICE_KINDS:
             pairings, offers = _pair(benchmark, task, formats[index], rules[index])
             all_pairings += pairings
             all_offers += offers

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from zseval.prompts.as_written import AsWritten
+from zseval.prompts.core_format import CoreFormat
 from zseval.prompts.schema import ITEM_SCHEMA, REQUEST_SCHEMA
 from zseval.prompts.template import Template
 from zseval.tasks.benchmark import Benchmark, content_hash
-from zseval.types import TARGET, TEXT, Item, Lead, RequestGroup
+from zseval.types import CORE, TARGET, TEXT, Item, Lead, RequestGroup
 
 
 class Pairing(NamedTuple):
@@ -17,14 +18,14 @@ class Pairing(NamedTuple):
 
     benchmark: Benchmark
     format: str
-    template: Template | AsWritten
+    template: Template | AsWritten | CoreFormat
     views: tuple[str, ...]
     family: str | None  # the format that this one rewords, or its folder
     traits: list[str]
 
     def tokenisation(self, asked: str | None) -> str:
-        """Return the one that was asked for, or else the template's. A text keeps its windows."""
-        if asked is None or self.benchmark.item_kind == TEXT:
+        """Return the one that was asked for, or else the template's. Texts and CORE keep theirs."""
+        if asked is None or self.benchmark.item_kind == TEXT or self.format == CORE:
             return self.template.tokenize
         return asked
 
@@ -73,7 +74,7 @@ def _requests(
 def _examples_of_each_item(benchmark: Benchmark) -> list[tuple[Item, ...]]:
     if benchmark.examples is None:
         return [()] * len(benchmark.items)
-    return [benchmark.examples.before(item) for _, item in benchmark.items]
+    return [benchmark.examples.for_item(position, item) for position, item in benchmark.items]
 
 
 def render(

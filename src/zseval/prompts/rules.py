@@ -83,7 +83,11 @@ def _per(unit: str) -> Rule:
 
     def apply(views: Views) -> Floats:
         lengths: Floats = getattr(views, unit)
-        return views["question"] / np.maximum(lengths, 1)
+        means = views["question"] / np.maximum(lengths, 1)
+        if unit == "tokens":
+            # CORE can leave an option no token to score. Its 0 wins only if it is the first.
+            means[:, 1:][lengths[:, 1:] == 0] = -np.inf
+        return means
 
     return Rule(
         f"sum, divided by the option's {unit}",

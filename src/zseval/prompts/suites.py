@@ -9,7 +9,7 @@ import yaml
 
 from zseval.errors import InputError, check_name
 from zseval.files import is_name
-from zseval.prompts.formats import BUILT_IN, DEFAULT_FORMATS, is_format_name
+from zseval.prompts.formats import DEFAULT_FORMATS, FORMAT_NAMES, is_format_name
 from zseval.prompts.rules import DEFAULT_RULES, RULES
 from zseval.settings import LISTED_ROLES, RIGHT_AND_WRONG_ROLES, ROLES, TaskSettings, listed
 from zseval.tasks.sources import named_source, named_sources
@@ -23,6 +23,7 @@ SUITES = {
     "commonsense": "eight benchmarks, with lm-eval's prompts and items",
     "card": "commonsense, and MMLU with five examples",
     "pretraining": "commonsense, after WikiText's perplexity and LAMBADA",
+    "core": "DCLM's CORE score over 22 tasks, as nanochat computes it",
 }
 _NUMBER_KEYS = ("shots", "variants", "limit", "sample", "seed")
 _TEXT_KEYS = ("split", "kind", "split_options", "answers", "sheet", "encoding", "group_by")
@@ -110,7 +111,7 @@ class _SuiteFile(YamlFile):
 
     def _format(self, node: Any) -> str:
         if is_format_name(self.text(node), self.path.parent):
-            return self.checked(node, "format", (*BUILT_IN, "all"))
+            return self.checked(node, "format", FORMAT_NAMES)
         return self._path(node)
 
     def _path(self, node: Any) -> str:

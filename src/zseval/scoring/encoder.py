@@ -11,6 +11,7 @@ from zseval.errors import InputError
 from zseval.models.info import ModelInfo
 from zseval.models.tokenizer_adapters import adapted, changeable_state
 from zseval.scoring.chat import Chat
+from zseval.scoring.core_tokens import CoreEncoder, check_can_score_core, core_start_token
 from zseval.scoring.token_ids import TokenIds
 from zseval.scoring.windows import (
     Window,
@@ -20,7 +21,16 @@ from zseval.scoring.windows import (
     window_length,
 )
 from zseval.settings import ModelSettings
-from zseval.types import ROLLING, WINDOW_CUTS, Lead, Request, RequestGroup, TokenRequest, Tokens
+from zseval.types import (
+    CORE_TOKENISATIONS,
+    ROLLING,
+    WINDOW_CUTS,
+    Lead,
+    Request,
+    RequestGroup,
+    TokenRequest,
+    Tokens,
+)
 
 log = logging.getLogger(__name__)
 
@@ -64,15 +74,16 @@ class RequestEncoder:
         self._ids = TokenIds(self._adapter)
         self._is_encoder_decoder = model.is_encoder_decoder
         self._limit = length_limit(model, settings.max_length)
+        self._settings = settings
+        self._may_lack_start_token = False
         # A chat template writes its own special tokens.
         self._start = () if self.chat else self._start_tokens(model, settings)
         self._end = () if self.chat else self._adapter.closing
         self._given_start = () if settings.bos_token_id is None else (settings.bos_token_id,)
         self._encoded: dict[RequestGroup, Encoded] = {}
 
-    @property
-    def adds_start_token(self) -> bool:
-        return bool(self._start)
+    def adds_start_token(self, groups: Sequence[RequestGroup]) -> bool:
+        return bool(self._start) or all(group.tokenize in CORE_TOKENISATIONS for group in groups)
 
     def _start_tokens(self, model: ModelInfo, settings: ModelSettings) -> Tokens:
         if settings.bos_token_id is not None:
@@ -89,11 +100,8 @@ class RequestEncoder:
         # Gemma is lost without a start token, and yet some of its tokenizers add none.
         needs_one = "gemma" in model.family and not model.is_encoder_decoder
         if not asked and not needs_one:
-            if not self._adapter.knows_its_model and not model.is_encoder_decoder:
-                log.warning(
-                    "This tokenizer adds no start token. If the model's training texts began with "
-                    "one, pass bos_token_id=; if they did not, bos=False drops this notice."
-                )
+            is_causal = not model.is_encoder_decoder
+            self._may_lack_start_token = is_causal and not self._adapter.knows_its_model
             return ()
         if self._adapter.bos_token_id is None:
             raise InputError(
@@ -107,6 +115,14 @@ class RequestEncoder:
         new_groups = [group for group in dict.fromkeys(groups) if group not in self._encoded]
         if new_groups:
             self._warn_of_special_tokens(new_groups)
+        self._encode_core([group for group in new_groups if group.tokenize in CORE_TOKENISATIONS])
+        new_groups = [group for group in new_groups if group.tokenize not in CORE_TOKENISATIONS]
+        if new_groups and self._may_lack_start_token:
+            self._may_lack_start_token = False  # it is said once
+            log.warning(
+                "This tokenizer adds no start token. If the model's training texts began with "
+                "one, pass bos_token_id=; if they did not, bos=False drops this notice."
+            )
         for group in new_groups:
             if group.tokenize in WINDOW_CUTS:
                 self._encoded[group] = self._encode_text(group)
@@ -144,6 +160,16 @@ class RequestEncoder:
             contexts = {context: context for context, _ in fitted}
             encoded.requests = [TokenRequest(contexts[context], rest) for context, rest in fitted]
             self._encoded[group] = encoded
+
+    def _encode_core(self, groups: Sequence[RequestGroup]) -> None:
+        if not groups:
+            return
+        check_can_score_core(self._settings, self._is_encoder_decoder)
+        start = self._start or core_start_token(self._adapter)
+        encoder = CoreEncoder(self._ids, start, self._limit)
+        for group in groups:
+            requests, cut_count = encoder.encode(group)
+            self._encoded[group] = Encoded(requests, truncated=cut_count)
 
     def _encode_text(self, group: RequestGroup) -> Encoded:
         """Cut a document into windows. It is no message, so it gets no chat template."""

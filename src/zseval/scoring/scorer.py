@@ -23,6 +23,7 @@ from zseval.types import RequestGroup, Score, TokenRequest
 log = logging.getLogger(__name__)
 
 LONG_RUN_TOKENS = 20_000
+_NO_TOKENS = Score(0, logprob=0.0, tokens=0, greedy=True)  # CORE can leave an option none to score
 
 
 class Scorer:
@@ -58,7 +59,7 @@ class Scorer:
         encoded = self.encoder.encode(groups)
 
         # Equal requests are scored once, so that equal options tie exactly.
-        distinct = list(dict.fromkeys(encoded.requests))
+        distinct = [request for request in dict.fromkeys(encoded.requests) if request.continuation]
         cache = self._open_cache()
         cached = cache.read(distinct) if cache else []
         score_of = {distinct[score.index]: score for score in cached}
@@ -76,7 +77,7 @@ class Scorer:
             raise ZsevalError(f"{lost} requests got no score. Please report this fault.")
         scores = []
         for index, request in enumerate(encoded.requests):
-            _, logprob, tokens, greedy = score_of[request]
+            _, logprob, tokens, greedy = score_of[request] if request.continuation else _NO_TOKENS
             scores.append(Score(index, logprob, tokens, greedy))
 
         work = self.backend.work.since(earlier_work)
@@ -94,7 +95,7 @@ class Scorer:
             counts=counts,
             timings=Timings(round(time.perf_counter() - started, 3)),
             engine=max(work.paths, key=lambda path: work.paths[path], default=None),
-            start_token=self.encoder.adds_start_token,
+            start_token=self.encoder.adds_start_token(groups),
             tokens=self._token_counts(missing, costs, work),
             kernels=sorted(work.kernels),
             workers=work.workers,

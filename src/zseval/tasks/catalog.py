@@ -7,15 +7,16 @@ from pathlib import Path
 import msgspec
 
 from zseval.tasks import readers, wikitext
-from zseval.types import ROLLING, Item, Record
+from zseval.types import CORE, ROLLING, Item, Record
 
 
 @dataclass(frozen=True)
 class DataFile:
     path: str  # inside the data folder
-    sha256: str  # of the extracted file, so that a repacked archive still works
+    # Of the extracted file, so that a repacked archive still works. "git:" marks git's blob id.
+    sha256: str
     urls: tuple[str, ...]
-    member: str | None = None  # its exact path in the archive, if the sources are archives
+    member: str | None = None  # its exact path in the archive, if a source is an archive
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,19 @@ class HubFile:
     file: str
     items: int
     digest: str  # of the items, since the same rows can be written as other bytes
+
+
+@dataclass(frozen=True, kw_only=True)
+class CoreTask:
+    title: str
+    kind: str
+    file: str  # in MosaicML's Eval Gauntlet, and in nanochat's bundle
+    checksum: str = ""  # as in DataFile
+    same_items_as: str | None = None  # a benchmark of the catalog, whose file then serves
+    shots: int
+    delimiter: str = " "  # between a context and its continuation
+    baseline: float  # the accuracy, in percent, that counts as zero
+    corrected_baseline: float | None = None  # where DCLM later changed it
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,4 +97,10 @@ class CatalogEntry:
 CATALOG = msgspec.yaml.decode(
     Path(__file__).with_name("catalog.yaml").read_bytes(), type=dict[str, CatalogEntry]
 )
+CORE_TASKS = {
+    f"{CORE}:{name}": task
+    for name, task in msgspec.yaml.decode(
+        Path(__file__).with_name("core.yaml").read_bytes(), type=dict[str, CoreTask]
+    ).items()
+}
 PAPER_FIVE = ("csqa", "copa", "obqa", "piqa", "siqa")

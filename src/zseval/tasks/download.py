@@ -1,5 +1,6 @@
 """Fetch the benchmarks' files, and never hand out one that is cut or altered."""
 
+import hashlib
 import logging
 import os
 import sys
@@ -12,7 +13,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from zseval.errors import DownloadError, InputError
-from zseval.files import home, sha256
+from zseval.files import home, sha256, write_whole
 from zseval.tasks.catalog import DataFile
 
 log = logging.getLogger(__name__)
@@ -21,6 +22,7 @@ ALLOWED_HOSTS = "ZSEVAL_DATA_HOSTS"  # if it is set, data comes from these hosts
 TIMEOUT_SECONDS = (20, 120)  # to connect, and between two reads
 ATTEMPTS = 3
 FIRST_PAUSE_SECONDS = 1.0
+_GIT = "git:"
 _DOWNLOAD_ERRORS = (OSError, EOFError, KeyError, tarfile.TarError, zipfile.BadZipFile, zlib.error)
 
 
@@ -40,19 +42,32 @@ def not_allowed(url: str) -> str:
 
 def verified_paths(files: Sequence[DataFile], folder: Path) -> list[Path]:
     """Return the files' paths, after fetching those that are absent and checking them all."""
-    for file in files:
-        path = folder / file.path
-        if not path.exists():
-            _fetch(file, [other for other in files if other.urls == file.urls], folder)
-        elif sha256(path.read_bytes()) != file.sha256:
-            raise InputError(
-                f"{path} is cut or altered: its SHA-256 is not {file.sha256[:12]}... Delete it and "
-                "zseval fetches it again. To score a changed file, pass it with -b."
-            )
-    return [folder / file.path for file in files]
+    return [verified_path(file, folder, files) for file in files]
 
 
-def _fetch(file: DataFile, from_same_source: list[DataFile], folder: Path) -> None:
+def verified_path(file: DataFile, folder: Path, related: Sequence[DataFile]) -> Path:
+    """Return one file's path. If it is fetched, the `related` files that come with it are kept."""
+    path = folder / file.path
+    if not path.exists():
+        _fetch(file, related, folder)
+    elif not _is_intact(path.read_bytes(), file):
+        checksum = "git blob id" if file.sha256.startswith(_GIT) else "SHA-256"
+        raise InputError(
+            f"{path} is cut or altered: its {checksum} is not "
+            f"{file.sha256.removeprefix(_GIT)[:12]}... Delete it and zseval fetches it again. To "
+            "score a changed file, pass it with -b."
+        )
+    return path
+
+
+def _is_intact(content: bytes, file: DataFile) -> bool:
+    if file.sha256.startswith(_GIT):
+        blob_id = hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest()
+        return _GIT + blob_id == file.sha256
+    return sha256(content) == file.sha256
+
+
+def _fetch(file: DataFile, related: Sequence[DataFile], folder: Path) -> None:
     """Download from the first source that works, and keep all the files that it holds."""
     target = folder / file.path
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -64,19 +79,20 @@ def _fetch(file: DataFile, from_same_source: list[DataFile], folder: Path) -> No
                 continue
             try:
                 download = _download(url, Path(scratch))
-                contents = {wanted: _extract(download, wanted) for wanted in from_same_source}
+                from_this_source = [other for other in related if url in other.urls]
+                contents = {wanted: _extract(download, wanted) for wanted in from_this_source}
             except _DOWNLOAD_ERRORS as error:
                 failures.append(f"{urlsplit(url).netloc}: {type(error).__name__}")
                 continue
-            if any(sha256(content) != wanted.sha256 for wanted, content in contents.items()):
+            if not _is_intact(contents[file], file):
                 failures.append(f"{urlsplit(url).netloc}: wrong SHA-256")
                 continue
             for wanted, content in contents.items():
-                # Moving a whole file into place leaves no cut one behind after an interruption.
-                download.write_bytes(content)
-                download.replace(folder / wanted.path)
+                if _is_intact(content, wanted):
+                    write_whole(folder / wanted.path, content)
             return
-    what = f"{file.member} from {file.urls[0]}" if file.member else file.urls[0]
+    url = file.urls[0]
+    what = f"{file.member} from {url}" if _is_in_archive(file, url) else url
     raise DownloadError(
         f"Could not download {file.path} ({'; '.join(failures)}).\n"
         f"Save {what} as {target}, or name a folder that has it with --data-dir."
@@ -105,9 +121,13 @@ def _download(url: str, folder: Path) -> Path:
     return Path(retrying(pooch.retrieve, url, known_hash=None, path=folder, downloader=downloader))
 
 
+def _is_in_archive(file: DataFile, source: str) -> bool:
+    return file.member is not None and not source.endswith(Path(file.member).name)
+
+
 def _extract(download: Path, file: DataFile) -> bytes:
     """Return the file's content, from the archive if the download is one."""
-    if file.member is None:
+    if file.member is None or not _is_in_archive(file, download.name):
         return download.read_bytes()
     if download.suffix == ".zip":
         with zipfile.ZipFile(download) as archive:

@@ -44,6 +44,10 @@ class Examples:
         """Count the rows that this item's examples are taken from."""
         return len(self._pool_by_group[item.group] if self.by_group else self.pool)
 
+    def for_item(self, position: int, item: Item) -> tuple[Item, ...]:
+        """Return the examples of the item that has this position in its whole set."""
+        return self.before(item)
+
     def before(self, item: Item) -> tuple[Item, ...]:
         """Return the item's examples, none of which is the same question as the item.
 

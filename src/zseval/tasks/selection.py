@@ -10,6 +10,7 @@ from zseval.files import sha256
 from zseval.settings import TaskSettings
 from zseval.tasks.benchmark import Benchmark
 from zseval.tasks.catalog import CATALOG
+from zseval.tasks.core import core_benchmark
 from zseval.tasks.download import data_folder, verified_paths
 from zseval.tasks.examples import Examples, shuffled
 from zseval.tasks.hub import hub_items
@@ -37,7 +38,7 @@ def load_benchmarks(tasks: Sequence[Task]) -> list[Benchmark]:
 def _load(task: Task, files: FileReader) -> Benchmark:
     benchmark = replace(_whole_set(task, files), name=task.source.name)
     # Examples are chosen before the cut, so that --limit and --sample change no prompt.
-    if task.settings.shots and benchmark.item_kind != TEXT:
+    if task.settings.shots and benchmark.item_kind != TEXT and not task.source.core_task:
         benchmark = _with_examples(benchmark, task, files)
         _check_examples(benchmark, task)
     return _cut(benchmark, task.settings)
@@ -51,6 +52,8 @@ def load_benchmark(source: Source, settings: TaskSettings) -> Benchmark:
 def _whole_set(task: Task, files: FileReader) -> Benchmark:
     if not task.source.is_built_in:
         return files.questions(task)
+    if task.source.core_task:
+        return core_benchmark(task)
     if task.source.given in SAMPLE_NAMES:
         return _sample(task.source.given)
     return _published(task.source.given, task.settings)

@@ -6,16 +6,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from zseval.errors import InputError
+from zseval.errors import InputError, check_name
 from zseval.files import is_name
-from zseval.tasks.catalog import CATALOG, PAPER_FIVE, CatalogEntry
-from zseval.types import MEAN
+from zseval.tasks.catalog import CATALOG, CORE_TASKS, PAPER_FIVE, CatalogEntry, CoreTask
+from zseval.types import CORE, MEAN
 
 SAMPLE = "sample"
 SAMPLE_FOLDER = Path(__file__).with_name(SAMPLE)
 SAMPLE_NAMES = tuple(f"{SAMPLE}:{name}" for name in CATALOG if (SAMPLE_FOLDER / name).is_dir())
-BUILT_IN_NAMES = (*CATALOG, *SAMPLE_NAMES)
+BUILT_IN_NAMES = (*CATALOG, *SAMPLE_NAMES, *CORE_TASKS)
 _RESERVED_NAMES = (*PAPER_FIVE, MEAN)  # a user's copa.csv must not pass for COPA
+_CORE_TASK_NAMES = tuple(name.removeprefix(f"{CORE}:") for name in CORE_TASKS)
 _RECORDS_NAME = "questions"
 # Many real benchmarks have like names: sciq and siqa are 0.75 alike, helaswag and hellaswag 0.94.
 _LIKENESS_OF_A_TYPO = 0.8
@@ -33,6 +34,10 @@ class Source(NamedTuple):
     def entry(self) -> CatalogEntry | None:
         """The catalog's entry, if this is a published benchmark."""
         return CATALOG.get(self.given) if self.is_built_in else None
+
+    @property
+    def core_task(self) -> CoreTask | None:
+        return CORE_TASKS.get(self.given) if self.is_built_in else None
 
 
 def _meant_name(name: str, known: Sequence[str]) -> str | None:
@@ -55,7 +60,12 @@ def check_benchmark_name(name: str, known: Iterable[str]) -> str:
     known = list(known)
     if name in known:
         return name
-    known_names = ", ".join(known)
+    if name.casefold() == CORE:
+        raise InputError(f"CORE is a suite of {len(CORE_TASKS)} tasks. Give --suite core.")
+    if name.startswith(f"{CORE}:"):
+        check_name("task of CORE", name.removeprefix(f"{CORE}:"), _CORE_TASK_NAMES)
+    known = [other for other in known if other not in CORE_TASKS]
+    known_names = ", ".join([*known, f"{CORE}:TASK"])
     if meant := _meant_name(name, known):
         raise InputError(
             f"Unknown benchmark {name!r}. Did you mean {meant!r}? Choose from: {known_names}."
