@@ -49,6 +49,10 @@ def record(
     scores = [
         Score(at, logprob(*r), len(r.continuation.split()), False) for at, r in enumerate(requests)
     ]
+    return record_of(plan, scores, label, step, parameters)
+
+
+def record_of(plan, scores, label, step=None, parameters=1000):
     info = ScoringInfo(
         model=model_info(parameters=parameters),
         identity=Identity(dtype="float32", chat=None, replay=False),

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from zseval.analysis.cells import Cell
 from zseval.analysis.changes import Change
 from zseval.analysis.comparison import Comparison, ModelPair
+from zseval.analysis.core import CORE_SCORE
 from zseval.analysis.measures import ACCURACY, BITS_PER_BYTE, Measure
 from zseval.analysis.mismatches import with_other_prompts
 from zseval.analysis.statistics import Verdict, critical_z, mean_standard_error
@@ -22,6 +23,7 @@ LEAST_SHARED = 0.9  # of the smaller run's items
 
 class Cause(Enum):
     ACCURACY_FELL = auto()
+    CORE_FELL = auto()
     NOT_SHOWN_WITHIN_MARGIN = auto()
     BITS_ROSE = auto()
 
@@ -49,6 +51,7 @@ def failures(comparison: Comparison, max_bits: float | None = None) -> list[Fail
     for pair in comparison.pairs:
         _require_the_same_questions(pair)
         _require_testable_texts(pair)
+        found += _core_failures(comparison, pair)
         found += _accuracy_failures(comparison, pair)
         for measure in (BITS_PER_BYTE, TEXT_BITS_PER_BYTE):
             found += _bits_failures(pair, measure, allowed_rise(measure, max_bits))
@@ -68,6 +71,17 @@ def _accuracy_failures(comparison: Comparison, pair: ModelPair) -> list[Failure]
             found.append(Failure(Cause.ACCURACY_FELL, change))
         elif comparison.margin is not None and change is pair.overall(ACCURACY):
             found.append(Failure(Cause.NOT_SHOWN_WITHIN_MARGIN, change))
+    return found
+
+
+def _core_failures(comparison: Comparison, pair: ModelPair) -> list[Failure]:
+    """Fail a significant fall in CORE. For a margin, 0.01 of CORE is one point."""
+    found = []
+    for change in pair.mean(CORE_SCORE):
+        margin = comparison.margin
+        is_within_margin = margin is not None and 100 * change.difference.low > -margin
+        if change.test.verdict == Verdict.WORSE and not is_within_margin:
+            found.append(Failure(Cause.CORE_FELL, change))
     return found
 
 

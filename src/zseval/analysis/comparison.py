@@ -6,7 +6,7 @@ figure is the other model minus the base, on the items that all the runs in a co
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
@@ -18,6 +18,7 @@ import pyarrow.compute as pc
 from zseval.analysis.cells import Cell
 from zseval.analysis.changes import CellPair, Change, judge_changes
 from zseval.analysis.columns import Column, line_up_all, with_accuracy
+from zseval.analysis.core import CORE_MEASURES, CORE_SCORE, core_cells, core_pairs
 from zseval.analysis.effects import means_over_benchmarks
 from zseval.analysis.measures import ACCURACY, Measure, measures_of_any
 from zseval.analysis.run_analysis import Analysis
@@ -75,6 +76,10 @@ class ModelPair:
         return [pair for pair in self.all_headline_pairs if pair.base.has_accuracy]
 
     @cached_property
+    def core_pairs(self) -> list[CellPair]:
+        return core_pairs(self.headline_pairs)
+
+    @cached_property
     def cell_pairs(self) -> list[CellPair]:
         """Pair every cell that both runs have, variants included."""
         pairs = []
@@ -121,6 +126,8 @@ class ModelPair:
 
     def members_of(self, family: Family, measure: Measure) -> list[Tested]:
         """List the tests that this pair of models adds to one family."""
+        if measure in CORE_MEASURES:
+            return [self.core_pairs] if family is Family.OVERALL and self.core_pairs else []
         testable = [pair for pair in self.cell_pairs if pair.base.pairs_with(pair.other, measure)]
         headlines = [pair for pair in self.all_headline_pairs if pair in testable]
         has_several_headlines = len(headlines) > 1
@@ -151,7 +158,7 @@ def _first_of_each_format(pairs: Sequence[CellPair]) -> list[CellPair]:
 
 
 class Standing(NamedTuple):
-    """Runs' labels by their mean accuracy. Each list has the highest first."""
+    """Runs' labels by their mean accuracy, or their CORE. Each list has the highest first."""
 
     best: list[str]  # several, if they tie
     close: list[str]  # not significantly behind
@@ -178,6 +185,7 @@ class Comparison:
             _refuse_scores_that_are_not_finite(analysis)
         self.analyses = list(analyses)
         self.margin = margin
+        self.ranks = ranks
         # A run that could stop early sets a stricter level, and its items are everyone's here.
         levels = [analysis.record.info.level for analysis in analyses]
         self.level = min((level for level in levels if level is not None), default=ALPHA)
@@ -199,7 +207,7 @@ class Comparison:
             self._ranking_pairs = [pair for pair in self._model_pairs(remaining) if pair.columns]
 
         all_cells = [cell for analysis in analyses for cell in analysis.all_cells]
-        for measure in measures_of_any(all_cells):
+        for measure in [*measures_of_any(all_cells), *CORE_MEASURES]:
             for family in Family:
                 self._test_family(measure, family)
 
@@ -217,7 +225,7 @@ class Comparison:
     def _test_family(self, measure: Measure, family: Family) -> None:
         """Test one family over all the pairs of models, and hand each pair its changes."""
         model_pairs = self.pairs
-        if measure is ACCURACY and family is Family.OVERALL:
+        if measure in (ACCURACY, CORE_SCORE) and family is Family.OVERALL:
             model_pairs = self.pairs + self._ranking_pairs
 
         # The correction needs the whole family in one list. Each test's models are noted beside it.
@@ -255,32 +263,48 @@ class Comparison:
             return []
         return [column.headline_of(label) for column in self.mean_columns]
 
+    def core_cells(self, label: str) -> list[Cell]:
+        """Give a run's cells of those of CORE's tasks that all the runs have."""
+        shared = []
+        for column in self.columns:
+            kinds = [column.headline_of(holder).benchmark.kind for holder in column.cells]
+            if len(kinds) == len(self.analyses) and len(set(kinds)) == 1:
+                shared.append(column.headline_of(label))
+        return core_cells(shared)
+
     @cached_property
     def standing(self) -> Standing:
         """Rank the runs that have all of the mean's columns."""
-        accuracies = {}
+        return self._standing_in(ACCURACY, self.mean_cells)
+
+    @cached_property
+    def core_standing(self) -> Standing:
+        return self._standing_in(CORE_SCORE, self.core_cells)
+
+    def _standing_in(self, measure: Measure, cells_of: Callable[[str], list[Cell]]) -> Standing:
+        figures = {}
         for analysis in self.analyses:
-            if cells := self.mean_cells(analysis.label):
-                accuracies[analysis.label] = ACCURACY.of(cells)
+            if cells := cells_of(analysis.label):
+                figures[analysis.label] = measure.of(cells)
 
         standing = Standing(best=[], close=[], behind=[])
-        for label in sorted(accuracies, key=lambda label: -accuracies[label]):
-            if math.isclose(accuracies[label], max(accuracies.values())):
+        for label in sorted(figures, key=lambda label: -figures[label]):
+            if math.isclose(figures[label], max(figures.values())):
                 standing.best.append(label)
-            elif all(self._beats(leader, label) for leader in standing.best):
+            elif all(self._beats(leader, label, measure) for leader in standing.best):
                 standing.behind.append(label)
             else:
                 standing.close.append(label)
         return standing
 
-    def _beats(self, winner: str, loser: str) -> bool:
-        """Whether one run's overall accuracy is significantly above another's."""
+    def _beats(self, winner: str, loser: str, measure: Measure) -> bool:
+        """Whether one run's overall figure is significantly above another's."""
         for pair in self.accuracy_pairs + self._ranking_pairs:
             labels = (pair.base.label, pair.other.label)
             if labels == (loser, winner):
-                return pair.overall(ACCURACY).test.verdict == Verdict.BETTER
+                return pair.overall(measure).test.verdict == Verdict.BETTER
             if labels == (winner, loser):
-                return pair.overall(ACCURACY).test.verdict == Verdict.WORSE
+                return pair.overall(measure).test.verdict == Verdict.WORSE
         return False
 
 

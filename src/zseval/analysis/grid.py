@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from zseval.analysis.cells import Cell, Method, is_users_own
+from zseval.analysis.measures import ACCURACY, BITS_PER_BYTE
 from zseval.analysis.study import strategy_of
 from zseval.analysis.targets import TargetCell
 from zseval.analysis.texts import TextCell
@@ -27,9 +28,9 @@ from zseval.prompts.rules import (
 )
 from zseval.prompts.schema import BenchmarkInfo, TemplateInfo
 from zseval.scoring.identity import ChatInfo
-from zseval.store.record import RunRecord
+from zseval.store.record import SCORED_BYTES, RunRecord
 from zseval.tasks.catalog import CORE_TASKS
-from zseval.types import CHOICE_KINDS, ROLLING, TARGET, TEXT
+from zseval.types import CHOICE_KINDS, CORE_TOKENISATIONS, ROLLING, TARGET, TEXT
 
 log = logging.getLogger(__name__)
 
@@ -148,6 +149,10 @@ def _cell_of_kind(
     record: RunRecord, template: TemplateInfo, arrays: "_ScoreArrays", **fields: Any
 ) -> Cell:
     kind = fields["benchmark"].item_kind
+    if kind == TARGET and fields["benchmark"].kind in CORE_TASKS:
+        # Nobody quotes these tasks' perplexities, and nine of them would bury CORE in a report.
+        measures = (ACCURACY, BITS_PER_BYTE)
+        return TargetCell(**fields, is_greedy=arrays.is_greedy(), measures=measures)
     if kind == TARGET:
         return TargetCell(**fields, is_greedy=arrays.is_greedy())
     if kind == TEXT:
@@ -211,7 +216,10 @@ class _ScoreArrays:
         contexts = self._asked["context"]
         continuations = self._asked["continuation"]
         scored_bytes = self._per_option(pc.binary_length(continuations))
-        if chat:
+        if template.tokenize in CORE_TOKENISATIONS and SCORED_BYTES in self._asked.column_names:
+            # An option with no token to score has no bits either.
+            scored_bytes = np.maximum(self._per_option(self._asked[SCORED_BYTES]), 1)
+        elif chat:
             # The continuation's leading space gives way to the template's, if that writes one.
             scored_bytes -= self._per_option(pc.starts_with(continuations, " "))
             if chat.writes_space:

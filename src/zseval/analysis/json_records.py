@@ -14,6 +14,7 @@ from zseval.analysis.best import Best
 from zseval.analysis.cells import Cell, item_count, mean_chance
 from zseval.analysis.changes import Change
 from zseval.analysis.comparison import Comparison, ModelPair
+from zseval.analysis.core import CORE_MEASURES, CORE_SCORE, CORRECTED_CORE, core_cells
 from zseval.analysis.diagnostics import brier_score, calibration_error, choices
 from zseval.analysis.effects import EffectResult
 from zseval.analysis.measures import ACCURACY, MEASURES, Measure, measures_of_all
@@ -117,6 +118,29 @@ def headline_mean_record(analysis: Analysis) -> Json:
         "chance": mean_chance(cells),
         **_beside_accuracy(cells),
     }
+
+
+def core_records(analysis: Analysis) -> list[Json]:
+    """Give one record for a run that has any of CORE's tasks, and otherwise none."""
+    cells = core_cells(analysis.headlines)
+    if not cells:
+        return []
+    core = CORE_SCORE.estimate(cells)
+    corrected = CORRECTED_CORE.estimate(cells)
+    record = {
+        "model": analysis.label,
+        "step": analysis.info.step,
+        "core": core.value,
+        "ci_low": core.low,
+        "ci_high": core.high,
+        "corrected": corrected.value,
+        "corrected_ci_low": corrected.low,
+        "corrected_ci_high": corrected.high,
+        "tasks": len(cells),
+        "n": item_count(cells),
+        "centred": {cell.benchmark.name: CORE_SCORE.of([cell]) for cell in cells},
+    }
+    return [record]
 
 
 def _accuracy_test(cells: Sequence[Cell], test: Test) -> Json:
@@ -242,6 +266,7 @@ def _run_lists(analysis: Analysis) -> dict[str, list[Json]]:
     return {
         "results": [result_record(analysis, cell) for cell in analysis.cells],
         "measure_results": measure_result_records(analysis),
+        "core": core_records(analysis),
         "effects": list(map(effect_record, effects.per_benchmark)),
         "mean_results": list(map(mean_record, analysis.means.values())),
         "headline_means": [headline_mean_record(analysis)] if analysis.headlines else [],
@@ -311,6 +336,15 @@ def measure_record(change: Change) -> Json:
     }
 
 
+def core_change_records(pair: ModelPair) -> list[Json]:
+    """Give the changes in CORE and its corrected form, under the names that `metrics()` has."""
+    records = []
+    for measure in CORE_MEASURES:
+        for change in pair.headlines(measure):
+            records.append(measure_record(change) | {"measure": measure.key(change.base_cells)})
+    return records
+
+
 def comparison_json(comparison: Comparison) -> Json:
     """Give what `compare` prints."""
     effects = []
@@ -323,6 +357,7 @@ def comparison_json(comparison: Comparison) -> Json:
         for measure in pair.measures:
             if measure is not ACCURACY:
                 measures += map(measure_record, pair.cells(measure) + pair.mean(measure))
+        measures += core_change_records(pair)
         shared_items |= {base.benchmark.name: len(base) for base, _ in pair.all_headline_pairs}
     return {
         "effects": effects,

@@ -16,11 +16,12 @@ from zseval.report.document import Table
 from zseval.report.terminal import print_flags, print_prompts, print_table, say
 from zseval.scoring.cache import cache_path, cached_counts, clear_cache
 from zseval.settings import TaskSettings
-from zseval.tasks.catalog import CATALOG, CatalogEntry, DataFile
+from zseval.tasks.catalog import CATALOG, CORE_TASKS, CatalogEntry, DataFile
+from zseval.tasks.core import read_task
 from zseval.tasks.download import data_folder, verified_paths
 from zseval.tasks.hub import hub_items
 from zseval.tasks.selection import SAMPLE_ORIGIN
-from zseval.tasks.sources import SAMPLE_NAMES, check_benchmark_name
+from zseval.tasks.sources import SAMPLE_NAMES, Source, check_benchmark_name
 from zseval.tasks.task import offering_to_skip
 
 log = logging.getLogger(__name__)
@@ -59,9 +60,11 @@ def list_available() -> None:
     sampled = ", ".join(name.removeprefix("sample:") for name in SAMPLE_NAMES)
     benchmarks["sample:NAME"] = f"questions in the style of {sampled}: {SAMPLE_ORIGIN}"
     benchmarks["sample"] = "the samples of the paper's five"
+    core_tasks = ", ".join(name.removeprefix("core:") for name in CORE_TASKS)
+    benchmarks["core:TASK"] = f"one task of CORE (Li et al. 2024): {core_tasks}"
     _print_names("Suites (--suite)", SUITES)
     _print_names("Benchmarks (-b)", benchmarks)
-    _print_names("Formats (-f)", BUILT_IN)
+    _print_names("Formats (-f)", {**BUILT_IN, "core": "nanochat's prompts, for CORE's tasks alone"})
     _print_names("Rules (-r)", {name: rule.summary for name, rule in RULES.items()})
     model_rows = [[name] for name in paper_models()]
     print_table(Table("list", "The paper's models (zseval reproduce)", ["Name"], model_rows))
@@ -88,16 +91,22 @@ def data(
     Example: zseval data -b copa
     """
     folder = data_folder(data_dir)
-    names = [check_benchmark_name(name, CATALOG) for name in benchmarks or ()]
+    names = [check_benchmark_name(name, [*CATALOG, *CORE_TASKS]) for name in benchmarks or ()]
     _, tasks = tasks_of(TaskSettings(names or None, suite=suite, skip=skip))
     rows: list[list[str]] = []
     for task in tasks:
-        if task.source.entry:
-            with offering_to_skip(task, tasks):
-                file_rows = _fetch_and_verify(task.source.entry, folder)
-            # The two WikiText benchmarks share their file.
-            rows += [row for row in file_rows if row not in rows]
+        with offering_to_skip(task, tasks):
+            file_rows = _file_states(task.source, folder)
+        # The two WikiText benchmarks share their file, as do the two HellaSwags of CORE.
+        rows += [row for row in file_rows if row not in rows]
     print_table(Table("data", f"Data in {folder}", ["File", "State"], rows, labels=2))
+
+
+def _file_states(source: Source, folder: Path) -> list[list[str]]:
+    if source.core_task:
+        file = read_task(source.core_task, folder)
+        return [[file.path, "other items" if file.is_altered else "verified"]]
+    return _fetch_and_verify(source.entry, folder) if source.entry else []
 
 
 def _fetch_and_verify(entry: CatalogEntry, folder: Path) -> list[list[str]]:

@@ -59,6 +59,10 @@ class CoreFormat:
         return {}
 
     def prepare(self, item: Item) -> tuple[str, list[str]]:
+        """Return the question and the options. For a blank, those are its end and its contexts."""
+        if self.task.kind == "blank":
+            contexts = [item.context + option for option in item.options]
+            return item.question.removeprefix(BLANK), contexts
         return item.question, list(item.options)
 
     def lead(self, group: str, examples: Iterable[Item]) -> Lead:
@@ -71,15 +75,15 @@ class CoreFormat:
 
     def _solved_request(self, item: Item) -> Request:
         if item not in self._solved:
-            self._solved[item] = self._request(item.question, item.options[item.gold])
+            question, options = self.prepare(item)
+            self._solved[item] = self._request(question, options[item.gold])
         return self._solved[item]
 
     def _request(self, question: str, option: str) -> Request:
         """Join the parts. Every delimiter ends in a space, which goes with the continuation."""
         cue = self.task.delimiter.removesuffix(" ")
         if self.task.kind == "blank":
-            before, _, after = question.partition(BLANK)
-            return Request(before + option + cue, after)
+            return Request(option + cue, question)
         if self.task.kind == TARGET:  # its option starts with the space already
             return Request(question + cue, option)
         return Request(question + cue, f" {option}")

@@ -27,6 +27,9 @@ from zseval.types import Record
 MAX_BROWSED_RUNS = 4  # of more, the page holds only the first and the last
 _DECIMALS = 4
 _ROWS_AT_A_TIME = 4096  # each row repeats its prompt's examples, which can be long
+# In CORE each item has examples of its own, which would add over 100 MB to the page.
+_MOST_LEAD_BYTES = 500_000  # of one benchmark
+_LEAD_LEFT_OUT = "[The examples are left out of this page. `zseval prompts` prints them.] "
 _VIEW_TITLES = {
     "question": "with the question",
     "domain": "without the question",
@@ -202,8 +205,16 @@ def _method_record(cell: Cell) -> Record:
         "views": RULES[cell.method.rule].views,
         "predictions": cell.predictions.tolist(),
         "tiedOptions": tied_options,
-        "scores": np.nan_to_num(cell.results).round(_DECIMALS).tolist(),
+        "scores": _shown_scores(cell),
     }
+
+
+def _shown_scores(cell: Cell) -> list[list[float | None]]:
+    """Round the results. None stands for minus infinity, which JSON lacks."""
+    rounded = np.nan_to_num(cell.results, neginf=0.0).round(_DECIMALS).astype(object)
+    rounded[np.isneginf(cell.results)] = None
+    scores: list[list[float | None]] = rounded.tolist()
+    return scores
 
 
 def _prompts_of_each_item(
@@ -219,10 +230,13 @@ def _prompts_of_each_item(
     scores = scores.take(pc.sort_indices(scores["item"]))
     names = ["item", "format", "view", "lead", "context", "continuation", "logprob"]
 
+    lead_bytes = pc.sum(pc.binary_length(pc.unique(scores["lead"]).dictionary_decode())).as_py()
+    shows_leads = lead_bytes <= _MOST_LEAD_BYTES
+
     prompts_by_item: dict[int, dict[tuple[object, ...], Record]] = defaultdict(dict)
     for batch in scores.select([*names, "variant"]).to_batches(_ROWS_AT_A_TIME):
         for row in batch.to_pylist():
-            lead = texts.index(row["lead"])
+            lead = texts.index(row["lead"] if shows_leads else _LEAD_LEFT_OUT)
             context = texts.index(row["context"])
             prompts = prompts_by_item[row["item"]]
             key = (row["format"], row["view"], row["variant"], lead, context)

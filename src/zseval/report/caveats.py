@@ -4,12 +4,14 @@ from collections.abc import Iterator, Sequence
 
 from zseval.analysis.cells import Cell, is_users_own
 from zseval.analysis.comparison import Comparison
+from zseval.analysis.core import core_cells
 from zseval.analysis.measures import ACCURACY
 from zseval.analysis.mismatches import mismatches
 from zseval.analysis.run_analysis import Analysis
 from zseval.grouping import grouped
 from zseval.names import in_words
 from zseval.prompts.schema import BenchmarkInfo
+from zseval.report.core_tables import tasks_in_words
 from zseval.report.phrases import counted, listed
 from zseval.report.vocabulary import benchmark_title
 from zseval.tasks.catalog import CATALOG
@@ -40,6 +42,9 @@ def _of_one_run(analysis: Analysis) -> Iterator[str]:
     if info.model.dequantised:
         yield "The quantised weights were dequantised before scoring."
     yield from _of_selection(info.plan.benchmarks)
+    core_tasks = core_cells(analysis.headlines)
+    if len(core_tasks) == 1:  # of more, the answer says so
+        yield f"{benchmark_title(core_tasks[0].benchmark)} is {tasks_in_words(core_tasks)}."
     for headline in analysis.all_headlines:
         benchmark = headline.benchmark
         title = benchmark_title(headline.benchmark)

@@ -5,6 +5,8 @@ from zseval.analysis.comparison import Comparison
 from zseval.analysis.measures import ACCURACY, BITS_PER_BYTE
 from zseval.analysis.texts import TEXT_BITS_PER_BYTE
 from zseval.report import perplexities, phrases
+from zseval.report.core import change_in_words
+from zseval.report.core_tables import figure_name
 from zseval.report.phrases import joined, scope
 
 
@@ -14,6 +16,9 @@ def failure_sentence(failure: Failure, margin: float | None, max_bits: float | N
     figures = phrases.points(change.test)
     if failure.cause is Cause.ACCURACY_FELL:
         return f"Accuracy {where} is significantly worse: {figures}."
+    if failure.cause is Cause.CORE_FELL:
+        name = phrases.capitalised(figure_name(change.base_cells))
+        return f"{name} is significantly worse: {change_in_words(change.test)}."
     if failure.cause is Cause.BITS_ROSE:
         assert change.in_percent is not None, "the check refuses a base of 0 bits"
         if change.measure is TEXT_BITS_PER_BYTE:

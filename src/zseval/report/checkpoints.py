@@ -15,7 +15,12 @@ from zseval.report.phrases import accuracy, capitalised, joined, scope
 from zseval.report.several_models import benchmarks_that_differ, bits_sentence
 from zseval.report.vocabulary import BITS_EXPLAINED, terms_explained
 
-_MOST_SERIES_IN_PAIRS = 3  # of more, only the pairs that differ significantly get a sentence
+MOST_SERIES_IN_PAIRS = 3  # of more, only the pairs that differ significantly get a sentence
+TRENDS = {
+    Verdict.BETTER: "a significant rise",
+    Verdict.WORSE: "a significant fall",
+    Verdict.NOT_SIGNIFICANT: "which is no significant change",
+}
 
 
 def answer(curves: Curves) -> Answer:
@@ -41,7 +46,7 @@ def pairs_with_the_start(curves: Curves) -> list[ModelPair]:
     return [pair for pair in pairs if pair]
 
 
-def _moment(series: Series, run: Analysis) -> str:
+def moment(series: Series, run: Analysis) -> str:
     if run is series.base:
         return f"for {run.label}"
     return "at the end" if run is series.final else f"at step {run.info.step:,}"
@@ -55,22 +60,16 @@ def _progress(curves: Curves, series: Series) -> str:
     if pair is None:
         return f"{series.name} has only step {end.info.step:,} so far."
     start_name = start.label if start is series.base else f"step {start.info.step:,}"
-    on_perplexity = perplexities.of_a_pair(
-        pair, start_name, f"{series.name} {_moment(series, end)}"
-    )
+    on_perplexity = perplexities.of_a_pair(pair, start_name, f"{series.name} {moment(series, end)}")
     if not pair.columns:
         return on_perplexity
     change = pair.overall(ACCURACY)
-    verdict = {
-        Verdict.BETTER: "a significant rise",
-        Verdict.WORSE: "a significant fall",
-        Verdict.NOT_SIGNIFICANT: "which is no significant change",
-    }[change.test.verdict]
+    verdict = TRENDS[change.test.verdict]
     return joined(
         [
             f"{capitalised(scope(change.base_cells))}, the accuracy of “{series.name}” goes from "
-            f"{accuracy(change.base_cells)} {_moment(series, start)} to "
-            f"{accuracy(change.other_cells)} {_moment(series, end)}, {verdict} "
+            f"{accuracy(change.base_cells)} {moment(series, start)} to "
+            f"{accuracy(change.other_cells)} {moment(series, end)}, {verdict} "
             f"({phrases.points(change.test)}).",
             phrases.why_interval_and_verdict_differ(change.test),
             benchmarks_that_differ(pair),
@@ -90,7 +89,7 @@ def _between(curves: Curves, first: Series, second: Series) -> str:
     if not pair.columns:
         return perplexities.of_a_pair(pair, first.name, f"{second.name} at step {step:,}")
     test = pair.overall(ACCURACY).test
-    if not test.is_significant and len(curves.series) > _MOST_SERIES_IN_PAIRS:
+    if not test.is_significant and len(curves.series) > MOST_SERIES_IN_PAIRS:
         return ""
     relation = {
         Verdict.BETTER: "significantly more accurate than",

@@ -12,10 +12,17 @@ import numpy as np
 
 from zseval.analysis.cells import Cell, mean_chance
 from zseval.analysis.columns import Column, line_up
+from zseval.analysis.core import CORE_MEASURES
 from zseval.analysis.curves import Curves
 from zseval.analysis.diagnostics import choices, confidence_bins
 from zseval.analysis.effects import EffectResult, study_effects
-from zseval.analysis.measures import ACCURACY, GOLD_PROBABILITY, Measure, measures_of_all
+from zseval.analysis.measures import (
+    ACCURACY,
+    BITS_PER_BYTE,
+    GOLD_PROBABILITY,
+    Measure,
+    measures_of_all,
+)
 from zseval.analysis.prompt_spread import PromptSpread
 from zseval.analysis.run_analysis import Analysis
 from zseval.analysis.statistics import Counts, Estimate, Verdict
@@ -291,6 +298,18 @@ def curve_figure(curves: Curves, rows: Sequence[Sequence[Column]], name: str) ->
         "unlikely the model finds the right answers, or a text."
     )
     return Figure(name, "Learning curves", note, panels)
+
+
+def core_figure(curves: Curves, title: str, note: str) -> Figure:
+    """Draw CORE, its corrected form, and the bits per byte that often show a change sooner."""
+    comparison = curves.comparison
+    cells = comparison.core_cells(comparison.analyses[0].label)
+    columns = [column for column in comparison.columns if column.first in cells]
+    panels = [
+        Panel(title, partial(_draw_curve, curves, columns, measure), inches=1.9)
+        for measure in (*CORE_MEASURES, BITS_PER_BYTE)
+    ]
+    return Figure("core-curve", "CORE over the training", note, panels)
 
 
 class _WordingRow(NamedTuple):

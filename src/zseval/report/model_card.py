@@ -5,14 +5,17 @@ from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 from zseval.analysis.cells import Cell
+from zseval.analysis.core import CORE_MEASURES, core_cells, is_whole
 from zseval.analysis.measures import Measure
 from zseval.analysis.run_analysis import Analysis
 from zseval.errors import InputError
 from zseval.grouping import grouped
 from zseval.names import in_words, slug
 from zseval.prompts.schema import BenchmarkInfo
+from zseval.report.core_tables import what_was_measured
 from zseval.report.vocabulary import benchmark_title, format_title, method_with_shots
 from zseval.tasks.catalog import CATALOG
+from zseval.types import CORE
 
 MODEL_INDEX = "model-index"  # its name for --only
 
@@ -50,8 +53,21 @@ def model_index(analyses: Sequence[Analysis]) -> bytes:
             if len(titles) > 1:
                 metric["metric_name"] += f" on {_title(cell.benchmark)}"
             results.append(EvalResult(**_dataset_fields(dataset, in_words(titles)), **metric))
+    results += [EvalResult(**fields) for fields in _core_fields(analysis)]
     card = ModelCardData(model_name=analysis.label, eval_results=results)
     return f"{card.to_yaml()}\n".encode()
+
+
+def _core_fields(analysis: Analysis) -> Iterator[dict[str, Any]]:
+    cells = core_cells(analysis.headlines)
+    if len(cells) < 2:
+        return
+    dataset = _dataset_fields(_Dataset(CORE), what_was_measured(cells))
+    for measure in CORE_MEASURES:
+        name = measure.title if is_whole(cells) else f"partial {measure.title}"
+        value = round(measure.of(cells), measure.decimals)
+        metric = {"metric_type": measure.key(cells), "metric_name": name, "metric_value": value}
+        yield dataset | metric
 
 
 def _figures(cells: Sequence[Cell]) -> Iterator[tuple[Cell, Measure]]:

@@ -5,7 +5,9 @@ from dataclasses import replace
 
 from zseval.analysis import json_records
 from zseval.analysis.audit import audit_runs
+from zseval.analysis.cells import item_count
 from zseval.analysis.comparison import Comparison
+from zseval.analysis.core import CORE_MEASURES, core_cells
 from zseval.analysis.curves import Curves, learning_curves
 from zseval.analysis.json_records import HEADLINE
 from zseval.analysis.measures import ACCURACY, MEASURES
@@ -13,6 +15,7 @@ from zseval.analysis.run_analysis import Analysis
 from zseval.names import in_words
 from zseval.report import (
     checkpoints,
+    core,
     figures,
     model_tables,
     one_model,
@@ -51,6 +54,7 @@ def run_report(analyses: Sequence[Analysis]) -> Report:
             answer = several_models.two_models(comparison)
         else:
             answer = several_models.ranking(comparison)
+    answer = core.opening_with_core(answer, analyses, comparison, curves)
 
     # The JSON and the CSV have every run. A curve leaves out a step that was scored again.
     shown = comparison.analyses if comparison else analyses
@@ -77,6 +81,7 @@ def comparison_report(comparison: Comparison) -> Report:
         answer = several_models.two_models(comparison)
     else:
         answer = several_models.against_a_base(comparison)
+    answer = core.opening_with_core(answer, comparison.analyses, comparison, None)
     audit = audit_runs(comparison.analyses)
     sections = [audit_section(audit), *_comparison_sections(comparison, None)]
     return Report(
@@ -127,7 +132,11 @@ def _comparison_sections(comparison: Comparison, curves: Curves | None) -> list[
             changes.append(model_tables.pair_table(comparison, pair))
             changes += model_tables.wordings_ahead_tables(pair)
             changes += model_tables.all_changes_tables(pair)
+    detailed = comparison.analyses
+    if len(detailed) > MAX_DETAILED_RUNS:
+        detailed = [series.runs[-1] for series in curves.series] if curves else []
     return [
+        core.tasks_section(detailed, comparison),
         Section("curves", "Each benchmark's curve", each_curve, is_summary=True),
         Section("table", "A row for each model", side_by_side),
         Section("changes", "What changed", changes),
@@ -232,7 +241,23 @@ def _run_rows(analysis: Analysis) -> list[Record]:
     for mean in means:
         mean["step"] = analysis.info.step
     mean_rows = [{key: mean.get(key) for key in results[0]} for mean in means]
-    return [*results, *mean_rows, *json_records.measure_result_records(analysis)]
+    return [
+        *results,
+        *mean_rows,
+        *json_records.measure_result_records(analysis),
+        *_core_rows(analysis),
+    ]
+
+
+def _core_rows(analysis: Analysis) -> list[Record]:
+    cells = core_cells(analysis.headlines)
+    rows: list[Record] = []
+    for measure in CORE_MEASURES if cells else ():
+        estimate = measure.estimate(cells)
+        key = {"model": analysis.label, "step": analysis.info.step, "benchmark": MEAN}
+        figures = {"value": estimate.value, "ci_low": estimate.low, "ci_high": estimate.high}
+        rows.append({**key, "measure": measure.key(cells), **figures, "n": item_count(cells)})
+    return rows
 
 
 def _comparison_rows(comparison: Comparison) -> list[Record]:
@@ -246,6 +271,7 @@ def _comparison_rows(comparison: Comparison) -> list[Record]:
         for measure in pair.measures:
             if measure not in MEASURES:
                 rows += map(json_records.measure_record, pair.cells(measure))
+        rows += json_records.core_change_records(pair)
     for row in rows:
         row.pop("benchmarks", None)
     return with_the_same_keys(rows)

@@ -11,7 +11,7 @@ from zseval.analysis.cells import Cell, is_users_own
 from zseval.analysis.run_analysis import Analysis
 from zseval.prompts.rules import RULES
 from zseval.prompts.schema import BenchmarkInfo
-from zseval.tasks.catalog import CATALOG
+from zseval.tasks.catalog import CATALOG, CORE_TASKS
 
 HARNESS = "harness"
 BITS_EXPLAINED = (
@@ -49,6 +49,7 @@ _RULES_EXPLAINED = {
     "greedy": "An exact match needs every token of the continuation to be the most likely one.",
 }
 _FORMATS_EXPLAINED = {
+    "core": "The core prompts and examples are nanochat's.",
     "plain": "The plain prompt is the question alone.",
     "listed": "The listed prompt gives an instruction and lists the options.",
     "lettered": "The lettered prompt lists the options with letters, and a letter is scored.",
@@ -90,6 +91,8 @@ EFFECT_WORDS = {
 
 def benchmark_title(benchmark: BenchmarkInfo) -> str:
     """Give a built-in benchmark's full name. A user's own set keeps the name that it was given."""
+    if benchmark.kind in CORE_TASKS and benchmark.name == benchmark.kind:
+        return f"{CORE_TASKS[benchmark.kind].title} (CORE)"
     entry = CATALOG.get(benchmark.kind)
     if entry and benchmark.source == "sample":
         return f"{entry.title}-like"

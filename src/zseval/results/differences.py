@@ -13,7 +13,6 @@ from zseval.errors import InputError
 from zseval.report.check_outcome import failure_sentence
 from zseval.report.html import as_fragment
 from zseval.report.reports import comparison_report
-from zseval.report.several_models import pair_sentences
 from zseval.results.run import Run
 from zseval.store.folders import read_runs, run_folders
 from zseval.store.lm_eval_logs import results_files
@@ -34,7 +33,7 @@ class Differences:
         self.shared_items: dict[str, int] = records["shared_items"]
 
     def __repr__(self) -> str:
-        return pair_sentences(self._comparison.pairs[0])
+        return comparison_report(self._comparison).answer
 
     def _repr_html_(self) -> str:
         return as_fragment(comparison_report(self._comparison))

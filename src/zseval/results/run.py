@@ -6,6 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from zseval.analysis import json_records
+from zseval.analysis.core import CORE_MEASURES, CORE_SCORE, core_cells
 from zseval.analysis.measures import MEASURES, measures_of_all
 from zseval.analysis.run_analysis import Analysis
 from zseval.errors import InputError
@@ -77,7 +78,8 @@ class Run:
     def metrics(self) -> dict[str, float]:
         """Give figures for a logger, as `benchmark/format/rule/measure` or `mean/headline/...`.
 
-        A perplexity, and a text's bits per byte, are `benchmark/measure`.
+        A perplexity, and a text's bits per byte, are `benchmark/measure`. CORE is `core`, or
+        `core/partial` if a task is lacking.
         """
         metrics = {
             f"{MEAN}/{json_records.HEADLINE}/{measure.name}": measure.of(self._analysis.headlines)
@@ -87,12 +89,26 @@ class Run:
         for cell in self._analysis.all_headlines:
             for measure in cell.further_measures:
                 metrics[f"{cell.benchmark.name}/{measure.name}"] = measure.of([cell])
+        metrics |= self._core_metrics()
         names = [*(measure.name for measure in MEASURES), "brier", "ece"]
         for result in self.results:
             prefix = f"{result['benchmark']}/{result['format']}/{result['rule']}"
             metrics |= {
                 f"{prefix}/{name}": result[name] for name in names if result[name] is not None
             }
+        return metrics
+
+    def _core_metrics(self) -> dict[str, float]:
+        cells = core_cells(self._analysis.headlines)
+        if not cells:
+            return {}
+        metrics = {f"{cell.benchmark.name}/centred": CORE_SCORE.of([cell]) for cell in cells}
+        for measure in CORE_MEASURES:
+            key = measure.key(cells)
+            estimate = measure.estimate(cells)
+            metrics[key] = estimate.value
+            metrics[f"{key}/ci_low"] = estimate.low
+            metrics[f"{key}/ci_high"] = estimate.high
         return metrics
 
     def save(self, path: PathLike) -> None:

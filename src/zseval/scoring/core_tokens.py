@@ -6,6 +6,7 @@ from zseval.errors import InputError
 from zseval.models.tokenizer_adapters import TokenizerAdapter
 from zseval.scoring.prefixes import common_prefix
 from zseval.scoring.token_ids import TokenIds
+from zseval.scoring.windows import scored_text
 from zseval.settings import ModelSettings
 from zseval.types import AFTER_PROMPT, AFTER_SHARED_START, RequestGroup, TokenRequest, Tokens
 
@@ -43,8 +44,9 @@ def _texts_of(group: RequestGroup) -> list[str]:
 
 
 class CoreEncoder:
-    def __init__(self, ids: TokenIds, start: Tokens, limit: int | None) -> None:
-        self._ids = ids
+    def __init__(self, tokenizer: TokenizerAdapter, start: Tokens, limit: int | None) -> None:
+        self._tokenizer = tokenizer
+        self._ids = TokenIds(tokenizer)
         self._start = start
         self._limit = limit
         # A tokenizer makes a new object of each id. With one for each value, tokens take a fifth
@@ -74,6 +76,17 @@ class CoreEncoder:
                 contexts[context] = self._with_shared_objects(context)
             requests.append(TokenRequest(contexts[context], sequence[len(context) :]))
         return requests, cut_count
+
+    def scored_bytes(
+        self, group: RequestGroup, requests: Sequence[TokenRequest]
+    ) -> list[int | None]:
+        """Count the bytes of each request's scored tokens, for bits per byte.
+
+        Those of a target are its continuation, which also stands in where nothing can be decoded.
+        """
+        if group.tokenize == AFTER_PROMPT or not self._tokenizer.can_decode:
+            return [len(continuation.encode()) for _, continuation in group.requests]
+        return [len(scored_text(request, self._tokenizer).encode()) for request in requests]
 
     def _with_shared_objects(self, tokens: Tokens) -> Tokens:
         return tuple(map(self._id_objects.setdefault, tokens, tokens))

@@ -44,6 +44,8 @@ class Encoded:
     split_at_join: int = 0  # requests whose parts were encoded apart, as a token spans the join
     # Each text's windows, under the position in `requests` of the first of them.
     windows_at: dict[int, list[Window]] = field(default_factory=dict)
+    # For each text request. Only under CORE's tokenisations does its text not tell.
+    scored_bytes: list[int | None] = field(default_factory=list)
 
 
 def _with_space_moved(request: Request) -> Request:
@@ -135,6 +137,7 @@ class RequestEncoder:
             if encoded.windows_at:
                 total.windows_at[len(total.requests)] = encoded.windows_at[0]
             total.requests += encoded.requests
+            total.scored_bytes += encoded.scored_bytes or [None] * len(group.requests)
             total.truncated += encoded.truncated
             total.split_at_join += encoded.split_at_join
         if total.truncated:
@@ -166,10 +169,11 @@ class RequestEncoder:
             return
         check_can_score_core(self._settings, self._is_encoder_decoder)
         start = self._start or core_start_token(self._adapter)
-        encoder = CoreEncoder(self._ids, start, self._limit)
+        encoder = CoreEncoder(self._adapter, start, self._limit)
         for group in groups:
             requests, cut_count = encoder.encode(group)
-            self._encoded[group] = Encoded(requests, truncated=cut_count)
+            scored_bytes = encoder.scored_bytes(group, requests)
+            self._encoded[group] = Encoded(requests, cut_count, scored_bytes=scored_bytes)
 
     def _encode_text(self, group: RequestGroup) -> Encoded:
         """Cut a document into windows. It is no message, so it gets no chat template."""

@@ -60,3 +60,4 @@ class Scored(NamedTuple):
     scores: Sequence[Score]  # in the order of the requests
     info: ScoringInfo
     windows: Sequence[ScoredWindow] = ()  # of the requests that are texts
+    scored_bytes: Sequence[int | None] = ()  # of each request, if the tokens decide what is scored

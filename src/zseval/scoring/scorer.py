@@ -101,7 +101,7 @@ class Scorer:
             workers=work.workers,
         )
         scores, windows = merge_windows(scores, encoded.windows_at)
-        return Scored(scores, info, windows)
+        return Scored(scores, info, windows, encoded.scored_bytes)
 
     def _token_counts(
         self, requests: Sequence[TokenRequest], costs: Sequence[int], work: Work

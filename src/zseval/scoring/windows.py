@@ -66,14 +66,19 @@ def window_length(cut: str, limit: int | None) -> int:
     return limit
 
 
+def scored_text(request: TokenRequest, tokenizer: TokenizerAdapter) -> str:
+    """Decode the tokens that a request scores."""
+    before = request.context[-_TOKENS_BEFORE:]
+    return tokenizer.decode(before + request.continuation)[len(tokenizer.decode(before)) :]
+
+
 def describe_window(request: TokenRequest, length: int, tokenizer: TokenizerAdapter) -> Window:
     """Count the bytes and the words that a window scores."""
     tokens_hash = sha256(repr(request.continuation).encode())[:16]
     if not tokenizer.can_decode:
         # Rolling windows need only their shares of the document, for which their tokens stand in.
         return Window(length, len(request.continuation), len(request.continuation), tokens_hash)
-    before = request.context[-_TOKENS_BEFORE:]
-    text = tokenizer.decode(before + request.continuation)[len(tokenizer.decode(before)) :]
+    text = scored_text(request, tokenizer)
     size = len(text.encode())
     words = len(_WHITESPACE.findall(text))
     return Window(length, max(1, size), max(1, words), tokens_hash)

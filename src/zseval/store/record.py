@@ -21,6 +21,7 @@ from zseval.scoring.scored import Scored, ScoringInfo
 DISTRIBUTION = "zero-shot-commonsense-eval"
 FORMAT_VERSION = 3
 SCORE_FIELDS = (("logprob", pa.float64()), ("tokens", pa.int32()), ("greedy", pa.bool_()))
+SCORED_BYTES = "scored_bytes"  # a further column of the scores, only in a run with CORE's tasks
 # A row for each window of each text. scoring/windows.py says what the columns hold.
 WINDOW_SCHEMA = pa.schema(
     [
@@ -133,6 +134,8 @@ def build_record(plan: Plan, scored: Scored, label: str, step: int | None = None
     for name, column_type in SCORE_FIELDS:
         values = [getattr(score, name) for score in scored.scores]
         scores = scores.append_column(name, pa.array(values, column_type))
+    if any(count is not None for count in scored.scored_bytes):
+        scores = scores.append_column(SCORED_BYTES, pa.array(scored.scored_bytes, pa.int32()))
     scoring = msgspec.structs.asdict(scored.info)
     # The cache's key can hold a model's whole config, and is of no use to a reader.
     scoring["model"] = dataclasses.replace(scored.info.model, cache_key=None)

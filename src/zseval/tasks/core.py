@@ -115,7 +115,7 @@ def _item(row: Record, kind: str) -> Item:
         return Item(row["context"].strip(), (f" {row['continuation']}",), 0)
     if kind != "blank":
         return Item(row["query"], tuple(row["choices"]), row["gold"])
-    # The contexts "It fits as the box" and "It fits as the toy" make "It fits as the _ ...".
+    # The contexts "It fits as the box" and "It fits as the toy" share the start "It fits as the ".
     contexts = row["context_options"]
     start = ""
     for word in contexts[0].split(" "):
@@ -123,4 +123,4 @@ def _item(row: Record, kind: str) -> Item:
             break
         start += f"{word} "
     options = tuple(context.removeprefix(start) for context in contexts)
-    return Item(f"{start}{BLANK} {row['continuation']}", options, row["gold"])
+    return Item(f"{BLANK} {row['continuation']}", options, row["gold"], context=start)

@@ -27,13 +27,14 @@ function itemHeading(benchmark, item) {
 
 // Gives enough decimals to show why the highest score won.
 function decimalsFor(outcome) {
-  if (outcome.tiedOptions || outcome.scores.length === 1) return 2;
-  const [highest, next] = [...outcome.scores].sort((left, right) => right - left);
+  const scores = outcome.scores.filter((score) => score !== null);
+  if (outcome.tiedOptions || scores.length < 2) return 2;
+  const [highest, next] = scores.sort((left, right) => right - left);
   return [2, 3].find((decimals) => highest.toFixed(decimals) !== next.toFixed(decimals)) ?? 4;
 }
 
 function scoreCell(outcome, option) {
-  let text = outcome.scores[option].toFixed(decimalsFor(outcome));
+  let text = outcome.scores[option]?.toFixed(decimalsFor(outcome)) ?? "no score";
   if (outcome.tiedOptions?.includes(option)) text += " tie";
   const isTarget = outcome.scores.length === 1; // its one continuation is marked either way
   if (option !== outcome.prediction && !isTarget) return element("td", "figure", text);

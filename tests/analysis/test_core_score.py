@@ -1,0 +1,179 @@
+"""CORE's arithmetic, its intervals and tests, and what the commands say of it."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+
+import core_files
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pytest
+import scripted
+
+import zseval as package
+from zseval.analysis.core import CORE_SCORE, CORRECTED_CORE, TaskState, task_state
+from zseval.analysis.json_records import runs_json
+from zseval.analysis.run_analysis import Analysis, analyse
+from zseval.errors import InputError
+from zseval.report import browser
+from zseval.report.model_card import model_index
+from zseval.report.reports import run_report
+from zseval.report.terminal import print_report
+from zseval.store.run_files import write_record
+
+
+def cell(task, correct):
+    """A task's cell, with two options. Only the two HellaSwags share their items."""
+    made = scripted.cell(correct, benchmark=task)
+    hashes = [f"{task.removesuffix('_zeroshot')} {number}" for number in range(len(correct))]
+    return replace(
+        made,
+        benchmark=msgspec.structs.replace(made.benchmark, kind=f"core:{task}"),
+        items=pa.table({"gold": [0] * len(correct), "item_hash": hashes}),
+    )
+
+
+def right(count, of=100):
+    return np.arange(of) < count
+
+
+def test_core_is_the_mean_of_the_centred_accuracies():
+    cells = [cell("copa", right(75)), cell("commonsense_qa", right(40)), cell("boolq", right(43))]
+    assert CORE_SCORE.of(cells) == pytest.approx((0.5 + 0.25 - 0.5) / 3)
+    assert CORRECTED_CORE.of(cells) == pytest.approx((0.5 - 0.3 / 59.7 - 0.5) / 3)
+
+
+def test_an_item_that_two_tasks_share_counts_once_in_the_interval():
+    before, after = right(40), right(50)
+
+    def errors(*tasks):
+        base = [cell(task, before) for task in tasks]
+        difference = CORE_SCORE.difference(base, [cell(task, after) for task in tasks])
+        return np.array([CORE_SCORE.estimate(base).standard_error, difference.standard_error])
+
+    apart = errors("hellaswag", "arc_easy")
+    assert apart[0] == pytest.approx(math.sqrt(0.4 * 0.6 / 99) / 0.75 / math.sqrt(2))
+    assert errors("hellaswag", "hellaswag_zeroshot") == pytest.approx(apart * math.sqrt(2))
+
+
+def test_the_standard_errors_are_the_true_ones_for_items_that_are_partly_alike():
+    """Of HellaSwag's items, 30% are right in both tasks, and 10% in each one alone."""
+    generator = np.random.default_rng(0)
+
+    def model():
+        shared, other = generator.random((2, 80))
+        zero_shot = (shared > 0.1) & (shared < 0.5)
+        tasks = {"hellaswag": shared < 0.4, "hellaswag_zeroshot": zero_shot, "copa": other < 0.7}
+        return [cell(task, correct) for task, correct in tasks.items()]
+
+    variance_of_both = 4 * 0.3 + 0.2 - 0.8**2
+    true_error = math.sqrt((variance_of_both / 0.75**2 + 0.7 * 0.3 / 0.5**2) / 80) / 3
+    pairs = [(model(), model()) for _ in range(60)]
+    errors = [CORE_SCORE.estimate(base).standard_error for base, _ in pairs]
+    differences = [CORE_SCORE.difference(*pair) for pair in pairs]
+    assert np.mean(errors) == pytest.approx(true_error, rel=0.02)
+    errors = [difference.standard_error for difference in differences]
+    assert np.mean(errors) == pytest.approx(true_error * math.sqrt(2), rel=0.02)
+    assert all(difference.excludes_zero == (difference.p < 0.05) for difference in differences)
+
+
+@pytest.mark.parametrize(
+    ("task", "count", "state"),
+    [
+        ("boolq", 40, TaskState.BELOW_BASELINE),
+        ("boolq", 66, TaskState.AT_BASELINE),
+        ("commonsense_qa", 52, TaskState.AT_CHANCE),
+        ("commonsense_qa", 70, TaskState.ABOVE),
+    ],
+)
+def test_where_a_task_stands(task, count, state):
+    assert task_state(cell(task, right(count))) is state
+
+
+def weak(task, position):
+    return position < 3
+
+
+def strong(task, position):
+    return position < 3 or task in ("boolq", "copa", "jeopardy")
+
+
+@pytest.fixture
+def bundle(monkeypatch):
+    core_files.write_bundle(monkeypatch)
+
+
+def test_one_run_in_the_terminal_the_json_and_the_exports(bundle, capsys):
+    analyses = analyse([core_files.record("m", strong)])
+    (record,) = runs_json(analyses)["core"]
+    assert record["tasks"] == 22
+    assert record["ci_low"] < record["core"] < record["ci_high"]
+    assert record["corrected_ci_low"] < record["corrected"] < record["core"]
+    assert record["centred"]["core:piqa"] == -0.5
+    report = run_report(analyses)
+    print_report(report)
+    text = " ".join(capsys.readouterr().out.split())
+    assert text.startswith(f"m has a CORE of {record['core']:.4f} (95% interval")
+    assert "11 of the 22 tasks are not significantly above baseline or chance" in text
+    assert "PIQA 12 50.0 25.0 -0.5000 no" in text
+    assert record["core"] in [row["value"] for row in report.rows() if row["measure"] == "core"]
+    assert f"value: {round(record['core'], 4)}" in model_index(analyses).decode()
+    with pytest.raises(InputError, match="CORE fixes the rules"):
+        analyse([analyses[0].record], ["per-char"])
+
+
+def test_a_comparison_is_on_the_shared_tasks_and_names_those_behind_it(bundle, zseval):
+    write_record(core_files.record("a", weak), Path("a"))
+    write_record(core_files.record("b", strong, skip=["core:squad", "core:coqa"]), Path("b"))
+    text = zseval("compare", "a", "b").text
+    assert text.startswith("The partial CORE of b is significantly higher than that of a")
+    assert "20 of CORE's 22 tasks" in text
+    assert "BoolQ (+0.0987), COPA (+0.0750) and Jeopardy (+0.0375)" in text
+    differences = package.compare("a", "b")
+    (record,) = (m for m in differences.measures if m["measure"] == "core/partial")
+    assert record["difference"] == pytest.approx((75 / 38 + 75 / 50 + 75 / 100) / 20)
+    assert record["verdict"] == "helps"
+    assert "Partial CORE is significantly worse" in package.compare("b", "a").failures()[0]
+
+
+def test_the_two_hellaswags_are_not_compared_as_one_task(bundle):
+    first, second = (
+        package.Run(core_files.record(task, weak, benchmarks=f"core:{task}"))
+        for task in ("hellaswag", "hellaswag_zeroshot")
+    )
+    assert not [m for m in package.compare(first, second).measures if "core" in m["measure"]]
+
+
+FEW_TASKS = ["core:boolq", "core:copa", "core:piqa"]
+
+
+def test_models_are_ranked_and_checkpoints_drawn_by_core(bundle):
+    def report(*runs):
+        records = [core_files.record(*run, benchmarks=FEW_TASKS) for run in runs]
+        return run_report(analyse(records))
+
+    ranking = report(("a", weak), ("b", strong), ("c", weak)).answer
+    assert ranking.startswith("In partial CORE, b (0.5000) is highest. a (-0.6579) and c (-0.6579)")
+    assert "are significantly behind" in ranking
+    curve = report(("t/step-1", weak, 1), ("t/step-2", strong, 2))
+    assert "goes from -0.6579 at step 1 to 0.5000 at step 2, a significant rise" in curve.answer
+    assert [block.name for block in curve.lead] == ["core-curve", "core", "core-changes"]
+
+
+def test_other_benchmarks_keep_their_answer_after_cores(bundle):
+    record = core_files.record("m", weak, benchmarks=[*FEW_TASKS, "sample:copa"])
+    answer = run_report([Analysis(record)]).answer
+    assert answer.startswith("m has a partial CORE of -0.6579")
+    assert "on average over 4 benchmarks" in answer
+
+
+def test_the_page_leaves_out_examples_that_would_swell_it(bundle, monkeypatch):
+    report = run_report([Analysis(core_files.record("m", weak, benchmarks=FEW_TASKS))])
+
+    def lead_count():
+        return sum("\n\n" in text for text in browser.ItemBrowser(report).data()["texts"])
+
+    assert lead_count() == 24
+    monkeypatch.setattr(browser, "_MOST_LEAD_BYTES", 1000)
+    assert lead_count() == 0
