@@ -6,10 +6,10 @@ import torch
 from measurements import timed
 from transformers.pytorch_utils import Conv1D
 
-from zseval.backends.local.batches import separate_rows
 from zseval.backends.local.paths.tree import last_layers
+from zseval.backends.local.rows import separate_rows
 from zseval.models.architectures import decoder_start
-from zseval.scoring.prefixes import sorted_readings
+from zseval.scoring.prefixes import sorted_sequences
 
 _T5_FIRST_PROJECTIONS = tuple(f"block.0.layer.0.SelfAttention.{name}" for name in "qkv")
 _T5_SOURCE_PROJECTIONS = ("EncDecAttention.k", "EncDecAttention.v")
@@ -21,9 +21,9 @@ def necessary_flops(model, requests):
     Attention's own products are left out, and so are T5's first projections, which depend on the
     token alone. The share reached is therefore a lower bound.
     """
-    readings = sorted_readings(requests, range(len(requests)), decoder_start(model))
+    sequences = sorted_sequences(requests, range(len(requests)), decoder_start(model))
     # With no limit on its size, there is one tree for each source.
-    trees = list(separate_rows(readings, max_slots=sys.maxsize))
+    trees = list(separate_rows(sequences, max_slots=sys.maxsize))
     source_tokens = sum(len(tree.source) for tree in trees)
     input_tokens = sum(len(tree) for tree in trees)
     predicting_tokens = sum(len(set(tree.predictors)) for tree in trees)

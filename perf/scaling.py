@@ -13,24 +13,30 @@ from pathlib import Path
 
 import torch
 from measurements import GPT2, hardware, in_new_process, peak_gigabytes, print_table, timed
+from transformers.masking_utils import causal_mask_function
 
-from zseval.backends.local.attention import Tiles
-from zseval.backends.local.batches import Batch, tree_rows
+from zseval.backends.local.attention import RunningRow
+from zseval.backends.local.batches import Batch
+from zseval.backends.local.rows import tree_rows
 from zseval.backends.local.runner import CPU_BATCH_TOKENS
+from zseval.backends.local.tiles import TileStack
 from zseval.models.source import ModelSource
 from zseval.prompts.plan import make_plan
 from zseval.scoring.encoder import RequestEncoder
-from zseval.scoring.prefixes import sorted_readings
+from zseval.scoring.prefixes import sorted_sequences
 from zseval.settings import ModelSettings, TaskSettings
 
 
 def pack(requests):
     """Pack the requests into rows with their attention tiles, and count the rows' slots."""
     distinct = list(dict.fromkeys(requests))
-    rows = tree_rows(sorted_readings(distinct, range(len(distinct)), None), CPU_BATCH_TOKENS)
+    rows = tree_rows(sorted_sequences(distinct, range(len(distinct)), None), CPU_BATCH_TOKENS)
     slots = 0
     for row in rows:
-        Tiles(row, torch.device("cpu"))  # built only so that its time is counted
+        running = RunningRow(row, torch.device("cpu"))
+        new_slots = range(row.past, len(row.tokens))
+        # The tiles are built only so that their time is counted.
+        TileStack(new_slots, running.ends, running.depths, causal_mask_function)
         slots += Batch([row]).tokens.size
     return slots
 

@@ -9,7 +9,7 @@ from torch.utils._pytree import tree_leaves
 from zseval.backends.local import head
 from zseval.backends.local.batches import Batch
 from zseval.backends.local.caller import Caller
-from zseval.backends.local.head import Finish
+from zseval.backends.local.logit_transform import LogitTransform
 from zseval.backends.local.paths.fork import ForkPath
 from zseval.backends.local.paths.padded import PaddedPath
 from zseval.backends.local.paths.plain import PlainPath
@@ -17,7 +17,7 @@ from zseval.backends.local.paths.shared_encoder import SharedEncoderPath
 from zseval.backends.local.paths.tree import TreePath
 from zseval.backends.local.products import float32_product
 from zseval.models.architectures import decoder_start
-from zseval.scoring.prefixes import sorted_readings
+from zseval.scoring.prefixes import sorted_sequences
 from zseval.types import TokenRequest
 
 aten = torch.ops.aten
@@ -55,15 +55,18 @@ class OneDevice(TorchDispatchMode):
 )
 def test_no_tensor_is_on_the_wrong_device(kind, path, monkeypatch):
     model = tiny.model(kind).to("meta", torch.bfloat16)
-    for module in ("path", "plain"):  # to zseval, a weight on "meta" is an offloaded one
+    # To zseval, a weight on "meta" is an offloaded one.
+    for module in ("caller", "paths.path", "paths.plain"):
         monkeypatch.setattr(
-            f"zseval.backends.local.paths.{module}.device_of", lambda _: torch.device("meta")
+            f"zseval.backends.local.{module}.device_of", lambda _: torch.device("meta")
         )
-    monkeypatch.setattr(head.Head, "_finish", None if kind == "bart" else Finish(2.0, 3.0))
-    readings = sorted_readings(REQUESTS, range(4), decoder_start(model))
+    monkeypatch.setattr(
+        head.Head, "_transform", None if kind == "bart" else LogitTransform(2.0, 3.0)
+    )
+    sequences = sorted_sequences(REQUESTS, range(4), decoder_start(model))
     caller = Caller(model)
     with torch.no_grad(), OneDevice():
-        batches = list(path(caller, head.Head(caller)).score(readings, 80))
+        batches = list(path(caller, head.Head(caller)).score(sequences, 80))
     assert sorted(score.index for scores, _ in batches for score in scores) == [0, 1, 2, 3]
 
 

@@ -19,7 +19,7 @@ from zseval.backends.local.folds.layout import folded_batches
 from zseval.backends.local.folds.survey import survey
 from zseval.backends.local.head import Head
 from zseval.backends.local.runner import Runner
-from zseval.scoring.prefixes import sorted_readings, token_costs
+from zseval.scoring.prefixes import sorted_sequences, token_costs
 from zseval.types import TokenRequest
 
 OPTIONS = [(7, 8, 9), (7, 10), (11,), (12, 8, 9, 7)]
@@ -101,13 +101,13 @@ def test_layers_compute_each_distinct_token_once_and_the_head_only_predictors(mo
     tiny.all_scores(runner, requests[:1])
     monkeypatch.setattr(own_models.CastingLinear, "forward", forward)
     head_rows = []
-    real_score = Head.score
+    real_score = Head.score_inputs
 
     def score(head, batches, states):
         head_rows.append(len(states[0]))
         return real_score(head, batches, states)
 
-    monkeypatch.setattr(Head, "score", score)
+    monkeypatch.setattr(Head, "score_inputs", score)
     tiny.all_scores(runner, requests)
     distinct = sum(token_costs(requests, False))
     block = model.blocks[0]
@@ -125,9 +125,9 @@ def test_an_mlp_is_folded_whole_and_a_layer_on_shifted_positions_is_not():
 
 @given(requests=request_lists(), limit=st.integers(1, 60))
 def test_batches_hold_each_request_once_and_keep_their_limits(requests, limit):
-    readings = sorted_readings(requests, range(len(requests)), None)
-    batches = list(folded_batches(readings, limit, max_slots=2 * limit, max_targets=20))
-    assert sorted(reading for batch in batches for reading in batch.readings) == readings
+    sequences = sorted_sequences(requests, range(len(requests)), None)
+    batches = list(folded_batches(sequences, limit, max_slots=2 * limit, max_targets=20))
+    assert sorted(sequence for batch in batches for sequence in batch.sequences) == sequences
     for batch in batches:
         if len(batch.rows) > 1:
             assert len(batch.distinct) <= limit

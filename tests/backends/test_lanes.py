@@ -10,7 +10,7 @@ import torch
 from zseval.backends.local.cpu import onednn
 from zseval.backends.local.cpu.lanes import copy_for_lane, halves, side_by_side
 from zseval.backends.local.runner import Runner
-from zseval.scoring.prefixes import added_tokens, sorted_readings
+from zseval.scoring.prefixes import added_tokens, sorted_sequences
 from zseval.types import TokenRequest
 
 
@@ -82,10 +82,10 @@ def test_a_lanes_copy_shares_every_weight_and_no_module():
 )
 def test_work_is_halved_only_where_that_pays(lead, count, budget, parts):
     requests = requests_after(range(lead), count)
-    readings = sorted_readings(requests, range(len(requests)), None)
-    found = halves(readings, budget)
+    sequences = sorted_sequences(requests, range(len(requests)), None)
+    found = halves(sequences, budget)
     costs = [sum(added_tokens(part)) for part in found]
-    assert [reading for part in found for reading in part] == readings
+    assert [sequence for part in found for sequence in part] == sequences
     assert len(found) == parts
     assert max(costs) < 1.1 * min(costs)
 

@@ -8,15 +8,15 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from zseval.backends.local import attention, head
-from zseval.backends.local.batches import tree_rows
+from zseval.backends.local import attention, head, tiles
 from zseval.backends.local.cpu import kernels, onednn
 from zseval.backends.local.paths import shared_encoder
 from zseval.backends.local.paths.plain import plain_score
+from zseval.backends.local.rows import tree_rows
 from zseval.backends.local.runner import Runner
 from zseval.backends.workers import contiguous_shards
 from zseval.errors import InputError, ZsevalError
-from zseval.scoring.prefixes import sorted_readings
+from zseval.scoring.prefixes import sorted_sequences
 from zseval.types import TokenRequest
 
 MODELS = {
@@ -115,10 +115,10 @@ def test_a_layer_computes_only_the_rows_that_count(name, layer, rows, monkeypatc
 
 def test_tiles_hold_only_the_keys_that_they_see():
     requests = long_requests()
-    (row,) = tree_rows(sorted_readings(requests, range(len(requests)), None), 10_000)
-    assert (
-        attention.Tiles(row, torch.device("cpu")).keys.shape[1] < attention.CPU_TILE + 64 < len(row)
-    )
+    (row,) = tree_rows(sorted_sequences(requests, range(len(requests)), None), 10_000)
+    stack = tiles.TileStack(range(len(row)), row.ends(), torch.tensor(row.depths), lambda *_: True)
+    keys_per_query = stack.mask_size / len(row)
+    assert keys_per_query < tiles.CPU_TILE + 64 < len(row)
 
 
 @pytest.mark.parametrize("name", ["gpt2", "llama", "lfm2", "t5", "flan-t5"])
@@ -166,7 +166,7 @@ def test_oracle_equals_the_models_own_loss(name):
 
 @pytest.fixture
 def leaky(monkeypatch):
-    for module in (attention, shared_encoder):
+    for module in (tiles, shared_encoder):
         monkeypatch.setattr(
             module, "sees", lambda queries, keys, ends: (keys <= queries) & (ends > 0)
         )

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from zseval.types import TokenRequest, Tokens
 
 
-class Reading(NamedTuple):
-    """A request as a model reads it. Sorted readings share the most with their neighbours."""
+class TokenSequence(NamedTuple):
+    """A request as a model reads it. Sorted sequences share the most with their neighbours."""
 
     source: Tokens  # the encoder's input; empty for a causal model
     inputs: Tokens
@@ -22,11 +22,11 @@ class Reading(NamedTuple):
         return len(self.inputs) - len(self.targets)
 
 
-def sorted_readings(
+def sorted_sequences(
     requests: Sequence[TokenRequest], indices: Iterable[int], decoder_start: int | None
-) -> list[Reading]:
-    """Turn the chosen requests into sorted readings. A causal model has no `decoder_start`."""
-    readings = []
+) -> list[TokenSequence]:
+    """Turn the chosen requests into sorted sequences. A causal model has no `decoder_start`."""
+    sequences = []
     for index in indices:
         request = requests[index]
         if decoder_start is None:
@@ -35,8 +35,8 @@ def sorted_readings(
         else:
             source = request.context
             inputs = (decoder_start, *request.continuation[:-1])
-        readings.append(Reading(source, inputs, request.continuation, index))
-    return sorted(readings)
+        sequences.append(TokenSequence(source, inputs, request.continuation, index))
+    return sorted(sequences)
 
 
 def common_prefix(first: Sequence[object], second: Sequence[object]) -> int:
@@ -47,25 +47,25 @@ def common_prefix(first: Sequence[object], second: Sequence[object]) -> int:
     return next(positions_that_differ, min(len(first), len(second)))
 
 
-def added_tokens(readings: Iterable[Reading]) -> Iterator[int]:
-    """Count the tokens that each sorted reading adds to those before it.
+def added_tokens(sequences: Iterable[TokenSequence]) -> Iterator[int]:
+    """Count the tokens that each sorted sequence adds to those before it.
 
     The counts add up to the number of distinct tokens.
     """
-    previous = Reading(source=(), inputs=(), targets=(), request_index=-1)
-    for reading in readings:
-        if reading.source == previous.source:
-            yield len(reading.inputs) - common_prefix(previous.inputs, reading.inputs)
+    previous = TokenSequence(source=(), inputs=(), targets=(), request_index=-1)
+    for sequence in sequences:
+        if sequence.source == previous.source:
+            yield len(sequence.inputs) - common_prefix(previous.inputs, sequence.inputs)
         else:
-            yield len(reading.source) + len(reading.inputs)
-        previous = reading
+            yield len(sequence.source) + len(sequence.inputs)
+        previous = sequence
 
 
 def token_costs(requests: Sequence[TokenRequest], is_encoder_decoder: bool) -> list[int]:
     """Give `added_tokens` in the order of the requests."""
     decoder_start = 0 if is_encoder_decoder else None  # any token would give the same counts
-    readings = sorted_readings(requests, range(len(requests)), decoder_start)
+    sequences = sorted_sequences(requests, range(len(requests)), decoder_start)
     costs = [0] * len(requests)
-    for reading, cost in zip(readings, added_tokens(readings), strict=True):
-        costs[reading.request_index] = cost
+    for sequence, cost in zip(sequences, added_tokens(sequences), strict=True):
+        costs[sequence.request_index] = cost
     return costs

@@ -1,82 +1,46 @@
 """Attention over a prefix tree, as a function that transformers' models call in place of theirs.
 
-Queries go in tiles. A tile of a tree sees only itself and one path, so a row of any width costs no
-more per token than a narrow one.
+The row is cut into stretches, which attend one after the other. No mask covers more than a stretch,
+so memory grows with the row's length and not with its square.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cached_property
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 from transformers import AttentionInterface, AttentionMaskInterface
+from transformers.masking_utils import causal_mask_function
 
-from zseval.backends.local.batches import Integers, Row, rounded_up
+from zseval.backends.local.rows import Row
+from zseval.backends.local.tiles import Chain, Layer, MaskFunction, TileStack, tile_size_on
 from zseval.models.architectures import attention_by
 
 IMPLEMENTATION = "zseval_tree"
-CPU_TILE = 64  # queries
-GPU_TILE = 256
-_KEYS_ALIGNED_TO = 16  # the GPU's kernels want a mask's width to be a multiple of this
-CPU_VECTOR = 8  # floats; the CPU's kernel takes the keys past the last whole vector one by one
+LONG_CHAIN = 1536  # slots; on a shorter one, tiles are faster than the causal kernel on a CPU
+# These count pairs of a query and a key. Each layer makes anew the masks that are not kept.
+MAX_STACK_MASK = 1 << 23
+CPU_KEPT_MASKS = 1 << 24
+GPU_KEPT_MASKS = 1 << 26
 
 
-def additive(visible: Tensor, dtype: torch.dtype) -> Tensor:
-    """Turn a boolean mask into zeros and minus infinities, which may be added to the scores."""
-    mask = torch.zeros(visible.shape, dtype=dtype, device=visible.device)
-    return mask.masked_fill_(~visible, -torch.inf)
-
-
-def sees(queries: Tensor, keys: Tensor, ends: Tensor) -> Tensor:
-    """Say whether each key is its query's slot or an ancestor. `ends` are the keys' subtrees'."""
-    return (keys <= queries) & (queries < ends)
-
-
-def _keys_of_tiles(tile_starts: Integers, tile_size: int, ends: Integers) -> Integers:
-    """Give the slots that each tile may see, filled up with the index after the last slot."""
-    keys_by_tile = []
-    for start in tile_starts:
-        # A slot up to the tile's end matters if its subtree reaches into the tile.
-        keys_by_tile.append(np.flatnonzero(ends[: start + tile_size] > start))
-    width = rounded_up(max(map(len, keys_by_tile)), _KEYS_ALIGNED_TO)
-    keys = np.full((len(tile_starts), width), len(ends))
-    for line, tile_keys in zip(keys, keys_by_tile, strict=True):
-        line[: len(tile_keys)] = tile_keys
-    return keys
-
-
-class Tiles:
-    """One row's queries in tiles, each with the slots that it may see."""
+class RunningRow:
+    """A row while it goes through the model, with the states that pass from one row to the next."""
 
     def __init__(self, row: Row, device: torch.device, past_states: Iterable[Tensor] = ()) -> None:
-        """Lay out the tiles. `past_states` are the `carried_states` of the row before."""
-        last_slot = len(row.tokens) - 1
-        ends = row.ends()
-        tile_size = min(len(row), CPU_TILE if device.type == "cpu" else GPU_TILE)
-        tile_starts = np.arange(row.past, len(row.tokens), tile_size)
-        # The last tile is filled up with repeats of the last slot.
-        queries = np.minimum(tile_starts[:, None] + np.arange(tile_size), last_slot)
-        keys = _keys_of_tiles(tile_starts, tile_size, ends)
-        # The filler among the keys gets a subtree that ends at 0, so that no query sees it.
-        key_ends = np.append(ends, 0)[keys]
-
-        def tensor(array: Any) -> Tensor:
-            return torch.as_tensor(array, device=device)
-
+        """Put the row on the device. `past_states` are the `carried_states` of the row before."""
         self.row = row
-        self.open_path = tensor(row.open_path)
-        self.depths = tensor(row.depths)
-        self.queries = tensor(queries)  # (tiles, queries)
-        self.keys = tensor(np.minimum(keys, last_slot))  # (tiles, keys)
-        self.visible = sees(  # (tiles, queries, keys)
-            self.queries[:, :, None], tensor(keys)[:, None], tensor(key_ends)[:, None]
-        )
-        # The open path's states, such as keys and values, in the order that the layers give them.
+        self.device = device
+        self.ends = row.ends()
+        self.depths = torch.as_tensor(row.depths, device=device)
+        # The next row's past states, such as keys and values, in the order that layers give them.
         self.carried_states: list[Tensor] = []
+        self._carried_slots = torch.as_tensor(
+            row.open_path[: row.past_of_next_row], dtype=torch.long, device=device
+        )
         self._past_states = iter(past_states)
 
     def with_past(self, states: Tensor) -> Tensor:
@@ -85,106 +49,83 @@ class Tiles:
         The slots are the first dimension.
         """
         if self.row.past:
-            past_states = next(self._past_states)[: self.row.past]
-            states = torch.cat([past_states, states])
-        self.carried_states.append(states.index_select(0, self.open_path.to(states.device)))
+            states = torch.cat([next(self._past_states), states])
+        self.carried_states.append(states.index_select(0, self._carried_slots.to(states.device)))
         return states
 
+    @cached_property
+    def long_chains(self) -> list[Chain]:
+        """The stretches with no branch on which the causal kernel is faster than tiles."""
+        if self.device.type not in ("cpu", "cuda"):  # elsewhere it may hold every pair's score
+            return []
+        chains = []
+        for slots in self.row.chains():
+            # The kernel also works through the ancestors, so it does not pay where they are many.
+            ancestor_count = self.row.depths[slots.start]
+            if len(slots) >= max(LONG_CHAIN, ancestor_count):
+                chains.append(Chain(slots, self.ends, self.device))
+        return chains
 
-class _Stack:
-    """Tiles that go through the attention kernel in one call."""
-
-    def __init__(self, keys: Tensor, visible: Tensor) -> None:
-        # On a GPU, counting the keys that are seen would wait for the device.
-        if keys.is_cpu:
-            keys, visible = _without_unseen_keys(keys, visible)
-        self._keys = keys
-        self._visible = visible
-        self._biases: dict[tuple[Any, ...], Tensor] = {}
-        self.slots = visible.shape[0] * visible.shape[1]
-
-    def tiled_queries(self, queries: Tensor) -> Tensor:
-        """Reshape (slots, key heads, group, size) to (tiles, key heads, queries, size).
-
-        A group of heads that share their keys becomes one head with more queries.
-        """
-        missing_slots = self.slots - len(queries)
-        if missing_slots:
-            queries = functional.pad(queries, (0, 0, 0, 0, 0, 0, 0, missing_slots))
-        by_tile = torch.unflatten(queries, 0, self._visible.shape[:2])
-        return by_tile.transpose(1, 2).flatten(2, 3)
-
-    def seen_states(self, states: Tensor) -> Tensor:
-        """Pick each tile's keys or values, as (tiles, key heads, keys, size)."""
-        flat = states.index_select(0, self._keys.flatten().to(states.device))
-        return flat.view(*self._keys.shape, *flat.shape[1:]).transpose(1, 2)
-
-    def bias(self, queries: Tensor, group_size: int) -> Tensor:
-        """Give the mask to add to the scores. Layers of one kind share it."""
-        kind = (queries.device, queries.dtype, group_size)
-        if kind not in self._biases:
-            visible = self._visible.to(queries.device).repeat_interleave(group_size, 1)
-            self._biases[kind] = additive(visible[:, None], queries.dtype)
-        return self._biases[kind]
-
-
-def _without_unseen_keys(keys: Tensor, visible: Tensor) -> tuple[Tensor, Tensor]:
-    """Move each tile's seen keys to the front, and cut off the columns that no tile needs."""
-    is_seen = visible.any(1)
-    width = rounded_up(int(is_seen.sum(1).max()), CPU_VECTOR)
-    kept = is_seen.sort(stable=True, descending=True).indices[:, :width]
-    kept_for_each_query = kept[:, None].expand(-1, visible.shape[1], -1)
-    return keys.gather(1, kept), visible.gather(2, kept_for_each_query)
+    @cached_property
+    def slots_per_stack(self) -> int:
+        """How many slots may go through the attention kernel in one call, as whole tiles."""
+        tile_size = tile_size_on(self.device)
+        most_keys = max(self.row.depths) + tile_size
+        tile_count = MAX_STACK_MASK // (tile_size * most_keys)
+        if self.device.type == "cpu":
+            # A stack's tiles are padded to the widest, so take no more than keep the cores busy.
+            tile_count = min(tile_count, torch.get_num_threads() // 2)
+        return max(1, tile_count) * tile_size
 
 
 class _Mask:
-    """What the model's own mask function, such as a window, leaves of the tiles."""
+    """Stands in for the mask of one kind of layer, such as those with a sliding window."""
 
-    def __init__(self, tiles: Tiles, model_allows: Callable[..., Tensor]) -> None:
-        self.tiles = tiles
-        # To the model, a slot's position is its depth and not its index.
-        query_positions = tiles.depths[tiles.queries][:, :, None]
-        key_positions = tiles.depths[tiles.keys][:, None]
-        batch_index = head_index = tiles.depths.new_zeros(1)
-        allowed = model_allows(batch_index, head_index, query_positions, key_positions)
-        visible = tiles.visible & allowed
-        # A stack's tiles are padded to the widest, so take no more than keep the cores busy.
-        stack_size = max(1, torch.get_num_threads() // 2) if visible.is_cpu else len(visible)
-        self.stacks = list(map(_Stack, tiles.keys.split(stack_size), visible.split(stack_size)))
+    def __init__(self, running: RunningRow, model_allows: MaskFunction) -> None:
+        self.running = running
+        self._model_allows = model_allows
+        self._kept_stacks: dict[range, TileStack] = {}
+        self._room_left = CPU_KEPT_MASKS if running.device.type == "cpu" else GPU_KEPT_MASKS
+
+    def stretches(self, layer: Layer) -> Iterator[Chain | TileStack]:
+        """Cut the slots to compute into long chains, and stacks of tiles between those."""
+        row = self.running.row
+        chains = self.running.long_chains if self._suits_causal_kernel(layer) else []
+        next_slot = row.past
+        for chain in chains:
+            yield from self._stacks(next_slot, chain.slots.start)
+            yield chain
+            next_slot = chain.slots.stop
+        yield from self._stacks(next_slot, len(row.tokens))
+
+    def _suits_causal_kernel(self, layer: Layer) -> bool:
+        return (
+            self._model_allows is causal_mask_function
+            and layer.is_ordinary
+            # With values of another size, torch would fall back to holding every pair's score.
+            and layer.keys.shape == layer.values.shape
+        )
+
+    def _stacks(self, start: int, stop: int) -> Iterator[TileStack]:
+        step = self.running.slots_per_stack
+        for first_slot in range(start, stop, step):
+            yield self._stack(range(first_slot, min(first_slot + step, stop)))
+
+    def _stack(self, slots: range) -> TileStack:
+        if slots in self._kept_stacks:
+            return self._kept_stacks[slots]
+        stack = TileStack(slots, self.running.ends, self.running.depths, self._model_allows)
+        if stack.mask_size <= self._room_left:
+            self._kept_stacks[slots] = stack
+            self._room_left -= stack.mask_size
+        return stack
 
 
-_current_tiles: ContextVar[Tiles] = ContextVar("tiles")
+_current_row: ContextVar[RunningRow] = ContextVar("row")
 
 
-def _make_mask(mask_function: Callable[..., Tensor], **_: Any) -> _Mask:
-    return _Mask(_current_tiles.get(), mask_function)
-
-
-def _attend_by_hand(
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    bias: Tensor,
-    scale: float,
-    cap: float | None,
-    sinks: Tensor | None,
-) -> Tensor:
-    """Attend with what torch's kernels lack: a cap on the scores, or sinks.
-
-    A sink is one more score for each head, which takes weight and has no value.
-    """
-    _, key_heads, key_count, _ = key.shape
-    scores = (query @ key.transpose(2, 3) * scale).float()
-    if cap:
-        scores.div_(cap).tanh_().mul_(cap)
-    scores += bias
-    if sinks is not None:
-        sinks_by_group = sinks.view(key_heads, -1, 1)
-        tile_size = query.shape[2] // sinks_by_group.shape[1]
-        sinks_by_query = sinks_by_group.repeat(1, tile_size, 1).float()
-        scores = torch.cat([scores, sinks_by_query.expand(len(scores), -1, -1, 1)], dim=-1)
-    weights = scores.softmax(-1)[..., :key_count]
-    return weights.to(value.dtype) @ value
+def _make_mask(mask_function: MaskFunction, **_: Any) -> _Mask:
+    return _Mask(_current_row.get(), mask_function)
 
 
 def _refuse_unknown_inputs(mask: Any, other_inputs: dict[str, Any]) -> None:
@@ -212,33 +153,26 @@ def _attend(
 ) -> tuple[Tensor, None]:
     """Attend over the row. It takes (1, heads, slots, size), and gives (1, slots, heads, size)."""
     _refuse_unknown_inputs(attention_mask, other_inputs)
-    _, heads, slots, head_size = query.shape
+    running = attention_mask.running
+    _, heads, slot_count, head_size = query.shape
     key_heads = key.shape[1]
-    group_size = heads // key_heads
-    scale = scaling or head_size**-0.5
 
-    # Put the slots first.
-    keys = attention_mask.tiles.with_past(key[0].transpose(0, 1))
-    values = attention_mask.tiles.with_past(value[0].transpose(0, 1))
-    queries = query[0].transpose(0, 1).unflatten(1, (key_heads, group_size))
+    # Put the slots first, and group the heads that share their keys.
+    queries = query[0].transpose(0, 1).unflatten(1, (key_heads, heads // key_heads))
+    layer = Layer(
+        keys=running.with_past(key[0].transpose(0, 1)),
+        values=running.with_past(value[0].transpose(0, 1)),
+        scale=scaling or head_size**-0.5,
+        cap=softcap,
+        sinks=s_aux,
+    )
 
-    stacks = attention_mask.stacks
     outputs = []
-    for stack, stack_queries in zip(stacks, queries.split(stacks[0].slots), strict=True):
-        inputs = (
-            stack.tiled_queries(stack_queries),
-            stack.seen_states(keys),
-            stack.seen_states(values),
-            stack.bias(stack_queries, group_size),
-        )
-        if softcap or s_aux is not None:
-            mixed = _attend_by_hand(*inputs, scale, softcap, s_aux)
-        else:
-            mixed = functional.scaled_dot_product_attention(*inputs, scale=scale)
-        # Back to (tiles, slots, key heads, group, size).
-        outputs.append(mixed.unflatten(2, (-1, group_size)).transpose(1, 2))
-    output = torch.cat(outputs).reshape(1, -1, heads, values.shape[-1])
-    return output[:, :slots], None
+    past = running.row.past  # those slots have no queries
+    for stretch in attention_mask.stretches(layer):
+        stretch_queries = queries[stretch.slots.start - past : stretch.slots.stop - past]
+        outputs.append(stretch.attend(stretch_queries, layer))
+    return torch.cat(outputs).reshape(1, slot_count, heads, -1), None
 
 
 AttentionInterface.register(IMPLEMENTATION, _attend)
@@ -246,13 +180,13 @@ AttentionMaskInterface.register(IMPLEMENTATION, _make_mask)
 
 
 @contextmanager
-def tree_attention(model: Any, tiles: Tiles) -> Iterator[None]:
-    """Make the model attend over these tiles, and raise if it then does not."""
-    reset_token = _current_tiles.set(tiles)
+def tree_attention(model: Any, running: RunningRow) -> Iterator[None]:
+    """Make the model attend over this row, and raise if it then does not."""
+    reset_token = _current_row.set(running)
     try:
         with attention_by(model, IMPLEMENTATION):
             yield
     finally:
-        _current_tiles.reset(reset_token)
-    if not tiles.carried_states:
+        _current_row.reset(reset_token)
+    if not running.carried_states:
         raise NotImplementedError("its attention does not go through transformers' interface")

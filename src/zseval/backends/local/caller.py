@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from zseval.errors import InputError
-from zseval.models.architectures import device_of, is_transformers_model
+from zseval.models.architectures import device_of, is_encoder_decoder, is_transformers_model
 
 _TARGETS_KEYWORDS = ("targets", "target", "labels", "y")
 
@@ -49,13 +49,21 @@ class Caller:
             raise _no_logits_error(found, input_ids)
         return cast(Tensor, found)
 
+    def run_two_tokens(self, logit_slots: tuple[int, ...] | None = None) -> Tensor:
+        """Make the smallest pass that every model takes, and give its logits."""
+        input_ids = self._two_tokens()
+        extras = {"attention_mask": torch.ones_like(input_ids)}
+        if is_encoder_decoder(getattr(self.model, "config", None)):
+            extras["decoder_input_ids"] = input_ids
+        return self.logits(input_ids, extras, logit_slots)
+
     @cached_property
     def vocabulary(self) -> int:
         """The number of tokens that the model knows."""
         if is_transformers_model(self.model):
             return int(self.model.get_input_embeddings().weight.shape[0])
         with torch.no_grad():
-            return self.logits(self._two_tokens()).shape[-1]
+            return self.run_two_tokens().shape[-1]
 
     @cached_property
     def _targets_keyword(self) -> str | None:

@@ -9,16 +9,16 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-from zseval.backends.local.attention import Tiles
+from zseval.backends.local.attention import RunningRow
 
 
 class _TreeConvolutions(TorchFunctionMode):
     """Takes over each call of `conv1d`. A model calls it directly, so no `forward` would do."""
 
-    def __init__(self, tiles: Tiles) -> None:
+    def __init__(self, running: RunningRow) -> None:
         self.calls = 0
-        self._tiles = tiles
-        self._parents = torch.as_tensor(tiles.row.parents(), device=tiles.depths.device)
+        self._running = running
+        self._parents = torch.as_tensor(running.row.parents(), device=running.device)
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
@@ -37,7 +37,7 @@ class _TreeConvolutions(TorchFunctionMode):
         if options != {"dilation": 1, "groups": channels, "padding": width - 1}:
             raise NotImplementedError("its convolutions are of another kind")
         self.calls += 1
-        states = self._tiles.with_past(inputs[0].t()).float()
+        states = self._running.with_past(inputs[0].t()).float()
         parents = self._parents.to(states.device)
         # The last tap weighs the slot itself, the one before it the slot's parent, and so on.
         *earlier_taps, last_tap = weight[:, 0].t().float().contiguous()
@@ -46,16 +46,16 @@ class _TreeConvolutions(TorchFunctionMode):
             # The added slot of zeros is the parent of every root.
             states = functional.pad(states, (0, 0, 0, 1)).index_select(0, parents)
             mixed.addcmul_(states, tap)
-        outputs: Tensor = mixed[self._tiles.row.past :]
+        outputs: Tensor = mixed[self._running.row.past :]
         if bias is not None:
             outputs.add_(bias)
         return outputs.to(inputs.dtype).t()[None]
 
 
 @contextmanager
-def tree_convolutions(tiles: Tiles, layer_count: int) -> Iterator[None]:
+def tree_convolutions(running: RunningRow, layer_count: int) -> Iterator[None]:
     """Make a model's convolutions follow the tree, and raise if any of them then does not."""
-    with _TreeConvolutions(tiles) as mode:
+    with _TreeConvolutions(running) as mode:
         yield
     if mode.calls != layer_count:
         raise NotImplementedError("its convolutions have a kernel of their own")

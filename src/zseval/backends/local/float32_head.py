@@ -44,7 +44,7 @@ def float32_head(head: Head) -> AbstractContextManager[Any]:
     """Make the model's head give float32 logits, if it would not."""
     module = head.module
     if module is None:
-        kind = head.survey.rounded_head_product
+        kind = head.survey.half_precision_head
         return _Float32Product(kind) if kind else nullcontext()
     if not is_plain_matrix(module):
         return nullcontext()
@@ -57,6 +57,6 @@ def float32_head(head: Head) -> AbstractContextManager[Any]:
 def module_to_leave_alone(head: Head) -> nn.Module | None:
     """Give the head's module if it must get no stand-in, which would round the logits again."""
     module: nn.Module | None = head.module
-    if module is None and head.survey.rounded_head_product:
+    if module is None and head.survey.half_precision_head:
         return head.survey.head if isinstance(head.survey.head, nn.Module) else None
     return module

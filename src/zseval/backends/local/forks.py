@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from zseval.backends.local.batches import Row, separate_rows
-from zseval.scoring.prefixes import Reading, common_prefix
+from zseval.backends.local.rows import Row, separate_rows
+from zseval.scoring.prefixes import TokenSequence, common_prefix
 from zseval.types import Tokens
 
 SHORTEST_TRUNK = 48  # tokens; a shorter one saves less than its own forward pass costs
@@ -20,9 +20,9 @@ class Stem(NamedTuple):
     rows: list[Row]  # each starts with the stem, and has no branch
 
 
-def sorted_stems(readings: Sequence[Reading]) -> list[Stem]:
+def sorted_stems(sequences: Sequence[TokenSequence]) -> list[Stem]:
     rows_by_stem = defaultdict(list)
-    for row in separate_rows(readings, max_slots=None):
+    for row in separate_rows(sequences, max_slots=None):
         stem_tokens = tuple(row.tokens[: min(row.predictors)])
         rows_by_stem[stem_tokens].append(row)
     return [Stem(tokens, rows_by_stem[tokens]) for tokens in sorted(rows_by_stem)]

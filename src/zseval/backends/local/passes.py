@@ -10,7 +10,7 @@ from zseval.backends.local.cpu.kernels import Kernels
 from zseval.backends.local.float32_head import float32_head
 from zseval.backends.local.paths.path import Computed, ScoringPath
 from zseval.models.architectures import attention_by, is_transformers_model, setting
-from zseval.scoring.prefixes import Reading
+from zseval.scoring.prefixes import TokenSequence
 
 
 @contextmanager
@@ -27,10 +27,10 @@ def scoring_mode(model: Any) -> Iterator[None]:
 
 
 def run_path(
-    path: ScoringPath, kernels: Kernels, readings: Sequence[Reading], budget: int
+    path: ScoringPath, kernels: Kernels, sequences: Sequence[TokenSequence], budget: int
 ) -> Iterator[Computed]:
     """Yield each batch's scores. The model is put back first, so the caller never sees a patch."""
-    batches = path.score(readings, budget)
+    batches = path.score(sequences, budget)
     while True:
         with ExitStack() as stack:
             stack.enter_context(scoring_mode(path.model))

@@ -36,7 +36,7 @@ from zseval.models.architectures import (
     uses_tf32,
 )
 from zseval.scoring.backend import Work
-from zseval.scoring.prefixes import Reading, sorted_readings
+from zseval.scoring.prefixes import TokenSequence, sorted_sequences
 from zseval.types import Score, TokenRequest
 
 log = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ GPU_BATCH_TOKENS = 16_384
 _PROBE_TRIES = 3  # when memory runs out
 _OUT_OF_MEMORY = (
     "Out of memory even on the smallest batch. Use --dtype bfloat16, --device auto or a "
-    "device with more memory."
+    "device with more memory. For texts, a lower --max-length makes the windows shorter."
 )
 
 
@@ -92,8 +92,8 @@ class Runner:
 
     def score_plainly(self, requests: Sequence[TokenRequest]) -> Iterator[list[Score]]:
         """Make one forward pass per request, with none of the faster ways."""
-        readings = self._readings(requests, range(len(requests)))
-        for computed in run_path(self._plain_path, self._kernels, readings, budget=1):
+        sequences = self._sequences(requests, range(len(requests)))
+        for computed in run_path(self._plain_path, self._kernels, sequences, budget=1):
             yield computed.scores
 
     @property
@@ -106,7 +106,7 @@ class Runner:
             or torch.is_autocast_enabled(device_type)
             or (device_type == "cuda" and uses_tf32())
             # A bare module may keep float32 weights, and cast within its forward pass.
-            or (self._head.module is None and self._head.survey.has_rounded_products)
+            or (self._head.module is None and self._head.survey.has_half_precision_products)
         )
 
     @cached_property
@@ -122,8 +122,10 @@ class Runner:
                 "Name the model's own tokenizer with --tokenizer, and check any bos_token_id=."
             )
 
-    def _readings(self, requests: Sequence[TokenRequest], indices: Iterable[int]) -> list[Reading]:
-        return sorted_readings(requests, indices, decoder_start(self.model))
+    def _sequences(
+        self, requests: Sequence[TokenRequest], indices: Iterable[int]
+    ) -> list[TokenSequence]:
+        return sorted_sequences(requests, indices, decoder_start(self.model))
 
     # Choosing a path
 
@@ -200,11 +202,11 @@ class Runner:
         self, path: ScoringPath, requests: Sequence[TokenRequest], budget: int
     ) -> list[float]:
         """Give the log-probabilities in order. A lack of memory says nothing about a path."""
-        readings = self._readings(requests, range(len(requests)))
+        sequences = self._sequences(requests, range(len(requests)))
         for _ in range(_PROBE_TRIES):
             try:
                 scores = []
-                for computed in run_path(path, self._kernels, readings, budget):
+                for computed in run_path(path, self._kernels, sequences, budget):
                     scores += computed.scores
                 return [score.logprob for score in sorted(scores)]
             except (RuntimeError, MemoryError) as error:
@@ -218,7 +220,7 @@ class Runner:
     ) -> Iterator[Computed]:
         pending = set(indices)
         while pending:
-            parts = self._split_into_lanes(path, self._readings(requests, pending))
+            parts = self._split_into_lanes(path, self._sequences(requests, pending))
             try:
                 for computed in self._run_lanes(path, parts):
                     check_finite([score.logprob for score in computed.scores], self.model)
@@ -256,8 +258,8 @@ class Runner:
             raise ZsevalError(_OUT_OF_MEMORY) from error
 
     def _split_into_lanes(
-        self, path: ScoringPath, readings: Sequence[Reading]
-    ) -> list[Sequence[Reading]]:
+        self, path: ScoringPath, sequences: Sequence[TokenSequence]
+    ) -> list[Sequence[TokenSequence]]:
         # Half precision would round differently with the number of threads.
         if (
             path.may_take_two_lanes
@@ -265,17 +267,17 @@ class Runner:
             and not self.is_half_precision
             and lanes.are_possible(self.model)
         ):
-            return lanes.halves(readings, self.budget)
-        return [readings]
+            return lanes.halves(sequences, self.budget)
+        return [sequences]
 
     def _run_lanes(
-        self, path: ScoringPath, parts: Sequence[Sequence[Reading]]
+        self, path: ScoringPath, parts: Sequence[Sequence[TokenSequence]]
     ) -> Iterator[Computed]:
         if len(parts) == 1:
             return run_path(path, self._kernels, parts[0], self.budget)
         self.work.kernels.add("two-lanes")
         streams = []
-        for readings in parts:
+        for sequences in parts:
             lane_path, lane_kernels = lanes.copy_for_lane(path, self._kernels)
-            streams.append(run_path(lane_path, lane_kernels, readings, self.budget))
+            streams.append(run_path(lane_path, lane_kernels, sequences, self.budget))
         return lanes.side_by_side(streams)

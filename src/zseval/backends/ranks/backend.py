@@ -14,7 +14,7 @@ from zseval.backends.ranks.lockstep import FINISHED, WORKING, Lockstep
 from zseval.errors import InputError
 from zseval.models.sharding import is_sharded
 from zseval.scoring.backend import Work, WorkerInfo
-from zseval.scoring.prefixes import added_tokens, sorted_readings
+from zseval.scoring.prefixes import added_tokens, sorted_sequences
 from zseval.types import Score, TokenRequest
 
 _IDLE_REQUEST = TokenRequest((0, 0), (0,))
@@ -29,15 +29,15 @@ def shares(
     Each part is a stretch of the sorted requests, so only the prefix at a cut is computed twice.
     """
     decoder_start = 0 if is_encoder_decoder else None  # any token would give the same order
-    readings = sorted_readings(requests, range(len(requests)), decoder_start)
-    costs = list(added_tokens(readings))
+    sequences = sorted_sequences(requests, range(len(requests)), decoder_start)
+    costs = list(added_tokens(sequences))
     total = sum(costs)
     parts: list[list[int]] = [[] for _ in range(count)]
     part = cost_so_far = 0
-    for reading, cost in zip(readings, costs, strict=True):
+    for sequence, cost in zip(sequences, costs, strict=True):
         if cost > 0:  # otherwise it needs only what the request before it computes
             part = cost_so_far * count // total
-        parts[part].append(reading.request_index)
+        parts[part].append(sequence.request_index)
         cost_so_far += cost
     return parts
 

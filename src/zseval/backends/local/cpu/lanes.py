@@ -18,7 +18,7 @@ from torch.nn.modules.module import register_module_forward_pre_hook
 from zseval.backends.local.cpu.kernels import Kernels, is_untouched
 from zseval.backends.local.cpu.process import is_tuned
 from zseval.backends.local.paths.path import Computed, ScoringPath
-from zseval.scoring.prefixes import Reading, added_tokens
+from zseval.scoring.prefixes import TokenSequence, added_tokens
 
 _MOST_REPEATED = 0.02  # of the tokens: the prefix that the second lane computes again
 
@@ -40,20 +40,20 @@ def copy_for_lane(path: ScoringPath, kernels: Kernels) -> tuple[ScoringPath, Ker
     return copy.deepcopy((path, kernels), already_copied)
 
 
-def halves(readings: Sequence[Reading], budget: int) -> list[Sequence[Reading]]:
-    """Cut sorted readings into two parts of like cost, or keep one where two would not pay."""
-    costs = list(added_tokens(readings))
+def halves(sequences: Sequence[TokenSequence], budget: int) -> list[Sequence[TokenSequence]]:
+    """Cut sorted sequences into two parts of like cost, or keep one where two would not pay."""
+    costs = list(added_tokens(sequences))
     total = sum(costs)
-    if len(readings) == 1 or total <= budget:
-        return [readings]
+    if len(sequences) == 1 or total <= budget:
+        return [sequences]
     middle = bisect(list(accumulate(costs)), total / 2)
-    cut = min(middle + 1, len(readings) - 1)
-    # The second lane must compute all of its first reading, even what the first lane has computed.
-    first_reading = readings[cut]
-    repeated = len(first_reading.source) + len(first_reading.inputs) - costs[cut]
+    cut = min(middle + 1, len(sequences) - 1)
+    # The second lane must compute all of its first sequence, even what the first lane has computed.
+    first_sequence = sequences[cut]
+    repeated = len(first_sequence.source) + len(first_sequence.inputs) - costs[cut]
     if repeated > _MOST_REPEATED * total:
-        return [readings]
-    return [readings[:cut], readings[cut:]]
+        return [sequences]
+    return [sequences[:cut], sequences[cut:]]
 
 
 def side_by_side(streams: Sequence[Iterator[Computed]]) -> Iterator[Computed]:

@@ -11,7 +11,9 @@ from torch.overrides import TorchFunctionMode
 
 from zseval.backends.local.folds.layout import FoldedBatch
 from zseval.backends.local.folds.operations import Operation, has_slots
-from zseval.backends.local.folds.survey import Part, Survey
+from zseval.backends.local.folds.survey import Survey
+from zseval.backends.local.folds.watcher import Part
+from zseval.backends.local.head import InputSwap
 from zseval.patches import replaced
 
 Layer = Callable[[Tensor], Tensor]
@@ -28,8 +30,11 @@ class _Fold(TorchFunctionMode):
     As a mode of torch, it also sees the products in no module, such as `F.linear` on a parameter.
     """
 
-    def __init__(self, survey: Survey, batch: FoldedBatch, device: torch.device) -> None:
+    def __init__(
+        self, survey: Survey, batch: FoldedBatch, device: torch.device, swap: InputSwap
+    ) -> None:
         self._survey = survey
+        self._swap = swap
         self._is_inside_part = False
         self._shape = batch.tokens.shape
         self._has_repeats = len(batch.distinct) < batch.tokens.size
@@ -52,7 +57,7 @@ class _Fold(TorchFunctionMode):
             return layer(inputs)
         with replaced(self, "_is_inside_part", True):
             if part == self._survey.head:
-                return layer(_gather(inputs, self._needed))
+                return layer(self._swap(_gather(inputs, self._needed)))
             if not self._has_repeats:
                 return layer(inputs)
             results = layer(_gather(inputs, self._distinct))[0]
@@ -61,9 +66,14 @@ class _Fold(TorchFunctionMode):
 
 
 @contextmanager
-def folded(survey: Survey, batch: FoldedBatch, device: torch.device) -> Iterator[None]:
-    """Fold a model for one batch. Its head, if known, gives one row: the needed slots' logits."""
-    fold = _Fold(survey, batch, device)
+def folded(
+    survey: Survey, batch: FoldedBatch, device: torch.device, swap: InputSwap
+) -> Iterator[None]:
+    """Fold a model for one batch.
+
+    Its head, if that is known, gets what `swap` makes of one row: the needed slots' inputs.
+    """
+    fold = _Fold(survey, batch, device, swap)
     with ExitStack() as stack:
         for part in survey.parts:
             if isinstance(part, nn.Module):

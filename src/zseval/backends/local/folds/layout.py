@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from zseval.backends.local.batches import Batch, BatchSize, Integers, Row, separate_rows
-from zseval.scoring.prefixes import Reading, common_prefix
+from zseval.backends.local.batches import Batch, BatchSize
+from zseval.backends.local.rows import Integers, Row, separate_rows
+from zseval.scoring.prefixes import TokenSequence, common_prefix
 
 _MIN_WIDTH = 2  # some models, such as nanochat's, refuse a single position
 
@@ -39,11 +40,11 @@ class FoldedBatch(Batch):
         return self.distinct[places]
 
 
-def _families(readings: Sequence[Reading]) -> list[list[Row]]:
+def _families(sequences: Sequence[TokenSequence]) -> list[list[Row]]:
     """Group neighbouring rows that share half of their context or more, as an item's options do."""
     families: list[list[Row]] = []
     previous_tokens: list[int] = []
-    for row in separate_rows(readings, max_slots=None):
+    for row in separate_rows(sequences, max_slots=None):
         context_length = min(row.predictors) + 1
         if common_prefix(previous_tokens, row.tokens) >= context_length / 2:
             families[-1].append(row)
@@ -90,11 +91,11 @@ class _OpenBatch:
 
 
 def folded_batches(
-    readings: Sequence[Reading], max_distinct: int, max_slots: float, max_targets: float
+    sequences: Sequence[TokenSequence], max_distinct: int, max_slots: float, max_targets: float
 ) -> Iterator[FoldedBatch]:
     """Fill batches with whole families where they fit. A batch has at least one row."""
     # With the longest first, neighbours need little padding, and a lack of memory shows at once.
-    families = sorted(_families(readings), key=lambda rows: max(map(len, rows)), reverse=True)
+    families = sorted(_families(sequences), key=lambda rows: max(map(len, rows)), reverse=True)
     batch = _OpenBatch(max_distinct, max_slots, max_targets)
     for family in families:
         rows_before_family = len(batch.rows)

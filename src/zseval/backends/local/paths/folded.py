@@ -12,17 +12,29 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from zseval.backends.local.batches import Row
 from zseval.backends.local.folds.fold import folded
 from zseval.backends.local.folds.layout import FoldedBatch, folded_batches
 from zseval.backends.local.folds.survey import Survey
-from zseval.backends.local.head import Head, max_logit_rows, score_logits
+from zseval.backends.local.head import (
+    Head,
+    InputSwap,
+    logits_in_groups,
+    max_logit_rows,
+    score_all_logits,
+)
+from zseval.backends.local.log_softmax import score_logits
 from zseval.backends.local.paths.path import Computed, ScoringPath
+from zseval.backends.local.rows import Row
 from zseval.models.sharding import is_sharded
-from zseval.scoring.prefixes import Reading
+from zseval.scoring.prefixes import TokenSequence
+from zseval.types import Score
 
 # The budget counts distinct slots. Attention and the residual stream hold all of them.
 SLOTS_PER_BUDGET = 4
+
+
+def _unchanged(inputs: Tensor) -> Tensor:
+    return inputs
 
 
 class FoldedPath(ScoringPath):
@@ -37,10 +49,10 @@ class FoldedPath(ScoringPath):
 
     def _head_can_skip_slots(self, survey: Survey) -> bool:
         """Try whether the model can do without some logits. One that reshapes them cannot."""
-        readings = [Reading((), (0, 0, 0, token), (0, 0), token) for token in (0, 1)]
-        batch = FoldedBatch(map(Row, readings))
+        sequences = [TokenSequence((), (0, 0, 0, token), (0, 0), token) for token in (0, 1)]
+        batch = FoldedBatch(map(Row, sequences))
         try:
-            self._needed_logits(survey, batch)
+            self._run(survey, batch, logit_slots=(1, len(batch.needed)))
         except Exception:  # whatever the model raises, it needs them all
             return False
         return True
@@ -54,7 +66,7 @@ class FoldedPath(ScoringPath):
         if not isinstance(layer, nn.Linear) or not _is_just_its_weights(layer):
             return None
         # On a GPU, float32 slices would be far slower than the model's half-precision product.
-        if self._survey.has_rounded_products and layer.weight.dtype == torch.float32:
+        if self._survey.has_half_precision_products and layer.weight.dtype == torch.float32:
             return None
         head = Head(self.caller, known_matrix=layer)
         try:
@@ -68,38 +80,54 @@ class FoldedPath(ScoringPath):
         _ = self._sliced_head  # its trials must run now, while the model has no stand-ins
         return None
 
-    def score(self, readings: Sequence[Reading], budget: int) -> Iterator[Computed]:
+    def score(self, sequences: Sequence[TokenSequence], budget: int) -> Iterator[Computed]:
         head = self._sliced_head
         max_slots: float = SLOTS_PER_BUDGET * budget
         max_targets = head.max_targets if head else max_logit_rows(self.caller.vocabulary)
         if self._survey.head is None:  # every slot gets logits
             max_slots = min(max_slots, max_targets)
-        for batch in folded_batches(readings, budget, max_slots, max_targets):
+        for batch in folded_batches(sequences, budget, max_slots, max_targets):
             if head:
-                scores = head.score([batch], [self._head_inputs(head, batch)])
+                scores = head.score_inputs([batch], [self._head_inputs(head, batch)])
+            elif self._survey.head is not None:
+                scores = self._score_by_models_head(batch)
             else:
-                scores = score_logits([batch], [self._needed_logits(self._survey, batch)])
+                scores = score_all_logits(batch, self._run(self._survey, batch, batch.tokens.shape))
             yield Computed(scores, len(batch.distinct))
 
     def _head_inputs(self, head: Head, batch: FoldedBatch) -> Tensor:
         """Run the model with no head, and give the needed slots' inputs to it."""
-        seen: list[Tensor] = []
-        with head.skipped(watch=seen.append):
+        inputs_by_call: list[Tensor] = []
+        with head.turned_off(take_inputs=inputs_by_call.append):
             self._run(self._survey, batch, logit_slots=(1, 1))
-        (inputs,) = seen
+        (inputs,) = inputs_by_call
         return inputs[0]
 
-    def _needed_logits(self, survey: Survey, batch: FoldedBatch) -> Tensor:
-        if survey.head is not None:
-            return self._run(survey, batch, logit_slots=(1, len(batch.needed)))[0].float()
-        logits = self._run(survey, batch, logit_slots=batch.tokens.shape).flatten(0, 1)
-        return logits[self.tensor(batch.needed).to(logits.device)].float()
+    def _score_by_models_head(self, batch: FoldedBatch) -> list[Score]:
+        group_size = max_logit_rows(self.caller.vocabulary)
 
-    def _run(self, survey: Survey, batch: FoldedBatch, logit_slots: tuple[int, ...]) -> Tensor:
+        def run_batch(swap: InputSwap) -> Tensor:
+            slot_count = min(len(batch.needed), group_size)
+            return self._run(self._survey, batch, (1, slot_count), swap)
+
+        def run_again(swap: InputSwap, slot_count: int) -> Tensor:
+            two_tokens = TokenSequence(source=(), inputs=(0, 0), targets=(0,), request_index=0)
+            return self._run(self._survey, FoldedBatch([Row(two_tokens)]), (1, slot_count), swap)
+
+        return score_logits([batch], logits_in_groups(run_batch, run_again, group_size), group_size)
+
+    def _run(
+        self,
+        survey: Survey,
+        batch: FoldedBatch,
+        logit_slots: tuple[int, ...],
+        swap: InputSwap = _unchanged,
+    ) -> Tensor:
+        """Give the logits of a folded pass, whose leading shape must be `logit_slots`."""
         input_ids = self.tensor(batch.tokens)
         # The padding comes after every real token, so it need not be masked.
         extras = {"attention_mask": torch.ones_like(input_ids)}
-        with folded(survey, batch, self.device):
+        with folded(survey, batch, self.device, swap):
             logits = self.caller.logits(input_ids, extras, logit_slots)
         if logits.shape[:2] != logit_slots:
             raise NotImplementedError("its logits are not those of its head")

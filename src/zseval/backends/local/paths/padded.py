@@ -5,20 +5,20 @@ from functools import partial
 
 import numpy as np
 
-from zseval.backends.local.batches import Batch, longest_first, pack_batches, separate_rows
-from zseval.backends.local.head import output_head
+from zseval.backends.local.batches import Batch, pack_batches
 from zseval.backends.local.paths.path import Computed, ScoringPath
-from zseval.scoring.prefixes import Reading
+from zseval.backends.local.rows import longest_first, separate_rows
+from zseval.scoring.prefixes import TokenSequence
 
 
 class PaddedPath(ScoringPath):
     name = "padded"
     slow_notice = "Using padded batches, which are slower"
 
-    def score(self, readings: Sequence[Reading], budget: int) -> Iterator[Computed]:
-        if output_head(self.model) is None:  # a bare module computes logits for every slot
+    def score(self, sequences: Sequence[TokenSequence], budget: int) -> Iterator[Computed]:
+        if not self.head.can_skip_slots:  # every slot gets logits
             budget = int(min(budget, self.head.max_targets))
-        rows = longest_first(separate_rows(readings, max_slots=None))
+        rows = longest_first(separate_rows(sequences, max_slots=None))
         for batch in pack_batches(rows, budget, self.head.max_targets):
             yield self._score_batch(batch)
 
@@ -33,5 +33,5 @@ class PaddedPath(ScoringPath):
             inputs, lengths = batch.tokens, batch.lengths
         is_real = np.arange(inputs.shape[1]) < lengths[:, None]
         extras["attention_mask"] = self.tensor(is_real).long()
-        states = self.head.read(partial(self.caller.logits, self.tensor(inputs), extras), batch)
-        return Computed(self.head.score([batch], [states]), token_count)
+        forward = partial(self.caller.logits, self.tensor(inputs), extras)
+        return Computed(self.head.score_pass(forward, batch), token_count)

@@ -9,7 +9,7 @@ from torch import Tensor
 from zseval.backends.local.caller import Caller
 from zseval.backends.local.head import Head
 from zseval.models.architectures import device_of
-from zseval.scoring.prefixes import Reading
+from zseval.scoring.prefixes import TokenSequence
 from zseval.types import Score, TokenRequest
 
 
@@ -39,8 +39,8 @@ class ScoringPath:
     def accepts(self, request: TokenRequest, rope_regime: int) -> bool:
         return True
 
-    def score(self, readings: Sequence[Reading], budget: int) -> Iterator[Computed]:
-        """Score sorted readings in batches of about `budget` tokens.
+    def score(self, sequences: Sequence[TokenSequence], budget: int) -> Iterator[Computed]:
+        """Score sorted sequences in batches of about `budget` tokens.
 
         It must be a generator: the model is set up for scoring only while a batch is asked for.
         """

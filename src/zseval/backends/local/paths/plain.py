@@ -1,14 +1,19 @@
 """The oracle: one unpadded forward pass per request."""
 
+import math
 from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import torch
 
+from zseval.backends.local.batches import Batch
 from zseval.backends.local.caller import Caller
+from zseval.backends.local.head import max_logit_rows
 from zseval.backends.local.paths.path import Computed, ScoringPath
+from zseval.backends.local.rows import Row
 from zseval.models.architectures import decoder_start, device_of
-from zseval.scoring.prefixes import Reading
+from zseval.scoring.prefixes import TokenSequence
 from zseval.types import Score, TokenRequest
 
 
@@ -31,7 +36,7 @@ def _score_alone(caller: Caller, request: TokenRequest, index: int) -> Score:
     targets = torch.tensor(continuation, device=logprobs.device)
     target_logprobs = logprobs.gather(1, targets[:, None])[:, 0]
     is_greedy = bool((target_logprobs == logprobs.amax(-1)).all())
-    return Score(index, target_logprobs.sum().item(), len(continuation), is_greedy)
+    return Score(index, target_logprobs.cpu().double().sum().item(), len(continuation), is_greedy)
 
 
 class PlainPath(ScoringPath):
@@ -41,9 +46,36 @@ class PlainPath(ScoringPath):
     uses_kernels = False
     slow_notice = "Scoring one request at a time, which is much slower"
 
-    def score(self, readings: Sequence[Reading], budget: int) -> Iterator[Computed]:
-        for reading in readings:
-            context = reading.source or reading.inputs[: reading.first_predictor + 1]
-            request = TokenRequest(context, reading.targets)
-            score = _score_alone(self.caller, request, reading.request_index)
-            yield Computed([score], len(reading.source) + len(reading.inputs))
+    def score(self, sequences: Sequence[TokenSequence], budget: int) -> Iterator[Computed]:
+        for sequence in sequences:
+            has_many_logits = len(sequence.inputs) > max_logit_rows(self.caller.vocabulary)
+            if has_many_logits and not sequence.source and self._can_slice_head:
+                score = self._score_with_sliced_head(sequence)
+            else:
+                score = self._score_plainly(sequence)
+            yield Computed([score], len(sequence.source) + len(sequence.inputs))
+
+    def _score_plainly(self, sequence: TokenSequence) -> Score:
+        context = sequence.source or sequence.inputs[: sequence.first_predictor + 1]
+        request = TokenRequest(context, sequence.targets)
+        return _score_alone(self.caller, request, sequence.request_index)
+
+    def _score_with_sliced_head(self, sequence: TokenSequence) -> Score:
+        """Make the same pass, but for the head, whose logits might not fit in memory."""
+        batch = Batch([Row(sequence)])
+        forward = partial(self.caller.logits, self.tensor(batch.tokens))
+        (score,) = self.head.score_pass(forward, batch)
+        return score
+
+    @cached_property
+    def _can_slice_head(self) -> bool:
+        """Whether a sliced head gives the plain score. It may be why the other paths failed."""
+        trial = TokenSequence(source=(), inputs=(1, 2, 3, 4), targets=(3, 4, 5), request_index=0)
+        expected = self._score_plainly(trial).logprob
+        try:
+            if not self.head.is_sliced:
+                return False
+            sliced = self._score_with_sliced_head(trial).logprob
+        except Exception:  # whatever the model raises, it needs its head's real output
+            return False
+        return math.isclose(sliced, expected, rel_tol=1e-4, abs_tol=1e-3)

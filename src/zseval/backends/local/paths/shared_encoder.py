@@ -13,17 +13,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from zseval.backends.local.attention import CPU_VECTOR, additive, sees
-from zseval.backends.local.batches import (
-    Batch,
-    Integers,
-    longest_first,
-    pack_batches,
-    rounded_up,
-    separate_rows,
-)
+from zseval.backends.local.batches import Batch, pack_batches, rounded_up
 from zseval.backends.local.paths.path import Computed, ScoringPath
-from zseval.scoring.prefixes import Reading
+from zseval.backends.local.rows import Integers, longest_first, separate_rows
+from zseval.backends.local.tiles import CPU_VECTOR, additive, sees
+from zseval.scoring.prefixes import TokenSequence
 
 DECODER_ROW_SLOTS = 192
 
@@ -139,8 +133,8 @@ class SharedEncoderPath(ScoringPath):
             return "its head is not a plain matrix"
         return None
 
-    def score(self, readings: Sequence[Reading], budget: int) -> Iterator[Computed]:
-        rows = separate_rows(readings, max_slots=min(budget, DECODER_ROW_SLOTS))
+    def score(self, sequences: Sequence[TokenSequence], budget: int) -> Iterator[Computed]:
+        rows = separate_rows(sequences, max_slots=min(budget, DECODER_ROW_SLOTS))
         for batch in pack_batches(longest_first(rows), budget):
             yield self._score_batch(batch)
 
@@ -150,7 +144,7 @@ class SharedEncoderPath(ScoringPath):
         if self.model.config.scale_decoder_outputs:
             hidden = hidden * self.model.config.d_model**-0.5
         # Every decoder slot predicts a target, so the flat list is just the needed slots.
-        scores = self.head.score([batch], [hidden])
+        scores = self.head.score_inputs([batch], [hidden])
         return Computed(scores, len(encoded.states) + len(hidden))
 
     def _encode(self, batch: Batch) -> _Memory:

@@ -9,14 +9,15 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from zseval.backends.local.attention import Tiles, tree_attention
-from zseval.backends.local.batches import Batch, tree_rows
+from zseval.backends.local.attention import RunningRow, tree_attention
+from zseval.backends.local.batches import Batch
 from zseval.backends.local.convolutions import tree_convolutions
 from zseval.backends.local.paths.path import Computed, ScoringPath
+from zseval.backends.local.rows import tree_rows
 from zseval.models.architectures import setting
 from zseval.names import in_words
 from zseval.patches import replaced
-from zseval.scoring.prefixes import Reading
+from zseval.scoring.prefixes import TokenSequence
 from zseval.types import TokenRequest
 
 _KNOWN_LAYER_TYPES = {"full_attention", "sliding_attention", "chunked_attention", "conv"}
@@ -93,15 +94,17 @@ class TreePath(ScoringPath):
     def accepts(self, request: TokenRequest, rope_regime: int) -> bool:
         return request.input_length <= self._max_slots
 
-    def score(self, readings: Sequence[Reading], budget: int) -> Iterator[Computed]:
+    def score(self, sequences: Sequence[TokenSequence], budget: int) -> Iterator[Computed]:
         max_slots = int(min(budget, self._max_slots))
         past_states: list[Tensor] = []
-        for row in tree_rows(readings, max_slots, self.head.max_targets):
-            tiles = Tiles(row, self.device, past_states)
-            yield self._score_batch(Batch([row]), tiles)
-            past_states = tiles.carried_states
+        for row in tree_rows(sequences, max_slots, self.head.max_targets):
+            batch = Batch([row])
+            running = RunningRow(row, self.device, past_states)
+            scores = self.head.score_pass(partial(self._forward, batch, running), batch)
+            past_states = running.carried_states
+            yield Computed(scores, len(row))
 
-    def _score_batch(self, batch: Batch, tiles: Tiles) -> Computed:
+    def _forward(self, batch: Batch, running: RunningRow) -> Tensor:
         tokens = self.tensor(batch.tokens)
         needed = self.tensor(batch.needed)
         # Without a mask, transformers would take each fall in depth for the start of a new text.
@@ -110,10 +113,9 @@ class TreePath(ScoringPath):
             "attention_mask": torch.ones_like(tokens),
         }
         with ExitStack() as stack:
-            stack.enter_context(tree_attention(self.model, tiles))
+            stack.enter_context(tree_attention(self.model, running))
             if convolution_count := self._layer_types.count("conv"):
-                stack.enter_context(tree_convolutions(tiles, convolution_count))
+                stack.enter_context(tree_convolutions(running, convolution_count))
             for layer in self._last_layers:
                 stack.enter_context(_only_where_needed(layer, needed))
-            states = self.head.read(partial(self.caller.logits, tokens, extras), batch)
-        return Computed(self.head.score([batch], [states]), tokens.numel())
+            return self.caller.logits(tokens, extras)

@@ -1,0 +1,100 @@
+"""From logits to each request's score, without ever holding all of the logits.
+
+The logits are a table, with a row for each needed slot and a column for each token of the
+vocabulary. They come in groups of rows, and each group may come in slices of the columns.
+"""
+
+import math
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from zseval.backends.local.batches import Batch
+from zseval.backends.local.rows import Integers
+from zseval.types import Score
+
+_LOG2_E = math.log2(math.e)
+
+Slices = Iterable[Tensor]  # the logits of one group of rows, from the first token to the last
+
+
+def score_logits(
+    batches: Sequence[Batch], groups: Iterable[Slices], group_size: int
+) -> list[Score]:
+    """Score batches from their needed slots' logits, which it may overwrite.
+
+    The rows are those of one batch after another, and each group but the last has `group_size`.
+    """
+    targets = np.concatenate([batch.targets for batch in batches])
+    rows_by_batch = []
+    row_count = 0
+    for batch in batches:
+        rows_by_batch.append(row_count + batch.target_rows)
+        row_count += len(batch.needed)
+    target_rows = np.concatenate(rows_by_batch)
+
+    logprobs = np.empty(len(targets), dtype=np.float64)
+    is_greedy = np.empty(len(targets), dtype=np.bool_)
+    for first_row, slices in zip(range(0, row_count, group_size), groups, strict=True):
+        is_in_group = (first_row <= target_rows) & (target_rows < first_row + group_size)
+        # In the order of their ids, the targets that fall in one slice stand together.
+        chosen = np.flatnonzero(is_in_group)
+        chosen = chosen[np.argsort(targets[chosen])]
+        logprobs[chosen], is_greedy[chosen] = _log_softmax_at(
+            slices, target_rows[chosen] - first_row, targets[chosen]
+        )
+    return _scores_by_request(batches, logprobs, is_greedy)
+
+
+def _log_softmax_at(
+    slices: Slices, target_rows: Integers, sorted_targets: Integers
+) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
+    """Give each target's log-probability, and whether no token in its row is more likely."""
+    target_logits = []
+    slice_peaks = []
+    slice_sums = []
+    slice_start = 0
+    for logit_slice in slices:
+        logits = logit_slice.float()
+        if slice_start == 0:  # only now is the device known
+            rows = torch.as_tensor(target_rows, device=logits.device)
+            columns = torch.as_tensor(sorted_targets, device=logits.device)
+
+        # Pick the logits of the targets that lie in this slice.
+        slice_end = slice_start + logits.shape[1]
+        first, last = np.searchsorted(sorted_targets, [slice_start, slice_end])
+        target_logits.append(logits[rows[first:last], columns[first:last] - slice_start])
+
+        # Sum exp(logits - peak) over the slice. On a CPU, torch's exp2 is faster than its exp.
+        peak = logits.amax(-1, keepdim=True)
+        exponentials = logits.sub_(peak).mul_(_LOG2_E).exp2_()
+        slice_peaks.append(peak)
+        slice_sums.append(exponentials.sum(-1, keepdim=True))
+        slice_start = slice_end
+
+    # Bring each slice's sum to the scale of its row's highest logit.
+    peaks = torch.cat(slice_peaks, dim=-1)
+    highest = peaks.amax(-1)
+    sums = torch.cat(slice_sums, dim=-1) * (peaks - highest[:, None]).exp()
+    log_totals = sums.sum(-1).log()
+
+    below_highest = torch.cat(target_logits) - highest[rows]
+    logprobs = below_highest - log_totals[rows]
+    is_greedy = below_highest == 0
+    return logprobs.cpu().numpy(), is_greedy.cpu().numpy()
+
+
+def _scores_by_request(
+    batches: Sequence[Batch], logprobs: NDArray[np.float64], is_greedy: NDArray[np.bool_]
+) -> list[Score]:
+    """Sum the log-probabilities of each sequence's targets."""
+    sequences = [sequence for batch in batches for sequence in batch.sequences]
+    indices = [sequence.request_index for sequence in sequences]
+    counts = [len(sequence.targets) for sequence in sequences]
+    starts = np.cumsum([0, *counts[:-1]])
+    sums = np.add.reduceat(logprobs, starts).tolist()
+    all_greedy = np.logical_and.reduceat(is_greedy, starts).tolist()
+    return list(map(Score, indices, sums, counts, all_greedy))
