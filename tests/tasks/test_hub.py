@@ -2,6 +2,7 @@
 
 import http.server
 import io
+import json
 import threading
 from dataclasses import replace
 from pathlib import Path
@@ -52,16 +53,21 @@ def parquet(rows):
 
 @pytest.fixture
 def hub(monkeypatch):
-    """The files that it serves, by path. Examples are the scored rows again."""
+    """The files that it serves, by path, with hashes for commits. Examples are the scored rows."""
     files = {}
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_HEAD(self):
             content = files.get(self.path, b"")
+            if isinstance(content, str):  # the Hub's name for an error
+                self.send_response(404)
+                self.send_header("X-Error-Code", content)
+                self.end_headers()
+                return
             self.send_response(200 if content else 404)
             for name, value in {
                 "ETag": sha256(content),
-                "X-Repo-Commit": "0" * 40,
+                "X-Repo-Commit": sha256(content)[:40],
                 "Content-Length": len(content),
             }.items():
                 self.send_header(name, value)
@@ -170,3 +176,64 @@ def test_lambada_comes_as_json_lines(hub, zseval, monkeypatch):
     address = f"/datasets/{file.repository}/resolve/{file.revision}/{file.file}"
     hub[address] = b'{"text": "He knocked.\\nShe opened the door"}\n'
     assert sent(zseval, "-b", "lambada") == [("He knocked.\nShe opened the", " door")]
+
+
+QUIZ = "hf://datasets/owner/quiz/data/lang=en/test-00000-of-00001.parquet"
+QUIZ_PATH = "/datasets/owner/quiz/resolve/{}/data/lang%3Den/test-00000-of-00001.parquet"
+
+
+def planned(*arguments, **settings):
+    return make_plan(TaskSettings(*arguments, formats="cloze", **settings)).info.benchmarks
+
+
+def test_an_address_is_read_as_a_file_and_its_commit_is_recorded(hub, zseval, monkeypatch):
+    hub[QUIZ_PATH.format("main")] = parquet(MMLU)
+    commit = sha256(parquet(MMLU))[:40]
+    pinned = QUIZ.replace("quiz", f"quiz@{commit}")
+    write_record(scripted.record(QUIZ), Path("run"))
+    (stored,) = json.loads(Path("run/run.json").read_text())["benchmarks"]
+    assert (stored["name"], stored["items"]) == ("quiz-lang=en-test", 6)
+    assert (stored["path"], stored["revision"]) == (QUIZ, commit)
+    assert stored["sha256"] == {pinned: sha256(parquet(MMLU))}
+
+    # The branch moves on. Its earlier commit needs no Hub, and nor does its last one.
+    hub[QUIZ_PATH.format("main")] = parquet(MMLU[:4])
+    assert [benchmark.items for benchmark in planned([QUIZ, f"old={pinned}"])] == [4, 6]
+    monkeypatch.setenv("ZSEVAL_DATA_HOSTS", "")
+    assert planned(QUIZ)[0].revision == sha256(parquet(MMLU[:4]))[:40]
+    error = zseval("prompts", "-b", f"new={QUIZ}x", "-b", "sample:copa", code=1).err
+    assert "not in ZSEVAL_DATA_HOSTS" in error
+    assert "add --skip new." in error
+
+
+def test_addresses_in_a_suite_and_as_examples(hub, zseval):
+    hub[QUIZ_PATH.format("v1")] = parquet(MMLU)
+    hub["/datasets/owner/quiz/resolve/main/book.txt"] = b"Ice is cold."
+    tagged = QUIZ.replace("quiz", "quiz@v1")
+    Path("s.yaml").write_text(
+        f"benchmarks:\n  {tagged}: {{shots: 1, examples: '{tagged}'}}\n"
+        "  book: {file: 'hf://datasets/owner/quiz/book.txt', kind: text}\n"
+    )
+    assert zseval("data", "--suite", "s.yaml").out.count("downloaded") == 2
+    quiz, book = planned(suite="s.yaml")
+    assert (quiz.name, quiz.shots, len(quiz.sha256)) == ("quiz-lang=en-test", 1, 2)
+    assert (book.name, book.item_kind) == ("book", "text")
+
+
+@pytest.mark.parametrize(
+    ("address", "served", "message"),
+    [
+        ("hf://datasets/o", None, "is not an address of the form hf://datasets/OWNER/NAME/FILE"),
+        ("hf://o/n/q.csv", None, "is not in a data set"),
+        ("hf://datasets/o/n", None, "does not name one file"),
+        ("hf://datasets/o/n/*.csv", None, "does not name one file"),
+        ("hf://datasets/o/n@v/q.csv", "GatedRepo", "o/n is gated"),
+        ("hf://datasets/o/n@v/q.csv", "RepoNotFound", "has no data set o/n"),
+        ("hf://datasets/o/n@v/q.csv", "RevisionNotFound", "o/n has no revision v"),
+        ("hf://datasets/o/n@v/q.csv", "EntryNotFound", "o/n has no file q.csv"),
+        ("hf://datasets/o/n@v/q.csv", b"question,A,B,answer\n", "o/n@v/q.csv: it has a header"),
+    ],
+)
+def test_a_bad_address_says_what_is_wrong(address, served, message, hub, zseval):
+    hub["/datasets/o/n/resolve/v/q.csv"] = served
+    assert message in " ".join(zseval("prompts", "-b", address, code=2).err.split())

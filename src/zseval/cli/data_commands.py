@@ -20,6 +20,7 @@ from zseval.tasks.catalog import CATALOG, CORE_TASKS, CatalogEntry, DataFile
 from zseval.tasks.core import read_task
 from zseval.tasks.download import data_folder, verified_paths
 from zseval.tasks.hub import hub_items
+from zseval.tasks.hub_address import fetch_address, is_hub_address
 from zseval.tasks.selection import SAMPLE_ORIGIN
 from zseval.tasks.sources import SAMPLE_NAMES, Source, check_benchmark_name
 from zseval.tasks.task import offering_to_skip
@@ -91,8 +92,10 @@ def data(
     Example: zseval data -b copa
     """
     folder = data_folder(data_dir)
-    names = [check_benchmark_name(name, [*CATALOG, *CORE_TASKS]) for name in benchmarks or ()]
-    _, tasks = tasks_of(TaskSettings(names or None, suite=suite, skip=skip))
+    for name in benchmarks or ():
+        if not is_hub_address(name):
+            check_benchmark_name(name, [*CATALOG, *CORE_TASKS])
+    _, tasks = tasks_of(TaskSettings(benchmarks or None, suite=suite, skip=skip))
     rows: list[list[str]] = []
     for task in tasks:
         with offering_to_skip(task, tasks):
@@ -106,6 +109,9 @@ def _file_states(source: Source, folder: Path) -> list[list[str]]:
     if source.core_task:
         file = read_task(source.core_task, folder)
         return [[file.path, "other items" if file.is_altered else "verified"]]
+    if is_hub_address(source.given):
+        address = fetch_address(source.given, folder).address
+        return [[str(address), "downloaded"]]
     return _fetch_and_verify(source.entry, folder) if source.entry else []
 
 

@@ -66,7 +66,8 @@ FLAGS: dict[str, Any] = {
         option(
             "-b --benchmark",
             "NAME|FILE",
-            "A benchmark from `zseval list`, or your own questions as FILE or NAME=FILE; "
+            "A benchmark from `zseval list`, or your own questions as FILE or NAME=FILE, where "
+            "FILE may be hf://datasets/OWNER/NAME/FILE; "
             "repeatable. Default: csqa, copa, obqa, piqa and siqa.",
             WHAT,
         ),

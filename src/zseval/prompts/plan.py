@@ -227,6 +227,7 @@ def _describe_benchmark(
         kind=benchmark.kind,
         item_kind=benchmark.item_kind,
         path=benchmark.path,
+        revision=benchmark.revision,
         altered=benchmark.is_altered,
         group_by=benchmark.group_by,
         show_groups=is_grouping(benchmark.group_by, settings.group_by),

@@ -50,6 +50,7 @@ class BenchmarkInfo(msgspec.Struct, frozen=True, kw_only=True):
     kind: str  # a name in the catalog, or "file"
     item_kind: str = "question"
     path: str | None = None
+    revision: str | None = None  # the commit, where that path is an address on the Hub
     altered: bool = False
     group_by: str | None = None  # what its items' groups are
     show_groups: bool = False

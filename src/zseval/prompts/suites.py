@@ -12,6 +12,7 @@ from zseval.files import is_name
 from zseval.prompts.formats import DEFAULT_FORMATS, FORMAT_NAMES, is_format_name
 from zseval.prompts.rules import DEFAULT_RULES, RULES
 from zseval.settings import LISTED_ROLES, RIGHT_AND_WRONG_ROLES, ROLES, TaskSettings, listed
+from zseval.tasks.hub_address import is_hub_address
 from zseval.tasks.sources import named_source, named_sources
 from zseval.tasks.task import COLUMN_PREFIX, SuiteKey, Task
 from zseval.types import PathLike
@@ -116,6 +117,8 @@ class _SuiteFile(YamlFile):
 
     def _path(self, node: Any) -> str:
         """Return the path that a node names, counted from the suite's folder."""
+        if is_hub_address(self.text(node)):
+            return self.text(node)
         path = self.path.parent / Path(self.text(node)).expanduser()
         if not path.exists():
             raise self.error(node, f"There is no {path}. A path counts from the suite's folder.")

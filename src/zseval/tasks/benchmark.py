@@ -21,6 +21,7 @@ class Benchmark:
     source: Literal["published", "sample", "file", "records"]
     origin: str  # for people to read
     path: str | None = None  # of a user's file, as typed
+    revision: str | None = None  # the commit, where that file is on the Hub
     split: str | None = None
     hashes: tuple[tuple[str, str], ...] = ()  # file name and SHA-256
     is_altered: bool = False  # its items are not those that the catalog pins

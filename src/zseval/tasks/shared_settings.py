@@ -9,8 +9,10 @@ from typing import Any
 
 from zseval.settings import TaskSettings
 from zseval.tasks.benchmark import Benchmark
+from zseval.tasks.download import data_folder
 from zseval.tasks.files.errors import UnfitSettingError
 from zseval.tasks.files.items import read_file, read_records
+from zseval.tasks.hub_address import fetch_address, is_hub_address
 from zseval.tasks.task import COLUMN_PREFIX, SuiteKey, Task, given_file_settings
 
 log = logging.getLogger(__name__)
@@ -33,6 +35,18 @@ def _count_readers(task: Task, setting: str) -> int:
     if task.reads_examples_file and setting != "group_by":
         count += 1
     return count
+
+
+def _read_from_hub(name: str, given: str, settings: TaskSettings) -> Benchmark:
+    path, address = fetch_address(given, data_folder(settings.data_dir))
+    benchmark = read_file(name, path, settings, shown_as=given)
+    ((_, digest),) = benchmark.hashes
+    return replace(
+        benchmark,
+        origin=f"{address.repository} on the Hub",
+        revision=address.revision,
+        hashes=((str(address), digest),),
+    )
 
 
 class FileReader:
@@ -64,6 +78,8 @@ class FileReader:
 
     def _read(self, task: Task, name: str, given: Any, settings: TaskSettings) -> Benchmark:
         try:
+            if is_hub_address(given):
+                return _read_from_hub(name, given, settings)
             if isinstance(given, str | os.PathLike):
                 return read_file(name, given, settings)
             return read_records(name, given, settings)

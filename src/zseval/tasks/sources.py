@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from zseval.errors import InputError, check_name
 from zseval.files import is_name
 from zseval.tasks.catalog import CATALOG, CORE_TASKS, PAPER_FIVE, CatalogEntry, CoreTask
+from zseval.tasks.hub_address import is_hub_address, parse_address
 from zseval.types import CORE, MEAN
 
 SAMPLE = "sample"
@@ -79,6 +80,8 @@ def check_benchmark_name(name: str, known: Iterable[str]) -> str:
 
 def named_source(name: str, given: Any) -> Source:
     """Return the source that a user has given a name, as in NAME=FILE."""
+    if is_hub_address(name):  # a suite may list an address with no name
+        name = parse_address(name).benchmark_name
     built_in = given if is_name(given) else None
     takes_reserved_name = name in _RESERVED_NAMES and built_in != name
     if built_in == SAMPLE or not name or takes_reserved_name:
@@ -97,6 +100,8 @@ def _sources_of(given: Any, suite_names: Sequence[str]) -> list[Source]:
         return [Source(_RECORDS_NAME, given)]
     if given in suite_names:
         return [Source(str(given), given)]
+    if is_hub_address(given):
+        return [Source(parse_address(str(given)).benchmark_name, given)]
     path = Path(given).expanduser()
     if isinstance(given, str) and "=" in given and not path.exists():
         return [named_source(*given.split("=", 1))]

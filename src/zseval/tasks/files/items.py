@@ -41,11 +41,13 @@ _SHAPES_WITH_THE_RIGHT_OPTION_FIRST = (Shape.RIGHT_AND_WRONG, Shape.SCORE_MAP)
 _MOST_SHOWN = 10  # faults, and places of each
 
 
-def read_file(name: str, typed_path: PathLike, settings: FileSettings) -> Benchmark:
-    """Read a user's file of questions."""
+def read_file(
+    name: str, typed_path: PathLike, settings: FileSettings, shown_as: str | None = None
+) -> Benchmark:
+    """Read a user's file of questions. Messages call it `shown_as`, if that is given."""
     path = Path(typed_path).expanduser()
     suffix = path.suffix.lower()
-    with reading(path):
+    with reading(shown_as or path):
         if path.stat().st_size > MAX_FILE_BYTES:
             raise InputError(f"it is larger than {MAX_FILE_BYTES >> 20} MB. Split it.")
         if settings.kind == TEXT and suffix in _PLAIN_TEXT_SUFFIXES:
@@ -61,7 +63,7 @@ def read_file(name: str, typed_path: PathLike, settings: FileSettings) -> Benchm
             name=name,
             source="file",
             origin=f"your file {path.name}",
-            path=os.fspath(typed_path),
+            path=shown_as or os.fspath(typed_path),
             hashes=((path.name, sha256(path.read_bytes())),),
         )
 
