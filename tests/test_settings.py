@@ -6,9 +6,10 @@ from dataclasses import fields
 import zseval
 from zseval.cli.flags import FLAGS
 from zseval.integrations import ZsevalCallback
-from zseval.settings import ModelSettings, TaskSettings
+from zseval.settings import BudgetSettings, ModelSettings, TaskSettings
 
-DEFAULTS = {field.name: field.default for field in (*fields(TaskSettings), *fields(ModelSettings))}
+FIELDS = (*fields(TaskSettings), *fields(ModelSettings), *fields(BudgetSettings))
+DEFAULTS = {field.name: field.default for field in FIELDS}
 
 
 def keywords(function):
@@ -33,6 +34,7 @@ def test_the_callback_takes_the_settings_that_apply_to_a_live_model():
         "server",
     }
     unused = for_stored_models | {"group_by", "tokenize", "variants", "autocast"}
+    unused |= {"against", "stop_early", "check", "margin", "max_bits"}
     expected = {name: default for name, default in DEFAULTS.items() if name not in unused}
     assert keywords(ZsevalCallback) == expected | {"distributed": False}
 

@@ -85,8 +85,8 @@ def test_runs_that_start_together_get_folders_of_their_own():
 def test_a_run_that_arrives_during_a_sweep_is_checked_too(zseval, model_folder, monkeypatch):
     zseval("run", model_folder, *SMALL, "--dtype", "bfloat16", "--out", "rival")
 
-    def write_as_a_rival_finishes(record, folder):
-        write_record(record, folder)
+    def write_as_a_rival_finishes(record, folder, replacing):
+        write_record(record, folder, replacing)
         Path("rival").rename("all/tiny-2")
 
     monkeypatch.setattr(sweep, "write_record", write_as_a_rival_finishes)

@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from zseval.errors import InputError, ZsevalError
+from zseval.errors import CheckFailedError, InputError, ZsevalError
 from zseval.models.generators import generators_restored
 
 if TYPE_CHECKING:
@@ -11,7 +11,16 @@ if TYPE_CHECKING:
     from zseval.results.differences import compare
     from zseval.results.run import Run, load_run
 
-__all__ = ["Evaluator", "InputError", "Run", "ZsevalError", "compare", "evaluate", "load_run"]
+__all__ = [
+    "CheckFailedError",
+    "Evaluator",
+    "InputError",
+    "Run",
+    "ZsevalError",
+    "compare",
+    "evaluate",
+    "load_run",
+]
 
 _MODULE_OF = {
     "Evaluator": "zseval.evaluation",

@@ -4,6 +4,7 @@ import difflib
 import importlib
 from collections.abc import Iterable
 from types import ModuleType
+from typing import Any
 
 
 class ZsevalError(Exception):
@@ -23,7 +24,13 @@ class DownloadError(ZsevalError):
 
 
 class CheckFailedError(ZsevalError):
+    """A model failed `--check`. After `check=True`, `run` is its Run."""
+
     exit_code = 3
+
+    def __init__(self, message: str, run: Any = None) -> None:
+        super().__init__(message)
+        self.run = run
 
 
 def check_name(kind: str, name: str, known: Iterable[str]) -> str:

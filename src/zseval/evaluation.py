@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -13,14 +13,17 @@ from zseval.errors import InputError
 from zseval.models.generators import generators_restored
 from zseval.models.targets import Target, checkpoints, holds_model, single_target
 from zseval.prompts.plan import Plan, make_plan
+from zseval.prompts.samples import sample_size
+from zseval.results.base_run import BaseRun
 from zseval.results.curve_folder import CurveFolder, step_label
 from zseval.results.run import Run
+from zseval.rounds import Rounds, check_can_be_sampled
 from zseval.scoring.encoder import EncoderCache, RequestEncoder
 from zseval.scoring.scored import Scored, UnreadableOptions
-from zseval.scoring.scorer import Scorer
+from zseval.scoring.scorer import Scorer, Tally
 from zseval.scoring.unreadable_options import unreadable_options
-from zseval.settings import ModelSettings, TaskSettings, gather
-from zseval.store.record import build_record
+from zseval.settings import BudgetSettings, ModelSettings, TaskSettings, gather
+from zseval.store.record import RunRecord, build_record
 from zseval.types import PathLike
 
 if TYPE_CHECKING:
@@ -41,6 +44,9 @@ class Evaluator:
 
     With `out`, each call's run is saved in that folder, whose report.html is their curve. With
     `distributed`, every rank must make and call the Evaluator, and the ranks share the work.
+
+    With `time`, the first call scores as many items as fit, and later calls get the same ones.
+    With `against`, each Run has a `comparison`, and `check` raises `CheckFailedError` on a loss.
     """
 
     @generators_restored()
@@ -82,6 +88,12 @@ class Evaluator:
         batch_tokens: int | None = None,
         workers: int | None = None,
         server: str | None = None,
+        time: float | None = None,
+        against: Run | PathLike | None = None,
+        stop_early: bool = False,
+        check: bool = False,
+        margin: float | None = None,
+        max_bits: float | None = None,
         label: str | None = None,
         out: PathLike | None = None,
         distributed: bool = False,
@@ -95,16 +107,35 @@ class Evaluator:
         self._unreadable_by_encoder: dict[RequestEncoder, list[UnreadableOptions]] = {}
         self._training_name: str | None = None
         self._folder: CurveFolder | None = None
+        self._timed_size: int | None = None  # the sample that the first model's time allowed
         with _on_every_rank(distributed) as ranks:
             is_first_rank = ranks is None or ranks.rank == 0
             self._progress = progress and is_first_rank
             self.settings = gather(ModelSettings, keywords)
-            self.plan = make_plan(gather(TaskSettings, keywords), self.settings.tokenize)
+            self.budget = gather(BudgetSettings, keywords)
+            task = gather(TaskSettings, keywords)
+            self.base = None if against is None else BaseRun(self.budget)
+            if self.base:
+                self.settings = self.base.with_its_prompting(self.settings)
+                self.plan = self.base.plan(task, self.settings)
+            else:
+                self.plan = make_plan(task, self.settings.tokenize)
+            if self.budget.has_rounds:
+                check_can_be_sampled(self.plan)
             if out is not None:
+                if stop_early:
+                    raise InputError(
+                        "With out=, every point of the curve has the same items. Drop stop_early=."
+                    )
                 path = _out_folder(out)
                 self._training_name = label or path.name
                 if is_first_rank:
-                    self._folder = CurveFolder(path, self.plan, self._training_name)
+                    self._folder = CurveFolder(
+                        path, self.plan, self._training_name, time is not None
+                    )
+                    self._timed_size = self._folder.timed_size
+                if ranks:
+                    self._timed_size = ranks.exchange(self._timed_size)[0]
 
     @generators_restored()
     def __call__(
@@ -135,20 +166,25 @@ class Evaluator:
         plan = self.plan if items is None else self.plan.take(items)
 
         if target:
-            scored = self.score_stored(open_source(target.name, self.settings), plan)
-            label = target.label
+            source = open_source(target.name, self.settings)
+            label = self._label_at(step, target.label)
+            *_, record = self.stored_records(source, plan, label, step)
         else:
             with live_scorer(
                 model, self.settings, self._encoder_cache, self._is_distributed
             ) as scorer:
-                scored = self._score(scorer, plan)
-            label = self._label or scored.info.model.id
-        if self._training_name is not None and step is not None:
-            label = step_label(self._training_name, step)
-        record = build_record(plan, scored, label, step)
+                label = self._label_at(step, self._label or scorer.backend.info.id)
+                *_, record = self._records(scorer, plan, label, step)
+        if items is None:
+            self.keep_to_the_items_of(record)
         if self._folder:
             self._folder.add(record)
-        return Run(record)
+        return self.base.judged_run(record) if self.base else Run(record)
+
+    def _label_at(self, step: int | None, model_label: str) -> str:
+        if self._training_name is None or step is None:
+            return model_label
+        return step_label(self._training_name, step)
 
     def _check_call(self, step: object, items: object) -> None:
         if step is not None and (type(step) is not int or step < 0):
@@ -163,6 +199,45 @@ class Evaluator:
         if items is not None:
             raise InputError("With out=, every point of the curve has all items. Drop items=.")
 
+    def keep_to_the_items_of(self, record: RunRecord) -> None:
+        """Give all later models the sample that the first one's time allowed."""
+        is_timed_alone = self.budget.time is not None and not self.budget.stop_early
+        if is_timed_alone and self._timed_size is None:
+            self._timed_size = sample_size(record.info.plan)
+
+    def needs_more_than(self, stored: RunRecord) -> bool:
+        """Whether a stored sample of this plan is to be enlarged."""
+        return not self._rounds(self.plan).end_with(stored)
+
+    def _rounds(self, plan: Plan) -> Rounds:
+        return Rounds(plan, self.budget, self.base, self._timed_size)
+
+    def stored_records(
+        self, source: "ModelSource", plan: Plan, label: str, step: int | None, stored_size: int = 0
+    ) -> Generator[RunRecord, None, None]:
+        """Yield a stored model's run, or under a budget, its run after each round.
+
+        Rounds yield only samples of more than `stored_size` items of each benchmark.
+        """
+        from zseval.backends.scorers import stored_scorer
+
+        if not self.budget.has_rounds:
+            yield build_record(plan, self.score_stored(source, plan), label, step)
+            return
+        with stored_scorer(source, self._encoder_cache) as scorer:
+            yield from self._records(scorer, plan, label, step, stored_size)
+
+    def _records(
+        self, scorer: Scorer, plan: Plan, label: str, step: int | None, stored_size: int = 0
+    ) -> Iterator[RunRecord]:
+        def record_of(sample: Plan, tally: Tally | None) -> RunRecord:
+            return build_record(sample, self._score(scorer, sample, tally), label, step)
+
+        if self.budget.has_rounds:
+            yield from self._rounds(plan).records(scorer, record_of, stored_size, self._progress)
+        else:
+            yield record_of(plan, None)
+
     def score_stored(self, source: "ModelSource", plan: Plan) -> Scored:
         """Score a stored model that is already located, on this plan or a part of it."""
         from zseval.backends.scorers import stored_scorer
@@ -170,9 +245,9 @@ class Evaluator:
         with stored_scorer(source, self._encoder_cache) as scorer:
             return self._score(scorer, plan)
 
-    def _score(self, scorer: Scorer, plan: Plan) -> Scored:
+    def _score(self, scorer: Scorer, plan: Plan, tally: Tally | None = None) -> Scored:
         """Score the plan, and note which options the model's tokenizer cannot tell apart."""
-        scored = scorer.score(plan.groups, self._progress)
+        scored = scorer.score(plan.groups, self._progress, tally)
         unreadable = self._unreadable_by_encoder.get(scorer.encoder) if plan is self.plan else None
         if unreadable is None:
             unreadable = unreadable_options(scorer.encoder.tokenizer, plan.benchmarks)

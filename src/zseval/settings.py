@@ -143,6 +143,43 @@ class TaskSettings(FileSettings):
 
 
 @dataclass(frozen=True)
+class BudgetSettings:
+    """How long to score, and which stored run to compare with."""
+
+    time: float | None = None  # in seconds, for each model
+    against: Any = None  # a run's folder, a log of lm-eval's, or a Run
+    stop_early: bool = False
+    check: bool = False
+    margin: float | None = None
+    max_bits: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.time is not None:
+            if not (_is_finite_number(self.time) and self.time > 0):
+                raise InputError(f"--time must be a number of seconds over 0, not {self.time!r}.")
+            object.__setattr__(self, "time", float(self.time))  # NumPy's cannot be stored as JSON
+        _check_not_empty("--against", self.against)
+        check_margin(self.margin)
+        check_max_bits(self.max_bits)
+        needs_a_base = {
+            "--stop-early": self.stop_early,
+            "--check": self.check,
+            "--margin": self.margin is not None,
+            "--max-bits": self.max_bits is not None,
+        }
+        for flag, is_given in needs_a_base.items():
+            if is_given and self.against is None:
+                raise InputError(f"{flag} needs a run to compare with. Add --against RUN.")
+        if self.max_bits is not None and not self.check:
+            raise InputError("--max-bits is a limit for --check. Add --check, or drop it.")
+
+    @property
+    def has_rounds(self) -> bool:
+        """Whether ever larger samples are scored, so that scoring can end before the last item."""
+        return self.time is not None or self.stop_early
+
+
+@dataclass(frozen=True)
 class ModelSettings:
     """How to load and prompt a model."""
 

@@ -1,10 +1,12 @@
 """What `zseval run` does: several stored models in turn, each into its folder, with their pages.
 
 A run that is already in its folder is kept, so that the same command goes on where it stopped.
+Only one that was scored in rounds may be replaced, by a larger sample of itself.
 """
 
 import logging
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -15,22 +17,25 @@ from zseval.evaluation import Evaluator
 from zseval.files import write_whole
 from zseval.models.targets import Target
 from zseval.names import in_words
+from zseval.prompts.samples import sample_size
 from zseval.report.document import Report
 from zseval.report.html import as_html
 from zseval.report.phrases import counted
-from zseval.report.reports import run_report
+from zseval.report.reports import comparison_report, run_report
 from zseval.settings import ModelSettings
 from zseval.store.folders import (
+    COMPARISON_FILE,
     REPORT_FILE,
     folders_for,
     new_folder,
     newest,
     read_runs,
     remember_order,
+    remove_pages,
     rescored_folder,
 )
-from zseval.store.record import RunRecord, build_record
-from zseval.store.reuse import differences, is_outdated
+from zseval.store.record import RunRecord
+from zseval.store.reuse import as_far_as_scored, differences, is_outdated
 from zseval.store.run_files import is_run, read_record, write_record
 from zseval.types import TEXT
 
@@ -41,18 +46,25 @@ log = logging.getLogger(__name__)
 
 
 class Swept(NamedTuple):
-    report: Report  # on the models that were named
-    page: Path  # on every run in the folder
+    report: Report  # on the models that were named, and on the run that they are set against
+    page: Path  # on every run in the folder, or on that comparison
 
 
 def sweep(evaluator: Evaluator, targets: Sequence[Target], out: Path | None) -> Swept:
     """Score each model that its folder lacks, and write the pages."""
+    if evaluator.budget.stop_early and len(targets) > 1:
+        raise InputError(
+            f"--stop-early decides on one model, and these are {len(targets)}. Give each a command "
+            "of its own, or drop --stop-early."
+        )
     out = out or new_folder(targets[0].label if len(targets) == 1 else f"{len(targets)}-models")
     folders = dict(zip(targets, folders_for(out, targets), strict=True))
     parent = None if out in folders.values() else out
     items = len(evaluator.plan.items)
     requests = len(evaluator.plan.requests)
-    if any(benchmark.item_kind == TEXT for benchmark in evaluator.plan.benchmarks):
+    if evaluator.budget.has_rounds:
+        log.info("Each model gets up to %s, in ever larger samples.", counted(items, "item"))
+    elif any(benchmark.item_kind == TEXT for benchmark in evaluator.plan.benchmarks):
         # A text's requests are its windows, which depend on the model.
         log.info("Each model gets %s.", counted(items, "item"))
     else:
@@ -65,13 +77,18 @@ def sweep(evaluator: Evaluator, targets: Sequence[Target], out: Path | None) -> 
         _stored_run(evaluator, source, folders[target])
     if parent:
         remember_order(parent, list(folders.values()))
-    records = [
-        _finished_run(evaluator, target, source, folders[target], parent)
-        for target, source in sources.items()
-    ]
+    records = []
+    for target, source in sources.items():
+        records.append(_finished_run(evaluator, target, source, folders[target], parent))
+        evaluator.keep_to_the_items_of(records[0])
     if parent:
         _write_page(read_runs([parent]), parent, None)
-    return Swept(run_report(analyse(records)), newest(out) / REPORT_FILE)
+    if evaluator.base is None:
+        return Swept(run_report(analyse(records)), newest(out) / REPORT_FILE)
+    report = comparison_report(evaluator.base.compared_with(*records))
+    page_folder = newest(folders[targets[0]]) if len(targets) == 1 else out
+    write_whole(page_folder / COMPARISON_FILE, as_html(report, page_folder))
+    return Swept(report, page_folder / COMPARISON_FILE)
 
 
 def _open_sources(
@@ -104,10 +121,14 @@ def _stored_run(evaluator: Evaluator, source: "ModelSource", folder: Path) -> Ru
     if not is_run(folder):
         return None
     record = read_record(newest(folder))
-    if differing := differences(record, evaluator.plan, source, evaluator.replays(source)):
+    plan = as_far_as_scored(evaluator.plan, record)
+    if differing := differences(record, plan, source, evaluator.replays(source)):
+        rule = "It is never overwritten"
+        if record.info.rounds:
+            rule = "Only a larger sample of itself may replace it"
         raise InputError(
-            f"{folder} holds a finished run that differs in its {in_words(differing)}. It is "
-            "never overwritten: pick another --out, or for a subfolder another --label."
+            f"{folder} holds a finished run that differs in its {in_words(differing)}. {rule}: "
+            "pick another --out, or for a subfolder another --label."
         )
     return record
 
@@ -117,23 +138,51 @@ def _finished_run(
 ) -> RunRecord:
     """Give one model's run, and score it unless it is stored and up to date."""
     stored = _stored_run(evaluator, source, folder)  # another process may have finished it by now
-    if stored and not is_outdated(stored):
+    if stored and is_outdated(stored):
+        log.info("%s has an older scoring version. Scoring it again.", folder)
+        folder = rescored_folder(folder)
+        stored = None
+    else:
         folder = newest(folder)
+
+    if stored and not evaluator.needs_more_than(stored):
         log.info("%s is already in %s", target.label, folder)
         if stored.info.label != target.label:
             log.warning("It keeps the label that it has there, %s.", stored.info.label)
-        if not (folder / REPORT_FILE).exists():
-            _write_page([stored], folder, parent)
-        return stored
-    if stored:
-        log.info("%s has an older scoring version. Scoring it again.", folder)
-        folder = rescored_folder(folder)
-    scored = evaluator.score_stored(source, evaluator.plan)
-    record = build_record(evaluator.plan, scored, target.label, target.step)
-    write_record(record, folder)
-    record = replace(record, folder=folder)
-    _write_page([record], folder, parent)
+        record = stored
+    else:
+        record = _score_into(folder, evaluator, target, source, stored)
+    if record is not stored or not (folder / REPORT_FILE).exists():
+        _write_page([record], folder, parent)
     return record
+
+
+def _score_into(
+    folder: Path,
+    evaluator: Evaluator,
+    target: Target,
+    source: "ModelSource",
+    stored: RunRecord | None,
+) -> RunRecord:
+    """Score a model, and save its run after each round in place of the smaller one."""
+    stored_size = 0
+    if stored:
+        log.info("Going on from the %s in %s", counted(stored.info.item_count, "item"), folder)
+        stored_size = sample_size(stored.info.plan)
+    latest = stored
+    records = evaluator.stored_records(
+        source, evaluator.plan, target.label, target.step, stored_size
+    )
+    with closing(records):
+        for record in records:
+            write_record(record, folder, replacing=latest.info if latest else None)
+            if latest:
+                remove_pages(folder)
+            latest = replace(record, folder=folder)
+    assert latest is not None, "a first round is always scored"
+    if latest is stored:
+        log.info("No larger sample fits in that time, so the run stays as it is.")
+    return latest
 
 
 def _write_page(records: Sequence[RunRecord], folder: Path, parent: Path | None) -> None:

@@ -1,7 +1,7 @@
 """The types that every layer shares."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from string import ascii_uppercase
 from typing import Any, NamedTuple
@@ -60,6 +60,23 @@ class Lead(NamedTuple):
     @property
     def text(self) -> str:
         return self.preamble + "".join(f"{asked}{answer}\n\n" for asked, answer in self.examples)
+
+    @property
+    def lengths(self) -> list[int]:
+        """The lengths of the preamble, and then of each example's two parts."""
+        return [len(self.preamble), *(len(part) for example in self.examples for part in example)]
+
+    @classmethod
+    def from_text(cls, text: str, lengths: Sequence[int]) -> "Lead":
+        """Rebuild a lead from its `text` and its `lengths`."""
+        start = lengths[0]
+        examples = []
+        for asked_length, answer_length in zip(lengths[1::2], lengths[2::2], strict=True):
+            middle = start + asked_length
+            end = middle + answer_length
+            examples.append(Request(text[start:middle], text[middle:end]))
+            start = end + len("\n\n")
+        return cls(text[: lengths[0]], tuple(examples))
 
 
 class RequestGroup(NamedTuple):

@@ -55,7 +55,21 @@ def failures(comparison: Comparison, max_bits: float | None = None) -> list[Fail
         found += _accuracy_failures(comparison, pair)
         for measure in (BITS_PER_BYTE, TEXT_BITS_PER_BYTE):
             found += _bits_failures(pair, measure, allowed_rise(measure, max_bits))
+    # A run that stopped early on a loss was not also too short to meet the margin.
+    losses = [failure for failure in found if failure.cause is not Cause.NOT_SHOWN_WITHIN_MARGIN]
+    if losses and comparison.is_early_look:
+        return losses
     return found
+
+
+def bits_are_within_limits(pair: ModelPair, max_bits: float | None) -> bool:
+    """Whether every rise in bits per byte that the check reads is shown to be under its limit."""
+    for measure in (BITS_PER_BYTE, TEXT_BITS_PER_BYTE):
+        for change in _headlines_and_mean(pair, measure):
+            rise = change.in_percent
+            if rise is None or rise.high >= allowed_rise(measure, max_bits):
+                return False
+    return True
 
 
 def _headlines_and_mean(pair: ModelPair, measure: Measure) -> list[Change]:

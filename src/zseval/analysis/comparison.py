@@ -245,6 +245,12 @@ class Comparison:
                 return pair
         return None
 
+    @property
+    def is_early_look(self) -> bool:
+        """Whether --stop-early ended one of the runs before its last item."""
+        infos = [analysis.record.info for analysis in self.analyses]
+        return any(info.level is not None and info.has_items_left for info in infos)
+
     def is_within_margin(self, change: Change) -> bool | None:
         """Whether a loss of accuracy is shown to be under the margin. None without a margin."""
         return None if self.margin is None else change.difference.low > -self.margin

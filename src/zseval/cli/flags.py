@@ -16,6 +16,7 @@ from zseval.settings import ROLES_OF_SEVERAL_COLUMNS, gather
 WHAT = "What to score"
 FILES = "Your own question files"
 MODEL = "Model"
+BUDGET = "Within a time, or against a stored run"
 OUTPUT = "Output"
 
 
@@ -58,6 +59,16 @@ Skip = Annotated[
     list[str] | None,
     option("--skip", "BENCHMARK", "Leave this benchmark out of the suite; repeatable.", WHAT),
 ]
+# `compare` has these three flags too.
+CHECK_HELP = (
+    "Exit with code 3 on a significant loss of accuracy, or if the right answers become less "
+    "likely than --max-bits allows."
+)
+MARGIN_HELP = "Also test whether any loss of accuracy is smaller than this many points."
+MAX_BITS_HELP = (
+    "How far --check lets bits per byte rise (lower is better). "
+    "Default: 5 for right answers, and 1 for a text."
+)
 # One flag for each field of the settings, in the order of --help.
 FLAGS: dict[str, Any] = {
     "suite": SuiteFlag,
@@ -235,6 +246,34 @@ FLAGS: dict[str, Any] = {
             MODEL,
         ),
     ],
+    "time": Annotated[
+        float | None,
+        option(
+            "--time",
+            "SECONDS",
+            "Score as large a random sample as fits in this time. Later models get the first "
+            "one's items.",
+            BUDGET,
+        ),
+    ],
+    "against": Annotated[
+        str | None,
+        option(
+            "--against",
+            "RUN",
+            "Ask exactly what this stored run asked, and compare with it. It needs no data files.",
+            BUDGET,
+        ),
+    ],
+    "stop_early": Annotated[
+        bool,
+        option(
+            "--stop-early", None, "With --against, stop as soon as the verdict is known.", BUDGET
+        ),
+    ],
+    "check": Annotated[bool, option("--check", None, CHECK_HELP, BUDGET)],
+    "margin": Annotated[float | None, option("--margin", "POINTS", MARGIN_HELP, BUDGET)],
+    "max_bits": Annotated[float | None, option("--max-bits", "PERCENT", MAX_BITS_HELP, BUDGET)],
     "cache": Annotated[
         bool, option("--no-cache", None, "Neither read nor write cached scores.", OUTPUT)
     ],

@@ -10,9 +10,10 @@ from typing import Annotated
 
 import typer
 
+from zseval.analysis.check import failures
 from zseval.analysis.json_records import runs_json
 from zseval.cli import flags
-from zseval.cli.report_commands import print_json, show
+from zseval.cli.report_commands import print_comparison, print_json, report_the_check, show
 from zseval.cli.request_file import read_requests
 from zseval.errors import ZsevalError, check_name, import_extra
 from zseval.evaluation import Evaluator
@@ -21,7 +22,7 @@ from zseval.names import in_words
 from zseval.paper import published
 from zseval.report.document import printable
 from zseval.report.terminal import print_table, say
-from zseval.settings import ModelSettings, TaskSettings
+from zseval.settings import BudgetSettings, ModelSettings, TaskSettings
 from zseval.sweep import sweep
 from zseval.tasks.catalog import PAPER_FIVE
 from zseval.tasks.sources import SAMPLE
@@ -58,6 +59,7 @@ def run(
     ],
     task: TaskSettings,
     settings: ModelSettings,
+    budget: BudgetSettings,
     out: flags.Out = None,
     labels: flags.Labels = None,
     as_json: flags.Json = False,
@@ -73,8 +75,18 @@ def run(
     """
     targets = expand(models, labels or [])
     log.info("Reading the questions")
-    report, page = sweep(Evaluator(**vars(task), **vars(settings)), targets, out)
-    show(report, page, as_json)
+    report, page = sweep(Evaluator(**vars(task), **vars(settings), **vars(budget)), targets, out)
+    if budget.against is None:
+        show(report, page, as_json)
+        return
+    comparison = report.comparison
+    assert comparison is not None, "the sweep compares with the run that --against names"
+    found = failures(comparison, budget.max_bits) if budget.check else []
+    _base, *scored = comparison.analyses
+    print_comparison(report, runs_json(scored, comparison) if as_json else None)
+    log.info("Details: %s", page)
+    if budget.check:
+        report_the_check(comparison, found, budget.max_bits)
 
 
 def reproduce(

@@ -10,13 +10,14 @@ from typing import Annotated
 
 import typer
 
-from zseval.analysis.check import failures
+from zseval.analysis.check import Failure, failures
+from zseval.analysis.comparison import Comparison
 from zseval.analysis.json_records import comparison_json, runs_json
 from zseval.analysis.run_analysis import Analysis, analyse
 from zseval.cli import flags
 from zseval.errors import CheckFailedError, InputError, ZsevalError
 from zseval.files import sha256, write_whole
-from zseval.report.check_outcome import failure_sentence, pass_sentences
+from zseval.report.check_outcome import failure_message, pass_sentences
 from zseval.report.document import Report
 from zseval.report.exports import ITEM_EXPORTS, only, writer_for, writers_under
 from zseval.report.html import as_html
@@ -25,7 +26,7 @@ from zseval.report.model_card import MODEL_INDEX
 from zseval.report.reports import comparison_report, run_report
 from zseval.report.terminal import print_report
 from zseval.results.differences import against_first, one_run
-from zseval.store.folders import REPORT_FILE, new_folder, newest, read_runs
+from zseval.store.folders import CUSTOM_REPORT_FILE, REPORT_FILE, new_folder, newest, read_runs
 from zseval.store.lm_eval_logs import names_results_file
 from zseval.store.record import RunRecord
 from zseval.store.run_files import TABLE_FILES, is_run
@@ -112,7 +113,7 @@ def _page_for(folders: Sequence[Path], is_custom: bool) -> Path:
         page = folders[0].with_suffix(".html")
     else:
         page = newest(folders[0]) / REPORT_FILE
-    return page.with_stem("report-custom") if is_custom else page
+    return page.with_name(CUSTOM_REPORT_FILE) if is_custom else page
 
 
 def _folder_above(run: Path) -> Path | None:
@@ -201,31 +202,10 @@ def compare(
             metavar="OTHER", help="Other runs, or a folder of them. Each is tested against BASE."
         ),
     ],
-    margin: Annotated[
-        float | None,
-        flags.option(
-            "--margin",
-            "POINTS",
-            "Also test whether any loss of accuracy is smaller than this many points.",
-        ),
-    ] = None,
-    check: Annotated[
-        bool,
-        flags.option(
-            "--check",
-            None,
-            "Exit with code 3 on a significant loss of accuracy, or if the right answers become "
-            "less likely than --max-bits allows.",
-        ),
-    ] = False,
+    margin: Annotated[float | None, flags.option("--margin", "POINTS", flags.MARGIN_HELP)] = None,
+    check: Annotated[bool, flags.option("--check", None, flags.CHECK_HELP)] = False,
     max_bits: Annotated[
-        float | None,
-        flags.option(
-            "--max-bits",
-            "PERCENT",
-            "How far --check lets bits per byte rise (lower is better). "
-            "Default: 5 for right answers, and 1 for a text.",
-        ),
+        float | None, flags.option("--max-bits", "PERCENT", flags.MAX_BITS_HELP)
     ] = None,
     exports: Annotated[
         list[Path] | None,
@@ -252,20 +232,28 @@ def compare(
     found = failures(comparison, max_bits) if check else []
     whole = comparison_report(comparison)
     _export(whole, exports or (), items, partial(changed_items, comparison))
-    if as_json:
-        for caveat in (*whole.flags, *whole.caveats):
-            log.warning("%s", caveat)
-        print_json(comparison_json(comparison))
-    else:
-        print_report(whole)
-    if found:
-        causes = [
-            f"{failure.change.other_cells[0].model}: {failure_sentence(failure, margin, max_bits)}"
-            for failure in found
-        ]
-        raise CheckFailedError("\n".join(["The check failed.", *causes]))
+    print_comparison(whole, comparison_json(comparison) if as_json else None)
     if check:
-        log.info("%s", pass_sentences(comparison, max_bits))
+        report_the_check(comparison, found, max_bits)
+
+
+def print_comparison(report: Report, as_json: Record | None) -> None:
+    """Print the report, or else this JSON, with the caveats that it lacks as warnings."""
+    if as_json is None:
+        print_report(report)
+        return
+    for caveat in (*report.flags, *report.caveats):
+        log.warning("%s", caveat)
+    print_json(as_json)
+
+
+def report_the_check(
+    comparison: Comparison, found: Sequence[Failure], max_bits: float | None
+) -> None:
+    """Say what a pass shows, or end the command with the causes of a failure."""
+    if found:
+        raise CheckFailedError(failure_message(comparison, found, max_bits))
+    log.info("%s", pass_sentences(comparison, max_bits))
 
 
 def _without(base: RunRecord, records: list[RunRecord]) -> list[RunRecord]:

@@ -20,6 +20,7 @@ _DEFAULTS = {"formats": "cloze", "rules": ("sum", "per-char")}
 _NOT_FOR_A_TRAINER = {
     *("device", "dtype", "autocast", "revision", "trust_remote_code", "workers", "server", "cache"),
     *("group_by", "tokenize", "variants", "label", "out", "progress"),
+    *("against", "stop_early", "check", "margin", "max_bits"),
 }
 
 

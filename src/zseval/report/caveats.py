@@ -3,16 +3,18 @@
 from collections.abc import Iterator, Sequence
 
 from zseval.analysis.cells import Cell, is_users_own
+from zseval.analysis.columns import Column
 from zseval.analysis.comparison import Comparison
 from zseval.analysis.core import core_cells
 from zseval.analysis.measures import ACCURACY
 from zseval.analysis.mismatches import mismatches
 from zseval.analysis.run_analysis import Analysis
+from zseval.analysis.statistics import ALPHA
 from zseval.grouping import grouped
 from zseval.names import in_words
 from zseval.prompts.schema import BenchmarkInfo
 from zseval.report.core_tables import tasks_in_words
-from zseval.report.phrases import counted, listed
+from zseval.report.phrases import confidence, counted, listed
 from zseval.report.vocabulary import benchmark_title
 from zseval.tasks.catalog import CATALOG
 
@@ -41,6 +43,7 @@ def _of_one_run(analysis: Analysis) -> Iterator[str]:
         yield "This is a replay of the paper's conditions, with padding unmasked."
     if info.model.dequantised:
         yield "The quantised weights were dequantised before scoring."
+    yield from _of_rounds(analysis)
     yield from _of_selection(info.plan.benchmarks)
     core_tasks = core_cells(analysis.headlines)
     if len(core_tasks) == 1:  # of more, the answer says so
@@ -63,14 +66,30 @@ def _of_one_run(analysis: Analysis) -> Iterator[str]:
         yield f"The start of {prompts} was cut off to fit {analysis.label}."
 
 
+def _of_rounds(analysis: Analysis) -> Iterator[str]:
+    """Say how many items a run under --time or --stop-early took."""
+    info = analysis.info
+    if info.rounds is None:
+        return
+    share = f"{info.item_count:,} of the {info.rounds.items_available:,} items"
+    if not info.has_items_left:
+        share = f"all {counted(info.item_count, 'item')}"
+    if info.level is not None:
+        yield f"Under --stop-early, {analysis.label} took {share}."
+    elif info.has_items_left:
+        yield f"Under --time {info.rounds.time:g}, each model took {share}."
+
+
 def _of_selection(benchmarks: Sequence[BenchmarkInfo]) -> Iterator[str]:
     """Say where --limit or --sample left items out."""
-    cut = [b for b in benchmarks if b.items == (b.limit or b.sample) or b.source == "lm-eval"]
+    cut = [b for b in benchmarks if b.items == (b.sample or b.limit) or b.source == "lm-eval"]
     for (limit, sample), members in grouped(cut, lambda b: (b.limit, b.sample)).items():
         where = listed([benchmark_title(benchmark) for benchmark in members])
         if len(members) == len(benchmarks) > 1:
             where = "each benchmark"
-        if limit:
+        if limit and sample:
+            yield f"This is a random sample of {sample:,} of the first {limit:,} items of {where}."
+        elif limit:
             yield f"This is only the first {counted(limit, 'item')} of {where}."
         elif sample:
             yield f"This is a random sample of {counted(sample, 'item')} of {where}."
@@ -111,8 +130,13 @@ def _of_ties(cells: Sequence[Cell]) -> Iterator[str]:
 
 
 def _of_comparison(comparison: Comparison) -> Iterator[str]:
+    if comparison.pairs and comparison.level != ALPHA:
+        yield (
+            "To allow for the chances to stop early, the tests are stricter, and changes have "
+            f"{confidence(comparison.level)} intervals."
+        )
     for column in comparison.all_columns:
-        if column.is_cut:
+        if column.is_cut and not _is_one_runs_sample(column, comparison):
             yield (
                 f"The runs have different items of {benchmark_title(column.first.benchmark)}, so "
                 f"its figures are on the {len(column.first):,} that they all share."
@@ -122,6 +146,14 @@ def _of_comparison(comparison: Comparison) -> Iterator[str]:
         yield f"The runs also differ in {in_words(dict.fromkeys(differences))}."
     if comparison.pairs:
         yield "The verdicts are about these weights; training again with another seed may differ."
+
+
+def _is_one_runs_sample(column: Column, comparison: Comparison) -> bool:
+    """Whether the shared items are just those of a run in rounds, which has its own note."""
+    return any(
+        analysis.info.has_items_left and column.full_sizes.get(analysis.label) == len(column.first)
+        for analysis in comparison.analyses
+    )
 
 
 def _of_versions(analyses: Sequence[Analysis]) -> Iterator[str]:

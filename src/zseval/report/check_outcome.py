@@ -1,5 +1,7 @@
 """The outcome of `--check`, in sentences."""
 
+from collections.abc import Sequence
+
 from zseval.analysis.check import Cause, Failure, allowed_rise, items_needed
 from zseval.analysis.comparison import Comparison
 from zseval.analysis.measures import ACCURACY, BITS_PER_BYTE
@@ -34,6 +36,20 @@ def failure_sentence(failure: Failure, margin: float | None, max_bits: float | N
     if needed is None:
         return sentence
     return f"{sentence} No model can meet that on so few items: it needs {needed:,} per benchmark."
+
+
+def failure_message(
+    comparison: Comparison, found: Sequence[Failure], max_bits: float | None
+) -> str:
+    """Say that the check failed, with a line for each cause."""
+    lines = ["The check failed."]
+    for failure in found:
+        model = failure.change.other_cells[0].model
+        lines.append(f"{model}: {failure_sentence(failure, comparison.margin, max_bits)}")
+    is_cut_short = any(analysis.info.has_items_left for analysis in comparison.analyses[1:])
+    if is_cut_short and all(failure.cause is Cause.NOT_SHOWN_WITHIN_MARGIN for failure in found):
+        lines.append("Some items were not scored. To go on, give the same `zseval run` again.")
+    return "\n".join(lines)
 
 
 def pass_sentences(comparison: Comparison, max_bits: float | None) -> str:

@@ -102,7 +102,7 @@ def _dataset(benchmark: BenchmarkInfo) -> _Dataset:
 
 
 def _title(benchmark: BenchmarkInfo) -> str:
-    if benchmark.items == (benchmark.limit or benchmark.sample):
+    if benchmark.items == (benchmark.sample or benchmark.limit):
         return f"{benchmark_title(benchmark)} ({benchmark.items:,} of its items)"
     return benchmark_title(benchmark)
 

@@ -14,11 +14,12 @@ from zseval.errors import InputError, ZsevalError, first_line
 from zseval.files import write_whole
 from zseval.names import in_words
 from zseval.prompts.plan import Plan
+from zseval.prompts.samples import sample_size
 from zseval.report.html import as_html
 from zseval.report.reports import run_report
 from zseval.store.folders import REPORT_FILE, check_takes_several_runs, run_folders
 from zseval.store.record import RunRecord
-from zseval.store.reuse import differences_in_plan
+from zseval.store.reuse import as_far_as_scored, differences_in_plan
 from zseval.store.run_files import read_info, read_record, write_record
 
 log = logging.getLogger(__name__)
@@ -45,7 +46,7 @@ def steps_to_show(steps: list[int]) -> list[int]:
 
 
 class CurveFolder:
-    def __init__(self, path: Path, plan: Plan, name: str) -> None:
+    def __init__(self, path: Path, plan: Plan, name: str, is_timed: bool = False) -> None:
         """Check the folder and find its runs, as of a training that resumes. Nothing is written."""
         check_takes_several_runs(path)
         self._path = path
@@ -60,18 +61,22 @@ class CurveFolder:
                     "another out=, or to go on with a training, pass its name as label=."
                 )
             self._remember(info.step, _Stored(folder, datetime.fromisoformat(info.created)))
-        self._check_same_questions(plan)
+        self.timed_size: int | None = None  # the sample that time= gave the earlier steps
+        self._check_same_questions(plan, is_timed)
 
     def _remember(self, step: int, stored: _Stored) -> None:
         earlier = self._latest_by_step.get(step)
         if earlier is None or stored.created >= earlier.created:
             self._latest_by_step[step] = stored
 
-    def _check_same_questions(self, plan: Plan) -> None:
+    def _check_same_questions(self, plan: Plan, is_timed: bool) -> None:
         if not self._latest_by_step:
             return
-        last = self._latest_by_step[max(self._latest_by_step)]
-        if differing := differences_in_plan(read_record(last.folder), plan):
+        last = read_record(self._latest_by_step[max(self._latest_by_step)].folder)
+        if is_timed:
+            plan = as_far_as_scored(plan, last)
+            self.timed_size = sample_size(last.info.plan)
+        if differing := differences_in_plan(last, plan):
             raise InputError(
                 f"The runs in {self._path} differ from this evaluation in their "
                 f"{in_words(differing)}, so they would not make one curve. Pick another out=."

@@ -31,6 +31,7 @@ class Differences:
         self.headline_mean_effects: list[dict[str, Any]] = records["headline_mean_effects"]
         self.measures: list[dict[str, Any]] = records["measures"]
         self.shared_items: dict[str, int] = records["shared_items"]
+        self.level: float = records["level"]
 
     def __repr__(self) -> str:
         return comparison_report(self._comparison).answer

@@ -1,7 +1,7 @@
 """The Run that Python users hold."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
@@ -19,12 +19,16 @@ from zseval.store.record import RunRecord
 from zseval.store.run_files import is_run, read_record, write_record
 from zseval.types import MEAN, PathLike
 
+if TYPE_CHECKING:
+    from zseval.results.differences import Differences
+
 
 class Run:
     """One model's scores. Get one from `evaluate`, an `Evaluator` or `load_run`."""
 
-    def __init__(self, record: RunRecord) -> None:
+    def __init__(self, record: RunRecord, comparison: "Differences | None" = None) -> None:
         self._analysis = Analysis(record)
+        self.comparison = comparison  # with the run that `against=` named
 
     def __repr__(self) -> str:
         results = counted(len(self._analysis.all_cells), "result")

@@ -46,6 +46,14 @@ class Backend(Protocol):
 
 
 @runtime_checkable
+class HasSharedClock(Protocol):
+    """A back end that runs in several processes, which must all decide alike when to stop."""
+
+    def clock(self) -> float:
+        """Give the same time, in seconds, in every process."""
+
+
+@runtime_checkable
 class MayLackGreedy(Protocol):
     """A back end that may be unable to tell whether a token was the most probable one."""
 

@@ -55,6 +55,8 @@ class ScoreCache:
 
     def read(self, requests: Sequence[TokenRequest]) -> list[Score]:
         """Give the scores that the cache has. A score's index is its request's."""
+        if not self._usable:
+            return []
         keys = [_request_key(request) for request in requests]
         rows: list[tuple[bytes, bytes, int]] = []
         with self._guard(), closing(self._connect()) as database:

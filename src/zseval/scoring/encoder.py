@@ -83,6 +83,7 @@ class RequestEncoder:
         self._end = () if self.chat else self._adapter.closing
         self._given_start = () if settings.bos_token_id is None else (settings.bos_token_id,)
         self._encoded: dict[RequestGroup, Encoded] = {}
+        self._has_warned_of_cuts = False
 
     def adds_start_token(self, groups: Sequence[RequestGroup]) -> bool:
         return bool(self._start) or all(group.tokenize in CORE_TOKENISATIONS for group in groups)
@@ -140,7 +141,8 @@ class RequestEncoder:
             total.scored_bytes += encoded.scored_bytes or [None] * len(group.requests)
             total.truncated += encoded.truncated
             total.split_at_join += encoded.split_at_join
-        if total.truncated:
+        if total.truncated and not self._has_warned_of_cuts:
+            self._has_warned_of_cuts = True  # or each round would say it again
             message = "%d requests lost their start, to fit the limit of %d tokens."
             log.warning(message, total.truncated, self._limit)
         return total

@@ -5,12 +5,13 @@ import logging
 import sys
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
 import msgspec
 from tqdm import tqdm
 
 from zseval.errors import ZsevalError
-from zseval.scoring.backend import Backend, MayLackGreedy, Work
+from zseval.scoring.backend import Backend, HasSharedClock, MayLackGreedy, Work
 from zseval.scoring.cache import ScoreCache
 from zseval.scoring.encoder import RequestEncoder
 from zseval.scoring.identity import ChatInfo, Identity
@@ -24,6 +25,20 @@ log = logging.getLogger(__name__)
 
 LONG_RUN_TOKENS = 20_000
 _NO_TOKENS = Score(0, logprob=0.0, tokens=0, greedy=True)  # CORE can leave an option none to score
+
+
+@dataclass
+class Tally:
+    """What has been scored so far. Rounds share one, so each scores only what is new."""
+
+    cache: ScoreCache | None
+    earlier_work: Work  # of the back end, which is none of this tally's
+    is_of_rounds: bool
+    score_of: dict[TokenRequest, Score] = field(default_factory=dict)
+    cached: int = 0
+    asked_tokens: int = 0
+    distinct_tokens: int = 0
+    seconds: float = 0.0
 
 
 class Scorer:
@@ -50,28 +65,54 @@ class Scorer:
             return None
         return ScoreCache(model.id, {**self._identity.in_words(), **model.cache_key})
 
-    def score(self, groups: Sequence[RequestGroup], progress: bool = True) -> Scored:
-        """Score each request of each group. The counts are of this call alone."""
+    def new_tally(self, is_of_rounds: bool = False) -> Tally:
+        return Tally(self._open_cache(), copy.deepcopy(self.backend.work), is_of_rounds)
+
+    def clock(self) -> float:
+        """Give the time in seconds."""
+        if isinstance(self.backend, HasSharedClock):
+            return self.backend.clock()
+        return time.perf_counter()
+
+    def tokens_needed(self, groups: Sequence[RequestGroup], tally: Tally) -> int:
+        """Count the tokens that the model would have to compute, without scoring anything."""
+        distinct = _distinct(self.encoder.encode(groups).requests)
+        _, missing = _cached_and_missing(distinct, tally)
+        return sum(token_costs(missing, self.backend.info.is_encoder_decoder))
+
+    def warm_up(self, groups: Sequence[RequestGroup], tally: Tally) -> None:
+        """Have the back end load and probe its model, before the tally has any of its work."""
+        context, continuation = _distinct(self.encoder.encode(groups).requests)[0]
+        list(self.backend.score([TokenRequest(context[:1], continuation[:1])]))
+        tally.earlier_work = copy.deepcopy(self.backend.work)
+
+    def score(
+        self, groups: Sequence[RequestGroup], progress: bool = True, tally: Tally | None = None
+    ) -> Scored:
+        """Score each request of each group.
+
+        The counts are of this call alone, or with a `tally`, also of the calls on parts of these
+        groups that it went through before.
+        """
         started = time.perf_counter()
-        earlier_work = copy.deepcopy(self.backend.work)
+        tally = tally or self.new_tally()
         if isinstance(self.backend, MayLackGreedy) and any(group.needs_greedy for group in groups):
             self.backend.require_greedy()
         encoded = self.encoder.encode(groups)
 
-        # Equal requests are scored once, so that equal options tie exactly.
-        distinct = [request for request in dict.fromkeys(encoded.requests) if request.continuation]
-        cache = self._open_cache()
-        cached = cache.read(distinct) if cache else []
-        score_of = {distinct[score.index]: score for score in cached}
-        missing = [request for request in distinct if request not in score_of]
-
-        if cached and progress:
+        distinct = _distinct(encoded.requests)
+        cached, missing = _cached_and_missing(distinct, tally)
+        score_of = tally.score_of
+        score_of |= cached
+        tally.cached += len(cached)
+        if cached and progress and not tally.is_of_rounds:
             share = "All" if not missing else f"{len(cached):,} of the"
             log.info("%s %s scores come from the cache.", share, f"{len(distinct):,}")
 
         # A count of requests would misjudge the time left: they differ a hundredfold in cost.
         costs = token_costs(missing, self.backend.info.is_encoder_decoder)
-        for score in self._compute(missing, costs, cache, progress):
+        is_short_round = tally.is_of_rounds and sum(costs) < LONG_RUN_TOKENS
+        for score in self._compute(missing, costs, tally.cache, progress and not is_short_round):
             score_of[missing[score.index]] = score
         if lost := len(distinct) - len(score_of):
             raise ZsevalError(f"{lost} requests got no score. Please report this fault.")
@@ -80,11 +121,14 @@ class Scorer:
             _, logprob, tokens, greedy = score_of[request] if request.continuation else _NO_TOKENS
             scores.append(Score(index, logprob, tokens, greedy))
 
-        work = self.backend.work.since(earlier_work)
+        work = self.backend.work.since(tally.earlier_work)
+        tally.asked_tokens += self._asked_tokens(missing)
+        tally.distinct_tokens += sum(costs)
+        tally.seconds += time.perf_counter() - started
         counts = RequestCounts(
             requests=len(scores),
             distinct=len(distinct),
-            cached=len(cached),
+            cached=tally.cached,
             truncated=encoded.truncated,
             split_at_join=encoded.split_at_join,
             by_path=dict(work.paths),
@@ -93,25 +137,25 @@ class Scorer:
             model=self.backend.info,
             identity=self._identity,
             counts=counts,
-            timings=Timings(round(time.perf_counter() - started, 3)),
+            timings=Timings(round(tally.seconds, 3)),
             engine=max(work.paths, key=lambda path: work.paths[path], default=None),
             start_token=self.encoder.adds_start_token(groups),
-            tokens=self._token_counts(missing, costs, work),
+            tokens=TokenCounts(
+                asked=tally.asked_tokens,
+                distinct=tally.distinct_tokens,
+                computed=None if self.backend.info.server else work.tokens,
+            ),
             kernels=sorted(work.kernels),
             workers=work.workers,
         )
         scores, windows = merge_windows(scores, encoded.windows_at)
         return Scored(scores, info, windows, encoded.scored_bytes)
 
-    def _token_counts(
-        self, requests: Sequence[TokenRequest], costs: Sequence[int], work: Work
-    ) -> TokenCounts:
-        model = self.backend.info
+    def _asked_tokens(self, requests: Sequence[TokenRequest]) -> int:
         asked = sum(request.input_length for request in requests)
-        if model.is_encoder_decoder:
+        if self.backend.info.is_encoder_decoder:
             asked += len(requests)  # the decoder starts each continuation from a token of its own
-        computed = None if model.server else work.tokens
-        return TokenCounts(asked=asked, distinct=sum(costs), computed=computed)
+        return asked
 
     def _compute(
         self,
@@ -141,3 +185,18 @@ class Scorer:
                     cache.write(requests, scores)
                 bar.update(sum(costs[score.index] for score in scores))
                 yield from scores
+
+
+def _distinct(requests: Sequence[TokenRequest]) -> list[TokenRequest]:
+    """List what there is to score. Equal requests are scored once, so that they tie exactly."""
+    return [request for request in dict.fromkeys(requests) if request.continuation]
+
+
+def _cached_and_missing(
+    requests: Sequence[TokenRequest], tally: Tally
+) -> tuple[dict[TokenRequest, Score], list[TokenRequest]]:
+    """Split the requests that the tally lacks into those that the cache has, and the rest."""
+    new = [request for request in requests if request not in tally.score_of]
+    found = tally.cache.read(new) if tally.cache else []
+    cached = {new[score.index]: score for score in found}
+    return cached, [request for request in new if request not in cached]

@@ -21,6 +21,8 @@ from zseval.store.run_files import INFO_FILE, TABLE_FILES, is_run, read_record
 
 RUNS_FOLDER = Path("runs")
 REPORT_FILE = "report.html"
+CUSTOM_REPORT_FILE = "report-custom.html"  # under other rules, or with a baseline
+COMPARISON_FILE = "comparison.html"  # against the run that --against named
 ORDER_FILE = "order.json"  # in a folder of runs: their subfolders' names, with the base first
 _RESCORED_PREFIX = "scoring-"
 
@@ -42,6 +44,12 @@ def newest(folder: Path) -> Path:
     rescored = [path for path in folder.glob(f"{_RESCORED_PREFIX}[0-9]*") if is_run(path)]
     # Comparing lengths first puts scoring-10 after scoring-9.
     return max(rescored, key=lambda path: (len(path.name), path.name), default=folder)
+
+
+def remove_pages(folder: Path) -> None:
+    """Delete the pages that zseval wrote on a run, once a larger sample has replaced it."""
+    for name in (REPORT_FILE, CUSTOM_REPORT_FILE, COMPARISON_FILE):
+        (folder / name).unlink(missing_ok=True)
 
 
 def run_folders(folder: Path) -> list[Path]:
@@ -160,6 +168,6 @@ def folders_for(out: Path, targets: Sequence[Target]) -> list[Path]:
         check_takes_several_runs(out)
     if is_lone and run_folders(out) in ([], [out]):
         return [out]
-    reserved = [REPORT_FILE, ORDER_FILE, INFO_FILE, *TABLE_FILES]
+    reserved = [REPORT_FILE, COMPARISON_FILE, ORDER_FILE, INFO_FILE, *TABLE_FILES]
     names = unique_names([*reserved, *(slug(target.label) for target in targets)])
     return [out / name for name in names[len(reserved) :]]

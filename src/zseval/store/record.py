@@ -13,6 +13,7 @@ from typing import Any, Self
 import msgspec
 import pyarrow as pa
 
+from zseval.files import sha256
 from zseval.prompts.plan import Plan
 from zseval.prompts.schema import PlanInfo
 from zseval.scoring.cache import SCORING_VERSION
@@ -59,6 +60,8 @@ class RunInfo(ScoringInfo, frozen=True, kw_only=True):
     versions: dict[str, str]
     plan: PlanInfo
     rounds: RoundsInfo | None = None
+    # Under --chat, where each lead's text is cut into messages: `Lead.lengths` by `lead_key`.
+    lead_lengths: dict[str, list[int]] = msgspec.field(default_factory=dict)
 
     @property
     def level(self) -> float | None:
@@ -128,6 +131,15 @@ def _window_table(plan: Plan, scored: Scored) -> pa.Table:
     return pa.Table.from_pylist(rows, WINDOW_SCHEMA)
 
 
+def lead_key(text: str) -> str:
+    return sha256(text.encode())[:16]
+
+
+def _lead_lengths(plan: Plan) -> dict[str, list[int]]:
+    leads = dict.fromkeys(group.lead for group in plan.groups)
+    return {lead_key(lead.text): lead.lengths for lead in leads if lead.examples}
+
+
 def build_record(plan: Plan, scored: Scored, label: str, step: int | None = None) -> RunRecord:
     """Join a plan and its scores."""
     scores = plan.requests
@@ -147,5 +159,6 @@ def build_record(plan: Plan, scored: Scored, label: str, step: int | None = None
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         versions=dict(_library_versions()),
         plan=copy.deepcopy(plan.info),
+        lead_lengths=_lead_lengths(plan) if scored.info.identity.chat else {},
     )
     return RunRecord(info, plan.items, scores, windows=_window_table(plan, scored))

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from zseval.prompts.plan import Plan
+from zseval.prompts.samples import NestedSamples, sample_size
 from zseval.prompts.schema import have_same_requests
 from zseval.scoring.cache import SCORING_VERSION
 from zseval.scoring.identity import Identity
@@ -14,6 +15,13 @@ if TYPE_CHECKING:
 
 def is_outdated(record: RunRecord) -> bool:
     return record.info.scoring_version < SCORING_VERSION
+
+
+def as_far_as_scored(plan: Plan, record: RunRecord) -> Plan:
+    """Cut the plan to the size of a run that was scored in rounds. Any other must have it whole."""
+    if record.info.rounds is None:
+        return plan
+    return NestedSamples(plan).of_size(sample_size(record.info.plan))
 
 
 def differences(record: RunRecord, plan: Plan, source: "ModelSource", replay: bool) -> list[str]:

@@ -32,24 +32,37 @@ def is_run(folder: Path) -> bool:
     return (folder / INFO_FILE).is_file()
 
 
-def _check_not_finished(folder: Path) -> None:
+def _check_is_free(folder: Path, replacing: RunInfo | None) -> None:
+    """Refuse a folder that holds a run, unless that is the very one to be replaced."""
     if is_run(folder):
+        if replacing is not None and _is_same_run(read_info(folder), replacing):
+            return
         raise InputError(
             f"{folder} holds a finished run, which is never overwritten. Pick another folder or "
             "delete this one; cached scores are reused."
         )
 
 
-def write_record(record: RunRecord, folder: Path) -> None:
-    """Write a run into `folder`, which counts as one only when run.json arrives, last."""
-    _check_not_finished(folder)
+def _is_same_run(first: RunInfo, second: RunInfo) -> bool:
+    has_same_weights = first.model.weights == second.model.weights
+    return has_same_weights and first.created == second.created and first.plan == second.plan
+
+
+def write_record(record: RunRecord, folder: Path, replacing: RunInfo | None = None) -> None:
+    """Write a run into `folder`, which counts as one only when run.json arrives, last.
+
+    `replacing` describes the smaller sample of this run that the folder holds.
+    """
+    _check_is_free(folder, replacing)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         # Staged inside the folder, since it may be a mount point and so cannot be renamed.
         with tempfile.TemporaryDirectory(dir=folder, prefix=".saving-") as name:
             _write_files(record, Path(name))
             with filelock.FileLock(folder / _LOCK_FILE):
-                _check_not_finished(folder)
+                _check_is_free(folder, replacing)
+                # A kill from here on leaves no run, and never one whose tables are another's.
+                (folder / INFO_FILE).unlink(missing_ok=True)
                 for file in (*_tables_by_file(record), INFO_FILE):
                     Path(name, file).replace(folder / file)
     except OSError as error:
@@ -58,7 +71,8 @@ def write_record(record: RunRecord, folder: Path) -> None:
             "another folder, then run again; cached scores are kept."
         ) from error
     finally:
-        if is_run(folder):  # a finished run turns every writer away, so the lock can go
+        # A run that nothing may replace turns every writer away, so the lock can go.
+        if is_run(folder) and record.info.rounds is None:
             with suppress(OSError):
                 (folder / _LOCK_FILE).unlink()
 

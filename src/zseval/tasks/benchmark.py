@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Self
 
 from zseval.tasks.examples import Examples, shuffled
 from zseval.types import Item
@@ -18,7 +18,7 @@ class Benchmark:
     name: str
     kind: str = USER_KIND  # whose wording a format gives it: a catalog name, or USER_KIND
     item_kind: str = "question"
-    source: Literal["published", "sample", "file", "records"]
+    source: str  # "published", "sample", "file" or "records"
     origin: str  # for people to read
     path: str | None = None  # of a user's file, as typed
     revision: str | None = None  # the commit, where that file is on the Hub

@@ -1,5 +1,6 @@
 """Each rank scores a share of the requests on its copy of the model, and gets every score."""
 
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
@@ -85,6 +86,10 @@ class RanksBackend:
             yield self._lockstep.take_received()
         self._add_up(self._local.work if share else Work())
         yield self._lockstep.take_received()
+
+    def clock(self) -> float:
+        """Give the first rank's time."""
+        return self._ranks.exchange(time.perf_counter())[0]
 
     def _check_ranks_agree(self, requests: Sequence[TokenRequest]) -> None:
         """Refuse to make one Run of several ranks' different questions, or different models."""

@@ -1,0 +1,131 @@
+"""How often `--stop-early` decides wrongly, in seeded simulations through zseval's stopping code.
+
+Each item is right for the base with a chance of a half. The other model fixes some and breaks
+some, and its bits per byte differ from the base's by noise alone.
+"""
+
+import argparse
+import math
+import sys
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+from measurements import print_row, print_table
+
+from zseval.analysis.check import failures
+from zseval.analysis.comparison import Comparison
+from zseval.analysis.looks import Looks, is_settled
+from zseval.analysis.measures import ACCURACY
+from zseval.settings import BudgetSettings
+from zseval.store.record import RoundsInfo
+
+sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
+import scripted
+
+PAPER_SIZES = (1221, 500, 500, 1838, 1954)
+MARGIN = 3.0
+
+
+class Case(NamedTuple):
+    budget: BudgetSettings
+    loss: float  # in points of accuracy
+    changed_share: float = 0.2  # of the items, which only one of the two models gets right
+
+
+CASES = {
+    "Equal models get a verdict": Case(BudgetSettings(against="base", stop_early=True), 0),
+    "Equal models fail --check": Case(BudgetSettings(against="base", check=True), 0),
+    "A loss of exactly the margin passes": Case(
+        BudgetSettings(against="base", check=True, margin=MARGIN), MARGIN
+    ),
+    "The same, where no item is fixed": Case(
+        BudgetSettings(against="base", check=True, margin=MARGIN), MARGIN, MARGIN / 100
+    ),
+}
+
+
+class Outcomes(NamedTuple):
+    """One model on one benchmark's items, in the order in which they are drawn."""
+
+    correct: np.ndarray
+    bits: np.ndarray
+
+
+def draw_pair(size, case, generator):
+    """Give the base's outcomes and the other model's, on one benchmark."""
+    fixed_share = (case.changed_share - case.loss / 100) / 2
+    broken_share = case.changed_share - fixed_share
+    correct = generator.random(size) < 0.5
+    chance_of_change = np.where(correct, 2 * broken_share, 2 * fixed_share)
+    is_changed = generator.random(size) < chance_of_change
+    bits = generator.uniform(1, 3, size)
+    noise = generator.normal(0, 0.02, size)
+    return Outcomes(correct, bits), Outcomes(correct != is_changed, bits + noise)
+
+
+def stand_in(label, benchmarks, size, record):
+    """Give as much of a run's analysis as a comparison reads, on its first `size` items."""
+    cells = [
+        scripted.cell(
+            outcomes.correct[:size],
+            model=label,
+            benchmark=str(index),
+            is_headline=True,
+            bits_per_byte=outcomes.bits[:size],
+        )
+        for index, outcomes in enumerate(benchmarks)
+    ]
+    return SimpleNamespace(label=label, record=record, all_cells=cells, all_headlines=cells)
+
+
+def final_comparison(sizes, case, generator, record):
+    """Look at ever more items, and give the comparison at which the run stops."""
+    base, other = zip(*(draw_pair(size, case, generator) for size in sizes), strict=True)
+    looks = Looks(max(sizes))
+    for size in looks.sizes:
+        rounds = RoundsInfo(items_available=sum(sizes), level=looks.level_at(size))
+        looking = replace(record, info=msgspec.structs.replace(record.info, rounds=rounds))
+        runs = [stand_in("base", base, size, record), stand_in("other", other, size, looking)]
+        comparison = Comparison(runs, margin=case.budget.margin)
+        if is_settled(comparison, case.budget):
+            break
+    return comparison
+
+
+def is_wrong(comparison, case):
+    if not case.budget.check:
+        return comparison.pairs[0].overall(ACCURACY).test.is_significant
+    has_passed = not failures(comparison)
+    return has_passed if case.loss > 0 else not has_passed
+
+
+def wrong_share(sizes, case, trials):
+    generator = np.random.default_rng(0)
+    record = scripted.record(scripted.questions([0]), formats="cloze", rules="sum")
+    wrong = 0
+    for _ in range(trials):
+        if is_wrong(final_comparison(sizes, case, generator, record), case):
+            wrong += 1
+    return wrong / trials
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--trials", type=int, default=1000)
+    trials = parser.parse_args().trials
+    print_table(["How often", "The paper's five sets", "One set of 2,000"])
+    for name, case in CASES.items():
+        row = [name]
+        for sizes in (PAPER_SIZES, (2000,)):
+            share = wrong_share(sizes, case, trials)
+            error = math.sqrt(share * (1 - share) / trials)
+            row.append(f"{share:.1%} ± {100 * error:.1f}")
+        print_row(row)
+
+
+if __name__ == "__main__":
+    main()

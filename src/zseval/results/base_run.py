@@ -1,0 +1,86 @@
+"""`--against`: the stored run whose questions a model is asked, and with which it is compared."""
+
+import logging
+from dataclasses import fields, replace
+
+from zseval.analysis.check import failures
+from zseval.analysis.comparison import Comparison
+from zseval.errors import CheckFailedError, InputError
+from zseval.names import in_words
+from zseval.prompts.plan import Plan
+from zseval.report.check_outcome import failure_message, failure_sentence
+from zseval.results.differences import Differences, against_first, one_run
+from zseval.results.run import Run
+from zseval.settings import BudgetSettings, ModelSettings, TaskSettings
+from zseval.store.record import RunRecord
+from zseval.store.stored_plan import stored_plan
+
+log = logging.getLogger(__name__)
+
+_FLAGS = {"benchmarks": "-b", "formats": "-f", "rules": "-r", "columns": "--column"}
+
+
+class BaseRun:
+    def __init__(self, budget: BudgetSettings) -> None:
+        self._budget = budget
+        self.record = one_run(budget.against)
+
+    def plan(self, task: TaskSettings, settings: ModelSettings) -> Plan:
+        """Give the run's plan. Refuse now, before any model loads, what could never be compared."""
+        _refuse_other_questions(task, settings)
+        plan = stored_plan(self.record, settings.chat)
+        if self._budget.check or self._budget.margin is not None:
+            with_itself = self.compared_with(self.record)
+            for failure in failures(with_itself, self._budget.max_bits):
+                sentence = failure_sentence(failure, self._budget.margin, self._budget.max_bits)
+                log.warning("Even an unchanged model would miss the margin. %s", sentence)
+        return plan
+
+    def with_its_prompting(self, settings: ModelSettings) -> ModelSettings:
+        """Take over the settings that shaped the run's prompts, where the user gave none."""
+        identity = self.record.info.identity
+        taken = []
+        sets_its_start = settings.bos is not None or settings.bos_token_id is not None
+        if identity.chat and not sets_its_start:
+            if not settings.chat:
+                settings = replace(settings, chat=True)
+                taken.append("--chat")
+            if settings.system is None and identity.chat.system is not None:
+                settings = replace(settings, system=identity.chat.system)
+                taken.append("its --system message")
+        if identity.bos is not None and not sets_its_start and not settings.chat:
+            settings = replace(settings, bos=identity.bos)
+            taken.append("--bos" if identity.bos else "--no-bos")
+        if identity.max_length is not None and settings.max_length is None:
+            settings = replace(settings, max_length=identity.max_length)
+            taken.append(f"--max-length {identity.max_length}")
+        if taken:
+            log.info("Using %s, as the run of %s did.", in_words(taken), self.record.info.label)
+        return settings
+
+    def compared_with(self, *records: RunRecord) -> Comparison:
+        return against_first([self.record, *records], self._budget.margin)
+
+    def judged_run(self, record: RunRecord) -> Run:
+        """Give the record's Run with its comparison, or raise if it fails the check."""
+        comparison = self.compared_with(record)
+        run = Run(record, Differences(comparison))
+        max_bits = self._budget.max_bits
+        if self._budget.check and (found := failures(comparison, max_bits)):
+            raise CheckFailedError(failure_message(comparison, found, max_bits), run)
+        return run
+
+
+def _refuse_other_questions(task: TaskSettings, settings: ModelSettings) -> None:
+    given = [field.name for field in fields(task) if getattr(task, field.name) is not None]
+    if settings.tokenize is not None:
+        given.append("tokenize")
+    # Where the data is kept changes no question.
+    flags = [
+        _FLAGS.get(name, f"--{name.replace('_', '-')}") for name in given if name != "data_dir"
+    ]
+    if flags:
+        raise InputError(
+            "--against takes the items, prompts, examples and rules from its run. Drop "
+            f"{in_words(flags)}. To score fewer items, give --time or --stop-early."
+        )

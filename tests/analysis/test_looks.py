@@ -1,0 +1,118 @@
+"""`--stop-early`: its looks, their levels, what settles one, and how often that is wrong."""
+
+import math
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import false_stops
+import msgspec
+import pytest
+import scripted
+from scipy import stats
+
+from zseval.analysis import looks
+from zseval.analysis.check import Cause, failures
+from zseval.analysis.looks import Looks, is_settled
+from zseval.results.differences import against_first
+from zseval.settings import BudgetSettings
+from zseval.store.record import RoundsInfo
+from zseval.store.run_files import write_record
+
+
+def test_the_early_looks_share_half_of_the_level():
+    paper = Looks(1954)
+    assert paper.sizes == [50, 100, 200, 400, 800, 1600, 1954]
+    assert [paper.level_at(size) for size in paper.sizes] == [0.025 / 6] * 6 + [0.025]
+    assert Looks(100).sizes == [50, 100]
+    assert Looks(30).sizes == [30]
+    assert Looks(1954, has_time_limit=True).level_at(73) == 0.025 / 7
+
+
+def run_of(label, right, level=None, floor=-2.0):
+    """A run on 400 questions, whose bits per byte hardly depend on what it gets right."""
+    logprob = scripted.right_on(set(right), margin=0.001, floor=floor)
+    questions = {"quiz": scripted.questions(range(400))}
+    record = scripted.record(questions, logprob, "cloze", "sum", label)
+    if level is None:
+        return record
+    rounds = RoundsInfo(items_available=4000, level=level)
+    return replace(record, info=msgspec.structs.replace(record.info, rounds=rounds))
+
+
+@pytest.mark.parametrize(
+    ("right", "floor", "options", "settled", "causes"),
+    [
+        (230, -2.0, {}, True, []),
+        (207, -2.0, {}, False, []),  # p is 0.016, which would do at the usual level
+        (230, -2.0, {"check": True}, False, []),
+        (170, -2.0, {"check": True}, True, [Cause.ACCURACY_FELL]),
+        (200, -3.0, {"check": True}, True, [Cause.BITS_ROSE]),
+        (200, -2.0, {"margin": 3}, True, []),
+        (195, -2.0, {"margin": 3}, False, [Cause.NOT_SHOWN_WITHIN_MARGIN]),
+        (188, -2.0, {"margin": 4}, False, [Cause.ACCURACY_FELL]),  # it may yet be within 4 points
+        (150, -2.0, {"margin": 3}, True, [Cause.ACCURACY_FELL]),
+        (195, -3.0, {"margin": 3}, True, [Cause.BITS_ROSE]),
+    ],
+)
+def test_what_settles_an_early_look(right, floor, options, settled, causes):
+    budget = BudgetSettings(against="base", **options)
+    records = [run_of("base", range(200)), run_of("other", range(right), 0.005, floor)]
+    comparison = against_first(records, budget.margin)
+    assert is_settled(comparison, budget) == settled
+    assert [failure.cause for failure in failures(comparison)] == causes
+
+
+def test_no_early_pass_while_bits_per_byte_may_be_over_their_limit():
+    def logprob(context, text):
+        return -2.0 * (0.5 + 0.11 * -scripted.noise(0)(context, "")) - 0.001 * ("wrong" in text)
+
+    questions = {"quiz": scripted.questions(range(400))}
+    unsteady = scripted.record(questions, logprob, "cloze", "sum", "other")
+    comparison = against_first([run_of("base", range(400)), unsteady], margin=3)
+    assert failures(comparison) == []
+    assert not is_settled(comparison, BudgetSettings(against="base", margin=3))
+    assert is_settled(comparison, BudgetSettings(against="base", check=True, margin=3, max_bits=20))
+
+
+def test_later_comparisons_use_the_looks_level(zseval):
+    for name, level in (("usual", None), ("stopped", 0.005)):
+        write_record(run_of(name, range(193), level), Path(name))
+    write_record(run_of("base", range(200)), Path("base"))
+    usual = zseval("compare", "base", "usual", "--json").json
+    stopped = zseval("compare", "base", "stopped", "--check", "--json").json
+    assert (usual["level"], stopped["level"]) == (0.05, 0.005)
+    assert usual["effects"][0]["verdict"] == "hurts"
+    assert stopped["effects"][0]["verdict"] == "no clear difference"
+
+    def widening(records):
+        widths = [
+            printed[records][0]["ci_high"] - printed[records][0]["ci_low"]
+            for printed in (usual, stopped)
+        ]
+        return widths[1] / widths[0]
+
+    assert widening("effects") == pytest.approx(stats.norm.ppf(0.9975) / 1.96)
+    assert widening("measures") == pytest.approx(stats.t.ppf(0.9975, 399) / stats.t.ppf(0.975, 399))
+    text = zseval("compare", "stopped", "base", "--export", "c.tex").text
+    assert "99.5% interval" in text
+    assert "stopped took 400 of the 4,000 items" in text
+    titles = re.findall(r"caption\[([^]]*change[^]]*intervals)]", Path("c.tex").read_text(), re.I)
+    assert {title.rpartition(": ")[2] for title in titles} == {r"99.5\% intervals"}
+
+
+TRIALS = 100
+ALLOWED = 0.05 + 2 * math.sqrt(0.05 * 0.95 / TRIALS)
+
+
+@pytest.mark.parametrize(
+    "name", ["Equal models get a verdict", "A loss of exactly the margin passes"]
+)
+def test_stopping_early_is_wrong_at_most_one_time_in_twenty(name):
+    assert false_stops.wrong_share((800,), false_stops.CASES[name], TRIALS) <= ALLOWED
+
+
+def test_the_simulation_catches_looks_that_are_too_lax(monkeypatch):
+    monkeypatch.setattr(looks.Looks, "level_at", lambda self, size: 0.2)
+    case = false_stops.CASES["Equal models get a verdict"]
+    assert false_stops.wrong_share((800,), case, 30) > ALLOWED
