@@ -13,7 +13,7 @@ import numpy as np
 
 from zseval.analysis.cells import Cell, item_count
 from zseval.analysis.measures import Measure
-from zseval.analysis.statistics import ALPHA, Estimate, Test, judge
+from zseval.analysis.statistics import Estimate, Test, judge
 from zseval.prompts.rules import log_softmax
 
 
@@ -63,8 +63,17 @@ class Change:
         return self.measure.of(self.other_cells)
 
     @property
+    def other_name(self) -> str:
+        return self.other_cells[0].model
+
+    @property
     def difference(self) -> Estimate:
         return self.test.difference
+
+    @property
+    def detectable(self) -> float:
+        """Give the size of difference that its test finds with 80% power."""
+        return self.test.detectable
 
     @cached_property
     def in_percent(self) -> Estimate | None:
@@ -96,13 +105,11 @@ def _divergence(pair: CellPair) -> float:
     return float(np.nansum(np.exp(base) * (base - other), axis=1).mean())
 
 
-def judge_changes(
-    measure: Measure, family: Sequence[Sequence[CellPair]], level: float = ALPHA
-) -> list[Change]:
+def judge_changes(measure: Measure, family: Sequence[Sequence[CellPair]]) -> list[Change]:
     """Test each list of pairs, with Holm's correction over all of them."""
     differences = []
     for pairs in family:
         base, other = zip(*pairs, strict=True)
-        differences.append(measure.difference(base, other, level))
+        differences.append(measure.difference(base, other))
     tests = judge(differences, measure.higher_is_better)
     return [Change(measure, pairs, test) for pairs, test in zip(family, tests, strict=True)]

@@ -44,12 +44,14 @@ def failures(comparison: Comparison, max_bits: float | None = None) -> list[Fail
     """List what fails the check. It reads the comparison's own verdicts, and makes no others."""
     check_max_bits(max_bits)
     # Every run is looked at for a lack first, since one that lacks a headline moves the others'.
-    for pair in comparison.pairs:
+    for pair in comparison.pairs_of_runs:
         for headline in pair.base.all_headlines:
             _require_headline(pair, headline)
+    for pair in comparison.pairs_of_runs:
+        _require_the_same_questions(pair)
+        _require_the_same_windows(pair)
     found = []
     for pair in comparison.pairs:
-        _require_the_same_questions(pair)
         _require_testable_texts(pair)
         found += _core_failures(comparison, pair)
         found += _accuracy_failures(comparison, pair)
@@ -148,18 +150,24 @@ def _require_the_same_questions(pair: ModelPair) -> None:
         )
 
 
+def _require_the_same_windows(pair: ModelPair) -> None:
+    """Refuse a text on which the check could fail for its windows' sake."""
+    for base, other in pair.all_headline_pairs:
+        if base.window and other.window and base.window != other.window:
+            raise InputError(
+                f"{other.model} cannot be checked on {base.benchmark.name}: its windows have "
+                f"{other.window:,} tokens, and {base.model}'s have {base.window:,}. Run both with "
+                f"--max-length {min(base.window, other.window)}."
+            )
+
+
 def _require_testable_texts(pair: ModelPair) -> None:
-    """Refuse a text on which the check could not fail, or could fail for its windows' sake."""
+    """Refuse a text on which the check could not fail."""
     for cells in pair.all_headline_pairs:
         base, other = cells
         if base.window is None or other.window is None:
             continue
         opening = f"{other.model} cannot be checked on {base.benchmark.name}"
-        if base.window != other.window:
-            raise InputError(
-                f"{opening}: its windows have {other.window:,} tokens, and {base.model}'s have "
-                f"{base.window:,}. Run both with --max-length {min(base.window, other.window)}."
-            )
         change = pair.headline(TEXT_BITS_PER_BYTE, cells)
         if change is None:
             raise InputError(

@@ -16,13 +16,13 @@ from typing import NamedTuple
 import pyarrow.compute as pc
 
 from zseval.analysis.cells import Cell
-from zseval.analysis.changes import CellPair, Change, judge_changes
+from zseval.analysis.changes import CellPair, Change
 from zseval.analysis.columns import Column, line_up_all, with_accuracy
 from zseval.analysis.core import CORE_MEASURES, CORE_SCORE, core_cells, core_pairs
 from zseval.analysis.effects import means_over_benchmarks
 from zseval.analysis.measures import ACCURACY, Measure, measures_of_any
 from zseval.analysis.run_analysis import Analysis
-from zseval.analysis.statistics import ALPHA, Verdict
+from zseval.analysis.statistics import ALPHA, Estimate, Test, Verdict, judge
 from zseval.errors import InputError
 from zseval.grouping import grouped
 from zseval.settings import check_margin
@@ -124,11 +124,23 @@ class ModelPair:
             return [self.overall(measure), *other_means]
         return other_means
 
+    def can_test(self, pair: CellPair, measure: Measure) -> bool:
+        return pair.base.pairs_with(pair.other, measure)
+
+    def difference(self, measure: Measure, tested: Tested) -> Estimate:
+        """Estimate one difference, which has no verdict until its whole family is known."""
+        base_cells = [pair.base for pair in tested]
+        other_cells = [pair.other for pair in tested]
+        return measure.difference(base_cells, other_cells, self.level)
+
+    def change(self, measure: Measure, tested: Tested, test: Test) -> Change:
+        return Change(measure, tested, test)
+
     def members_of(self, family: Family, measure: Measure) -> list[Tested]:
         """List the tests that this pair of models adds to one family."""
         if measure in CORE_MEASURES:
             return [self.core_pairs] if family is Family.OVERALL and self.core_pairs else []
-        testable = [pair for pair in self.cell_pairs if pair.base.pairs_with(pair.other, measure)]
+        testable = [pair for pair in self.cell_pairs if self.can_test(pair, measure)]
         headlines = [pair for pair in self.all_headline_pairs if pair in testable]
         has_several_headlines = len(headlines) > 1
 
@@ -228,16 +240,18 @@ class Comparison:
         if measure in (ACCURACY, CORE_SCORE) and family is Family.OVERALL:
             model_pairs = self.pairs + self._ranking_pairs
 
-        # The correction needs the whole family in one list. Each test's models are noted beside it.
-        members = []
-        models_of_member = []
+        members = []  # each is a pair of models, and what is tested between them
         for model_pair in model_pairs:
-            for member in model_pair.members_of(family, measure):
-                members.append(member)
-                models_of_member.append(model_pair)
-        changes = judge_changes(measure, members, self.level)
-        for model_pair, change in zip(models_of_member, changes, strict=True):
-            model_pair.changes[measure, family].append(change)
+            members += [(model_pair, tested) for tested in model_pair.members_of(family, measure)]
+        differences = [model_pair.difference(measure, tested) for model_pair, tested in members]
+        tests = judge(differences, measure.higher_is_better)
+        for (model_pair, tested), test in zip(members, tests, strict=True):
+            model_pair.changes[measure, family].append(model_pair.change(measure, tested, test))
+
+    @property
+    def pairs_of_runs(self) -> list[ModelPair]:
+        """Give the pairs of single runs whose questions and settings ought to be the same."""
+        return self.pairs
 
     def pair_of(self, base: Analysis, other: Analysis) -> ModelPair | None:
         for pair in self.pairs:

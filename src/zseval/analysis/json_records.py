@@ -72,9 +72,9 @@ def _measure_result_record(analysis: Analysis, cell: Cell, measure: Measure) -> 
         "benchmark": cell.benchmark.name,
         "format": cell.method.format,
         "measure": measure.name,
-        "value": _finite(estimate.value),
-        "ci_low": _finite(estimate.low),
-        "ci_high": _finite(estimate.high),
+        "value": finite(estimate.value),
+        "ci_low": finite(estimate.low),
+        "ci_high": finite(estimate.high),
         "n": len(cell),
         "window": cell.window,
     }
@@ -309,7 +309,7 @@ def overall_effect_record(comparison: Comparison, pair: ModelPair) -> Json:
     return record | {"format": HEADLINE, "rule": HEADLINE} if change.is_mean else record
 
 
-def _finite(value: float) -> float | None:
+def finite(value: float) -> float | None:
     return value if math.isfinite(value) else None
 
 
@@ -324,11 +324,11 @@ def measure_record(change: Change) -> Json:
         "measure": change.measure.name,
         "n": change.n,
         "window": other.window,
-        "base": _finite(change.before),
-        "difference": _finite(change.difference.value),
-        "ci_low": _finite(change.difference.low),
-        "ci_high": _finite(change.difference.high),
-        "percent": _finite(change.in_percent.value) if change.in_percent else None,
+        "base": finite(change.before),
+        "difference": finite(change.difference.value),
+        "ci_low": finite(change.difference.low),
+        "ci_high": finite(change.difference.high),
+        "percent": finite(change.in_percent.value) if change.in_percent else None,
         "p": change.difference.p,
         "p_adjusted": change.test.p_adjusted,
         "verdict": change.test.verdict.value,

@@ -72,9 +72,7 @@ class Measure:
             )
         if (before := self.of(base)) == 0:
             return None
-        value, low, high, error, p, _ = difference
-        scale = 100 / before
-        return Estimate(scale * value, scale * low, scale * high, scale * error, p, level)
+        return difference.scaled(100 / before)
 
     def _values(self, cells: Sequence[Cell]) -> list[ItemValues]:
         for cell in cells:

@@ -72,6 +72,17 @@ class Estimate(NamedTuple):
     def excludes_zero(self) -> bool:
         return self.low > 0 or self.high < 0
 
+    def scaled(self, factor: float) -> "Estimate":
+        """Give it in other units. The factor is positive."""
+        value, low, high, error = (factor * figure for figure in self[:4])
+        return Estimate(value, low, high, error, self.p, self.level)
+
+    def cut_at(self, lowest: float, highest: float) -> "Estimate":
+        """End the interval at the values that the figure can take."""
+        if not self.has_interval:
+            return self
+        return self._replace(low=max(self.low, lowest), high=min(self.high, highest))
+
 
 class Verdict(StrEnum):
     """Its values are those of the JSON."""
@@ -233,7 +244,7 @@ def count_difference(benchmarks: Sequence[Counts], level: float = ALPHA) -> Esti
 def _within_bounds(difference: Estimate) -> Estimate:
     """Cut an interval at 100 points. Only an interaction, a sum of two differences, can pass it."""
     bound = 100.0 if abs(difference.value) <= 100 else 200.0
-    return difference._replace(low=max(difference.low, -bound), high=min(difference.high, bound))
+    return difference.cut_at(-bound, bound)
 
 
 def _p_of_a_mean(benchmarks: Sequence[Counts]) -> float:

@@ -13,6 +13,8 @@ import typer
 from zseval.analysis.check import Failure, failures
 from zseval.analysis.comparison import Comparison
 from zseval.analysis.json_records import comparison_json, runs_json
+from zseval.analysis.recipe_comparison import RecipeComparison
+from zseval.analysis.recipe_records import recipes_json
 from zseval.analysis.run_analysis import Analysis, analyse
 from zseval.cli import flags
 from zseval.errors import CheckFailedError, InputError, ZsevalError
@@ -23,9 +25,11 @@ from zseval.report.exports import ITEM_EXPORTS, only, writer_for, writers_under
 from zseval.report.html import as_html
 from zseval.report.item_exports import changed_items, predictions
 from zseval.report.model_card import MODEL_INDEX
+from zseval.report.recipes import recipe_report
 from zseval.report.reports import comparison_report, run_report
 from zseval.report.terminal import print_report
 from zseval.results.differences import against_first, one_run
+from zseval.results.recipes import compare_recipes
 from zseval.store.folders import CUSTOM_REPORT_FILE, REPORT_FILE, new_folder, newest, read_runs
 from zseval.store.lm_eval_logs import names_results_file
 from zseval.store.record import RunRecord
@@ -39,9 +43,20 @@ def print_json(value: object) -> None:
     print(json.dumps(value, indent=2))
 
 
+def _report_json(report: Report) -> Record:
+    if not isinstance(report.comparison, RecipeComparison):
+        return runs_json(report.analyses, report.comparison)
+    of_recipes = recipes_json(report.comparison)
+    return {
+        **runs_json(report.analyses),
+        "recipes": of_recipes["recipes"],
+        "comparison": of_recipes,
+    }
+
+
 def show(report: Report, page: Path | None, as_json: bool = False) -> None:
     if as_json:
-        print_json(runs_json(report.analyses, report.comparison))
+        print_json(_report_json(report))
     else:
         print_report(report)
     if page:
@@ -65,6 +80,17 @@ Exports = Annotated[
         "Write the tables (.csv .md .tex), the figures (.pdf .png), the page (.html) or the best "
         "prompt (.yaml); repeatable.",
         flags.OUTPUT,
+    ),
+]
+
+
+Seeds = Annotated[
+    bool,
+    flags.option(
+        "--seeds",
+        None,
+        "Take each folder for one recipe's repeats, as RECIPE/SEED or RECIPE/SEED/STEP, and allow "
+        "for the noise between the seeds.",
     ),
 ]
 
@@ -149,6 +175,7 @@ def report(
     group_by: Annotated[
         str | None, flags.option("--group-by", "subject", "Also give MMLU's accuracy by subject.")
     ] = None,
+    seeds: Seeds = False,
     exports: Exports = None,
     name: Annotated[
         str | None,
@@ -176,10 +203,19 @@ def report(
     """
     if name:
         _check_only_fits(name, exports or ())
-    analyses = analyse(read_runs(folders), rules, baseline, group_by)
-    whole = run_report(analyses)
+    if seeds:
+        if baseline or group_by:
+            flag = "--baseline" if baseline else "--group-by"
+            raise InputError(f"{flag} looks inside single runs. Drop it, or drop --seeds.")
+        whole = recipe_report(compare_recipes(folders, rules=rules, with_curves=True))
+        analyses = whole.analyses
+    else:
+        analyses = analyse(read_runs(folders), rules, baseline, group_by)
+        whole = run_report(analyses)
     _export(whole, exports or (), items, partial(predictions, analyses), name)
-    page = _page_for(folders, is_custom=bool(rules or baseline or group_by))
+    # A lone recipe's folder may already have a page, on which its seeds are single runs.
+    is_custom = bool(rules or baseline or group_by) or (seeds and len(folders) == 1)
+    page = _page_for(folders, is_custom)
     try:
         write_whole(page, as_html(whole, page.parent, _folder_above(folders[0])))
     except ZsevalError as error:  # a run that one may only read still gives its tables
@@ -207,16 +243,31 @@ def compare(
     max_bits: Annotated[
         float | None, flags.option("--max-bits", "PERCENT", flags.MAX_BITS_HELP)
     ] = None,
+    seeds: Seeds = False,
     exports: Annotated[
         list[Path] | None,
         flags.option(
-            "--export", "FILE", "Write the tables (.csv .md .tex) or a page (.html).", flags.OUTPUT
+            "--export",
+            "FILE",
+            "Write the tables (.csv .md .tex), a page (.html) or, with --seeds, the figures "
+            "(.pdf .png); repeatable.",
+            flags.OUTPUT,
+        ),
+    ] = None,
+    name: Annotated[
+        str | None,
+        flags.option(
+            "--only", "NAME", "Export only one table or figure, such as signal.", flags.OUTPUT
         ),
     ] = None,
     items: Annotated[
         Path | None,
         flags.option(
-            "--items", "FILE", "Write the items that changed (.csv .jsonl .parquet).", flags.OUTPUT
+            "--items",
+            "FILE",
+            "Write the items that changed, or with --seeds each seed's predictions "
+            "(.csv .jsonl .parquet).",
+            flags.OUTPUT,
         ),
     ] = None,
     as_json: flags.Json = False,
@@ -227,12 +278,23 @@ def compare(
     """
     if max_bits is not None and not check:
         raise InputError("--max-bits is a limit for --check. Add --check, or drop it.")
-    base_record = one_run(base)
-    comparison = against_first([base_record, *_without(base_record, read_runs(others))], margin)
+    if name:
+        _check_only_fits(name, exports or ())
+    comparison: Comparison
+    if seeds:
+        comparison = compare_recipes([base, *others], margin=margin, with_curves=bool(exports))
+        whole = recipe_report(comparison)
+        item_records = partial(predictions, comparison.analyses)
+        json_of = partial(recipes_json, comparison)
+    else:
+        base_record = one_run(base)
+        comparison = against_first([base_record, *_without(base_record, read_runs(others))], margin)
+        whole = comparison_report(comparison)
+        item_records = partial(changed_items, comparison)
+        json_of = partial(comparison_json, comparison)
     found = failures(comparison, max_bits) if check else []
-    whole = comparison_report(comparison)
-    _export(whole, exports or (), items, partial(changed_items, comparison))
-    print_comparison(whole, comparison_json(comparison) if as_json else None)
+    _export(whole, exports or (), items, item_records, name)
+    print_comparison(whole, json_of() if as_json else None)
     if check:
         report_the_check(comparison, found, max_bits)
 

@@ -52,7 +52,7 @@ def _labelling_path(name: str) -> Path:
     return path if step_of(path) is None else path.parent
 
 
-def _distinct_ending(path: Path, all_paths: Collection[Path]) -> str:
+def distinct_ending(path: Path, all_paths: Collection[Path]) -> str:
     """The fewest last parts that tell `path` from the others: `A/seed0` beside `B/seed0`."""
     others = [other for other in all_paths if other != path]
     length = 1
@@ -68,9 +68,9 @@ def single_target(name: str, label: str | None, all_paths: Collection[Path] = ()
         return Target(name, label or name, None)
     step = step_of(path)
     if step is None:
-        default_label = _distinct_ending(path, all_paths)
+        default_label = distinct_ending(path, all_paths)
     else:
-        default_label = f"{_distinct_ending(path.parent, all_paths)}/{path.name}"
+        default_label = f"{distinct_ending(path.parent, all_paths)}/{path.name}"
     return Target(name, label or default_label, step)
 
 
@@ -102,7 +102,7 @@ def expand(names: Sequence[str], labels: Sequence[str]) -> list[Target]:
     for index, name in enumerate(names):
         label = labels[index] if labels else None
         if _checkpoint_folders(name):
-            series_labels.append(label or _distinct_ending(_labelling_path(name), all_paths))
+            series_labels.append(label or distinct_ending(_labelling_path(name), all_paths))
             targets += checkpoints(name, unique_names(series_labels)[-1])
         else:
             targets.append(single_target(name, label, all_paths))

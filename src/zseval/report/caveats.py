@@ -8,6 +8,7 @@ from zseval.analysis.comparison import Comparison
 from zseval.analysis.core import core_cells
 from zseval.analysis.measures import ACCURACY
 from zseval.analysis.mismatches import mismatches
+from zseval.analysis.recipe_comparison import RecipeComparison
 from zseval.analysis.run_analysis import Analysis
 from zseval.analysis.statistics import ALPHA
 from zseval.grouping import grouped
@@ -16,6 +17,8 @@ from zseval.prompts.schema import BenchmarkInfo
 from zseval.report.core_tables import tasks_in_words
 from zseval.report.phrases import confidence, counted, listed
 from zseval.report.vocabulary import benchmark_title
+from zseval.store.folders import HOW_TO_COMPARE_RECIPES
+from zseval.store.recipes import look_like_repeats
 from zseval.tasks.catalog import CATALOG
 
 _TIES_WORTH_A_NOTE = 0.01  # of the items; fewer are left to the table of every result
@@ -141,11 +144,13 @@ def _of_comparison(comparison: Comparison) -> Iterator[str]:
                 f"The runs have different items of {benchmark_title(column.first.benchmark)}, so "
                 f"its figures are on the {len(column.first):,} that they all share."
             )
-    differences = [mismatch for pair in comparison.pairs for mismatch in mismatches(pair)]
+    differences = [mismatch for pair in comparison.pairs_of_runs for mismatch in mismatches(pair)]
     if differences:
         yield f"The runs also differ in {in_words(dict.fromkeys(differences))}."
-    if comparison.pairs:
+    if comparison.pairs and not isinstance(comparison, RecipeComparison):
         yield "The verdicts are about these weights; training again with another seed may differ."
+        if look_like_repeats([analysis.record for analysis in comparison.analyses]):
+            yield f"Some of these runs look like repeats. {HOW_TO_COMPARE_RECIPES}"
 
 
 def _is_one_runs_sample(column: Column, comparison: Comparison) -> bool:

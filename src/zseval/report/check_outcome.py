@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from zseval.analysis.check import Cause, Failure, allowed_rise, items_needed
 from zseval.analysis.comparison import Comparison
 from zseval.analysis.measures import ACCURACY, BITS_PER_BYTE
+from zseval.analysis.recipe_comparison import RecipeComparison
 from zseval.analysis.texts import TEXT_BITS_PER_BYTE
 from zseval.report import perplexities, phrases
 from zseval.report.core import change_in_words
@@ -60,7 +61,7 @@ def pass_sentences(comparison: Comparison, max_bits: float | None) -> str:
     changes = [c for pair in comparison.pairs for c in pair.headlines(TEXT_BITS_PER_BYTE)]
     if changes:
         limit = allowed_rise(TEXT_BITS_PER_BYTE, max_bits)
-        detectable = max(100 * change.test.detectable / change.before for change in changes)
+        detectable = max(100 * change.detectable / change.before for change in changes)
         sentences.append(
             f"On no text did bits per byte rise by significantly more than {limit:g}% "
             f"(--max-bits). This much text would show a rise of about {limit + detectable:.2f}%."
@@ -72,15 +73,14 @@ def _accuracy_passed(comparison: Comparison, max_bits: float) -> str:
     if comparison.margin is not None:
         accuracy = f"Any loss of mean accuracy is shown to be under {comparison.margin:g} points."
     else:
-        detectable = max(
-            pair.overall(ACCURACY).test.detectable for pair in comparison.accuracy_pairs
-        )
+        evidence = "seeds and items" if isinstance(comparison, RecipeComparison) else "items"
+        detectable = max(pair.overall(ACCURACY).detectable for pair in comparison.accuracy_pairs)
         accuracy = (
-            "Accuracy is not significantly worse, but there are too few items to show a loss."
+            f"Accuracy is not significantly worse, but there are too few {evidence} to show a loss."
         )
         if detectable < 100:
             accuracy = (
-                "Accuracy is not significantly worse. These items would show a loss of about "
+                f"Accuracy is not significantly worse. These {evidence} would show a loss of about "
                 f"{detectable:.1f} points; a smaller one may pass."
             )
     bits = f"Bits per byte did not rise by significantly more than {max_bits:g}% (--max-bits)."

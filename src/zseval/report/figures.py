@@ -54,11 +54,11 @@ _CHANCE_STYLE: dict[str, Any] = {"color": GREY, "linestyle": "--", "linewidth": 
 _SIZE_SUFFIX = re.compile(r"[-_](small|base|medium|large|xx?l|\d+(\.\d+)?[bm])\b.*", re.IGNORECASE)
 
 
-def _style(index: int) -> dict[str, Any]:
+def series_style(index: int) -> dict[str, Any]:
     return {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[index % len(MARKERS)]}
 
 
-def _name_rows(axes: Axes, names: Sequence[str]) -> None:
+def name_rows(axes: Axes, names: Sequence[str]) -> None:
     """Name the rows of a panel from the top down. A long name takes two lines."""
     labels = [
         textwrap.fill(one_line(name), _TICK_LINE, max_lines=2, placeholder="…") for name in names
@@ -80,7 +80,7 @@ def _draw_effect(results: Sequence[EffectResult], limits: tuple[float, float], a
         difference = result.test.difference
         axes.hlines(row, difference.low, difference.high, line, linewidth=2)
         axes.plot(difference.value, row, "o", color=line, markerfacecolor=fill)
-    _name_rows(axes, [phrases.benchmark_name(result.first_cells) for result in results])
+    name_rows(axes, [phrases.benchmark_name(result.first_cells) for result in results])
     axes.set(xlim=limits, xlabel="change in accuracy (points)")
 
 
@@ -110,7 +110,7 @@ def _draw_bias(cells: Sequence[Cell], titles: Sequence[str], axes: Axes) -> None
     width = 0.8 / len(cells)
     for index, cell in enumerate(cells):
         title = method_title(cell)
-        colour = _style(titles.index(title))["color"]
+        colour = series_style(titles.index(title))["color"]
         centres = places - 0.4 + width * (index + 0.5)
         axes.bar(centres, shares(cell, cell.predictions), width, color=colour, label=title)
     axes.hlines(
@@ -125,7 +125,7 @@ def _draw_confidence(cells: Sequence[Cell], titles: Sequence[str], axes: Axes) -
     for cell in cells:
         confidence, correct, items = np.array(confidence_bins(cell)).T
         title = method_title(cell)
-        style = _style(titles.index(title))
+        style = series_style(titles.index(title))
         is_joined = items >= _FEWEST_IN_A_JOINED_BIN
         line = (100 * confidence[is_joined], 100 * correct[is_joined])
         axes.plot(*line, **style, markersize=3, linewidth=1, label=title)
@@ -176,7 +176,7 @@ class _SizedEffect(NamedTuple):
     difference: Estimate
 
 
-def _values_and_bounds(
+def values_and_bounds(
     estimates: Sequence[Estimate],
 ) -> tuple[list[float], list[float], list[float]]:
     values = [estimate.value for estimate in estimates]
@@ -191,8 +191,8 @@ def _draw_by_size(effects: Sequence[_SizedEffect], axes: Axes) -> None:
     families = grouped(ascending, lambda effect: effect.model_family)
     for index, family in enumerate(sorted(families)):
         sizes = [effect.parameters for effect in families[family]]
-        values, lows, highs = _values_and_bounds([e.difference for e in families[family]])
-        style = _style(index)
+        values, lows, highs = values_and_bounds([e.difference for e in families[family]])
+        style = series_style(index)
         axes.plot(sizes, values, **style, markersize=4, label=family)
         axes.vlines(sizes, lows, highs, style["color"], alpha=0.5)
     axes.set(xscale="log", xlabel="parameters", ylabel="change in accuracy (points)")
@@ -251,30 +251,51 @@ def curve_points(
 def _draw_curve(curves: Curves, columns: Sequence[Column], measure: Measure, axes: Axes) -> None:
     points = curve_points(curves, columns, measure)
     for index, series in enumerate(curves.series):
-        style = _style(index)
+        style = series_style(index)
         steps = [step for step, _ in series.points]
-        values, lows, highs = _values_and_bounds(points[index])
+        values, lows, highs = values_and_bounds(points[index])
         axes.fill_between(steps, lows, highs, color=style["color"], alpha=0.16, linewidth=0)
         axes.plot(steps, values, **style, markersize=4, label=series.name)
     if base := curves.series[0].base:  # every series starts from it
         axes.plot(
             0, points[0][0].value, "o", color=INK, markersize=5, label=f"step 0: {base.label}"
         )
+    finish_curve(axes, measure, columns)
+
+
+def mark_chance(draw_line: Callable[..., Any], measure: Measure, columns: Sequence[Column]) -> None:
+    """Draw what guessing gets, in the measures that have such a level."""
     chance = mean_chance([column.first for column in columns])
     if measure is ACCURACY:
-        axes.axhline(chance, **_CHANCE_STYLE, label=f"chance, {chance:.1f}%")
+        draw_line(chance, **_CHANCE_STYLE, label=f"chance, {chance:.1f}%")
     elif measure is GOLD_PROBABILITY:
-        axes.axhline(chance / 100, **_CHANCE_STYLE, label=f"chance, {chance / 100:.3f}")
-    axes.set(xlabel="training step", ylabel=_axis_title(measure))
+        draw_line(chance / 100, **_CHANCE_STYLE, label=f"chance, {chance / 100:.3f}")
+
+
+def finish_curve(axes: Axes, measure: Measure, columns: Sequence[Column]) -> None:
+    """Mark chance, and name the axes."""
+    mark_chance(axes.axhline, measure, columns)
+    axes.set(xlabel="training step", ylabel=axis_title(measure))
     axes.locator_params(axis="x", nbins=4, integer=True)
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.ticklabel_format(axis="y", useOffset=False)
 
 
-def _axis_title(measure: Measure) -> str:
+def axis_title(measure: Measure) -> str:
     if measure is ACCURACY:
         return "accuracy (%)"
     return measure.title if measure.higher_is_better else f"{measure.title} (lower is better)"
+
+
+def panel_title(columns: Sequence[Column]) -> str:
+    """Name one column, or the mean of several."""
+    if len(columns) > 1:
+        return f"Mean of {len(columns)} benchmarks"
+    (column,) = columns
+    title = benchmark_title(column.first.benchmark)
+    if lengths := window_lengths(column.headline_of(label) for label in column.cells):
+        title += f", windows of {in_words(lengths)} tokens"
+    return title
 
 
 def curve_figure(curves: Curves, rows: Sequence[Sequence[Column]], name: str) -> Figure:
@@ -283,16 +304,11 @@ def curve_figure(curves: Curves, rows: Sequence[Sequence[Column]], name: str) ->
     cells = []
     for columns in rows:
         cells += [column.first for column in columns]
-        title = benchmark_title(columns[0].first.benchmark)
-        if len(columns) > 1:
-            title = f"Mean of {len(columns)} benchmarks"
-        if lengths := window_lengths(columns[0].headline_of(label) for label in columns[0].cells):
-            title += f", windows of {in_words(lengths)} tokens"
         for measure in measures_of_all([column.first for column in columns]):
             if not columns[0].is_comparable_in(measure):
                 continue
             draw = partial(_draw_curve, curves, columns, measure)
-            panels.append(Panel(title, draw, inches=1.9))
+            panels.append(Panel(panel_title(columns), draw, inches=1.9))
     note = (
         f"{phrases.what_was_measured(cells)}. Bands are 95% intervals. Bits per byte say how "
         "unlikely the model finds the right answers, or a text."
@@ -331,7 +347,7 @@ def _draw_wordings(rows: Sequence[_WordingRow], axes: Axes) -> None:
         if spread.usual:
             usual = spread.usual.accuracy
             axes.vlines(usual, top + 0.15, bottom - 0.15, INK, label="the usual wording")
-    _name_rows(axes, [family_title(row.spread.cells[0]) for row in rows])
+    name_rows(axes, [family_title(row.spread.cells[0]) for row in rows])
     axes.set(xlabel="accuracy (%)")
 
 
@@ -340,7 +356,7 @@ def prompt_figure(analyses: Sequence[Analysis]) -> list[Figure]:
     rows = []
     for index, analysis in enumerate(analyses):
         for spread in analysis.prompt_spreads:
-            rows.append(_WordingRow(analysis.label, _style(index), spread))
+            rows.append(_WordingRow(analysis.label, series_style(index), spread))
     if not rows:
         return []
     by_benchmark = grouped(rows, lambda row: benchmark_title(row.spread.cells[0].benchmark))

@@ -23,7 +23,7 @@ from zseval.report.vocabulary import benchmark_title
 
 PERCENT_DECIMALS = 2  # a text's bits per byte often move by less than a tenth of a percent
 _LARGEST_PLAIN_FIGURE = 1e7
-_RELATIONS = {
+RELATIONS = {
     Verdict.BETTER: "significantly better than",
     Verdict.WORSE: "significantly worse than",
     Verdict.NOT_SIGNIFICANT: "not significantly different from",
@@ -127,7 +127,7 @@ def _of_a_benchmark(pair: ModelPair, cells: CellPair, base_name: str, other_name
             f"{figure(judged, base)} in {judged.title}. There is no test, because {reason}."
         )
     sentence = (
-        f"On {place(cells)}, {other_name} is {_RELATIONS[change.test.verdict]} {base_name}: "
+        f"On {place(cells)}, {other_name} is {RELATIONS[change.test.verdict]} {base_name}: "
         f"{figures} in {judged.title} ({percent(change)})"
     )
     quoted = quoted_measure(base)
@@ -154,7 +154,7 @@ def against_a_base(comparison: Comparison) -> str:
             if change is None or not change.difference.has_interval:
                 predicate = "not tested"
             else:
-                predicate = _RELATIONS[change.test.verdict].rpartition(" ")[0]
+                predicate = RELATIONS[change.test.verdict].rpartition(" ")[0]
             outcomes.append((predicate, f"{other.model} ({figure(measure, other)})"))
         clauses = []
         for predicate, members in grouped(outcomes, lambda outcome: outcome[0]).items():

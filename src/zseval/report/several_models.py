@@ -69,6 +69,7 @@ def _accuracy_sentences(pair: ModelPair) -> str:
 
 def benchmarks_that_differ(pair: ModelPair) -> str:
     """Name the benchmarks whose own significant verdict is not the mean's."""
+    overall = pair.overall(ACCURACY)
     sentences = []
     for verdict, more_or_less in ((Verdict.BETTER, "more"), (Verdict.WORSE, "less")):
         names = [
@@ -77,10 +78,9 @@ def benchmarks_that_differ(pair: ModelPair) -> str:
             for change in pair.headlines(ACCURACY)
             if change.test.verdict == verdict
         ]
-        if names and verdict != pair.overall(ACCURACY).test.verdict:
-            sentences.append(
-                f"On {listed(names)}, {pair.other.label} is significantly {more_or_less} accurate."
-            )
+        if names and verdict != overall.test.verdict:
+            relation = f"significantly {more_or_less} accurate"
+            sentences.append(f"On {listed(names)}, {overall.other_name} is {relation}.")
     return joined(sentences)
 
 

@@ -1,8 +1,9 @@
 """`compare`: runs against a base, from Python or for the command."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, overload
 
 from zseval.analysis.check import failures
 from zseval.analysis.comparison import Comparison
@@ -13,9 +14,11 @@ from zseval.errors import InputError
 from zseval.report.check_outcome import failure_sentence
 from zseval.report.html import as_fragment
 from zseval.report.reports import comparison_report
+from zseval.results.recipes import RecipeDifferences, compare_recipes
 from zseval.results.run import Run
-from zseval.store.folders import read_runs, run_folders
+from zseval.store.folders import HOW_TO_COMPARE_RECIPES, read_runs, run_folders
 from zseval.store.lm_eval_logs import results_files
+from zseval.store.recipes import look_like_repeats
 from zseval.store.record import RunRecord
 from zseval.types import PathLike
 
@@ -79,14 +82,44 @@ def one_run(given: Run | PathLike) -> RunRecord:
             f"{given} holds {len(records)} runs of lm-eval. Name one by its results file:{logs}"
         )
     if len(records) > 1:
-        raise InputError(
-            f"{given} holds {len(records)} runs. Name one, such as {records[0].folder}."
-        )
+        advice = f"Name one, such as {records[0].folder}."
+        if look_like_repeats(records):
+            advice = f"They look like repeats. {HOW_TO_COMPARE_RECIPES} Or else name one run."
+        raise InputError(f"{given} holds {len(records)} runs. {advice}")
     return records[0]
 
 
+@overload
 def compare(
-    base: Run | PathLike, other: Run | PathLike, *, margin: float | None = None
-) -> Differences:
-    """Test `other` against `base`. Each is a Run, a run's folder, or a log of lm-eval's."""
-    return Differences(against_first([one_run(base), one_run(other)], margin))
+    base: Run | PathLike,
+    other: Run | PathLike,
+    *,
+    margin: float | None = None,
+    seeds: Literal[False] = False,
+) -> Differences: ...
+
+
+@overload
+def compare(
+    base: PathLike, other: PathLike, *, margin: float | None = None, seeds: Literal[True]
+) -> RecipeDifferences: ...
+
+
+def compare(
+    base: Run | PathLike, other: Run | PathLike, *, margin: float | None = None, seeds: bool = False
+) -> Differences | RecipeDifferences:
+    """Test `other` against `base`. Each is a Run, a run's folder, or a log of lm-eval's.
+
+    With `seeds`, each is a folder of one recipe's repeats, and the test allows for their noise.
+    """
+    if not seeds:
+        return Differences(against_first([one_run(base), one_run(other)], margin))
+    folders = []
+    for given in (base, other):
+        if not isinstance(given, str | os.PathLike):
+            raise InputError(
+                f"seeds=True takes a folder for each recipe, not a {type(given).__name__}. Save "
+                'each seed\'s Run in one, as with run.save("recipe/seed-0").'
+            )
+        folders.append(Path(given).expanduser())
+    return RecipeDifferences(compare_recipes(folders, margin=margin))

@@ -24,6 +24,9 @@ REPORT_FILE = "report.html"
 CUSTOM_REPORT_FILE = "report-custom.html"  # under other rules, or with a baseline
 COMPARISON_FILE = "comparison.html"  # against the run that --against named
 ORDER_FILE = "order.json"  # in a folder of runs: their subfolders' names, with the base first
+HOW_TO_COMPARE_RECIPES = (
+    "To allow for the noise between seeds, name one folder for each recipe and add --seeds."
+)
 _RESCORED_PREFIX = "scoring-"
 
 
@@ -121,6 +124,12 @@ def read_runs(paths: Sequence[Path]) -> list[RunRecord]:
 
 
 def _why_there_is_no_run(path: Path) -> str:
+    inner_folders = [inner for inner in sorted(path.glob("*/")) if run_folders(inner)]
+    if len(inner_folders) > 1:
+        return (
+            f"{path} holds no run itself, but {len(inner_folders)} folders of runs. Name one, such "
+            f"as {inner_folders[0]}, or add --seeds if they are repeats of one recipe."
+        )
     if not path.exists():
         cause = f"There is no {path}."
     elif path.is_dir():
