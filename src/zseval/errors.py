@@ -23,6 +23,12 @@ class DownloadError(ZsevalError):
     """A benchmark's file could not be fetched."""
 
 
+class TaskDataError(DownloadError, InputError):
+    """lm-eval could not load a task's data, which may be the fault of the task's definition."""
+
+    exit_code = 2
+
+
 class CheckFailedError(ZsevalError):
     """A model failed `--check`. After `check=True`, `run` is its Run."""
 

@@ -119,7 +119,7 @@ class Evaluator:
                 self.settings = self.base.with_its_prompting(self.settings)
                 self.plan = self.base.plan(task, self.settings)
             else:
-                self.plan = make_plan(task, self.settings.tokenize)
+                self.plan = make_plan(task, tokenize, chat, system)
             if self.budget.has_rounds:
                 check_can_be_sampled(self.plan)
             if out is not None:

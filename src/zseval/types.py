@@ -11,6 +11,8 @@ MEAN = "mean"  # stands in place of a benchmark's name
 CHOICE_KINDS = ("question", "completion", "blank")  # of items that have options to choose from
 TARGET, TEXT = "target", "text"
 ITEM_KINDS = (*CHOICE_KINDS, TARGET, TEXT)
+OWN_METRIC = "own-metric"  # the kind of an item that only its task's code in lm-eval can judge
+NO_ANSWER = -1  # the `gold` of such an item
 BLANK = "_"
 TOKENISATIONS = ("joint", "separate")
 ROLLING, FIXED = WINDOW_CUTS = (
@@ -51,6 +53,13 @@ class Request(NamedTuple):
     continuation: str
 
 
+class Turn(NamedTuple):
+    """One message of a chat."""
+
+    role: str
+    content: str
+
+
 class Lead(NamedTuple):
     """What many items' contexts start with. It is kept apart, to be stored and encoded once."""
 
@@ -86,6 +95,8 @@ class RequestGroup(NamedTuple):
     tokenize: str
     lead: Lead = Lead()
     needs_greedy: bool = False  # a figure rests on `Score.greedy`
+    is_lm_evals: bool = False  # lm-eval built the requests, so they are sent in its way
+    chats: tuple[tuple[Turn, ...], ...] = ()  # under --chat, lm-eval's messages for each request
 
 
 class TokenRequest(NamedTuple):

@@ -1,8 +1,8 @@
 """A cell is one model, benchmark, format and rule. It holds each item's results and prediction."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import fmean
 from typing import NamedTuple, Self
@@ -12,7 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from zseval.analysis.measures import ACCURACY, MEASURES, Measure
-from zseval.analysis.statistics import Counts
+from zseval.analysis.statistics import Counts, ItemValues
 from zseval.analysis.study import Strategy
 from zseval.prompts.rules import RULES, Floats, log_softmax
 from zseval.prompts.schema import BenchmarkInfo
@@ -52,6 +52,8 @@ class Cell:
     logprobs: Floats  # the results under the rule `sum`
     option_lengths: Floats
     bits_per_byte: Floats  # of each item's right answer
+    # What a task of lm-eval's gave each item with its own code. These are among the `measures`.
+    task_values: Mapping[Measure, ItemValues] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.items)
@@ -95,8 +97,16 @@ class Cell:
 
     def cut_to(self, rows: Sequence[int], items: pa.Table) -> Self:
         """Keep only these rows. `items` holds them already, so that cells can share one table."""
+        task_values = {
+            measure: ItemValues(values[rows], weights[rows])
+            for measure, (values, weights) in self.task_values.items()
+            if weights is not None and weights[rows].any()
+        }
+        lost = self.task_values.keys() - task_values.keys()  # none of these items has a value
         return replace(
             self,
+            measures=tuple(measure for measure in self.measures if measure not in lost),
+            task_values=task_values,
             items=items,
             results=self.results[rows],
             logprobs=self.logprobs[rows],
@@ -116,6 +126,21 @@ class Cell:
             rows[item_hash, seen[item_hash]] = row
             seen[item_hash] += 1
         return rows
+
+    def with_subtasks_weighted(self, weights: Floats | None) -> Floats | None:
+        """Scale the items' weights so that each subtask weighs the same, if their group says so."""
+        if self.benchmark.lm_eval is None or self.benchmark.lm_eval.weight_by_size:
+            return weights
+        weights = np.ones(len(self)) if weights is None else weights
+        _, subtasks = np.unique(self.items["group"].to_numpy(), return_inverse=True)
+        totals = np.bincount(subtasks, weights)[subtasks]
+        return np.divide(weights, totals, out=np.zeros(len(self)), where=totals > 0)
+
+    @cached_property
+    def item_weights(self) -> Floats | None:
+        """Give each item's weight in the accuracy, or None where they all weigh the same."""
+        weights = self.with_subtasks_weighted(None)
+        return None if weights is None or np.ptp(weights) == 0 else weights
 
     @cached_property
     def gold(self) -> Counts:
@@ -151,12 +176,12 @@ class Cell:
 
     @property
     def accuracy(self) -> float:
-        return 100 * int(self.correct.sum()) / len(self)
+        return ItemValues(self.correct, self.item_weights).mean
 
     @property
     def chance(self) -> float:
         option_counts = (~np.isnan(self.results)).sum(1)
-        return float((100 / option_counts).mean())
+        return float(np.average(100 / option_counts, weights=self.item_weights))
 
     @cached_property
     def probabilities(self) -> Floats:

@@ -15,6 +15,7 @@ from zseval.analysis.statistics import Verdict, critical_z, mean_standard_error
 from zseval.analysis.texts import FEWEST_DOCUMENTS, TEXT_BITS_PER_BYTE
 from zseval.errors import InputError
 from zseval.settings import check_max_bits
+from zseval.types import OWN_METRIC
 
 MAX_BITS_PERCENT = 5.0
 MAX_TEXT_BITS_PERCENT = 1.0
@@ -26,6 +27,7 @@ class Cause(Enum):
     CORE_FELL = auto()
     NOT_SHOWN_WITHIN_MARGIN = auto()
     BITS_ROSE = auto()
+    OWN_METRIC_WORSENED = auto()
 
 
 class Failure(NamedTuple):
@@ -55,6 +57,9 @@ def failures(comparison: Comparison, max_bits: float | None = None) -> list[Fail
         _require_testable_texts(pair)
         found += _core_failures(comparison, pair)
         found += _accuracy_failures(comparison, pair)
+        for change in own_metric_changes(pair):
+            if change.test.verdict == Verdict.WORSE:
+                found.append(Failure(Cause.OWN_METRIC_WORSENED, change))
         for measure in (BITS_PER_BYTE, TEXT_BITS_PER_BYTE):
             found += _bits_failures(pair, measure, allowed_rise(measure, max_bits))
     # A run that stopped early on a loss was not also too short to meet the margin.
@@ -72,6 +77,20 @@ def bits_are_within_limits(pair: ModelPair, max_bits: float | None) -> bool:
             if rise is None or rise.high >= allowed_rise(measure, max_bits):
                 return False
     return True
+def own_metric_changes(pair: ModelPair) -> list[Change]:
+    """Give the change in the first metric of each task that only its own code can judge."""
+    changes = []
+    for cells in pair.all_headline_pairs:
+        if cells.base.benchmark.item_kind != OWN_METRIC:
+            continue
+        change = pair.headline(cells.base.measures[0], cells) if cells.base.measures else None
+        if change is None or not change.difference.has_interval:
+            raise InputError(
+                f"{pair.other.label} cannot be checked on {cells.base.benchmark.name}: the runs "
+                "share too few values of its metric. Run both with the same task and more items."
+            )
+        changes.append(change)
+    return changes
 
 
 def _headlines_and_mean(pair: ModelPair, measure: Measure) -> list[Change]:
@@ -168,6 +187,8 @@ def _require_testable_texts(pair: ModelPair) -> None:
         if base.window is None or other.window is None:
             continue
         opening = f"{other.model} cannot be checked on {base.benchmark.name}"
+        if base.benchmark.item_kind == OWN_METRIC:
+            continue
         change = pair.headline(TEXT_BITS_PER_BYTE, cells)
         if change is None:
             raise InputError(

@@ -54,13 +54,15 @@ class _OpenColumn:
     def __init__(self, cells: list[Cell]) -> None:
         self.name = cells[0].benchmark.name
         self.members = {cells[0].model: cells}
+        self._has_accuracy = cells[0].has_accuracy
         self._items = list(cells[0].rows_by_item)
         self._methods = [cell.method for cell in cells if not cell.is_variant]
 
     def overlap(self, cells: list[Cell]) -> int:
         """Count the items that would be left if this benchmark joined. With 0 it cannot."""
         has_shared_method = any(cell.method in self._methods for cell in cells)
-        if cells[0].model in self.members or not has_shared_method:
+        is_judged_alike = cells[0].has_accuracy == self._has_accuracy
+        if cells[0].model in self.members or not has_shared_method or not is_judged_alike:
             return 0
         return len(cells[0].rows_by_item.keys() & self._items)
 

@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from zseval.analysis.cells import Cell, Method, is_users_own
-from zseval.analysis.measures import ACCURACY, BITS_PER_BYTE
+from zseval.analysis.measures import ACCURACY, BITS_PER_BYTE, MEASURES
 from zseval.analysis.study import strategy_of
 from zseval.analysis.targets import TargetCell
-from zseval.analysis.texts import TextCell
+from zseval.analysis.task_metrics import OwnMetricCell, task_values
+from zseval.analysis.texts import BYTE_PERPLEXITY, TEXT_MEASURES, TextCell
 from zseval.errors import InputError
 from zseval.prompts.rules import (
     GREEDY,
@@ -29,10 +31,13 @@ from zseval.prompts.rules import (
 from zseval.prompts.schema import BenchmarkInfo, TemplateInfo
 from zseval.scoring.identity import ChatInfo
 from zseval.store.record import SCORED_BYTES, RunRecord
+from zseval.tasks.benchmark import LM_EVAL
 from zseval.tasks.catalog import CORE_TASKS
-from zseval.types import CHOICE_KINDS, CORE_TOKENISATIONS, ROLLING, TARGET, TEXT
+from zseval.types import CHOICE_KINDS, CORE_TOKENISATIONS, OWN_METRIC, ROLLING, TARGET, TEXT
 
 log = logging.getLogger(__name__)
+
+_NEARLY_ZERO = 1e-9  # a quotient by it stays finite, as JSON needs
 
 
 def rows_where(table: pa.Table, column: str, value: str) -> pa.Table:
@@ -120,7 +125,9 @@ def _cells_of_benchmark(
             continue
         arrays = _ScoreArrays(items, rows_where(scores, "format", template.format))
         views = arrays.views()
-        bits_per_byte = arrays.gold_bits_per_byte(template, chat)
+        if benchmark.source == LM_EVAL:
+            views = _with_lm_evals_lengths(views)
+        bits_per_byte = arrays.gold_bits_per_byte(benchmark, template, chat)
         is_as_in_study = not template.tokenize_overridden and chat is None
         for rule in rules:
             if not applies(rule, template.traits):
@@ -148,17 +155,35 @@ def _cells_of_benchmark(
 def _cell_of_kind(
     record: RunRecord, template: TemplateInfo, arrays: "_ScoreArrays", **fields: Any
 ) -> Cell:
-    kind = fields["benchmark"].item_kind
-    if kind == TARGET and fields["benchmark"].kind in CORE_TASKS:
+    benchmark = fields["benchmark"]
+    kind = benchmark.item_kind
+    if kind == TARGET and benchmark.kind in CORE_TASKS:
         # Nobody quotes these tasks' perplexities, and nine of them would bury CORE in a report.
         measures = (ACCURACY, BITS_PER_BYTE)
         return TargetCell(**fields, is_greedy=arrays.is_greedy(), measures=measures)
     if kind == TARGET:
         return TargetCell(**fields, is_greedy=arrays.is_greedy())
+    windows = rows_where(record.windows, "benchmark", template.benchmark)
     if kind == TEXT:
-        windows = rows_where(record.windows, "benchmark", template.benchmark)
-        return TextCell(**fields, all_windows=windows, is_scored_whole=template.tokenize == ROLLING)
-    return Cell(**fields)
+        measures = (
+            (*TEXT_MEASURES, BYTE_PERPLEXITY) if benchmark.source == LM_EVAL else TEXT_MEASURES
+        )
+        if windows["tokens"].null_count:  # a log of lm-eval's does not count them
+            measures = tuple(measure for measure in measures if not measure.counts_tokens)
+        is_whole = template.tokenize == ROLLING
+        return TextCell(**fields, measures=measures, all_windows=windows, is_scored_whole=is_whole)
+    values = task_values(benchmark, fields["items"], record.metrics)
+    if kind == OWN_METRIC:
+        length = pc.max(windows["length"]).as_py()
+        return OwnMetricCell(
+            **fields, measures=tuple(values), task_values=values, window_length=length
+        )
+    return Cell(**fields, measures=(*MEASURES, *values), task_values=values)
+
+
+def _with_lm_evals_lengths(views: Views) -> Views:
+    """Let an empty option never win by length. lm-eval divides its score by zero."""
+    return replace(views, least_length=_NEARLY_ZERO)
 
 
 def _require_scores_for(rule: str, views: Views, label: str) -> None:
@@ -211,15 +236,20 @@ class _ScoreArrays:
             bytes=self._per_option(pc.binary_length(option_texts)),
         )
 
-    def gold_bits_per_byte(self, template: TemplateInfo, chat: ChatInfo | None) -> Floats:
+    def gold_bits_per_byte(
+        self, benchmark: BenchmarkInfo, template: TemplateInfo, chat: ChatInfo | None
+    ) -> Floats:
         """Give the bits of each right answer, over the bytes that were really scored."""
         contexts = self._asked["context"]
         continuations = self._asked["continuation"]
         scored_bytes = self._per_option(pc.binary_length(continuations))
+        is_new_reply = benchmark.lm_eval is not None and not benchmark.lm_eval.continues_reply
         if template.tokenize in CORE_TOKENISATIONS and SCORED_BYTES in self._asked.column_names:
             # An option with no token to score has no bits either.
             scored_bytes = np.maximum(self._per_option(self._asked[SCORED_BYTES]), 1)
-        elif chat:
+        elif chat and chat.closing_whitespace is not None and is_new_reply:
+            scored_bytes += len(chat.closing_whitespace.encode())
+        elif chat and benchmark.source != LM_EVAL:
             # The continuation's leading space gives way to the template's, if that writes one.
             scored_bytes -= self._per_option(pc.starts_with(continuations, " "))
             if chat.writes_space:

@@ -84,7 +84,7 @@ def measure_result_records(analysis: Analysis) -> list[Json]:
     """Give a record for each figure that `results` has no key for, such as a perplexity."""
     return [
         _measure_result_record(analysis, cell, measure)
-        for cell in analysis.all_cells
+        for cell in analysis.all_headlines
         for measure in cell.further_measures
     ]
 

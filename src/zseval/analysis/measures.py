@@ -72,7 +72,7 @@ class Measure:
             )
         if (before := self.of(base)) == 0:
             return None
-        return difference.scaled(100 / before)
+        return difference.scaled(100 / abs(before))
 
     def _values(self, cells: Sequence[Cell]) -> list[ItemValues]:
         for cell in cells:
@@ -94,13 +94,13 @@ def measures_of_all(cells: Sequence[Cell]) -> list[Measure]:
 
 
 def _gold_probabilities(cell: Cell) -> ItemValues:
-    return ItemValues(cell.probabilities[np.arange(len(cell)), cell.gold])
+    return ItemValues(cell.probabilities[np.arange(len(cell)), cell.gold], cell.item_weights)
 
 
 ACCURACY = Measure(
     name="accuracy",
     title="accuracy",
-    item_values=lambda cell: ItemValues(cell.correct),
+    item_values=lambda cell: ItemValues(cell.correct, cell.item_weights),
     decimals=1,
 )
 GOLD_PROBABILITY = Measure(
@@ -111,7 +111,7 @@ GOLD_PROBABILITY = Measure(
 BITS_PER_BYTE = Measure(
     name="bits_per_byte",
     title="bits per byte",
-    item_values=lambda cell: ItemValues(cell.bits_per_byte),
+    item_values=lambda cell: ItemValues(cell.bits_per_byte, cell.item_weights),
     higher_is_better=False,
     depends_on_rule=False,
 )

@@ -57,10 +57,12 @@ class Analysis:
             raise InputError(f"Nothing in {self.label} has an accuracy. Drop --baseline.")
         if baseline:
             self.versus_baseline = against_baseline(self.cells, baseline)
+        benchmarks = [cell.benchmark for cell in self.all_headlines]
+        asked = [b for b in benchmarks if b.show_groups or is_grouping(b.group_by, group_by)]
+        self.has_asked_groups = bool(asked)
+        # The subtasks of a group of lm-eval's are always given, as lm-eval gives them.
         self.grouped_benchmarks = [
-            cell.benchmark
-            for cell in self.all_headlines
-            if cell.benchmark.show_groups or is_grouping(cell.benchmark.group_by, group_by)
+            b for b in benchmarks if b in asked or (b.lm_eval and b.lm_eval.is_group)
         ]
 
     @cached_property

@@ -38,9 +38,11 @@ class ItemValues(NamedTuple):
 
     @property
     def mean(self) -> float:
-        if self.are_outcomes:
+        if not self.are_outcomes:
+            return float(np.average(self.values, weights=self.weights))
+        if self.weights is None:
             return 100 * int(self.values.sum()) / len(self.values)
-        return float(np.average(self.values, weights=self.weights))
+        return 100 * float(np.average(self.values, weights=self.weights))
 
     @property
     def contributions(self) -> Floats:
@@ -125,7 +127,7 @@ def paired_difference(
     pairs = list(zip(base, other, strict=True))
     if base[0].are_outcomes:
         changes = [np.asarray(after.values - before.values, np.int64) for before, after in pairs]
-        return count_difference(changes, level)
+        return count_difference(changes, level, [before.weights for before in base])
     differences = [after.contributions - before.contributions for before, after in pairs]
     return t_estimate(differences, level)
 
@@ -202,7 +204,7 @@ def mean_standard_error(errors: Sequence[float]) -> float:
     return math.hypot(*errors) / len(errors)
 
 
-def wilson(correct: int, n: int) -> tuple[float, float]:
+def wilson(correct: float, n: float) -> tuple[float, float]:
     """Give Wilson's 95% interval for a share, in percent."""
     z = _NORMAL.inv_cdf(1 - ALPHA / 2)
     centre = (correct + z * z / 2) / (n + z * z)
@@ -212,8 +214,16 @@ def wilson(correct: int, n: int) -> tuple[float, float]:
     return low, high
 
 
+def _interval_of_outcomes(outcomes: ItemValues) -> tuple[float, float]:
+    if outcomes.weights is None:
+        return wilson(int(outcomes.values.sum()), len(outcomes.values))
+    # Kish's effective size: the number of equal items that are worth as much as the weighted ones.
+    size = float(outcomes.weights.sum() ** 2 / (outcomes.weights**2).sum())
+    return wilson(size * (outcomes.mean / 100), size)
+
+
 def _mean_percentage(benchmarks: Sequence[ItemValues]) -> Estimate:
-    intervals = [wilson(int(values.sum()), len(values)) for values, _ in benchmarks]
+    intervals = [_interval_of_outcomes(benchmark) for benchmark in benchmarks]
     # Wilson's width, unlike the binomial error, is not zero at 0% and 100%.
     error = mean_standard_error([(high - low) / 2 / Z_95 for low, high in intervals])
     mean = fmean(benchmark.mean for benchmark in benchmarks)
@@ -225,18 +235,36 @@ def _mean_percentage(benchmarks: Sequence[ItemValues]) -> Estimate:
     return Estimate(mean, low, high, error)
 
 
-def count_difference(benchmarks: Sequence[Counts], level: float = ALPHA) -> Estimate:
+class _Steps(NamedTuple):
+    """One benchmark's differences, each times its item's weight. The mean weight is 1."""
+
+    differences: Floats
+    largest_weight: float
+
+    @classmethod
+    def of(cls, differences: Counts, weights: Floats | None) -> "_Steps":
+        relative = np.ones(len(differences)) if weights is None else weights / weights.mean()
+        return cls(differences * relative, float(relative.max()))
+
+
+def count_difference(
+    benchmarks: Sequence[Counts],
+    level: float = ALPHA,
+    weights: Sequence[Floats | None] | None = None,
+) -> Estimate:
     """Give the mean, in points, of each item's whole-number difference in right answers."""
+    weights = weights or [None] * len(benchmarks)
+    steps = list(map(_Steps.of, benchmarks, weights))
     # One added win and one added loss keep the interval open when no item differs.
-    widened = [100 * np.append(differences, [1, -1]) for differences in benchmarks]
+    widened = [100 * np.append(differences, [weight, -weight]) for differences, weight in steps]
     error = mean_standard_error([float(part.std()) / math.sqrt(len(part)) for part in widened])
-    points = fmean(100 * int(differences.sum()) / len(differences) for differences in benchmarks)
-    if len(benchmarks) == 1:
+    points = fmean(100 * float(differences.sum()) / len(differences) for differences, _ in steps)
+    if len(benchmarks) == 1 and weights[0] is None:
         centre = float(widened[0].mean())
         p = sign_flip_p(benchmarks[0])
     else:
         centre = points
-        p = _p_of_a_mean(benchmarks)
+        p = _p_of_a_mean(steps)
     reach = critical_z(level) * error
     return _within_bounds(Estimate(points, centre - reach, centre + reach, error, p, level))
 
@@ -247,10 +275,10 @@ def _within_bounds(difference: Estimate) -> Estimate:
     return difference.cut_at(-bound, bound)
 
 
-def _p_of_a_mean(benchmarks: Sequence[Counts]) -> float:
-    weighted = np.concatenate([differences / len(differences) for differences in benchmarks])
+def _p_of_a_mean(steps: Sequence[_Steps]) -> float:
+    weighted = np.concatenate([differences / len(differences) for differences, _ in steps])
     # The sum moves in steps and a normal law does not, so the largest step is taken off.
-    largest_weight = 1 / min(len(differences) for differences in benchmarks)
+    largest_weight = max(weight / len(differences) for differences, weight in steps)
     excess = abs(weighted.sum()) - largest_weight
     if excess <= 0:
         return 1.0

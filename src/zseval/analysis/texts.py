@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -59,6 +59,10 @@ TEXT_BITS_PER_BYTE = Measure(
 )
 WORD_PERPLEXITY = _perplexity("word")
 TOKEN_PERPLEXITY = _perplexity("token")
+BYTE_PERPLEXITY = replace(_perplexity("byte"), decimals=4)  # for lm-eval's tasks, which report it
+
+
+TEXT_MEASURES = (WORD_PERPLEXITY, TOKEN_PERPLEXITY, TEXT_BITS_PER_BYTE)
 
 
 def _word_count(document: str) -> int:
@@ -68,7 +72,7 @@ def _word_count(document: str) -> int:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class TextCell(Cell):
-    measures: tuple[Measure, ...] = (WORD_PERPLEXITY, TOKEN_PERPLEXITY, TEXT_BITS_PER_BYTE)
+    measures: tuple[Measure, ...] = TEXT_MEASURES
     all_windows: pa.Table  # WINDOW_SCHEMA; also those of documents that `cut_to` has left out
     is_scored_whole: bool  # fixed windows leave some of a document's tokens out
 

@@ -18,6 +18,7 @@ from zseval.names import in_words, unique_names
 from zseval.prompts.as_written import AsWritten, check_what_was_asked
 from zseval.prompts.core_format import CoreFormat, check_core_is_unchanged
 from zseval.prompts.formats import Format, load_formats
+from zseval.prompts.lm_eval_format import HARNESS, LmEvalFormat, check_lm_eval_settings
 from zseval.prompts.places import stored_places
 from zseval.prompts.rendering import Pairing, render
 from zseval.prompts.rules import (
@@ -33,6 +34,7 @@ from zseval.prompts.suites import tasks_of
 from zseval.prompts.wordings import wordings_of
 from zseval.settings import TaskSettings, listed
 from zseval.tasks.benchmark import Benchmark, is_grouping
+from zseval.tasks.lm_eval.expansion import with_lm_evals_benchmarks
 from zseval.tasks.selection import load_benchmarks
 from zseval.tasks.task import Task, check_settings_apply
 from zseval.types import CHOICE_KINDS, Record, RequestGroup
@@ -111,8 +113,16 @@ def _rows_of(table: pa.Table, positions_by_benchmark: Mapping[str, set[int]]) ->
     return marks
 
 
-def make_plan(settings: TaskSettings, tokenize: str | None = None) -> Plan:
-    """Read the questions, and render every request. `tokenize` overrules each format's."""
+def make_plan(
+    settings: TaskSettings,
+    tokenize: str | None = None,
+    chat: bool = False,
+    system: str | None = None,
+) -> Plan:
+    """Read the questions, and render every request. `tokenize` overrules each format's.
+
+    `chat` and `system` are for lm-eval's tasks, which lay a chat's messages out themselves.
+    """
     suite_name, tasks = tasks_of(settings)
     tasks = _named_apart(tasks)
 
@@ -120,9 +130,14 @@ def make_plan(settings: TaskSettings, tokenize: str | None = None) -> Plan:
     check_core_is_unchanged(tasks, tokenize)
     check_settings_apply(tasks)
     load_once = cache(load_formats)
+    for task in tasks:
+        load_once(tuple(listed("formats", task.settings.formats)))
+        rule_names(listed("rules", task.settings.rules))
+
+    tasks = _named_apart(with_lm_evals_benchmarks(tasks, chat, system))
+    check_lm_eval_settings(tasks, is_suite=suite_name is not None)
     formats = [load_once(tuple(listed("formats", task.settings.formats))) for task in tasks]
     rules = [rule_names(listed("rules", task.settings.rules)) for task in tasks]
-
     benchmarks = load_benchmarks(tasks)
     has_flags = settings.formats is not None or settings.rules is not None
     run_kinds = {benchmark.item_kind for benchmark in benchmarks}
@@ -136,6 +151,11 @@ def make_plan(settings: TaskSettings, tokenize: str | None = None) -> Plan:
                 Pairing(benchmark, core.format, core, ("question",), None, core.traits)
             )
             rules[index] = [core.rule]
+        elif benchmark.lm_eval:
+            worded = LmEvalFormat.of(benchmark)
+            rules[index] = worded.rules(rules[index])
+            needed = _needed_views(rules[index], worded.traits)
+            all_pairings.append(Pairing(benchmark, HARNESS, worded, needed, None, worded.traits))
         elif benchmark.item_kind in CHOICE_KINDS:
             pairings, offers = _pair(benchmark, task, formats[index], rules[index])
             all_pairings += pairings
@@ -231,7 +251,7 @@ def _describe_benchmark(
         altered=benchmark.is_altered,
         group_by=benchmark.group_by,
         show_groups=is_grouping(benchmark.group_by, settings.group_by),
-        shots=benchmark.examples.shots if benchmark.examples else 0,
+        shots=benchmark.shots,
         limit=settings.limit,
         sample=settings.sample,
         seed=settings.seed or 0,
@@ -242,6 +262,7 @@ def _describe_benchmark(
         sha256=dict(benchmark.hashes),
         items=len(benchmark.items),
         places=stored_places(benchmark),
+        lm_eval=benchmark.lm_eval.info if benchmark.lm_eval else None,
     )
 
 

@@ -7,10 +7,11 @@ import pyarrow as pa
 
 from zseval.prompts.as_written import AsWritten
 from zseval.prompts.core_format import CoreFormat
+from zseval.prompts.lm_eval_format import LmEvalFormat
 from zseval.prompts.schema import ITEM_SCHEMA, REQUEST_SCHEMA
 from zseval.prompts.template import Template
 from zseval.tasks.benchmark import Benchmark, content_hash
-from zseval.types import CORE, TARGET, TEXT, Item, Lead, RequestGroup
+from zseval.types import CORE, TARGET, WINDOW_CUTS, Item, Lead, RequestGroup
 
 
 class Pairing(NamedTuple):
@@ -18,14 +19,14 @@ class Pairing(NamedTuple):
 
     benchmark: Benchmark
     format: str
-    template: Template | AsWritten | CoreFormat
+    template: Template | AsWritten | CoreFormat | LmEvalFormat
     views: tuple[str, ...]
     family: str | None  # the format that this one rewords, or its folder
     traits: list[str]
 
     def tokenisation(self, asked: str | None) -> str:
         """Return the one that was asked for, or else the template's. Texts and CORE keep theirs."""
-        if asked is None or self.benchmark.item_kind == TEXT or self.format == CORE:
+        if asked is None or self.template.tokenize in WINDOW_CUTS or self.format == CORE:
             return self.template.tokenize
         return asked
 
@@ -39,7 +40,7 @@ def item_table(benchmark: Benchmark) -> pa.Table:
     """Return one row per item, in ITEM_SCHEMA."""
     rows = []
     for position, item in benchmark.items:
-        key = (benchmark.name, position, content_hash(item))
+        key = (benchmark.name, position, benchmark.item_hash(position, item))
         content = (item.id, item.group, item.context, item.question, item.options, item.gold)
         rows.append(key + content)
     return _table(rows, ITEM_SCHEMA)
@@ -51,6 +52,8 @@ def _requests(
     """Render one pairing. `hashes` and `examples` have an entry for each item."""
     benchmark = pairing.benchmark
     template = pairing.template
+    if isinstance(template, LmEvalFormat):
+        return _lm_evals_requests(pairing, template, hashes, tokenize)
     # Nearly all items share their preamble and examples, so each lead is rendered once.
     leads: dict[tuple[str, tuple[Item, ...]], tuple[Lead, str]] = {}
     needs_greedy = benchmark.item_kind == TARGET
@@ -68,6 +71,22 @@ def _requests(
             key = (benchmark.name, position, item_hash, pairing.format, prompt.view, prompt.variant)
             for index, (context, continuation) in enumerate(prompt.requests):
                 rows.append((*key, index, options[index], context, continuation, lead_text))
+    return groups, _table(rows, REQUEST_SCHEMA)
+
+
+def _lm_evals_requests(
+    pairing: Pairing, worded: LmEvalFormat, hashes: list[str], tokenize: str
+) -> tuple[list[RequestGroup], pa.Table]:
+    """Lay out the requests that lm-eval has built."""
+    benchmark = pairing.benchmark
+    groups = []
+    rows = []
+    for (position, _), item_hash in zip(benchmark.items, hashes, strict=True):
+        for view, group, option_texts in worded.views(position, pairing.views, tokenize):
+            groups.append(group)
+            key = (benchmark.name, position, item_hash, pairing.format, view, "")
+            for index, request in enumerate(group.requests):
+                rows.append((*key, index, option_texts[index], *request, group.lead.text))
     return groups, _table(rows, REQUEST_SCHEMA)
 
 

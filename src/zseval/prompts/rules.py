@@ -32,6 +32,7 @@ class Views:
     tokens: Floats
     characters: Floats
     bytes: Floats
+    least_length: float = 1.0  # what an empty option's score is divided by
 
     def __getitem__(self, view: str) -> Floats:
         """Return the scores of a view that has one variant."""
@@ -83,7 +84,7 @@ def _per(unit: str) -> Rule:
 
     def apply(views: Views) -> Floats:
         lengths: Floats = getattr(views, unit)
-        means = views["question"] / np.maximum(lengths, 1)
+        means = views["question"] / np.maximum(lengths, views.least_length)
         if unit == "tokens":
             # CORE can leave an option no token to score. Its 0 wins only if it is the first.
             means[:, 1:][lengths[:, 1:] == 0] = -np.inf

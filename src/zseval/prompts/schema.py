@@ -3,6 +3,8 @@
 import msgspec
 import pyarrow as pa
 
+from zseval.tasks.lm_eval.metrics import LmEvalInfo
+
 _TEXT = pa.large_string()
 LEAD_TYPE = pa.dictionary(pa.int32(), pa.string())
 _ITEM_KEY = [("benchmark", _TEXT), ("item", pa.int32()), ("item_hash", _TEXT)]
@@ -65,6 +67,7 @@ class BenchmarkInfo(msgspec.Struct, frozen=True, kw_only=True):
     sha256: dict[str, str] = {}
     items: int
     places: list[Place] = []  # see places.py
+    lm_eval: LmEvalInfo | None = None
 
 
 class TemplateInfo(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):

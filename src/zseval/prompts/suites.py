@@ -13,7 +13,8 @@ from zseval.prompts.formats import DEFAULT_FORMATS, FORMAT_NAMES, is_format_name
 from zseval.prompts.rules import DEFAULT_RULES, RULES
 from zseval.settings import LISTED_ROLES, RIGHT_AND_WRONG_ROLES, ROLES, TaskSettings, listed
 from zseval.tasks.hub_address import is_hub_address
-from zseval.tasks.sources import named_source, named_sources
+from zseval.tasks.lm_eval.index import PREFIX, benchmark_name, file_in, names_lm_eval
+from zseval.tasks.sources import Source, named_source, named_sources
 from zseval.tasks.task import COLUMN_PREFIX, SuiteKey, Task
 from zseval.types import PathLike
 from zseval.yaml_files import YamlFile
@@ -65,7 +66,12 @@ class _SuiteFile(YamlFile):
         has_keys = keys_node is not None and not keys_node.tag.endswith(":null")
         nodes = self.mapping(keys_node, "key", ("file", *KEYS)) if has_keys else {}
         name = self.text(name_node)
-        given = self._path(nodes["file"]) if "file" in nodes else name
+        given = name
+        if names_lm_eval(self.text(nodes.get("file", name_node))):
+            given = self._lm_eval_task(nodes.get("file", name_node))
+            name = benchmark_name(name) if names_lm_eval(name) else name
+        elif "file" in nodes:
+            given = self._path(nodes["file"])
         with self.on_line_of(name_node):
             source = named_source(name, given)
         return Task(
@@ -74,6 +80,12 @@ class _SuiteFile(YamlFile):
             place=self.place(name_node),
             suite_keys={**suite.shared_keys, **self._places(nodes, name)},
         )
+
+    def _lm_eval_task(self, node: Any) -> str:
+        """Return lm-eval:NAME as it is, or lm-eval:FILE.yaml counted from the suite's folder."""
+        given = self.text(node)
+        file = file_in(given)
+        return given if file is None else f"{PREFIX}{self.path.parent / file}"
 
     def _settings(self, nodes: Mapping[str, Any], inherited: TaskSettings) -> TaskSettings:
         given: dict[str, Any] = {}
@@ -185,16 +197,23 @@ def _merged_columns(in_suite: Mapping[str, Any], in_flags: Mapping[str, Any]) ->
     return {**kept, **in_flags}
 
 
+def _with_defaults(settings: TaskSettings, source: Source) -> TaskSettings:
+    """Fill in the usual formats and rules. A task of lm-eval's brings its own."""
+    if source.is_lm_evals:
+        return settings
+    formats = settings.formats or DEFAULT_FORMATS
+    return replace(settings, formats=formats, rules=settings.rules or DEFAULT_RULES)
+
+
 def _under_flags(task: Task, flags: TaskSettings) -> Task:
     """Lay the settings that the user gave over those of a suite's benchmark."""
-    suite = task.settings
+    suite = _with_defaults(task.settings, task.source)
     given = {key: getattr(flags, key) for key in (*KEYS, "data_dir")}
     given = {key: value for key, value in given.items() if value is not None}
     given["columns"] = _merged_columns(suite.columns or {}, flags.columns or {})
     # The user's formats and rules come last, so each benchmark keeps its main figure.
-    given["formats"] = listed("formats", suite.formats or DEFAULT_FORMATS)
-    given["formats"] += listed("formats", flags.formats)
-    given["rules"] = listed("rules", suite.rules or DEFAULT_RULES) + listed("rules", flags.rules)
+    for key in ("formats", "rules"):
+        given[key] = [*listed(key, getattr(suite, key)), *listed(key, getattr(flags, key))] or None
 
     overruled = {*given, *(COLUMN_PREFIX + role for role in flags.columns or ())}
     suite_keys = {name: key for name, key in task.suite_keys.items() if name not in overruled}
@@ -209,13 +228,11 @@ def tasks_of(settings: TaskSettings) -> tuple[str | None, list[Task]]:
     # Either may be an iterator, which can be read only once.
     formats = listed("formats", settings.formats) or None
     rules = listed("rules", settings.rules) or None
+    flags = replace(settings, formats=formats, rules=rules)
     if settings.suite is None:
-        settings = replace(
-            settings, formats=formats or DEFAULT_FORMATS, rules=rules or DEFAULT_RULES
-        )
-        tasks = [Task(source, settings) for source in named_sources(settings.benchmarks)]
+        sources = named_sources(settings.benchmarks)
+        tasks = [Task(source, _with_defaults(flags, source)) for source in sources]
         return None, _without_skipped(tasks, settings.skip)
     suite = load_suite(settings.suite)
-    flags = replace(settings, formats=formats, rules=rules)
     tasks = _without_skipped(_chosen_tasks(suite, flags.benchmarks), flags.skip)
     return suite.name, [_under_flags(task, flags) for task in tasks]

@@ -15,10 +15,12 @@ from zseval.grouping import grouped
 from zseval.names import in_words
 from zseval.prompts.schema import BenchmarkInfo
 from zseval.report.core_tables import tasks_in_words
+from zseval.report.lm_eval_caveats import lm_eval_caveats
 from zseval.report.phrases import confidence, counted, listed
 from zseval.report.vocabulary import benchmark_title
 from zseval.store.folders import HOW_TO_COMPARE_RECIPES
 from zseval.store.recipes import look_like_repeats
+from zseval.tasks.benchmark import LM_EVAL
 from zseval.tasks.catalog import CATALOG
 
 _TIES_WORTH_A_NOTE = 0.01  # of the items; fewer are left to the table of every result
@@ -64,6 +66,7 @@ def _of_one_run(analysis: Analysis) -> Iterator[str]:
                 f"{title} has {counted(repeats, 'repeated row')}, so its {benchmark.items:,} rows "
                 f"count as {counted(len(headline), noun)}."
             )
+    yield from lm_eval_caveats(info)
     if info.counts.truncated:
         prompts = counted(info.counts.truncated, "prompt")
         yield f"The start of {prompts} was cut off to fit {analysis.label}."
@@ -81,15 +84,20 @@ def _of_rounds(analysis: Analysis) -> Iterator[str]:
         yield f"Under --stop-early, {analysis.label} took {share}."
     elif info.has_items_left:
         yield f"Under --time {info.rounds.time:g}, each model took {share}."
+def _is_limited_in_parts(benchmark: BenchmarkInfo) -> bool:
+    """Whether --limit counted in each of its subtasks, as it does in a group of lm-eval's."""
+    return benchmark.source == LM_EVAL and bool(benchmark.limit and benchmark.group_by)
 
 
 def _of_selection(benchmarks: Sequence[BenchmarkInfo]) -> Iterator[str]:
     """Say where --limit or --sample left items out."""
-    cut = [b for b in benchmarks if b.items == (b.sample or b.limit) or b.source == "lm-eval"]
+    cut = [b for b in benchmarks if b.items == (b.sample or b.limit) or _is_limited_in_parts(b)]
     for (limit, sample), members in grouped(cut, lambda b: (b.limit, b.sample)).items():
         where = listed([benchmark_title(benchmark) for benchmark in members])
         if len(members) == len(benchmarks) > 1:
             where = "each benchmark"
+        if limit and any(_is_limited_in_parts(benchmark) for benchmark in members):
+            where += ", counted in each subtask"
         if limit and sample:
             yield f"This is a random sample of {sample:,} of the first {limit:,} items of {where}."
         elif limit:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from zseval.analysis.check import Cause, Failure, allowed_rise, items_needed
+from zseval.analysis.check import Cause, Failure, allowed_rise, items_needed, own_metric_changes
 from zseval.analysis.comparison import Comparison
 from zseval.analysis.measures import ACCURACY, BITS_PER_BYTE
 from zseval.analysis.recipe_comparison import RecipeComparison
@@ -16,6 +16,11 @@ from zseval.report.phrases import joined, scope
 def failure_sentence(failure: Failure, margin: float | None, max_bits: float | None) -> str:
     change = failure.change
     where = scope(change.base_cells)
+    if failure.cause is Cause.OWN_METRIC_WORSENED:
+        return (
+            f"The task's own {change.measure.title} {where} is significantly worse "
+            f"({perplexities.percent(change)})."
+        )
     figures = phrases.points(change.test)
     if failure.cause is Cause.ACCURACY_FELL:
         return f"Accuracy {where} is significantly worse: {figures}."
@@ -65,6 +70,13 @@ def pass_sentences(comparison: Comparison, max_bits: float | None) -> str:
         sentences.append(
             f"On no text did bits per byte rise by significantly more than {limit:g}% "
             f"(--max-bits). This much text would show a rise of about {limit + detectable:.2f}%."
+        )
+    own_changes = [change for pair in comparison.pairs for change in own_metric_changes(pair)]
+    if own_changes:
+        names = phrases.titles([change.base_cells[0] for change in own_changes])
+        sentences.append(
+            f"On {phrases.listed(list(dict.fromkeys(names)))}, the task's own metric is not "
+            "significantly worse."
         )
     return joined(sentences)
 

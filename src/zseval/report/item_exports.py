@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from zseval.analysis.cells import Cell
 from zseval.analysis.comparison import Comparison
 from zseval.analysis.json_records import cell_key
 from zseval.analysis.run_analysis import Analysis
@@ -19,6 +20,9 @@ def predictions(analyses: Sequence[Analysis]) -> list[Record]:
         if isinstance(cell, TextCell):
             records += _documents(cell)
             continue
+        if not cell.has_accuracy:
+            records += _judged_by_their_task(cell)
+            continue
         key = cell_key(cell)
         for row, item in enumerate(cell.items.to_pylist()):
             prediction = int(cell.predictions[row])
@@ -33,9 +37,29 @@ def predictions(analyses: Sequence[Analysis]) -> list[Record]:
                     "gold_text": options[item["gold"]],
                     "prediction_text": _option_text(item, prediction),
                     "results": cell.results[row, : len(options)].tolist(),
+                    **_task_values(cell, row),
                 }
             )
     return with_the_same_keys(records)
+
+
+def _task_values(cell: Cell, row: int) -> Record:
+    """Give an item's value in each metric that its task's own code computes."""
+    return {
+        f"metric_{measure.name}": float(values[row])
+        for measure, (values, weights) in cell.task_values.items()
+        if weights is not None and weights[row] > 0
+    }
+
+
+def _judged_by_their_task(cell: Cell) -> list[Record]:
+    """Give a record for each item that has no one right answer, with its options' scores."""
+    records: list[Record] = []
+    for row, item in enumerate(cell.items.to_pylist()):
+        content = {name: item[name] for name in _ITEM_KEYS if name != "gold"}
+        results = cell.results[row, : len(item["options"])].tolist()
+        records.append({**cell_key(cell), **content, "results": results, **_task_values(cell, row)})
+    return records
 
 
 def with_the_same_keys(records: Sequence[Record]) -> list[Record]:
@@ -71,7 +95,8 @@ def _kind_of_change(before: int, after: int, gold: int) -> str:
 def changed_items(comparison: Comparison) -> list[Record]:
     """Give a record for each item on which a headline's prediction is not the base's.
 
-    A text has no predictions, so each of its documents comes with both scores.
+    A text has no predictions, so each of its documents comes with both scores. So does each
+    item that only its task's code can judge.
     """
     records: list[Record] = []
     for pair in comparison.pairs:
@@ -80,6 +105,12 @@ def changed_items(comparison: Comparison) -> list[Record]:
                 for earlier, later in zip(_documents(base), _documents(other), strict=True):
                     base_keys = {"baseline": base.model, "base_logprob": earlier["logprob"]}
                     records.append({**later, **base_keys})
+            elif not base.has_accuracy:
+                for row, later in enumerate(_judged_by_their_task(other)):
+                    earlier = {
+                        f"base_{key}": value for key, value in _task_values(base, row).items()
+                    }
+                    records.append({**later, "baseline": base.model, **earlier})
     for base, other in (cells for pair in comparison.pairs for cells in pair.headline_pairs):
         for row, item in enumerate(base.items.to_pylist()):
             before = int(base.predictions[row])

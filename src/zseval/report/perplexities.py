@@ -1,4 +1,4 @@
-"""Sentences on the measures that multiple choice lacks: a text's, and a target's perplexity."""
+"""Sentences on the measures that multiple choice lacks: perplexities, and a task's own metrics."""
 
 from collections.abc import Iterable, Sequence
 
@@ -49,10 +49,12 @@ def number(measure: Measure, value: float) -> str:
 
 
 def figure(measure: Measure, cell: Cell) -> str:
-    return number(measure, measure.of([cell]))
+    return number(measure, measure.of([cell])) if measure in cell.measures else "-"
 
 
 def interval(measure: Measure, cell: Cell) -> str:
+    if measure not in cell.measures:
+        return ""
     estimate = measure.estimate([cell])
     if not estimate.has_interval:
         return ""
@@ -88,8 +90,11 @@ def of_one_model(analysis: Analysis) -> str:
         if not cell.further_measures:
             continue
         measure = quoted_measure(cell)
-        sentence = f"On {place([cell])}, {analysis.label} has a {measure.title} of "
-        sentence += figure(measure, cell)
+        sentence = f"On {place([cell])}, {analysis.label} has "
+        if measure in cell.task_values:
+            sentence += f"{figure(measure, cell)} in the task's own {measure.title}"
+        else:
+            sentence += f"a {measure.title} of {figure(measure, cell)}"
         if bounds := interval(measure, cell):
             sentence += f" (95% interval {bounds})"
         if isinstance(cell, TextCell):
@@ -118,10 +123,12 @@ def of_a_pair(pair: ModelPair, base_name: str, other_name: str) -> str:
 def _of_a_benchmark(pair: ModelPair, cells: CellPair, base_name: str, other_name: str) -> str:
     base, other = cells
     judged = judged_measure(base)
+    if judged not in other.measures:
+        return f"On {place(cells)}, {other_name} lacks {judged.title}, so there is no test."
     figures = f"{figure(judged, other)} against {figure(judged, base)}"
     change = pair.headline(judged, cells)
     if change is None or not change.difference.has_interval:
-        reason = why_untested(base, other) if change is None else "there is too little text"
+        reason = why_untested(base, other) if change is None else "there is too little data"
         return (
             f"On {place(cells)}, {other_name} has {figure(judged, other)} and {base_name} "
             f"{figure(judged, base)} in {judged.title}. There is no test, because {reason}."

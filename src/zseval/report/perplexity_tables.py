@@ -1,4 +1,4 @@
-"""Tables of the measures that multiple choice lacks: a text's, and a target's perplexity."""
+"""Tables of the measures that multiple choice lacks: perplexities, and a task's own metrics."""
 
 import math
 from collections.abc import Sequence
@@ -10,7 +10,12 @@ from zseval.analysis.comparison import Comparison, ModelPair
 from zseval.analysis.measures import Measure
 from zseval.analysis.run_analysis import Analysis
 from zseval.analysis.targets import PERPLEXITY
-from zseval.analysis.texts import TEXT_BITS_PER_BYTE, TOKEN_PERPLEXITY, WORD_PERPLEXITY
+from zseval.analysis.texts import (
+    BYTE_PERPLEXITY,
+    TEXT_BITS_PER_BYTE,
+    TOKEN_PERPLEXITY,
+    WORD_PERPLEXITY,
+)
 from zseval.names import in_words
 from zseval.report import phrases
 from zseval.report.document import BEST, Entry, Row, Table
@@ -32,6 +37,7 @@ _MEASURES_EXPLAINED = {
     PERPLEXITY: "Perplexity says how unlikely a model finds the right continuation.",
     WORD_PERPLEXITY: "Word perplexity says how unlikely a model finds a text, for each word.",
     TOKEN_PERPLEXITY: "Token perplexity compares only models with one tokenizer and window length.",
+    BYTE_PERPLEXITY: "Byte perplexity is 2 to the power of the bits per byte.",
     TEXT_BITS_PER_BYTE: "Bits per byte are what a model needs to encode a text.",
 }
 _BENCHMARKS_EXPLAINED = {
@@ -40,11 +46,31 @@ _BENCHMARKS_EXPLAINED = {
 }
 
 
+def _task_metrics(measures: Sequence[Measure]) -> list[Measure]:
+    return [measure for measure in measures if measure not in _MEASURES_EXPLAINED]
+
+
+def _subject(measures: Sequence[Measure]) -> str:
+    """Say what a table of these measures shows, for its title."""
+    task_metrics = _task_metrics(measures)
+    if not task_metrics:
+        return "Perplexity"
+    if len(task_metrics) == len(measures):
+        return "The tasks' own metrics"
+    return "Perplexity and the tasks' own metrics"
+
+
 def explained(cells: Sequence[Cell], measures: Sequence[Measure]) -> str:
     """Explain these measures, and say which WikiText it is and how long each text's windows are."""
     sentences = [_MEASURES_EXPLAINED.get(measure, "") for measure in measures]
-    if not any(measure.higher_is_better for measure in measures):
+    if task_metrics := _task_metrics(measures):
+        names = in_words(dict.fromkeys(measure.title for measure in task_metrics))
+        sentences.append(f"The task's own code in lm-eval gives {names}.")
+    lower_titles = [measure.title for measure in measures if not measure.higher_is_better]
+    if len(lower_titles) == len(measures):
         sentences.append("Lower is better.")
+    elif lower_titles:
+        sentences.append(f"Lower is better in {in_words(dict.fromkeys(lower_titles))}.")
     sentences += [_BENCHMARKS_EXPLAINED.get(cell.benchmark.kind, "") for cell in cells]
     if lengths := window_lengths(cells):
         sentences.append(f"Texts are scored in windows of {in_words(lengths)} tokens.")
@@ -55,7 +81,8 @@ def shown_measures(column: Column) -> list[Measure]:
     """Give the measure that people quote, if the runs can be compared in it, and the judged one."""
     if not column.first.further_measures:
         return []
-    measures = dict.fromkeys([quoted_measure(column.first), judged_measure(column.first)])
+    quoted = [quoted_measure(column.first), judged_measure(column.first)]
+    measures = dict.fromkeys([*quoted, *column.first.task_values])
     return [measure for measure in measures if column.is_comparable_in(measure)]
 
 
@@ -64,7 +91,8 @@ def _entry(measure: Measure, cell: Cell, mark: str = "") -> Entry:
 
 
 def _with_the_best_marked(column: Column, measure: Measure, labels: Sequence[str]) -> list[Entry]:
-    values = {label: measure.of([column.headline_of(label)]) for label in column.cells}
+    cells = [column.headline_of(label) for label in column.cells]
+    values = {cell.model: measure.of([cell]) for cell in cells if measure in cell.measures}
     best = max(values.values()) if measure.higher_is_better else min(values.values())
     entries = []
     for label in labels:
@@ -101,7 +129,7 @@ def side_by_side_tables(comparison: Comparison) -> list[Table]:
     if window_lengths(shown_cells):
         rows.append(window_row)
     note = explained(shown_cells, measures)
-    return [Table("perplexity", "Perplexity", header, [*rows, item_row], note, brief=True)]
+    return [Table("perplexity", _subject(measures), header, [*rows, item_row], note, brief=True)]
 
 
 def changes_tables(pairs: Sequence[ModelPair]) -> list[Table]:
@@ -118,6 +146,8 @@ def changes_tables(pairs: Sequence[ModelPair]) -> list[Table]:
             if measures and len(pairs) > 1:
                 measures = [judged_measure(base)]
             for measure in measures:
+                if measure not in other.measures:
+                    continue
                 change = pair.headline(measure, cells)
                 if change is None and measure.counts_tokens:
                     notes.append(
@@ -158,7 +188,7 @@ def changes_tables(pairs: Sequence[ModelPair]) -> list[Table]:
             explained(shown_cells, shown),
         ]
     )
-    title = f"Perplexity, and the change from {start}"
+    title = f"{_subject(shown)}, and the change from {start}"
     return [
         Table("perplexity-changes", title, header, rows, note, labels=len(header) - 4, level=level)
     ]
@@ -166,7 +196,7 @@ def changes_tables(pairs: Sequence[ModelPair]) -> list[Table]:
 
 def results_tables(analysis: Analysis) -> list[Table]:
     """Show every one of these measures, with its interval."""
-    cells = [cell for cell in analysis.all_cells if cell.further_measures]
+    cells = [cell for cell in analysis.all_headlines if cell.further_measures]
     rows: list[Row] = [
         [place([cell]), measure.title, f"{len(cell):,}", _entry(measure, cell)]
         for cell in cells
@@ -177,7 +207,8 @@ def results_tables(analysis: Analysis) -> list[Table]:
     measures = [measure for cell in cells for measure in cell.further_measures]
     note = joined(["Intervals are 95%.", explained(cells, measures)])
     header = ["Benchmark", "Measure", "Items", "Value"]
-    return [Table("perplexities", "Every perplexity", header, rows, note, labels=2)]
+    title = _subject(measures) if _task_metrics(measures) else "Every perplexity"
+    return [Table("perplexities", title, header, rows, note, labels=2)]
 
 
 def group_tables(analysis: Analysis) -> list[Table]:

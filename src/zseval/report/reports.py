@@ -154,10 +154,11 @@ def _run_sections(analyses: Sequence[Analysis], is_curve: bool) -> list[Section]
             return list(blocks_of(analyses[0]))
         return [_named(block, run.label) for run in runs for block in blocks_of(run)]
 
+    has_asked_groups = any(analysis.has_asked_groups for analysis in analyses)
     wording_blocks = [*of_each(_wording_blocks), *figures.prompt_figure(detailed)]
     diagnostics = figures.diagnostic_figures(analyses[0]) if len(analyses) == 1 else []
     return [
-        Section("groups", "Groups", of_each(_group_tables, analyses), is_summary=True),
+        Section("groups", "Groups", of_each(_group_tables, analyses), is_summary=has_asked_groups),
         Section(
             "baseline",
             "Against the baseline",

@@ -257,5 +257,7 @@ def print_prompts(rows: Iterable[Record], plan: PlanInfo) -> None:
                 shown_context = option["context"]
                 print(f"    {_quoted(shown_context)}")
             mark = "  (right answer)" if option["gold"] else ""
-            print(f"  {LETTERS[option['option']]} {_quoted(option['continuation'])}{mark}")
+            index = option["option"]
+            label = LETTERS[index] if index < len(LETTERS) else index + 1
+            print(f"  {label} {_quoted(option['continuation'])}{mark}")
         print()

@@ -1,5 +1,6 @@
 """Put requests into a model's chat template."""
 
+import logging
 import re
 from datetime import date
 from typing import Any
@@ -7,7 +8,9 @@ from typing import Any
 import jinja2
 
 from zseval.errors import InputError, first_line
-from zseval.types import Lead, Request, RequestGroup
+from zseval.types import Lead, Request, RequestGroup, Turn
+
+log = logging.getLogger(__name__)
 
 CHAT_DATE = date(2024, 7, 26)  # what Llama's templates use when they are given none
 _THINKING_TAGS = {
@@ -46,6 +49,9 @@ class Chat:
         self._template = _dated(tokenizer.get_chat_template())
         self._system = system
         self._checked_example_counts: set[int] = set()
+        self._given_warnings: set[str] = set()
+        # The end of the prompt for a reply, as lm-eval renders it. It is known once one is rendered.
+        self.closing_whitespace: str | None = None
 
     @property
     def writes_space(self) -> bool:
@@ -68,6 +74,60 @@ class Chat:
                 reply = f" {reply}"
             requests.append(Request(prompt, reply))
         return requests
+
+    def lm_evals_requests(self, group: RequestGroup) -> list[Request]:
+        """Return the requests of a task of lm-eval's, with its messages rendered as it does."""
+        if not group.chats:  # they have no context, and so lm-eval sends no chat
+            return list(group.requests)
+        if self._template != self._tokenizer.get_chat_template():
+            self._warn_once(
+                f"The chat template is given the date {CHAT_DATE}, so that scores do not change by "
+                "the day. lm-eval gives it today's, so its figures may differ."
+            )
+        prompts = {turns: self._lm_evals_prompt(turns) for turns in set(group.chats)}
+        if any(_is_inside_thinking(prompt, "") for prompt in prompts.values()):
+            self._warn_once(
+                "This chat template opens a thinking block, so as in lm-eval, the options of its "
+                "tasks are scored as thoughts."
+            )
+        pairs = zip(group.chats, group.requests, strict=True)
+        return [Request(prompts[turns], request.continuation) for turns, request in pairs]
+
+    def _lm_evals_prompt(self, turns: tuple[Turn, ...]) -> str:
+        continues_reply = turns[-1].role == "assistant"
+        try:
+            prompt: str = self._tokenizer.apply_chat_template(
+                [turn._asdict() for turn in turns],
+                tokenize=False,
+                add_generation_prompt=not continues_reply,
+                continue_final_message=continues_reply,
+                chat_template=self._template,
+            )
+        except jinja2.TemplateError as error:
+            if turns[0].role != "system" or self._system is not None:
+                raise self._refusal(error) from error
+            self._warn_once(
+                "This chat template takes no system message, so as in lm-eval, a task's "
+                "description is left out."
+            )
+            return self._lm_evals_prompt(turns[1:])
+        if self._system and self._system.strip() not in prompt:
+            raise InputError(
+                "This chat template leaves out the system message, so the model would never see "
+                "that text. Drop --system, or name another --tokenizer."
+            )
+        if not continues_reply:
+            self.closing_whitespace = prompt[len(prompt.rstrip()) :]
+        return prompt
+
+    def _warn_once(self, message: str) -> None:
+        if message not in self._given_warnings:
+            self._given_warnings.add(message)
+            log.warning("%s", message)
+
+    def _refusal(self, error: jinja2.TemplateError) -> InputError:
+        fix = "--system" if self._system is not None else "--chat"
+        return InputError(f"The chat template says: {first_line(error)}. Drop {fix}.")
 
     def _messages(self, lead: Lead, context: str) -> list[Message]:
         messages = []
@@ -120,8 +180,7 @@ class Chat:
                 chat_template=self._template,
             )
         except jinja2.TemplateError as error:
-            fix = "--system" if self._system is not None else "--chat"
-            raise InputError(f"The chat template says: {first_line(error)}. Drop {fix}.") from error
+            raise self._refusal(error) from error
         before, found, after = text.rpartition(_REPLY)
         if not found:
             raise InputError(

@@ -12,6 +12,11 @@ from zseval.models.info import ModelInfo
 from zseval.models.tokenizer_adapters import adapted, changeable_state
 from zseval.scoring.chat import Chat
 from zseval.scoring.core_tokens import CoreEncoder, check_can_score_core, core_start_token
+from zseval.scoring.lm_eval_tokens import (
+    UnlikeLmEval,
+    lm_evals_prefix,
+    with_lm_evals_special_tokens,
+)
 from zseval.scoring.token_ids import TokenIds
 from zseval.scoring.windows import (
     Window,
@@ -42,6 +47,7 @@ class Encoded:
     requests: list[TokenRequest] = field(default_factory=list)
     truncated: int = 0
     split_at_join: int = 0  # requests whose parts were encoded apart, as a token spans the join
+    unlike_lm_eval: UnlikeLmEval | None = None  # among the requests of lm-eval's tasks
     # Each text's windows, under the position in `requests` of the first of them.
     windows_at: dict[int, list[Window]] = field(default_factory=dict)
     # For each text request. Only under CORE's tokenisations does its text not tell.
@@ -141,6 +147,9 @@ class RequestEncoder:
             total.scored_bytes += encoded.scored_bytes or [None] * len(group.requests)
             total.truncated += encoded.truncated
             total.split_at_join += encoded.split_at_join
+            if encoded.unlike_lm_eval:
+                earlier = total.unlike_lm_eval or UnlikeLmEval()
+                total.unlike_lm_eval = earlier + encoded.unlike_lm_eval
         if total.truncated and not self._has_warned_of_cuts:
             self._has_warned_of_cuts = True  # or each round would say it again
             message = "%d requests lost their start, to fit the limit of %d tokens."
@@ -154,13 +163,18 @@ class RequestEncoder:
             encoded = Encoded()
             whole = []
             for request in sent.requests:
-                tokens, is_split_at_join = self._encode_one(request, sent.tokenize)
+                tokens, is_split_at_join = self._encode_one(request, sent)
                 whole.append(tokens)
                 if is_split_at_join:
                     encoded.split_at_join += 1
             fitted = self._cut_to_fit(sent, whole)
             if len(fitted[0].context) < len(whole[0].context):
                 encoded.truncated = len(whole)
+            if group.is_lm_evals:
+                other_starts = self._count_unlike_lm_evals_contexts(sent, whole)
+                encoded.unlike_lm_eval = UnlikeLmEval(
+                    encoded.split_at_join, encoded.truncated, other_starts
+                )
             # The options mostly have one context, which is then held in memory only once.
             contexts = {context: context for context, _ in fitted}
             encoded.requests = [TokenRequest(contexts[context], rest) for context, rest in fitted]
@@ -176,6 +190,14 @@ class RequestEncoder:
             requests, cut_count = encoder.encode(group)
             scored_bytes = encoder.scored_bytes(group, requests)
             self._encoded[group] = Encoded(requests, cut_count, scored_bytes=scored_bytes)
+    def _count_unlike_lm_evals_contexts(self, sent: RequestGroup, whole: list[TokenRequest]) -> int:
+        """Count the requests to whose context lm-eval would add other special tokens."""
+        count = 0
+        for request, tokens in zip(sent.requests, whole, strict=True):
+            context = self._ids.of(request.context)
+            if tokens.context != with_lm_evals_special_tokens(context, self._adapter):
+                count += 1
+        return count
 
     def _encode_text(self, group: RequestGroup) -> Encoded:
         """Cut a document into windows. It is no message, so it gets no chat template."""
@@ -201,13 +223,23 @@ class RequestEncoder:
                 "with `decode`. Pass one, or take wikitext."
             )
         windows = [describe_window(request, length, self._adapter) for request in requests]
-        return Encoded(requests, windows_at={0: windows})
+        encoded = Encoded(requests, windows_at={0: windows})
+        if group.is_lm_evals:
+            # lm-eval scores the tokenizer's special tokens too, which shifts every window.
+            has_same_tokens = with_lm_evals_special_tokens(tokens, self._adapter) == tokens
+            has_same_start = requests[0].context == lm_evals_prefix(self._adapter)
+            differing = 0 if has_same_tokens and has_same_start else len(requests)
+            encoded.unlike_lm_eval = UnlikeLmEval(start_token=differing)
+        return encoded
 
     def _as_sent(self, group: RequestGroup) -> RequestGroup:
         """Put the group's preamble and examples before each context, as the model will see it.
 
         The group also keeps them apart, so that `_prepare` can encode them only once.
         """
+        if self.chat and group.is_lm_evals:
+            requests = self.chat.lm_evals_requests(group)
+            return group._replace(requests=tuple(map(_with_space_moved, requests)))
         if self.chat:
             return RequestGroup(tuple(self.chat.requests(group)), "chat", group.lead)
         lead = group.lead.text
@@ -234,8 +266,9 @@ class RequestEncoder:
                     mid_texts.append(continuation)
         self._ids.prepare(texts_by_lead.values(), mid_texts)
 
-    def _encode_one(self, request: Request, tokenize: str) -> tuple[TokenRequest, bool]:
+    def _encode_one(self, request: Request, group: RequestGroup) -> tuple[TokenRequest, bool]:
         """Encode a request, and say whether a token across the join made it encode two parts."""
+        tokenize = group.tokenize
         context = self._ids.of(request.context)
         if self._is_encoder_decoder:
             continuation = self._ids.of(request.continuation)
@@ -251,6 +284,9 @@ class RequestEncoder:
             if whole[: len(context)] == context:
                 continuation = whole[len(context) :]
             is_split_at_join = not continuation
+        elif group.is_lm_evals and not request.context:
+            # lm-eval keeps the space that some tokenizers put before a text.
+            continuation = self._ids.of(request.continuation)
         if not continuation:
             continuation = self._ids.mid_text(request.continuation)
         if context[: len(self._start)] != self._start:

@@ -15,6 +15,8 @@ class ChatInfo(msgspec.Struct, frozen=True, kw_only=True):
     system: str | None
     template: str | dict[str, str] | None = None
     writes_space: bool = False  # before a reply
+    # The whitespace that ends its prompt for a reply, which lm-eval's tasks score with an option.
+    closing_whitespace: str | None = None
 
 
 class Identity(msgspec.Struct, frozen=True, kw_only=True):

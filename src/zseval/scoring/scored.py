@@ -8,6 +8,7 @@ import msgspec
 from zseval.models.info import ModelInfo
 from zseval.scoring.backend import WorkerInfo
 from zseval.scoring.identity import Identity
+from zseval.scoring.lm_eval_tokens import UnlikeLmEval
 from zseval.scoring.windows import ScoredWindow
 from zseval.types import Score
 
@@ -18,6 +19,7 @@ class RequestCounts(msgspec.Struct, frozen=True, kw_only=True):
     cached: int = 0
     truncated: int
     split_at_join: int = 0
+    unlike_lm_eval: UnlikeLmEval | None = None  # in a run that has tasks of lm-eval's
     by_path: dict[str, int] = {}  # those that were computed, by the engine's path
 
 

@@ -56,6 +56,7 @@ class Scorer:
             system=self._settings.system,
             template=self.encoder.tokenizer.chat_template,
             writes_space=self.encoder.chat.writes_space,
+            closing_whitespace=self.encoder.chat.closing_whitespace,
         )
         return msgspec.structs.replace(identity, chat=chat)
 
@@ -131,6 +132,7 @@ class Scorer:
             cached=tally.cached,
             truncated=encoded.truncated,
             split_at_join=encoded.split_at_join,
+            unlike_lm_eval=encoded.unlike_lm_eval,
             by_path=dict(work.paths),
         )
         info = ScoringInfo(

@@ -24,16 +24,18 @@ from zseval.prompts.schema import (
 from zseval.scoring.cache import SCORING_VERSION
 from zseval.scoring.identity import ChatInfo, Identity
 from zseval.scoring.scored import RequestCounts, Timings
+from zseval.store.lm_eval_groups import pooled
 from zseval.store.lm_eval_tasks import LoggedTask, UnreadableTaskError, read_task
-from zseval.store.record import SCORE_FIELDS, RunInfo, RunRecord
+from zseval.store.record import METRIC_SCHEMA, SCORE_FIELDS, WINDOW_SCHEMA, RunInfo, RunRecord
+from zseval.tasks.benchmark import LM_EVAL, USER_KIND
 from zseval.tasks.catalog import CATALOG
+from zseval.tasks.lm_eval.pairing import SUBTASK
 from zseval.tasks.readers import json_lines
-from zseval.types import Record
+from zseval.types import CHOICE_KINDS, ROLLING, TARGET, Record
 
 log = logging.getLogger(__name__)
 
 FORMAT = "harness"
-_RULE_OF_METRIC = {"acc": "sum", "acc_norm": "per-char"}
 # lm-eval ends each file's name with the time, as in results_2025-01-31T09-30-00.123456.json.
 _TIME = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]T*"
 
@@ -82,31 +84,23 @@ def _read_tasks(path: Path, results: Record) -> Iterator[LoggedTask]:
             log.warning("Skipping %s: %s.", task, reason)
 
 
-def _pooled(tasks: Iterable[LoggedTask]) -> list[LoggedTask]:
-    """Join the tasks that belong to one benchmark, such as MMLU's subjects."""
-    by_benchmark: dict[str, LoggedTask] = {}
-    for task in tasks:
-        if task.benchmark in by_benchmark:
-            by_benchmark[task.benchmark].items.extend(task.items)
-        else:
-            by_benchmark[task.benchmark] = task
-    return list(by_benchmark.values())
-
-
 def _benchmark_info(task: LoggedTask, limit: float | None) -> BenchmarkInfo:
-    entry = CATALOG.get(task.kind)
+    group_by = SUBTASK if task.info.is_group else None
+    if task.built_in:
+        group_by = CATALOG[task.built_in].columns.get("group")
     return BenchmarkInfo(
         name=task.benchmark,
-        kind=task.kind,
-        item_kind=entry.kind if entry else "question",
-        group_by=entry.columns.get("group") if entry else None,
+        kind=task.built_in or USER_KIND,
+        item_kind=task.item_kind,
+        group_by=group_by,
         shots=task.shots,
         limit=int(limit) if limit and limit >= 1 else None,  # below 1, it is a share
         sample=None,
-        rules=[_RULE_OF_METRIC[metric] for metric in task.metrics],
-        source="lm-eval",
+        rules=task.rules,
+        source=LM_EVAL,
         origin="a log of lm-eval's",
         items=len(task.items),
+        lm_eval=task.info,
     )
 
 
@@ -139,18 +133,46 @@ def _tables(tasks: Iterable[LoggedTask]) -> tuple[pa.Table, pa.Table]:
     return items, scores
 
 
-def _plan_info(benchmarks: list[BenchmarkInfo]) -> PlanInfo:
-    templates = [
-        TemplateInfo(
-            benchmark=benchmark.name,
-            format=FORMAT,
-            tokenize="joint",
-            tokenize_overridden=False,
-            traits=["scores-text"],
-            family=None,
-        )
-        for benchmark in benchmarks
-    ]
+def _window_table(tasks: Iterable[LoggedTask], results: Record) -> pa.Table:
+    """Give each text as if it were one window. A log has neither its windows nor its tokens."""
+    rows = []
+    for task in tasks:
+        if not task.is_rolling:
+            continue
+        for number, logged in enumerate(task.items):
+            key = {"benchmark": task.benchmark, "item": number, "tokens_hash": logged.item_hash}
+            # Bytes and words are only a window's share of its document, which is all of it.
+            sizes = {"length": int(results["max_length"]), "bytes": 1, "words": 1}
+            rows.append({**key, **sizes, "logprob": logged.logprobs[0]})
+    return pa.Table.from_pylist(rows, WINDOW_SCHEMA)
+
+
+def _metric_table(tasks: Iterable[LoggedTask]) -> pa.Table:
+    rows = []
+    for task in tasks:
+        for number, logged in enumerate(task.items):
+            key = {"benchmark": task.benchmark, "item": number}
+            rows += [
+                {**key, "metric": name, **value._asdict()} for name, value in logged.values.items()
+            ]
+    return pa.Table.from_pylist(rows, METRIC_SCHEMA)
+
+
+def _template_info(task: LoggedTask) -> TemplateInfo:
+    traits = ["scores-target"] if task.item_kind == TARGET else []
+    return TemplateInfo(
+        benchmark=task.benchmark,
+        format=FORMAT,
+        tokenize=ROLLING if task.is_rolling else "joint",
+        tokenize_overridden=False,
+        traits=["scores-text"] if task.item_kind in CHOICE_KINDS else traits,
+        family=None,
+    )
+
+
+def _plan_info(tasks: list[LoggedTask], limit: float | None) -> PlanInfo:
+    benchmarks = [_benchmark_info(task, limit) for task in tasks]
+    templates = [_template_info(task) for task in tasks]
     rules = [rule for benchmark in benchmarks for rule in benchmark.rules]
     return PlanInfo(
         benchmarks=benchmarks,
@@ -195,14 +217,14 @@ def read_log(path: Path) -> RunRecord:
     with reading(path):
         try:
             results = json.loads(path.read_bytes())
-            tasks = _pooled(_read_tasks(path, results))
+            tasks = pooled(_read_tasks(path, results), results)
             if not tasks:
-                raise InputError("it holds no multiple-choice task. Give a log that has one.")
+                raise InputError("it holds no task that zseval can read. Give a log that has one.")
             items, scores = _tables(tasks)
-            limit = results["config"].get("limit")
-            benchmarks = [_benchmark_info(task, limit) for task in tasks]
-            info = _run_info(results, _plan_info(benchmarks), len(scores))
-            return RunRecord(info, items, scores)
+            plan = _plan_info(tasks, results["config"].get("limit"))
+            info = _run_info(results, plan, len(scores))
+            windows = _window_table(tasks, results)
+            return RunRecord(info, items, scores, windows=windows, metrics=_metric_table(tasks))
         except InputError:
             raise
         except (ValueError, KeyError, TypeError, IndexError, AttributeError) as error:

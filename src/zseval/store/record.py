@@ -12,8 +12,10 @@ from typing import Any, Self
 
 import msgspec
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from zseval.files import sha256
+from zseval.grouping import grouped
 from zseval.prompts.plan import Plan
 from zseval.prompts.schema import PlanInfo
 from zseval.scoring.cache import SCORING_VERSION
@@ -31,6 +33,15 @@ WINDOW_SCHEMA = pa.schema(
         ("logprob", pa.float64()),
         *((name, pa.int32()) for name in ("tokens", "length", "bytes", "words")),
         ("tokens_hash", pa.large_string()),
+    ]
+)
+# A row for each item and each metric that a task of lm-eval's gave it with its own code.
+METRIC_SCHEMA = pa.schema(
+    [
+        ("benchmark", pa.large_string()),
+        ("item", pa.int32()),
+        ("metric", pa.large_string()),
+        *((name, pa.float64()) for name in ("value", "weight")),
     ]
 )
 _LIBRARIES = ("torch", "transformers", "tokenizers", "numpy")
@@ -115,6 +126,7 @@ class RunRecord:
     scores: pa.Table  # REQUEST_SCHEMA, then SCORE_FIELDS
     folder: Path | None = dataclasses.field(default=None, compare=False)  # where it is stored
     windows: pa.Table = dataclasses.field(default_factory=WINDOW_SCHEMA.empty_table)
+    metrics: pa.Table = dataclasses.field(default_factory=METRIC_SCHEMA.empty_table)
 
 
 @cache  # each version is read from a file
@@ -138,6 +150,20 @@ def lead_key(text: str) -> str:
 def _lead_lengths(plan: Plan) -> dict[str, list[int]]:
     leads = dict.fromkeys(group.lead for group in plan.groups)
     return {lead_key(lead.text): lead.lengths for lead in leads if lead.examples}
+def _metric_table(plan: Plan, scores: pa.Table) -> pa.Table:
+    """Have each task of lm-eval's that has metrics of its own judge its items' scores."""
+    rows = []
+    for benchmark in plan.benchmarks:
+        if not benchmark.lm_eval or not benchmark.lm_eval.info.metrics:
+            continue
+        of_benchmark = scores.filter(pc.field("benchmark") == benchmark.name)
+        requests = of_benchmark.select(["item", "logprob", "greedy"]).to_pylist()
+        for position, of_item in grouped(requests, lambda request: request["item"]).items():
+            results = [(request["logprob"], request["greedy"]) for request in of_item]
+            key = {"benchmark": benchmark.name, "item": position}
+            for metric, value in benchmark.lm_eval.values(position, results).items():
+                rows.append({**key, "metric": metric, **value._asdict()})
+    return pa.Table.from_pylist(rows, METRIC_SCHEMA)
 
 
 def build_record(plan: Plan, scored: Scored, label: str, step: int | None = None) -> RunRecord:
@@ -161,4 +187,5 @@ def build_record(plan: Plan, scored: Scored, label: str, step: int | None = None
         plan=copy.deepcopy(plan.info),
         lead_lengths=_lead_lengths(plan) if scored.info.identity.chat else {},
     )
-    return RunRecord(info, plan.items, scores, windows=_window_table(plan, scored))
+    windows = _window_table(plan, scored)
+    return RunRecord(info, plan.items, scores, windows=windows, metrics=_metric_table(plan, scores))

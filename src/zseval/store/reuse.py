@@ -48,6 +48,8 @@ def differences_in_plan(record: RunRecord, plan: Plan) -> list[str]:
         found.append("rules")
     if any(before.show_groups != now.show_groups for before, now in benchmarks):
         found.append("--group-by")
+    if any(before.lm_eval != now.lm_eval for before, now in benchmarks):
+        found.append("task's metrics")
     return found
 
 

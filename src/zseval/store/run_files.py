@@ -16,14 +16,15 @@ import pyarrow.parquet as pq
 from zseval.errors import InputError, ZsevalError, first_line
 from zseval.files import sha256
 from zseval.store.migrations import migrated_info, migrated_scores
-from zseval.store.record import FORMAT_VERSION, WINDOW_SCHEMA, RunInfo, RunRecord
-from zseval.types import TEXT
+from zseval.store.record import FORMAT_VERSION, METRIC_SCHEMA, WINDOW_SCHEMA, RunInfo, RunRecord
+from zseval.types import WINDOW_CUTS
 
 INFO_FILE = "run.json"
 ITEMS_FILE = "items.parquet"
 SCORES_FILE = "scores.parquet"
 WINDOWS_FILE = "windows.parquet"  # only in a run that has a text
-TABLE_FILES = (ITEMS_FILE, SCORES_FILE, WINDOWS_FILE)
+METRICS_FILE = "metrics.parquet"  # only where a task of lm-eval's has metrics of its own
+TABLE_FILES = (ITEMS_FILE, SCORES_FILE, WINDOWS_FILE, METRICS_FILE)
 _HASHES = "table_sha256"  # a key of run.json that describes the files, not the run
 _LOCK_FILE = ".saving.lock"
 
@@ -81,6 +82,8 @@ def _tables_by_file(record: RunRecord) -> dict[str, pa.Table]:
     tables = {ITEMS_FILE: record.items, SCORES_FILE: record.scores}
     if len(record.windows) > 0:
         tables[WINDOWS_FILE] = record.windows
+    if METRICS_FILE in _table_files(record.info):
+        tables[METRICS_FILE] = record.metrics
     return tables
 
 
@@ -117,13 +120,19 @@ def _read_info(path: Path) -> tuple[RunInfo, dict[str, str]]:
             f"{path.parent} is in format {version}, newer than this zseval. Upgrade it."
         )
     info = RunInfo.from_json(migrated_info(stored))
-    files = TABLE_FILES if _text_names(info) else (ITEMS_FILE, SCORES_FILE)
+    files = _table_files(info)
     hashes = {file: stored[_HASHES][file] for file in files} if version > 1 else {}
     return info, hashes
 
 
-def _text_names(info: RunInfo) -> list[str]:
-    return [benchmark.name for benchmark in info.plan.benchmarks if benchmark.item_kind == TEXT]
+def _table_files(info: RunInfo) -> list[str]:
+    """Name the tables that this run has."""
+    files = [ITEMS_FILE, SCORES_FILE]
+    if any(template.tokenize in WINDOW_CUTS for template in info.plan.templates):
+        files.append(WINDOWS_FILE)
+    if any(benchmark.lm_eval and benchmark.lm_eval.metrics for benchmark in info.plan.benchmarks):
+        files.append(METRICS_FILE)
+    return files
 
 
 def _read_table(path: Path, expected_hash: str | None) -> pa.Table:
@@ -173,10 +182,14 @@ def read_record(folder: Path) -> RunRecord:
         items = _read_table(folder / ITEMS_FILE, hashes.get(ITEMS_FILE))
         _check_items_fit(info, items)
     windows = WINDOW_SCHEMA.empty_table()
-    if _text_names(info):
+    if WINDOWS_FILE in hashes:
         with _as_damage_to(folder / WINDOWS_FILE):
             windows = _read_table(folder / WINDOWS_FILE, hashes[WINDOWS_FILE])
+    metrics = METRIC_SCHEMA.empty_table()
+    if METRICS_FILE in hashes:
+        with _as_damage_to(folder / METRICS_FILE):
+            metrics = _read_table(folder / METRICS_FILE, hashes[METRICS_FILE])
     with _as_damage_to(folder / SCORES_FILE):
         scores = migrated_scores(_read_table(folder / SCORES_FILE, hashes.get(SCORES_FILE)))
         _check_scores_fit(info, items, scores, windows)
-    return RunRecord(info, items, scores, folder, windows)
+    return RunRecord(info, items, scores, folder, windows, metrics)

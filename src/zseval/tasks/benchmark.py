@@ -4,12 +4,14 @@ import hashlib
 import json
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Final, Self
 
 from zseval.tasks.examples import Examples, shuffled
+from zseval.tasks.lm_eval.asked import AskedByLmEval
 from zseval.types import Item
 
 USER_KIND = "file"
+LM_EVAL: Final = "lm-eval"  # the source of its tasks and of its logs
 CAUSAL_QUESTIONS = {"cause": "What was the cause?", "effect": "What happened as a result?"}
 
 
@@ -18,7 +20,7 @@ class Benchmark:
     name: str
     kind: str = USER_KIND  # whose wording a format gives it: a catalog name, or USER_KIND
     item_kind: str = "question"
-    source: str  # "published", "sample", "file" or "records"
+    source: str  # "published", "sample", "file", "records" or "lm-eval"
     origin: str  # for people to read
     path: str | None = None  # of a user's file, as typed
     revision: str | None = None  # the commit, where that file is on the Hub
@@ -30,6 +32,17 @@ class Benchmark:
     # Where each item of a user's file stands, such as "line 3", by its position in the whole set.
     places: tuple[str, ...] = ()
     examples: Examples | None = None
+    lm_eval: AskedByLmEval | None = None  # its requests, if lm-eval built them
+
+    @property
+    def shots(self) -> int:
+        if self.lm_eval:
+            return self.lm_eval.shots
+        return self.examples.shots if self.examples else 0
+
+    def item_hash(self, position: int, item: Item) -> str:
+        """Identify an item across runs."""
+        return self.lm_eval.item_hashes[position] if self.lm_eval else content_hash(item)
 
     def first(self, count: int) -> Self:
         """Keep the first `count` items."""

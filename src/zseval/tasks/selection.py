@@ -36,6 +36,8 @@ def load_benchmarks(tasks: Sequence[Task]) -> list[Benchmark]:
 
 
 def _load(task: Task, files: FileReader) -> Benchmark:
+    if task.built:  # lm-eval has drawn its examples, and built only the items that are scored
+        return replace(task.built, name=task.source.name)
     benchmark = replace(_whole_set(task, files), name=task.source.name)
     # Examples are chosen before the cut, so that --limit and --sample change no prompt.
     if task.settings.shots and benchmark.item_kind != TEXT and not task.source.core_task:

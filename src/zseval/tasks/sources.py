@@ -10,6 +10,7 @@ from zseval.errors import InputError, check_name
 from zseval.files import is_name
 from zseval.tasks.catalog import CATALOG, CORE_TASKS, PAPER_FIVE, CatalogEntry, CoreTask
 from zseval.tasks.hub_address import is_hub_address, parse_address
+from zseval.tasks.lm_eval.index import PREFIX, benchmark_name, lm_eval_has, names_lm_eval
 from zseval.types import CORE, MEAN
 
 SAMPLE = "sample"
@@ -29,7 +30,12 @@ class Source(NamedTuple):
 
     @property
     def is_built_in(self) -> bool:
-        return is_name(self.given)
+        """Whether it is anything but the user's own questions, which zseval reads."""
+        return is_name(self.given) or self.is_lm_evals
+
+    @property
+    def is_lm_evals(self) -> bool:
+        return names_lm_eval(self.given)
 
     @property
     def entry(self) -> CatalogEntry | None:
@@ -67,14 +73,21 @@ def check_benchmark_name(name: str, known: Iterable[str]) -> str:
         check_name("task of CORE", name.removeprefix(f"{CORE}:"), _CORE_TASK_NAMES)
     known = [other for other in known if other not in CORE_TASKS]
     known_names = ", ".join([*known, f"{CORE}:TASK"])
-    if meant := _meant_name(name, known):
+    meant = _meant_name(name, known)
+    is_other_spelling = meant in CATALOG and CATALOG[meant].lm_eval == name
+    if not is_other_spelling and lm_eval_has(name):
+        raise InputError(
+            f"Unknown benchmark {name!r}: it is not built in, but lm-eval has it. Give -b "
+            f"{PREFIX}{name}."
+        )
+    if meant:
         raise InputError(
             f"Unknown benchmark {name!r}. Did you mean {meant!r}? Choose from: {known_names}."
         )
     raise InputError(
         f"Unknown benchmark {name!r}: it is not built in. Save its questions as a CSV, JSON Lines "
-        "or Parquet file, and give that file's path. If lm-eval has the task, `zseval lm-eval` "
-        f"runs it. Built in are: {known_names}."
+        "or Parquet file, and give that file's path. A task of lm-eval's is "
+        f"-b {PREFIX}NAME. Built in are: {known_names}."
     )
 
 
@@ -89,7 +102,7 @@ def named_source(name: str, given: Any) -> Source:
             f"{name!r} must be one set of questions, under a name that is not "
             f"{', '.join(_RESERVED_NAMES)}."
         )
-    if built_in is not None:
+    if built_in is not None and not names_lm_eval(built_in):
         check_benchmark_name(built_in, BUILT_IN_NAMES)
     return Source(name, given)
 
@@ -102,6 +115,8 @@ def _sources_of(given: Any, suite_names: Sequence[str]) -> list[Source]:
         return [Source(str(given), given)]
     if is_hub_address(given):
         return [Source(parse_address(str(given)).benchmark_name, given)]
+    if names_lm_eval(given):
+        return [Source(benchmark_name(str(given)), given)]
     path = Path(given).expanduser()
     if isinstance(given, str) and "=" in given and not path.exists():
         return [named_source(*given.split("=", 1))]

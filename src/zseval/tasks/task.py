@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, fields
 
 from zseval.errors import DownloadError, InputError
 from zseval.settings import FileSettings, TaskSettings
-from zseval.tasks.benchmark import is_grouping
+from zseval.tasks.benchmark import Benchmark, is_grouping
 from zseval.tasks.catalog import CATALOG
 from zseval.tasks.sources import Source
 
@@ -33,10 +33,11 @@ class Task:
     is_added: bool = False  # beside a suite, whose formats may have no wording for it
     place: str | None = None  # the file and line on which a suite names it
     suite_keys: Mapping[str, SuiteKey] = field(default_factory=dict)  # by setting
+    built: Benchmark | None = None  # of a task of lm-eval's, once lm-eval has loaded it
 
     @property
     def reads_examples_file(self) -> bool:
-        return bool(self.settings.examples and self.settings.shots)
+        return bool(self.settings.examples and self.settings.shots) and not self.source.is_lm_evals
 
     @property
     def has_asked_groups(self) -> bool:
@@ -69,7 +70,7 @@ def offering_to_skip(task: Task, all_tasks: Sequence[Task]) -> Iterator[None]:
         if len(all_tasks) == 1:
             raise
         name = shlex.quote(task.source.name)
-        raise DownloadError(f"{error}\nTo go on without it, add --skip {name}.") from error
+        raise type(error)(f"{error}\nTo go on without it, add --skip {name}.") from error
 
 
 def given_file_settings(settings: FileSettings) -> list[str]:
@@ -87,9 +88,14 @@ def _why_unused(setting: str, task: Task) -> str | None:
     if setting == "split":
         suite_key = task.suite_keys.get(setting)
         is_for_all = suite_key is None or suite_key.benchmark is None
+        if task.source.is_lm_evals and task.settings.split == "harness":
+            return None
         if task.source.entry or (is_for_all and task.settings.split == "dev"):
             return None
         return f"chooses among a published benchmark's splits, and {name} has none. Drop it."
+    if task.source.is_lm_evals:
+        # Whether it has such groups shows only when it is loaded.
+        return None if setting == "group_by" else f"does not apply to {name}. Drop it."
     if setting == "examples":
         if task.settings.shots:
             return None

@@ -1,0 +1,67 @@
+"""The measures whose values a task of lm-eval's gave with its own code."""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from zseval.analysis.cells import Cell
+from zseval.analysis.measures import Measure
+from zseval.analysis.statistics import Counts, ItemValues
+from zseval.prompts.schema import BenchmarkInfo
+from zseval.tasks.lm_eval.metrics import TaskMetric
+
+
+@cache  # so that two runs have the very same measure
+def _measure_of(metric: TaskMetric) -> Measure:
+    def item_values(cell: Cell) -> ItemValues:
+        values, weights = cell.task_values[measure]
+        return ItemValues(values, cell.with_subtasks_weighted(weights))
+
+    measure = Measure(
+        name=metric.name,
+        title=metric.name,
+        item_values=item_values,
+        higher_is_better=metric.higher_is_better,
+        depends_on_rule=False,
+        has_mean=False,
+        is_exponential=metric.is_exponential,
+        decimals=2 if metric.is_exponential else 4,
+    )
+    return measure
+
+
+def task_values(
+    benchmark: BenchmarkInfo, items: pa.Table, stored: pa.Table
+) -> dict[Measure, ItemValues]:
+    """Lay the stored values out by item. An item that lacks a metric has no weight in it."""
+    by_measure = {}
+    for metric in benchmark.lm_eval.metrics if benchmark.lm_eval else ():
+        rows = stored.filter(
+            (pc.field("benchmark") == benchmark.name) & (pc.field("metric") == metric.name)
+        )
+        item_rows = pc.index_in(rows["item"], items["item"].combine_chunks()).to_numpy()
+        values = np.zeros(len(items))
+        weights = np.zeros(len(items))
+        values[item_rows] = rows["value"].to_numpy()
+        weights[item_rows] = rows["weight"].to_numpy()
+        if weights.any():
+            by_measure[_measure_of(metric)] = ItemValues(values, weights)
+    return by_measure
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class OwnMetricCell(Cell):
+    """The cell of a task that only its own code can judge, such as TruthfulQA's mc2."""
+
+    window_length: int | None = None  # if its requests are texts
+
+    @property
+    def window(self) -> int | None:
+        return self.window_length
+
+    @cached_property
+    def predictions(self) -> Counts:
+        raise TypeError(f"{self.benchmark.name} has no one right answer, and so no predictions")

@@ -1,0 +1,47 @@
+"""What a reader must know before setting the figures of lm-eval's tasks beside lm-eval's own."""
+
+from collections.abc import Iterator
+
+from zseval.names import in_words
+from zseval.report.phrases import counted, listed
+from zseval.report.vocabulary import benchmark_title
+from zseval.store.record import RunInfo
+
+
+def lm_eval_caveats(info: RunInfo) -> Iterator[str]:
+    for benchmark in info.plan.benchmarks:
+        task = benchmark.lm_eval
+        if task is None:
+            continue
+        title = benchmark_title(benchmark)
+        if task.left_out:
+            verb = "is" if len(task.left_out) == 1 else "are"
+            yield (
+                f"{title} also has {listed(task.left_out)}, which cannot be rebuilt from the "
+                f"items' values and {verb} left out."
+            )
+        if task.skipped:
+            yield f"{title} is without {listed(task.skipped)}, which zseval cannot score."
+        if not task.weight_by_size:
+            yield f"Each subtask of {title} weighs the same, whatever its number of items."
+    yield from _of_deliberate_differences(info)
+
+
+def _of_deliberate_differences(info: RunInfo) -> Iterator[str]:
+    counts = info.counts.unlike_lm_eval
+    if counts is None:
+        return
+    differences = {
+        "an option is encoded apart because a token spans its join with the prompt": (
+            counts.split_at_join
+        ),
+        "an overlong prompt is cut alike for all of its options": counts.truncated,
+        "the start or end tokens are not lm-eval's": counts.start_token,
+    }
+    clauses = [
+        f"in {counted(count, 'request')} {difference}"
+        for difference, count in differences.items()
+        if count > 0
+    ]
+    if clauses:
+        yield f"The figures of {info.label} may differ from lm-eval's: {in_words(clauses)}."

@@ -1,0 +1,39 @@
+"""Where zseval's tokens for a request of lm-eval's are not those that lm-eval would send."""
+
+import msgspec
+
+from zseval.models.tokenizer_adapters import TokenizerAdapter
+from zseval.types import Tokens
+
+
+class UnlikeLmEval(msgspec.Struct, frozen=True):
+    """The requests of lm-eval's tasks that each deliberate difference touches."""
+
+    split_at_join: int = 0
+    truncated: int = 0
+    start_token: int = 0
+
+    def __add__(self, other: "UnlikeLmEval") -> "UnlikeLmEval":
+        return UnlikeLmEval(
+            self.split_at_join + other.split_at_join,
+            self.truncated + other.truncated,
+            self.start_token + other.start_token,
+        )
+
+
+def lm_evals_prefix(tokenizer: TokenizerAdapter) -> Tokens:
+    """Give the token that lm-eval puts before a text, and in the place of an empty context."""
+    for token in (tokenizer.bos_token_id, tokenizer.eos_token_id):
+        if token is not None:
+            return (token,)
+    return ()
+
+
+def with_lm_evals_special_tokens(tokens: Tokens, tokenizer: TokenizerAdapter) -> Tokens:
+    """Add the tokenizer's usual tokens, as lm-eval does unless a text starts with its prefix."""
+    prefix = lm_evals_prefix(tokenizer)
+    if not tokens:
+        return prefix
+    if tokens[:1] == prefix:
+        return tokens
+    return tokenizer.opening + tokens + tokenizer.closing
