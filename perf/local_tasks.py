@@ -28,6 +28,8 @@ _FOLDERS = (
     "arc",
     "super_glue/boolq",
     "mmlu/default",
+    "lambada",
+    "wikitext",
 )
 
 
@@ -71,6 +73,18 @@ def _copa(path):
     ]
 
 
+def _articles(path):
+    """Give WikiText a row for each article, which starts at a heading such as " = Title = "."""
+    pages = []
+    for line in pq.read_table(path)["text"].to_pylist():
+        is_title = line.startswith(" = ") and line.endswith(" = \n") and line.count("=") == 2
+        if is_title:
+            pages.append("")
+        if pages:
+            pages[-1] += line or " \n"
+    return [{"page": page.removesuffix("\n")} for page in pages[:-1]] + [{"page": pages[-1]}]
+
+
 def hub_splits(task, folder):
     """Read a task into the Hub's columns and splits, without the readers that are under test."""
     if task.startswith("mmlu_"):
@@ -79,6 +93,11 @@ def hub_splits(task, folder):
             split: pq.read_table(folder / f"mmlu/{split}.parquet", filters=subject).to_pylist()
             for split in ("test", "dev")
         }
+    if task == "lambada_openai":
+        return {"test": _json_lines(folder / "lambada/lambada_test_en.jsonl")}
+    if task == "wikitext":
+        pages = _articles(folder / "wikitext/test.parquet")
+        return {"train": pages[:1], "validation": pages[:1], "test": pages}
     parquet_files = list((folder / task.replace("_", "-")).glob("*.parquet"))
     if parquet_files:
         splits = {path.stem: pq.read_table(path).to_pylist() for path in parquet_files}

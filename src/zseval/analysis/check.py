@@ -77,6 +77,8 @@ def bits_are_within_limits(pair: ModelPair, max_bits: float | None) -> bool:
             if rise is None or rise.high >= allowed_rise(measure, max_bits):
                 return False
     return True
+
+
 def own_metric_changes(pair: ModelPair) -> list[Change]:
     """Give the change in the first metric of each task that only its own code can judge."""
     changes = []

@@ -10,7 +10,7 @@ from zseval.prompts.core_format import CoreFormat
 from zseval.prompts.lm_eval_format import LmEvalFormat
 from zseval.prompts.schema import ITEM_SCHEMA, REQUEST_SCHEMA
 from zseval.prompts.template import Template
-from zseval.tasks.benchmark import Benchmark, content_hash
+from zseval.tasks.benchmark import Benchmark
 from zseval.types import CORE, TARGET, WINDOW_CUTS, Item, Lead, RequestGroup
 
 

@@ -84,6 +84,8 @@ def _of_rounds(analysis: Analysis) -> Iterator[str]:
         yield f"Under --stop-early, {analysis.label} took {share}."
     elif info.has_items_left:
         yield f"Under --time {info.rounds.time:g}, each model took {share}."
+
+
 def _is_limited_in_parts(benchmark: BenchmarkInfo) -> bool:
     """Whether --limit counted in each of its subtasks, as it does in a group of lm-eval's."""
     return benchmark.source == LM_EVAL and bool(benchmark.limit and benchmark.group_by)

@@ -50,7 +50,7 @@ class Chat:
         self._system = system
         self._checked_example_counts: set[int] = set()
         self._given_warnings: set[str] = set()
-        # The end of the prompt for a reply, as lm-eval renders it. It is known once one is rendered.
+        # The end of lm-eval's prompt for a reply, which is known once one is rendered.
         self.closing_whitespace: str | None = None
 
     @property

@@ -190,6 +190,7 @@ class RequestEncoder:
             requests, cut_count = encoder.encode(group)
             scored_bytes = encoder.scored_bytes(group, requests)
             self._encoded[group] = Encoded(requests, cut_count, scored_bytes=scored_bytes)
+
     def _count_unlike_lm_evals_contexts(self, sent: RequestGroup, whole: list[TokenRequest]) -> int:
         """Count the requests to whose context lm-eval would add other special tokens."""
         count = 0

@@ -150,6 +150,8 @@ def lead_key(text: str) -> str:
 def _lead_lengths(plan: Plan) -> dict[str, list[int]]:
     leads = dict.fromkeys(group.lead for group in plan.groups)
     return {lead_key(lead.text): lead.lengths for lead in leads if lead.examples}
+
+
 def _metric_table(plan: Plan, scores: pa.Table) -> pa.Table:
     """Have each task of lm-eval's that has metrics of its own judge its items' scores."""
     rows = []

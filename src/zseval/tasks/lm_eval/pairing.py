@@ -1,6 +1,5 @@
 """What makes a task's items pair with its logs' items, and with the built-in benchmarks'."""
 
-import os
 import re
 from collections.abc import Sequence
 
@@ -43,7 +42,9 @@ def as_blank(texts: Sequence[str], ending: str) -> tuple[str, list[str]]:
     "Al thanked Bo as Al" and "Al thanked Bo as Bo", with the ending " won.", become
     "Al thanked Bo as _ won." with the options " Al" and " Bo".
     """
-    shared_words = os.path.commonprefix(list(texts)).rpartition(" ")[0]
+    shared_words = texts[0].rpartition(" ")[0]
+    while shared_words and not all(text.startswith(f"{shared_words} ") for text in texts):
+        shared_words = shared_words.rpartition(" ")[0]
     options = [text.removeprefix(shared_words) for text in texts]
     return f"{shared_words} {BLANK}{ending}", options
 
