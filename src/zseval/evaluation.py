@@ -15,8 +15,9 @@ from zseval.models.targets import Target, checkpoints, holds_model, single_targe
 from zseval.prompts.plan import Plan, make_plan
 from zseval.prompts.samples import sample_size
 from zseval.results.base_run import BaseRun
-from zseval.results.curve_folder import CurveFolder, step_label
+from zseval.results.curve_folder import CurveFolder
 from zseval.results.run import Run
+from zseval.results.steps import step_label
 from zseval.rounds import Rounds, check_can_be_sampled
 from zseval.scoring.encoder import EncoderCache, RequestEncoder
 from zseval.scoring.scored import Scored, UnreadableOptions

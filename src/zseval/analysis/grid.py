@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from zseval.analysis.cells import Cell, Method, is_users_own
-from zseval.analysis.measures import ACCURACY, BITS_PER_BYTE, MEASURES
+from zseval.analysis.measures import ACCURACY, BITS_PER_BYTE, MEASURES, Measure
 from zseval.analysis.study import strategy_of
 from zseval.analysis.targets import TargetCell
 from zseval.analysis.task_metrics import OwnMetricCell, task_values
@@ -159,15 +159,15 @@ def _cell_of_kind(
     kind = benchmark.item_kind
     if kind == TARGET and benchmark.kind in CORE_TASKS:
         # Nobody quotes these tasks' perplexities, and nine of them would bury CORE in a report.
-        measures = (ACCURACY, BITS_PER_BYTE)
-        return TargetCell(**fields, is_greedy=arrays.is_greedy(), measures=measures)
+        few_measures = (ACCURACY, BITS_PER_BYTE)
+        return TargetCell(**fields, is_greedy=arrays.is_greedy(), measures=few_measures)
     if kind == TARGET:
         return TargetCell(**fields, is_greedy=arrays.is_greedy())
     windows = rows_where(record.windows, "benchmark", template.benchmark)
     if kind == TEXT:
-        measures = (
-            (*TEXT_MEASURES, BYTE_PERPLEXITY) if benchmark.source == LM_EVAL else TEXT_MEASURES
-        )
+        measures: tuple[Measure, ...] = TEXT_MEASURES
+        if benchmark.source == LM_EVAL:
+            measures = (*TEXT_MEASURES, BYTE_PERPLEXITY)
         if windows["tokens"].null_count:  # a log of lm-eval's does not count them
             measures = tuple(measure for measure in measures if not measure.counts_tokens)
         is_whole = template.tokenize == ROLLING

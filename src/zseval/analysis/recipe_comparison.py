@@ -80,7 +80,7 @@ class RecipePair(ModelPair):
 
     @cached_property
     def _column_of_base_cell(self) -> dict[Cell, Column]:
-        columns = {}
+        columns: dict[Cell, Column] = {}
         for column in self.all_columns:
             columns |= dict.fromkeys(column.cells[self.base.label].values(), column)
         return columns

@@ -131,8 +131,8 @@ def _residual_variance(table: Floats) -> float:
     run_means = table.mean(axis=1, keepdims=True)
     item_means = table.mean(axis=0, keepdims=True)
     residuals = table - run_means - item_means + table.mean()
-    mean_square = float((residuals**2).sum()) / ((runs - 1) * (items - 1))
-    return mean_square / (runs * items)
+    mean_square = (residuals**2).sum() / ((runs - 1) * (items - 1))
+    return float(mean_square / (runs * items))
 
 
 @np.errstate(over="ignore", invalid="ignore")

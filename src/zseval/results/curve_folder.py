@@ -17,6 +17,7 @@ from zseval.prompts.plan import Plan
 from zseval.prompts.samples import sample_size
 from zseval.report.html import as_html
 from zseval.report.reports import run_report
+from zseval.results.steps import step_label, steps_to_show
 from zseval.store.folders import REPORT_FILE, check_takes_several_runs, run_folders
 from zseval.store.record import RunRecord
 from zseval.store.reuse import as_far_as_scored, differences_in_plan
@@ -24,25 +25,10 @@ from zseval.store.run_files import read_info, read_record, write_record
 
 log = logging.getLogger(__name__)
 
-MOST_STEPS_ON_THE_PAGE = 32  # so that the thousandth step's page costs no more than this one's
-
 
 class _Stored(NamedTuple):
     folder: Path
     created: datetime
-
-
-def steps_to_show(steps: list[int]) -> list[int]:
-    """Pick every second, fourth, ... of many sorted steps, and always the first and the last.
-
-    Doubling the stride keeps the steps that were shown before, which so need not be read again.
-    """
-    earlier = steps[:-1]
-    last = steps[-1]
-    stride = 1
-    while len(earlier[::stride]) >= MOST_STEPS_ON_THE_PAGE:
-        stride *= 2
-    return [*earlier[::stride], last]
 
 
 class CurveFolder:
@@ -147,8 +133,3 @@ class CurveFolder:
             )
             report = replace(report, caveats=[*report.caveats, note])
         write_whole(self._path / REPORT_FILE, as_html(report, self._path))
-
-
-def step_label(name: str, step: int) -> str:
-    """Label a run so that a curve finds its training: by what stands before the last slash."""
-    return f"{name}/step-{step}"

@@ -14,7 +14,7 @@ from zseval.errors import InputError
 from zseval.report.check_outcome import failure_sentence
 from zseval.report.html import as_fragment
 from zseval.report.recipes import answer_sentences, recipe_report
-from zseval.results.curve_folder import step_label, steps_to_show
+from zseval.results.steps import step_label, steps_to_show
 from zseval.store.recipes import RecipeFolder, Seed, compared_step, recipe_folders, steps_of_all
 
 

@@ -112,7 +112,7 @@ class Head:
         self._caller = caller
         self._layer = known_matrix or named_head(caller.model)
         # The layer, if its weights can be read. A sharded model's are whole only while it runs.
-        self.module = None if is_sharded(caller.model) else self._layer
+        self.module: Any = None if is_sharded(caller.model) else self._layer
         # Code that we do not know may do anything around its head.
         is_stock_matrix = is_stock(caller.model) and is_plain_matrix(self.module)
         self._may_be_sliced = is_stock_matrix or known_matrix is not None

@@ -40,7 +40,7 @@ def _chosen_questions(
         positions = sorted(shuffled(positions, settings.seed or 0)[: settings.sample])
     elif settings.limit:
         positions = [position for position in positions if documents[position][1] < settings.limit]
-    questions = {}
+    questions: dict[int, Question] = {}
     for task, of_task in grouped(positions, lambda position: documents[position][0]).items():
         doc_ids = [documents[position][1] for position in of_task]
         questions |= dict(zip(of_task, questions_of(task, doc_ids, prompting), strict=True))
