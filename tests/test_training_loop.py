@@ -99,7 +99,7 @@ def test_a_resumed_training_keeps_both_runs_of_a_step_and_draws_the_later(pages,
 
 def test_a_long_trainings_page_has_some_steps_and_says_so(pages, monkeypatch):
     assert curve_folder.steps_to_show(list(range(1000))) == [*range(0, 999, 64), 999]
-    monkeypatch.setattr(curve_folder, "MOST_STEPS_ON_THE_PAGE", 3)
+    monkeypatch.setattr("zseval.results.steps.MOST_STEPS_ON_THE_PAGE", 3)
     monkeypatch.setattr(curve_folder, "read_record", None)  # nothing is read again
     evaluator = Evaluator(**SMALL, out="d12")
     for step in range(6):

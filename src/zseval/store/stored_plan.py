@@ -11,13 +11,14 @@ from zseval.errors import InputError
 from zseval.prompts.plan import Plan
 from zseval.prompts.schema import REQUEST_SCHEMA, BenchmarkInfo
 from zseval.store.record import RunRecord, lead_key
-from zseval.tasks.benchmark import Benchmark
+from zseval.tasks.benchmark import LM_EVAL, Benchmark
 from zseval.types import TARGET, Item, Lead, Request, RequestGroup
 
 
 def stored_plan(record: RunRecord, is_chat: bool) -> Plan:
     """Give the plan that was scored. `is_chat` says whether it is to be sent as a chat now."""
     _require_prompts(record)
+    _refuse_what_needs_lm_eval(record, is_chat)
     requests = record.scores.select(REQUEST_SCHEMA.names)
     groups = tuple(_groups(record, is_chat))
     benchmarks = tuple(_benchmark(record, info) for info in record.info.plan.benchmarks)
@@ -37,6 +38,23 @@ def _require_prompts(record: RunRecord) -> None:
             f"The log of {record.info.label} lacks its prompts: it has them only as its own chat "
             f"template wrote them. {fix}"
         )
+
+
+def _refuse_what_needs_lm_eval(record: RunRecord, is_chat: bool) -> None:
+    fix = "Score this model with the same -b, and give both runs to `zseval compare`."
+    for benchmark in record.info.plan.benchmarks:
+        if benchmark.lm_eval is None:
+            continue
+        if benchmark.lm_eval.metrics:
+            raise InputError(
+                f"{benchmark.name} is judged by the task's own code, which the run of "
+                f"{record.info.label} does not hold. {fix}"
+            )
+        if is_chat:
+            raise InputError(
+                f"The run of {record.info.label} lacks its prompts as a chat, since lm-eval lays "
+                f"out the messages of {benchmark.name}. {fix}"
+            )
 
 
 def _groups(record: RunRecord, is_chat: bool) -> Iterator[RequestGroup]:
@@ -60,6 +78,7 @@ def _groups(record: RunRecord, is_chat: bool) -> Iterator[RequestGroup]:
             tokenize=tokenisations[benchmark.name, row["format"]],
             lead=leads[row["lead"]],
             needs_greedy=benchmark.item_kind == TARGET,
+            is_lm_evals=benchmark.source == LM_EVAL,
         )
 
 
