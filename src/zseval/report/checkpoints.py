@@ -24,8 +24,9 @@ TRENDS = {
 
 
 def answer(curves: Curves) -> Answer:
-    sentences = [_progress(curves, series) for series in curves.series]
-    sentences += [_between(curves, *pair) for pair in combinations(curves.series, 2)]
+    # Whoever draws several trainings together asks first which of them is ahead.
+    sentences = [_between(curves, *pair) for pair in combinations(curves.series, 2)]
+    sentences += [_progress(curves, series) for series in curves.series]
     comparison = curves.comparison
     # The mean over the accuracies has one row of curves, and each text has its own.
     rows = [[column] for column in comparison.all_columns if column not in comparison.columns]
@@ -88,7 +89,8 @@ def _between(curves: Curves, first: Series, second: Series) -> str:
     assert pair is not None, "every run of a curve shares its columns"
     if not pair.columns:
         return perplexities.of_a_pair(pair, first.name, f"{second.name} at step {step:,}")
-    test = pair.overall(ACCURACY).test
+    change = pair.overall(ACCURACY)
+    test = change.test
     if not test.is_significant and len(curves.series) > MOST_SERIES_IN_PAIRS:
         return ""
     relation = {
@@ -98,7 +100,9 @@ def _between(curves: Curves, first: Series, second: Series) -> str:
     }[test.verdict]
     return joined(
         [
-            f"At step {step:,}, {second.name} is {relation} {first.name} ({phrases.points(test)}).",
+            f"At step {step:,}, {second.name} is {relation} {first.name}: "
+            f"{accuracy(change.other_cells)} against {accuracy(change.base_cells)} "
+            f"{scope(change.base_cells)} ({phrases.points(test)}).",
             phrases.why_interval_and_verdict_differ(test),
         ]
     )
