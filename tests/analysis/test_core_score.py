@@ -14,6 +14,7 @@ import scripted
 import zseval as package
 from zseval.analysis.core import CORE_SCORE, CORRECTED_CORE, TaskState, task_state
 from zseval.analysis.json_records import runs_json
+from zseval.analysis.recipes import Recipe, RecipeFigure
 from zseval.analysis.run_analysis import Analysis, analyse
 from zseval.errors import InputError
 from zseval.report import browser
@@ -177,3 +178,30 @@ def test_the_page_leaves_out_examples_that_would_swell_it(bundle, monkeypatch):
     assert lead_count() == 24
     monkeypatch.setattr(browser, "_MOST_LEAD_BYTES", 1000)
     assert lead_count() == 0
+
+
+def test_recipes_are_compared_by_core(bundle, zseval):
+    for name, counts in (("short", (2, 3, 2)), ("long", (8, 9, 9))):
+        for seed, count in enumerate(counts):
+            run = core_files.record("m", lambda _, position, count=count: position < count)
+            write_record(run, Path(name, f"seed{seed}"))
+    printed = zseval("compare", "short", "long", "--seeds", "--json").json
+    core = printed["recipes"][0]
+    long_runs = [package.load_run(f"long/seed{seed}") for seed in range(3)]
+    assert (core["measure"], core["verdict"]) == ("core", "helps")
+    assert core["base"] + core["difference"] == pytest.approx(
+        np.mean([run.metrics()["core"] for run in long_runs])
+    )
+    short = printed["recipe_results"][0]
+    assert short["ci_low"] < short["value"] == core["base"] < 0
+    failed = zseval("compare", "long", "short", "--seeds", "--check", "--export", "a.md", code=3)
+    assert failed.text.startswith("The CORE of short is significantly lower than that of long")
+
+
+def test_between_recipes_too_an_item_that_two_tasks_share_counts_once():
+    def error(tasks):
+        runs = [[cell(task, right(40)) for task in tasks] for _ in range(2)]
+        return RecipeFigure(Recipe("r", []), CORE_SCORE, runs).estimate.standard_error
+
+    assert error(["hellaswag", "hellaswag_zeroshot"]) == pytest.approx(error(["hellaswag"]))
+    assert error(["hellaswag", "arc_easy"]) == pytest.approx(error(["hellaswag"]) / math.sqrt(2))

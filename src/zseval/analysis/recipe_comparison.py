@@ -14,6 +14,7 @@ from zseval.analysis.cells import Cell
 from zseval.analysis.changes import CellPair, Change
 from zseval.analysis.columns import Column, with_accuracy
 from zseval.analysis.comparison import Comparison, Family, ModelPair, RunPair, Tested
+from zseval.analysis.core import CORE_MEASURES
 from zseval.analysis.measures import Measure
 from zseval.analysis.recipes import (
     Recipe,
@@ -49,7 +50,7 @@ class RecipeChange(Change):
 
     @cached_property
     def in_percent(self) -> Estimate | None:
-        if not 0 < self.before < math.inf:
+        if self.measure in CORE_MEASURES or not 0 < self.before < math.inf:
             return None
         return self.difference.scaled(100 / self.before).cut_at(-100.0, math.inf)
 
@@ -125,6 +126,12 @@ class RecipePair(ModelPair):
         return self._changes_in(Family.HEADLINES, Family.OVERALL)
 
     @property
+    def core_changes(self) -> list[RecipeChange]:
+        """Give the changes in CORE and its corrected form, if the runs share several tasks."""
+        changes = [change for measure in CORE_MEASURES for change in self.mean(measure)]
+        return cast(list[RecipeChange], changes)
+
+    @property
     def other_changes(self) -> list[RecipeChange]:
         """Give the changes under every other format and rule."""
         return self._changes_in(Family.OTHER_CELLS, Family.OTHER_MEANS)
@@ -171,6 +178,14 @@ class RecipeComparison(Comparison):
         return super()._model_pairs([(fullest, run) for run in self.analyses if run is not fullest])
 
     @cached_property
+    def core_columns(self) -> list[Column]:
+        """Give the columns of CORE's tasks that all the runs have, if there are several."""
+        label = self.analyses[0].label
+        cells = self.core_cells(label)
+        columns = [column for column in self.shared_columns if column.headline_of(label) in cells]
+        return columns if len(columns) > 1 else []
+
+    @cached_property
     def figures(self) -> list[list[RecipeFigure]]:
         """Give a row for each benchmark and measure, then for the mean. A row has every recipe."""
         places = [[column] for column in self.shared_columns]
@@ -178,7 +193,12 @@ class RecipeComparison(Comparison):
         if len(accuracy_columns) > 1:
             places.append(accuracy_columns)
         rows = []
+        if self.core_columns:
+            rows += [self._row(measure, self.core_columns) for measure in CORE_MEASURES]
         for columns in places:
-            for measure in shared_measures(self.recipes, columns):
-                rows.append([headline_figure(recipe, measure, columns) for recipe in self.recipes])
+            measures = shared_measures(self.recipes, columns)
+            rows += [self._row(measure, columns) for measure in measures]
         return rows
+
+    def _row(self, measure: Measure, columns: Sequence[Column]) -> list[RecipeFigure]:
+        return [headline_figure(recipe, measure, columns) for recipe in self.recipes]

@@ -4,6 +4,7 @@ docs/seeds.md lists their keys.
 """
 
 from zseval.analysis.cells import item_count
+from zseval.analysis.core import CoreMeasure
 from zseval.analysis.json_records import HEADLINE, Json, finite, measure_record
 from zseval.analysis.measures import ACCURACY
 from zseval.analysis.recipe_comparison import RecipeChange, RecipeComparison
@@ -11,11 +12,17 @@ from zseval.analysis.recipes import RecipeFigure
 from zseval.types import MEAN
 
 
+def _measure_name(figure: RecipeFigure) -> str:
+    measure = figure.measure
+    return measure.key(figure.cells) if isinstance(measure, CoreMeasure) else measure.name
+
+
 def _change_record(comparison: RecipeComparison, change: RecipeChange) -> Json:
     is_accuracy = change.measure is ACCURACY
     return measure_record(change) | {
         "model": change.other.recipe.name,
         "baseline": change.base.recipe.name,
+        "measure": _measure_name(change.base),
         "step": comparison.step,
         "seed_sd": finite(change.seed_deviation),
         "signal": change.signal,
@@ -36,7 +43,7 @@ def _result_record(figure: RecipeFigure) -> Json:
         "benchmark": MEAN if is_mean else first.benchmark.name,
         "format": HEADLINE if is_mean else first.method.format,
         "rule": HEADLINE if is_mean else first.method.rule,
-        "measure": figure.measure.name,
+        "measure": _measure_name(figure),
         "n": item_count(figure.cells),
         "step": figure.recipe.step,
         "value": finite(figure.mean),
@@ -53,7 +60,8 @@ def recipes_json(comparison: RecipeComparison) -> Json:
     main_records = []
     method_records = []
     for pair in comparison.recipe_pairs:
-        main_records += [_change_record(comparison, change) for change in pair.main_changes]
+        changes = [*pair.core_changes, *pair.main_changes]
+        main_records += [_change_record(comparison, change) for change in changes]
         method_records += [_method_record(comparison, change) for change in pair.other_changes]
     headlines = [column.first for column in comparison.shared_columns]
     return {

@@ -10,6 +10,7 @@ import numpy as np
 
 from zseval.analysis.cells import Cell
 from zseval.analysis.columns import Column
+from zseval.analysis.core import CORE_MEASURES
 from zseval.analysis.measures import ACCURACY, GOLD_PROBABILITY, Measure, measures_of_all
 from zseval.analysis.run_analysis import Analysis
 from zseval.analysis.seed_statistics import (
@@ -21,6 +22,7 @@ from zseval.analysis.seed_statistics import (
     table_row,
 )
 from zseval.analysis.statistics import Estimate, wilson
+from zseval.grouping import grouped
 from zseval.prompts.rules import Floats
 
 _HIGHEST_FIGURES = {ACCURACY: 100.0, GOLD_PROBABILITY: 1.0}
@@ -76,7 +78,13 @@ class RecipeFigure:
         for cells in zip(*self.cells_by_run, strict=True):
             values = [self.measure.item_values(cell) for cell in cells]
             tables.append(np.stack([table_row(run, self.measure.is_exponential) for run in values]))
+        if self.measure in CORE_MEASURES:
+            return _joined_by_items(tables, self.cells)
         return tables
+
+    @property
+    def lowest_possible(self) -> float:
+        return -math.inf if self.measure in CORE_MEASURES else 0.0
 
     @property
     def highest_possible(self) -> float:
@@ -84,16 +92,17 @@ class RecipeFigure:
 
     @property
     def least_error(self) -> float:
-        if self.measure is not ACCURACY:
-            return 0.0
-        return least_error_in_points([len(cell) for cell in self.cells])
+        points = least_error_in_points([len(cell) for cell in self.cells])
+        if self.measure in CORE_MEASURES:
+            return points / 100  # a point of accuracy is at least this much of CORE
+        return points if self.measure is ACCURACY else 0.0
 
     @cached_property
     def estimate(self) -> Estimate:
         """Give the mean, with an interval that ends at the values that the measure can take."""
         figure = recipe_mean(self.tables)._replace(value=self.mean)
         estimate = figure.with_error_at_least(self.least_error).estimate()
-        return estimate.cut_at(0.0, self.highest_possible)
+        return estimate.cut_at(self.lowest_possible, self.highest_possible)
 
     @property
     def is_above_chance(self) -> bool | None:
@@ -106,6 +115,19 @@ class RecipeFigure:
         (cell,) = self.cells
         low, _ = wilson(round(self.mean / 100 * len(cell)), len(cell))
         return low > cell.chance
+
+
+def _joined_by_items(tables: Sequence[Floats], cells: Sequence[Cell]) -> list[Floats]:
+    """Add up the tables of tasks that ask the same items, as CORE's two HellaSwags do.
+
+    Their errors are not independent. The tables are scaled so that their mean stays the same.
+    """
+    indices_by_items = grouped(range(len(cells)), lambda index: tuple(cells[index].rows_by_item))
+    scale = len(indices_by_items) / len(tables)
+    return [
+        scale * np.sum([tables[index] for index in indices], axis=0)
+        for indices in indices_by_items.values()
+    ]
 
 
 def can_pool(measure: Measure, cells: Sequence[Cell]) -> bool:

@@ -32,7 +32,7 @@ from zseval.report.several_models import bits_sentence
 from zseval.report.vocabulary import BITS_EXPLAINED
 
 _MOST_TASKS_NAMED = 3
-_RELATIONS = {
+RELATIONS = {
     Verdict.BETTER: "significantly higher than",
     Verdict.WORSE: "significantly lower than",
     Verdict.NOT_SIGNIFICANT: "not significantly different from",
@@ -138,7 +138,7 @@ def pair_sentences(pair: ModelPair) -> str:
     change = pair.overall(CORE_SCORE)
     cells = change.base_cells
     opening = (
-        f"The {figure_name(cells)} of {pair.other.label} is {_RELATIONS[change.test.verdict]} that "
+        f"The {figure_name(cells)} of {pair.other.label} is {RELATIONS[change.test.verdict]} that "
         f"of {pair.base.label}: {_figure(change.after)} against {_figure(change.before)} "
         f"({change_in_words(change.test)}, on {counted(change.n, 'item')})."
     )
@@ -209,7 +209,7 @@ def _of_several_models(comparison: Comparison) -> Answer:
             sentences.append(f"{with_figures(behind)} significantly behind.")
     else:
         sentences = [f"{base} has a {figure_name(cells)} of {_figure(CORE_SCORE.of(cells))}."]
-        for verdict, relation in _RELATIONS.items():
+        for verdict, relation in RELATIONS.items():
             pairs = [p for p in comparison.pairs if p.overall(CORE_SCORE).test.verdict == verdict]
             if pairs:
                 labels = [pair.other.label for pair in pairs]
@@ -250,7 +250,7 @@ def _of_checkpoints(curves: Curves) -> Answer:
         test = pair.overall(CORE_SCORE).test
         if test.is_significant or len(curves.series) <= checkpoints.MOST_SERIES_IN_PAIRS:
             sentences.append(
-                f"At step {step:,}, {second.name} is {_RELATIONS[test.verdict]} {first.name} "
+                f"At step {step:,}, {second.name} is {RELATIONS[test.verdict]} {first.name} "
                 f"({change_in_words(test)})."
             )
             sentences.append(phrases.why_interval_and_verdict_differ(test))

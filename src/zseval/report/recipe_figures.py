@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from zseval.analysis.columns import Column, line_up_all, with_accuracy
+from zseval.analysis.core import CORE_MEASURES
 from zseval.analysis.measures import Measure
 from zseval.analysis.recipes import Recipe, columns_of, headline_figure, shared_measures
-from zseval.report import phrases
+from zseval.report import core_tables, phrases
 from zseval.report.document import Figure, Panel
 from zseval.report.figures import (
     GREY,
@@ -28,6 +29,7 @@ from zseval.report.figures import (
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_LINE_EXPLAINED = "The line through a recipe's mean is its 95% interval."
 _INTERVALS_EXPLAINED = (
     "It covers the choice of both seeds and items. The recipes share their items, so two can "
     "differ significantly even where they overlap."
@@ -71,6 +73,13 @@ def _draw_seeds(
     axes.ticklabel_format(axis="x", useOffset=False)
 
 
+def _seed_panel(
+    title: str, recipes: Sequence[Recipe], columns: Sequence[Column], measure: Measure
+) -> Panel:
+    draw = partial(_draw_seeds, recipes, columns, measure)
+    return Panel(title, draw, inches=0.2 + 0.5 * len(recipes))
+
+
 def seed_figures(
     recipes: Sequence[Recipe], rows: Sequence[Sequence[Column]], name: str, when: str
 ) -> list[Figure]:
@@ -78,15 +87,22 @@ def seed_figures(
     panels = []
     for columns in rows:
         for measure in shared_measures(recipes, columns):
-            draw = partial(_draw_seeds, recipes, columns, measure)
-            panels.append(Panel(panel_title(columns), draw, inches=0.2 + 0.5 * len(recipes)))
+            panels.append(_seed_panel(panel_title(columns), recipes, columns, measure))
     if not panels:
         return []
-    note = (
-        f"{_what_was_measured(rows)}{when}. The line through a recipe's mean is its 95% interval. "
-        f"{_INTERVALS_EXPLAINED}"
-    )
+    note = f"{_what_was_measured(rows)}{when}. {_LINE_EXPLAINED} {_INTERVALS_EXPLAINED}"
     return [Figure(name, "Each seed, and its recipe's mean", note, panels)]
+
+
+def core_figures(recipes: Sequence[Recipe], columns: Sequence[Column], when: str) -> list[Figure]:
+    """Draw each seed's CORE, if there are columns of its tasks."""
+    if not columns:
+        return []
+    cells = [column.first for column in columns]
+    title = core_tables.tasks_in_words(cells)
+    panels = [_seed_panel(title, recipes, columns, measure) for measure in CORE_MEASURES]
+    note = f"{core_tables.what_was_measured(cells)}{when}. {_LINE_EXPLAINED} {_INTERVALS_EXPLAINED}"
+    return [Figure("core-seeds", "Each seed's CORE, and its recipe's mean", note, panels)]
 
 
 def _at_every_step(recipes: Sequence[Recipe]) -> list[Recipe]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from zseval.analysis.audit import audit_runs
 from zseval.analysis.changes import CellPair
+from zseval.analysis.core import CORE_SCORE
 from zseval.analysis.measures import ACCURACY, BITS_PER_BYTE
 from zseval.analysis.recipe_comparison import RecipeChange, RecipeComparison, RecipePair
 from zseval.analysis.recipe_records import recipe_rows
@@ -12,6 +13,8 @@ from zseval.analysis.statistics import Verdict
 from zseval.analysis.texts import FEWEST_DOCUMENTS
 from zseval.names import in_words
 from zseval.report import (
+    core,
+    core_tables,
     model_tables,
     perplexities,
     perplexity_tables,
@@ -44,6 +47,7 @@ def recipe_report(comparison: RecipeComparison) -> Report:
         lead += recipe_tables.perplexity_change_tables(pair)
     signals = [_best_signals(pair, names_the_pair=len(pairs) > 1) for pair in pairs]
     lead.append(Sentences([line for line in (*signals, _at_chance(comparison)) if line]))
+    lead += recipe_figures.core_figures(recipes, comparison.core_columns, when)
     lead += recipe_figures.seed_figures(
         recipes, recipe_figures.overall_rows(columns), "seeds", when
     )
@@ -103,6 +107,8 @@ def answer_sentences(comparison: RecipeComparison) -> str:
         return _of_one_recipe(comparison, when)
     sentences = []
     for pair in comparison.recipe_pairs:
+        if pair.core_changes:
+            sentences.append(_on_core(pair, when))
         if pair.columns:
             sentences.append(_on_accuracy(pair, when))
         for cells in pair.all_headline_pairs:
@@ -114,6 +120,14 @@ def answer_sentences(comparison: RecipeComparison) -> str:
 def _of_one_recipe(comparison: RecipeComparison, when: str) -> str:
     (recipe,) = comparison.recipes
     sentences = []
+    if comparison.core_columns:
+        figure = headline_figure(recipe, CORE_SCORE, comparison.core_columns)
+        sentences.append(
+            f"Over {len(recipe.runs)} seeds, {recipe.name} has a "
+            f"{core_tables.figure_name(figure.cells)} of {number(CORE_SCORE, figure.mean)}{when}, "
+            f"from {number(CORE_SCORE, min(figure.seed_values))} to "
+            f"{number(CORE_SCORE, max(figure.seed_values))}."
+        )
     for columns in recipe_figures.overall_rows(comparison.shared_columns):
         first = columns[0].first
         measure = ACCURACY if first.has_accuracy else perplexities.judged_measure(first)
@@ -136,6 +150,19 @@ def _seed_counts(pair: RecipePair) -> str:
     if base_count == other_count:
         return f"{base_count} seeds of each"
     return f"{other_count} and {base_count} seeds"
+
+
+def _on_core(pair: RecipePair, when: str) -> str:
+    change = pair.overall(CORE_SCORE)
+    cells = change.base_cells
+    sentence = (
+        f"The {core_tables.figure_name(cells)} of {pair.other_recipe.name} is "
+        f"{core.RELATIONS[change.test.verdict]} that of {pair.base_recipe.name}{when}: "
+        f"{number(CORE_SCORE, change.after)} against {number(CORE_SCORE, change.before)} "
+        f"({core.change_in_words(change.test)}, with {_seed_counts(pair)} on "
+        f"{core_tables.tasks_in_words(cells)})."
+    )
+    return joined([sentence, phrases.why_interval_and_verdict_differ(change.test)])
 
 
 def _on_accuracy(pair: RecipePair, when: str) -> str:
