@@ -18,6 +18,10 @@ FIXTURES = Path(__file__).with_name("fixtures")
 INPUTS = FIXTURES / "inputs"
 VOCABULARY = 600
 END = "<|endoftext|>"
+TARGET_AND_TEXT = (
+    {"benchmarks": {"ends": [{"context": "Ice is", "continuation": "cold"}]}, "kind": "target"},
+    {"benchmarks": {"t": [{"text": "Ice is cold. " * 20}]}, "kind": "text", "max_length": 24},
+)
 
 _COMMON = {
     "vocab_size": VOCABULARY,

@@ -68,6 +68,12 @@ def test_a_rank_with_no_share_still_lends_its_weights(ranks):
     assert [worker["requests"] for worker in first["info"]["workers"]] == [2, 0]
 
 
+@pytest.mark.parametrize("kind", ["target", "text"])
+def test_targets_and_texts_get_one_processs_scores(ranks, kind):
+    first, second = (rank[f"fsdp {kind}"] for rank in ranks)
+    assert first["got"] == second["got"] == tiny.close_to(first["expected"])
+
+
 def test_fsdps_mixed_precision_is_recorded_and_keeps_the_fast_path(ranks):
     seen = ranks[0]["fsdp bfloat16"]
     assert seen["got"] == pytest.approx(seen["expected"], rel=0.02)

@@ -54,6 +54,13 @@ def test_three_workers_give_the_same_predictions_as_one_process(model_folder):
     assert listening_on == {"127.0.0.1"}
 
 
+@pytest.mark.parametrize("options", tiny.TARGET_AND_TEXT, ids=["target", "text"])
+def test_a_worker_scores_targets_and_texts(options, model_folder):
+    on_a_worker = zseval.evaluate(model_folder, **options, workers=1, cache=False)
+    local = zseval.evaluate(model_folder, **options)
+    assert on_a_worker.metrics() == pytest.approx(local.metrics(), rel=1e-4)
+
+
 def test_a_worker_killed_in_the_middle_of_a_shard(model_folder, tmp_path, monkeypatch):
     marker = tmp_path / "killed"
 

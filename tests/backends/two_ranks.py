@@ -125,6 +125,14 @@ def cases(rank):
     expected_of_few = zseval.evaluate(MODELS["nanochat"](), **options)
     seen["fsdp few"] = scores(few, sharded(MODELS["nanochat"]()), expected_of_few)
 
+    for options in tiny.TARGET_AND_TEXT:
+        options = options | {"tokenizer": tiny.tokenizer(), "progress": False}
+        evaluator = zseval.Evaluator(**options, distributed=True)
+        alone_run = zseval.evaluate(MODELS["nanochat"](), **options)
+        seen[f"fsdp {options['kind']}"] = scores(
+            evaluator, sharded(MODELS["nanochat"]()), alone_run
+        )
+
     model = MODELS["nanochat"]()
     options = OPTIONS | {"distributed": True}
     zseval.evaluate(model, **options, out=f"curve-{rank}", step=5)

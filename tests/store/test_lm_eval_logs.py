@@ -5,10 +5,9 @@ import shutil
 from functools import partial
 from pathlib import Path
 
-import lm_eval
 import pytest
-import tiny
 import yaml
+from lm_eval_files import CLEAN, QUIZ, TASKS, run_lm_eval, write_task
 
 import zseval
 from zseval.store.folders import read_runs
@@ -16,57 +15,6 @@ from zseval.tasks.readers import json_lines
 from zseval.tasks.sources import SAMPLE_FOLDER
 
 pytestmark = pytest.mark.xdist_group("logs")
-TASKS = Path(lm_eval.__file__).with_name("tasks")
-CLEAN = tiny.INPUTS / "clean.jsonl"
-QUIZ = {"doc_to_text": "Q: {{question}}\nA:", "doc_to_choice": "choices", "doc_to_target": "answer"}
-QUIZ |= {
-    "output_type": "multiple_choice",
-    "metric_list": [{"metric": "acc"}, {"metric": "acc_norm"}],
-}
-
-
-def write_task(root, name, rows, splits=("test",), **config):
-    """Define a task of lm-eval's on a file, or on a list of rows."""
-    file = rows
-    if isinstance(rows, list):
-        file = root / f"{name}.jsonl"
-        file.write_text("\n".join(map(json.dumps, rows)))
-    files = dict.fromkeys(splits, str(file))
-    config |= {
-        "task": name,
-        "dataset_path": "json",
-        "dataset_name": None,
-        "tag": [],
-        "dataset_kwargs": {"data_files": files, "cache_dir": str(root / "cache")},
-    }
-    if "include" not in config:
-        config["test_split"] = "test"
-    (root / f"{name}.yaml").write_text(yaml.safe_dump(config))
-
-
-def run_lm_eval(root, model_folder, tasks, output_path, **options):
-    """Run tasks that are defined in `root`, write their log, and return lm-eval's figures."""
-    from lm_eval.loggers import EvaluationTracker
-    from lm_eval.tasks import TaskManager
-
-    tracker = EvaluationTracker(output_path=str(output_path))
-    with pytest.MonkeyPatch.context() as patched:
-        patched.setattr("datasets.config.HF_UPDATE_DOWNLOAD_COUNTS", False)
-        results = lm_eval.simple_evaluate(
-            "hf",
-            f"pretrained={model_folder}",
-            tasks,
-            device="cpu",
-            task_manager=TaskManager(include_path=str(root), include_defaults=False),
-            evaluation_tracker=tracker,
-            bootstrap_iters=0,
-            **options,
-        )
-    samples = results.pop("samples")
-    tracker.save_results_aggregated(results=results, samples=samples)
-    for name in results["configs"]:
-        tracker.save_results_samples(task_name=name, samples=samples[name])
-    return results["results"]
 
 
 @pytest.fixture(scope="module")
@@ -121,6 +69,9 @@ def test_a_log_gives_lm_evals_own_figures_back(logs, zseval):
     folder, theirs = logs
     output = zseval("report", folder, "--group-by", "subject", "--json")
     ours = {(r["benchmark"], r["rule"]): r["accuracy"] / 100 for r in output.json["results"]}
+    assert ours.pop(("writing", "greedy")) == theirs["writing"]["acc,none"]
+    (perplexity,) = output.json["measure_results"]
+    assert perplexity["value"] == pytest.approx(theirs["writing"]["perplexity,none"])
     expected = {
         (task, rule): figures[f"{metric},none"]
         for task, figures in theirs.items()
@@ -133,7 +84,6 @@ def test_a_log_gives_lm_evals_own_figures_back(logs, zseval):
         (s, pytest.approx(theirs[f"mmlu_{s}"]["acc,none"])) for s in ("anatomy", "virology")
     ]
     assert [r["shots"] for r in output.json["results"] if r["benchmark"] == "mmlu"] == [2]
-    assert "Skipping writing: it is a loglikelihood task" in output.err
     assert "counts of tokens" in zseval("report", folder, "-r", "per-token", code=2).err
 
 
@@ -151,6 +101,7 @@ def test_a_log_shares_every_item_with_a_harness_run_and_with_itself(logs, model_
     assert zseval.compare(logs[0], logs[0]).shared_items == {
         "quiz": 6,
         "by_text": 3,
+        "writing": 6,
         "winogrande": 8,
         "blanks": 8,
         "hellaswag": 8,

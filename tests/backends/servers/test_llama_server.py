@@ -66,6 +66,9 @@ def test_it_gives_the_local_scores_even_for_parts_of_characters(llama):
     ]
     with llama_server("F32.gguf", llama.port, *OPTIONS):
         run = llama.served(benchmarks=rows)
+        for options in tiny.TARGET_AND_TEXT:
+            served = llama.served(**options, formats=None).metrics()
+            assert served == pytest.approx(llama.local(**options, formats=None).metrics(), rel=0.01)
     assert_same_scores(run, llama.local(benchmarks=rows))
     assert run.info["engine"] == "llama-server"
 

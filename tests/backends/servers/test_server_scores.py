@@ -119,16 +119,12 @@ def test_a_part_of_the_address_that_would_not_be_sent_is_refused(server, model_f
         zseval.evaluate(model_folder, **SMALL, server=server.url.replace("//", "//me:made-up@"))
 
 
-TARGETS = {
-    "benchmarks": {"ends": [{"context": "Ice is", "continuation": "cold"}]},
-    "kind": "target",
-}
+TARGETS, _ = tiny.TARGET_AND_TEXT
 
 
 @with_both_servers
 def test_targets_and_texts_equal_the_local_ones(server, model_folder):
-    text = {"benchmarks": {"t": [{"text": "Ice is cold. " * 20}]}, "kind": "text", "max_length": 24}
-    for options in (TARGETS, text):
+    for options in tiny.TARGET_AND_TEXT:
         served = zseval.evaluate(model_folder, **options, server=server.url)
         local = zseval.evaluate(model_folder, **options)
         assert served.metrics() == pytest.approx(local.metrics(), rel=1e-4)

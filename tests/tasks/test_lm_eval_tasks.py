@@ -1,0 +1,141 @@
+"""`-b lm-eval:NAME` and `-b lm-eval:FILE.yaml`, held against lm-eval on made-up rows."""
+
+import json
+import sys
+from functools import partial
+from pathlib import Path
+
+import pytest
+import tiny
+import yaml
+from agreement import agreements
+from lm_eval_files import CLEAN, QUIZ, TASKS, run_lm_eval, write_task
+
+import zseval as package
+from zseval.store.lm_eval_logs import results_files
+from zseval.store.run_files import write_record
+from zseval.tasks.readers import json_lines
+from zseval.tasks.sources import SAMPLE_FOLDER
+
+pytestmark = pytest.mark.xdist_group("lm-eval")
+CHOICES = ["quiz", "winogrande", "hellaswag", "mutual", "truths", "pair"]
+
+
+@pytest.fixture(autouse=True)
+def no_download_counter(monkeypatch):
+    monkeypatch.setattr("datasets.config.HF_UPDATE_DOWNLOAD_COUNTS", False)
+
+
+@pytest.fixture(scope="module")
+def tasks(tmp_path_factory):
+    """A folder of definitions. Four of them include lm-eval's own, with their Python hooks."""
+    root = tmp_path_factory.mktemp("tasks")
+    task = partial(write_task, root)
+    rows = json_lines(CLEAN)
+    task("quiz", CLEAN, **QUIZ)
+    task("long", CLEAN, **QUIZ)
+    task("short", rows[:3], **QUIZ)
+    task("mutual", CLEAN, **QUIZ | {"metric_list": [{"metric": "acc_mutual_info"}]})
+    task("writing", CLEAN, doc_to_text="question", doc_to_target="question")
+    for name, definition in (("winogrande", "default.yaml"), ("hellaswag", "hellaswag.yaml")):
+        file = SAMPLE_FOLDER / name / "rows.jsonl"
+        task(name, file, ("train", "validation"), include=str(TASKS / name / definition))
+    truths = [
+        {"question": row["question"], "mc2_targets": {"choices": [*"abc"], "labels": [1, 0, 1]}}
+        for row in rows
+    ]
+    mc2 = str(TASKS / "truthfulqa/truthfulqa_mc2.yaml")
+    task("truths", truths, ("validation",), include=mc2, doc_to_text="Q: {{question}}\nA:")
+    texts = [{"text": row["question"], "page": row["question"] * 40} for row in rows]
+    task("ends", texts, include=str(TASKS / "lambada/lambada_openai.yaml"))
+    splits = ("train", "validation", "test")
+    task("pages", texts, splits, include=str(TASKS / "wikitext/wikitext.yaml"))
+    for name, members in (("pair", ["long", "short"]), ("mixed", ["quiz", "short", "writing"])):
+        mean = [{"metric": "acc", "weight_by_size": False}]
+        group = {"group": name, "task": members, "aggregate_metric_list": mean}
+        (root / f"{name}.yaml").write_text(yaml.safe_dump(group))
+    return root
+
+
+def files(tasks, *names):
+    return [f"lm-eval:{tasks / name}.yaml" for name in names]
+
+
+@pytest.fixture(scope="module")
+def chat_model(tmp_path_factory):
+    """Its tokenizer adds a start token, and has a chat template."""
+    folder = tmp_path_factory.mktemp("models") / "chat"
+    tiny.model("llama", max_position_embeddings=1024).save_pretrained(folder)
+    tokenizer = tiny.llama_tokenizer()
+    tokenizer.chat_template = (
+        "{{ bos_token }}{% for m in messages %}<{{ m.role }}>\n{{ m.content }}\n{% endfor %}"
+        "{% if add_generation_prompt %}<assistant>\n{% endif %}"
+    )
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
+def assert_agrees(tasks, model, names, our_options, their_options):
+    run = package.evaluate(model, benchmarks=files(tasks, *names), **our_options)
+    write_record(run._analysis.record, Path("run"))
+    run_lm_eval(tasks, model, names, "log", **their_options)
+    found = agreements(Path("run"), *results_files(Path("log")))
+    assert [difference for one in found for difference in one.differences] == []
+    assert len(found) == len(names)
+    return run
+
+
+def test_every_item_and_figure_is_lm_evals_and_pairs_with_its_log(tasks, model_folder):
+    names = [*CHOICES, "ends", "pages"]
+    run = assert_agrees(tasks, model_folder, names, {}, {})
+    shared = package.compare("log", run).shared_items
+    # A log is read without its scores of the options alone, which mutual information needs.
+    assert set(shared) == set(names) - {"mutual"}
+    assert sum(shared.values()) == len(run.items()) - 6
+
+
+def test_so_it_is_with_examples_in_a_chat_and_a_start_token(tasks, chat_model):
+    ours = {"shots": 2, "chat": True, "system": "Be brief."}
+    theirs = {"num_fewshot": 2, "apply_chat_template": True, "system_instruction": "Be brief."}
+    assert_agrees(tasks, chat_model, ["quiz", "winogrande", "truths"], ours, theirs)
+    with pytest.raises(package.InputError, match="lacks its prompts as a chat"):
+        package.evaluate(chat_model, against="run")
+
+
+def test_tasks_mix_with_ours_and_their_run_opens_without_lm_eval(
+    tasks, model_folder, zseval, monkeypatch
+):
+    benchmarks = {"sample:copa": None, "mine": {"file": files(tasks, "truths")[0]}}
+    Path("suite.yaml").write_text(json.dumps({"benchmarks": benchmarks}))
+    arguments = ("--suite", "suite.yaml", "-b", "mine", "-b", "sample:copa", "--out", "run")
+    printed = zseval("run", model_folder, *arguments, "--json").json
+    assert [(r["benchmark"], r["measure"]) for r in printed["measure_results"]] == [("mine", "acc")]
+    for name in [name for name in sys.modules if name.partition(".")[0] == "lm_eval"]:
+        monkeypatch.setitem(sys.modules, name, None)
+    assert zseval("report", "run", "--json").json == printed
+    refusal = zseval("run", model_folder, "--against", "run", code=2).err
+    assert "mine is judged by the task's own code" in refusal
+    assert "[lm-eval]" in zseval("run", "no-such-model", "-b", files(tasks, "quiz")[0], code=2).err
+
+
+def test_a_group_is_without_its_task_that_generates(tasks, model_folder, caplog):
+    run = package.evaluate(model_folder, benchmarks=files(tasks, "mixed"))
+    assert set(run.items()["group"].to_pylist()) == {"quiz", "short"}
+    assert "Skipping writing" in caplog.text
+    again = package.evaluate(model_folder, against=run)
+    assert again.metrics() == run.metrics()
+
+
+@pytest.mark.parametrize(
+    ("benchmark", "message"),
+    [
+        ("lm-eval:gsm8k", "it generates text"),
+        ("lm-eval:no_such_task", "`lm-eval ls tasks` lists them"),
+        ("lm-eval:nowhere.yaml", "There is no nowhere.yaml"),
+        ("lm-eval:no_data.yaml", "cannot load lm-eval:no_data.yaml or its data"),
+        ("sciq", "Give -b lm-eval:sciq"),
+    ],
+)
+def test_what_cannot_be_scored_is_refused_before_any_model(benchmark, message, zseval):
+    write_task(Path(), "no_data", Path("missing.jsonl"), **QUIZ)
+    assert message in zseval("run", "no-such-model", "-b", benchmark, code=2).err
