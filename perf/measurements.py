@@ -13,7 +13,8 @@ from pathlib import Path
 import torch
 
 # The benchmarks' files must be on disk already: no script here may reach a data set's address.
-os.environ.update(ZSEVAL_DATA_HOSTS="", HF_DATASETS_OFFLINE="1")
+os.environ.setdefault("ZSEVAL_DATA_HOSTS", "")
+os.environ.setdefault("HF_DATASETS_OFFLINE", "1")
 
 GPT2 = "openai-community/gpt2"
 FLAN = "google/flan-t5-small"

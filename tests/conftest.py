@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 # Tiny models gain nothing from threads, and parallel tests would fight over the cores.
 os.environ["OMP_NUM_THREADS"] = "1"
+# Where a test does use threads, one that waits must not spin on another test's core.
+os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
 os.environ["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"
 # No test, nor a process that it starts, may reach a data set's real address.
 os.environ["ZSEVAL_DATA_HOSTS"] = "127.0.0.1"
@@ -37,7 +39,9 @@ def isolated(tmp_path, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.chdir(tmp_path)
     yield
-    logging.getLogger("zseval").handlers.clear()
+    logger = logging.getLogger("zseval")
+    logger.handlers.clear()
+    logger.setLevel(logging.NOTSET)
 
 
 @pytest.fixture

@@ -21,8 +21,9 @@ from zseval.models import hashes
 from zseval.models.targets import expand
 from zseval.results.run import load_run
 from zseval.scoring.cache import SCORING_VERSION
+from zseval.store import record
 from zseval.store.folders import new_folder
-from zseval.store.run_files import TABLE_FILES, write_record
+from zseval.store.run_files import write_record
 
 SMALL = ("-b", "sample:copa", "--limit", 4)
 
@@ -177,9 +178,8 @@ def test_a_curve_grows_after_an_upgrade_of_transformers(zseval, monkeypatch):
     zseval(*arguments)
     version = metadata.version
     monkeypatch.setattr("zseval.models.source.transformers.__version__", "5.99.0")
-    monkeypatch.setattr(
-        metadata, "version", lambda n: "5.99.0" if n == "transformers" else version(n)
-    )
+    upgraded = record._library_versions() | {"transformers": "5.99.0"}
+    monkeypatch.setattr(record, "_library_versions", lambda: upgraded)
     tiny.save(tiny.model(seed=1), "training/checkpoint-2")
     output = zseval(*arguments)
     assert "checkpoint-1 is already in" in output.err
@@ -257,5 +257,6 @@ def test_a_run_holds_no_path_beyond_what_was_typed(model, zseval, tmp_path):
     shutil.copy(tiny.INPUTS / "clean.csv", "q.csv")
     shutil.copy(tiny.FIXTURES / "template-v1.yaml", "own.yaml")
     zseval("run", model, "-b", "q.csv", "-f", "own.yaml", "--out", "run")
-    tables = [pq.read_table(f"run/{name}").to_pylist() for name in TABLE_FILES]
+    tables = [pq.read_table(file).to_pylist() for file in Path("run").glob("*.parquet")]
+    assert tables
     assert str(tmp_path) not in str([tables, contents("run")])

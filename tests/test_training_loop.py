@@ -41,7 +41,7 @@ def trained_weights(evaluator):
 def test_training_gives_the_same_weights_with_and_without_it(zseval):
     assert torch.equal(trained_weights(Evaluator(**SMALL, out="d12")), trained_weights(None))
     page = Path("d12/report.html").read_text()
-    assert "the accuracy of d12 goes from" in page
+    assert "the accuracy of “d12” goes from" in page
     assert "at step 2" in zseval("report", "d12").text
 
 

@@ -227,7 +227,9 @@ def test_each_series_is_set_against_its_own_start_and_the_others_at_one_step():
     answer = run_report(analyse([checkpoint(*run) for run in runs])).answer
     assert "of “a” goes from 55.0% at step 10 to 80.0% at step 20, a significant rise" in answer
     assert "of “b” goes from 70.0% at step 10 to 69.0% at step 30, which is no sig" in answer
-    assert "At step 20, b is significantly less accurate than a (-20.0 points" in answer
+    assert answer.startswith(
+        "At step 20, b is significantly less accurate than a: 60.0% against 80.0% on quiz (-20.0"
+    )
 
 
 def test_like_named_series_from_two_folders_stay_apart(zseval):

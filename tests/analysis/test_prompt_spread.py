@@ -68,9 +68,9 @@ def test_the_spread_is_the_anovas_and_q_is_statsmodels():
     residual = table - table.mean(0) - table.mean(1, keepdims=True) + table.mean()
     excess = 200 * table.mean(1).var(ddof=1) - (residual**2).sum() / (5 * 199)
     assert spread(table) == pytest.approx(100 * math.sqrt(excess / 200))
-    q, *_, p = cochran(table)
-    assert q == pytest.approx(cochrans_q(table.T).statistic)
-    assert p < 0.01
+    q = cochran(table)
+    assert q.value == pytest.approx(cochrans_q(table.T).statistic)
+    assert q.p < 0.01
 
 
 def test_tight_clusters_of_equal_prompts_seldom_differ(monkeypatch):

@@ -14,6 +14,8 @@ import zseval
 from zseval.backends.ranks.backend import shares
 from zseval.types import TokenRequest
 
+pytestmark = pytest.mark.xdist_group("ranks")
+
 HERE = Path(__file__).parent
 SMALL = {"benchmarks": "sample:copa", "limit": 2, "tokenizer": tiny.tokenizer()}
 

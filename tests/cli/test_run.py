@@ -110,14 +110,18 @@ def test_score_keeps_the_order_and_obeys_its_flags(score, monkeypatch):
     assert [line["tokens"] for line in joint] == [1, 1, 3, 1]
     assert joint[0] == joint[3] != score("--tokenize", "separate").lines[0]
     assert 0 < abs(score("--dtype", "bfloat16").lines[2]["logprob"] - joint[2]["logprob"]) < 0.2
-    batches, score_batch = [], tree.TreePath._score_batch
-    monkeypatch.setattr(
-        tree.TreePath, "_score_batch", lambda *a: batches.append(a) or score_batch(*a)
-    )
+    batches = []
+    real_forward = tree.TreePath._forward
+
+    def forward(path, batch, running):
+        batches.append(batch)
+        return real_forward(path, batch, running)
+
+    monkeypatch.setattr(tree.TreePath, "_forward", forward)
     assert [line["logprob"] for line in score("--batch-tokens", 1).lines] == tiny.close_to(
         [x["logprob"] for x in joint]
     )
-    assert [len(batch.readings) for _, batch, _ in batches[-3:]] == [1, 1, 1]
+    assert [len(batch.sequences) for batch in batches[-3:]] == [1, 1, 1]
 
 
 def test_score_names_bad_lines(zseval):
@@ -240,7 +244,7 @@ def test_any_locale_and_no_torch_until_a_model_runs(model_folder):
 
 def test_a_long_run_says_how_many_tokens_it_needs(score, monkeypatch):
     assert "tokens" not in score().err
-    monkeypatch.setattr("zseval.scoring.scorer.LONG_RUN_TOKENS", 1)
+    monkeypatch.setattr("zseval.scoring.progress.LONG_RUN_TOKENS", 1)
     # "Ice is", "Ans", and the start token before "Ice is"; a last token is no input.
     expected = 2 + len(tiny.tokenizer().encode("Ans")) + 3
     expected += len(tiny.tokenizer().encode("wer")) - 1

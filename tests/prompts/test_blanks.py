@@ -50,7 +50,7 @@ def test_length_rules_apply_only_where_every_option_is_scored():
     def rules(*sentences):
         rows = [question(sentence, "cold", "hot") for sentence in sentences]
         analysis = scripted.analysed(rows, formats="cloze", rules=["sum", "per-char"], kind="blank")
-        return [result["rule"] for result in analysis.results]
+        return [cell.method.rule for cell in analysis.cells]
 
     assert rules("Ice is _.", "Snow is _!") == ["sum", "per-char"]
     assert rules("Ice is _.", "Snow is _ too.") == ["sum"]

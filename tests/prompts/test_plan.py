@@ -38,7 +38,7 @@ def test_taking_items_gives_the_plan_that_a_sample_of_them_has(monkeypatch):
 
 @pytest.mark.parametrize("positions", [{"sample:copa": [0, 2]}, {"quiz": [0]}])
 def test_an_item_that_the_plan_lacks_cannot_be_taken(positions):
-    with pytest.raises(ValueError, match="lacks some of the items"):
+    with pytest.raises(ValueError, match="were not prepared"):
         plan_of(limit=2).take(positions)
 
 

@@ -192,7 +192,7 @@ def test_a_keyword_that_would_be_bent_to_fit_is_refused(settings, message):
 
 
 @pytest.mark.parametrize(
-    ("name", "meant"), [("sciq", None), ("sample:sciq", None), ("social_iqa", "siqa")]
+    ("name", "meant"), [("nciq", None), ("sample:sciq", None), ("social_iqa", "siqa")]
 )
 def test_a_benchmark_that_is_not_built_in_is_not_taken_for_a_typo(name, meant, zseval):
     error = zseval("prompts", "-b", name, code=2).err

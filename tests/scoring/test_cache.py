@@ -115,17 +115,17 @@ import os, sys
 from zseval.cli.main import main
 from zseval.backends.local.paths import tree
 
-score_batch, finished, signal = tree.TreePath._score_batch, [], int(sys.argv.pop())
+forward, finished, signal = tree.TreePath._forward, [], int(sys.argv.pop())
 
-def stopping(self, batch, tiles):
+def stopping(self, batch, running):
     if len(finished) == 3:
         print(sum(finished), flush=True)
         os.kill(os.getpid(), signal)
     if finished or batch.tokens.size > 40:  # past the probe
-        finished.append(len(batch.readings))
-    return score_batch(self, batch, tiles)
+        finished.append(len(batch.sequences))
+    return forward(self, batch, running)
 
-tree.TreePath._score_batch = stopping
+tree.TreePath._forward = stopping
 main()
 """
 

@@ -127,7 +127,8 @@ def test_an_option_stands_where_the_template_writes_a_reply(
 def test_gemma_gets_a_start_token_and_the_flags_overrule(make, family, bos, starts):
     encoding = encoder(make(), family=family, bos=bos)
     assert pieces(encoding, "Ice", " is")[0][:-1] == [encoding.tokenizer.bos_token] * starts
-    assert encoding.adds_start_token == starts
+    group = RequestGroup((Request("Ice", " is"),), "joint")
+    assert encoding.adds_start_token([group]) == starts
 
 
 def test_chat_has_thinking_off_and_a_fixed_date():

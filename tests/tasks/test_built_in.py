@@ -168,6 +168,7 @@ def test_a_new_entry_with_splits_does_not_join_the_papers_five():
     sixth = "sixth: {title: S, credit: C, lm_eval: s, splits: {dev: {files: []}}}\n"
     Path("catalog.yaml").write_text(listing + sixth, "utf-8")
     shutil.copy(source, "catalog.py")
+    shutil.copy(source.with_name("core.yaml"), "core.yaml")
     extended = runpy.run_path("catalog.py")
     assert extended["CATALOG"]["sixth"].splits
     assert extended["PAPER_FIVE"] == ("csqa", "copa", "obqa", "piqa", "siqa")

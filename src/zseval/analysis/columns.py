@@ -55,6 +55,7 @@ class _OpenColumn:
         self.name = cells[0].benchmark.name
         self.members = {cells[0].model: cells}
         self._has_accuracy = cells[0].has_accuracy
+        self._first = cells[0]
         self._items = list(cells[0].rows_by_item)
         self._methods = [cell.method for cell in cells if not cell.is_variant]
 
@@ -64,13 +65,15 @@ class _OpenColumn:
         is_judged_alike = cells[0].has_accuracy == self._has_accuracy
         if cells[0].model in self.members or not has_shared_method or not is_judged_alike:
             return 0
+        if self._has_the_same_items(cells[0]):
+            return len(self._items)
         return len(cells[0].rows_by_item.keys() & self._items)
 
     def join(self, cells: list[Cell]) -> None:
-        rows = cells[0].rows_by_item
-        methods = {cell.method for cell in cells}
         self.members[cells[0].model] = cells
-        self._items = [item for item in self._items if item in rows]
+        if not self._has_the_same_items(cells[0]):
+            self._items = [item for item in self._items if item in cells[0].rows_by_item]
+        methods = {cell.method for cell in cells}
         self._methods = [method for method in self._methods if method in methods]
 
     def close(self) -> Column:
@@ -78,10 +81,14 @@ class _OpenColumn:
         full_sizes = {label: len(cells[0]) for label, cells in self.members.items()}
         return Column(cut, self._methods[0], full_sizes)
 
+    def _has_the_same_items(self, cell: Cell) -> bool:
+        """Whether a cell has just the column's items, in order, so that it needs no index."""
+        is_as_long = len(cell) == len(self._items)
+        return is_as_long and cell.items["item_hash"].equals(self._first.items["item_hash"])
+
     def _cut(self, cells: list[Cell]) -> dict[Method, Cell]:
-        row_of = cells[0].rows_by_item
-        rows = [row_of[item] for item in self._items]
-        if rows != list(range(len(cells[0]))):
+        if not self._has_the_same_items(cells[0]):
+            rows = [cells[0].rows_by_item[item] for item in self._items]
             items = cells[0].items.take(rows)
             cells = [cell.cut_to(rows, items) for cell in cells]
         return {cell.method: cell for cell in cells}

@@ -50,8 +50,8 @@ def failure_message(
     """Say that the check failed, with a line for each cause."""
     lines = ["The check failed."]
     for failure in found:
-        model = failure.change.other_cells[0].model
-        lines.append(f"{model}: {failure_sentence(failure, comparison.margin, max_bits)}")
+        sentence = failure_sentence(failure, comparison.margin, max_bits)
+        lines.append(f"{failure.change.other_name}: {sentence}")
     is_cut_short = any(analysis.info.has_items_left for analysis in comparison.analyses[1:])
     if is_cut_short and all(failure.cause is Cause.NOT_SHOWN_WITHIN_MARGIN for failure in found):
         lines.append("Some items were not scored. To go on, give the same `zseval run` again.")
