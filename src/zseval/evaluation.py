@@ -21,7 +21,8 @@ from zseval.results.steps import step_label
 from zseval.rounds import Rounds, check_can_be_sampled
 from zseval.scoring.encoder import EncoderCache, RequestEncoder
 from zseval.scoring.scored import Scored, UnreadableOptions
-from zseval.scoring.scorer import Scorer, Tally
+from zseval.scoring.scorer import Scorer
+from zseval.scoring.tally import Tally
 from zseval.scoring.unreadable_options import unreadable_options
 from zseval.settings import BudgetSettings, ModelSettings, TaskSettings, gather
 from zseval.store.record import RunRecord, build_record

@@ -15,7 +15,8 @@ from zseval.prompts.plan import Plan
 from zseval.prompts.samples import NestedSamples, sample_size
 from zseval.report.phrases import counted
 from zseval.results.base_run import BaseRun
-from zseval.scoring.scorer import Scorer, Tally
+from zseval.scoring.scorer import Scorer
+from zseval.scoring.tally import Tally
 from zseval.scoring.time_budget import TimeBudget
 from zseval.settings import BudgetSettings
 from zseval.store.record import RoundsInfo, RunRecord

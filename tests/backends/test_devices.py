@@ -67,7 +67,8 @@ def test_no_tensor_is_on_the_wrong_device(kind, path, monkeypatch):
     caller = Caller(model)
     with torch.no_grad(), OneDevice():
         batches = list(path(caller, head.Head(caller)).score(sequences, 80))
-    assert sorted(score.index for scores, _ in batches for score in scores) == [0, 1, 2, 3]
+    scores = [score for batch in batches for score in batch.wait_for_scores()]
+    assert sorted(score.index for score in scores) == [0, 1, 2, 3]
 
 
 def test_a_gpus_head_sums_in_float32_without_a_copy_of_its_weights(monkeypatch):

@@ -54,6 +54,14 @@ class HasSharedClock(Protocol):
 
 
 @runtime_checkable
+class MayWorkInBackground(Protocol):
+    """A back end whose device may be computing the next batch while it yields one."""
+
+    def works_in_background(self) -> bool:
+        """Say whether it does, so that the time between two batches is free for other work."""
+
+
+@runtime_checkable
 class MayLackGreedy(Protocol):
     """A back end that may be unable to tell whether a token was the most probable one."""
 

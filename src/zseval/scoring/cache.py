@@ -89,6 +89,7 @@ class ScoreCache:
             key = _request_key(requests[score.index])
             value = _VALUE.pack(score.logprob, score.greedy)
             rows.append((self._identity, key, value, self._checksum(key, value)))
+        rows.sort()  # in the order of the table's keys, each of its pages is changed only once
         # Entering the connection itself makes the writes one transaction.
         with self._guard(), closing(self._connect()) as database, database:
             database.execute(

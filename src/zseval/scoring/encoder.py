@@ -90,6 +90,7 @@ class RequestEncoder:
         self._given_start = () if settings.bos_token_id is None else (settings.bos_token_id,)
         self._encoded: dict[RequestGroup, Encoded] = {}
         self._has_warned_of_cuts = False
+        self._has_warned_of_special_tokens = False
 
     def adds_start_token(self, groups: Sequence[RequestGroup]) -> bool:
         return bool(self._start) or all(group.tokenize in CORE_TOKENISATIONS for group in groups)
@@ -119,10 +120,14 @@ class RequestEncoder:
             )
         return (self._adapter.bos_token_id,)
 
-    def encode(self, groups: Sequence[RequestGroup]) -> Encoded:
-        """Give one token request for each request of each group, or for each window of a text."""
+    def requests_of(self, groups: Sequence[RequestGroup]) -> list[TokenRequest]:
+        """Give `encode`'s requests alone. It suits a part of a plan, since it reports no counts."""
+        self._encode_unknown(groups)
+        return [request for group in groups for request in self._encoded[group].requests]
+
+    def _encode_unknown(self, groups: Sequence[RequestGroup]) -> None:
         new_groups = [group for group in dict.fromkeys(groups) if group not in self._encoded]
-        if new_groups:
+        if new_groups and not self._has_warned_of_special_tokens:
             self._warn_of_special_tokens(new_groups)
         self._encode_core([group for group in new_groups if group.tokenize in CORE_TOKENISATIONS])
         new_groups = [group for group in new_groups if group.tokenize not in CORE_TOKENISATIONS]
@@ -138,6 +143,10 @@ class RequestEncoder:
         new_groups = [group for group in new_groups if group not in self._encoded]
         for first in range(0, len(new_groups), _GROUPS_AT_ONCE):
             self._encode_new(new_groups[first : first + _GROUPS_AT_ONCE])
+
+    def encode(self, groups: Sequence[RequestGroup]) -> Encoded:
+        """Give one token request for each request of each group, or for each window of a text."""
+        self._encode_unknown(groups)
         total = Encoded()
         for group in groups:
             encoded = self._encoded[group]
@@ -244,6 +253,8 @@ class RequestEncoder:
         if self.chat:
             return RequestGroup(tuple(self.chat.requests(group)), "chat", group.lead)
         lead = group.lead.text
+        if not lead and group.tokenize != "joint":
+            return group
         requests = [
             Request(lead + context, continuation) for context, continuation in group.requests
         ]
@@ -356,6 +367,7 @@ class RequestEncoder:
                     text[max(0, match.start() - 40) : match.end() + 20],
                     match.group(),
                 )
+                self._has_warned_of_special_tokens = True
                 return
 
 

@@ -2,43 +2,32 @@
 
 import copy
 import logging
-import sys
 import time
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from contextlib import closing
 
 import msgspec
-from tqdm import tqdm
 
 from zseval.errors import ZsevalError
-from zseval.scoring.backend import Backend, HasSharedClock, MayLackGreedy, Work
+from zseval.scoring.backend import Backend, HasSharedClock, MayLackGreedy, MayWorkInBackground
 from zseval.scoring.cache import ScoreCache
 from zseval.scoring.encoder import RequestEncoder
 from zseval.scoring.identity import ChatInfo, Identity
 from zseval.scoring.prefixes import token_costs
+from zseval.scoring.progress import Progress
 from zseval.scoring.scored import RequestCounts, Scored, ScoringInfo, Timings, TokenCounts
+from zseval.scoring.tally import Backlog, Tally, distinct
 from zseval.scoring.windows import merge_windows
 from zseval.settings import ModelSettings
 from zseval.types import RequestGroup, Score, TokenRequest
 
 log = logging.getLogger(__name__)
 
-LONG_RUN_TOKENS = 20_000
+# A device that works in the background gets the requests in parts. While it scores one, the next
+# is prepared, and is made a little larger. Each part computes its shared prefixes anew.
+SMALLEST_PART = 4096  # requests
+_GROWTH_OF_PARTS = 1.25
 _NO_TOKENS = Score(0, logprob=0.0, tokens=0, greedy=True)  # CORE can leave an option none to score
-
-
-@dataclass
-class Tally:
-    """What has been scored so far. Rounds share one, so each scores only what is new."""
-
-    cache: ScoreCache | None
-    earlier_work: Work  # of the back end, which is none of this tally's
-    is_of_rounds: bool
-    score_of: dict[TokenRequest, Score] = field(default_factory=dict)
-    cached: int = 0
-    asked_tokens: int = 0
-    distinct_tokens: int = 0
-    seconds: float = 0.0
 
 
 class Scorer:
@@ -77,13 +66,12 @@ class Scorer:
 
     def tokens_needed(self, groups: Sequence[RequestGroup], tally: Tally) -> int:
         """Count the tokens that the model would have to compute, without scoring anything."""
-        distinct = _distinct(self.encoder.encode(groups).requests)
-        _, missing = _cached_and_missing(distinct, tally)
+        _, missing = tally.cached_and_missing(distinct(self.encoder.requests_of(groups)))
         return sum(token_costs(missing, self.backend.info.is_encoder_decoder))
 
     def warm_up(self, groups: Sequence[RequestGroup], tally: Tally) -> None:
         """Have the back end load and probe its model, before the tally has any of its work."""
-        context, continuation = _distinct(self.encoder.encode(groups).requests)[0]
+        context, continuation = distinct(self.encoder.requests_of(groups))[0]
         list(self.backend.score([TokenRequest(context[:1], continuation[:1])]))
         tally.earlier_work = copy.deepcopy(self.backend.work)
 
@@ -99,36 +87,25 @@ class Scorer:
         tally = tally or self.new_tally()
         if isinstance(self.backend, MayLackGreedy) and any(group.needs_greedy for group in groups):
             self.backend.require_greedy()
+        self._score_what_is_missing(groups, tally, progress)
         encoded = self.encoder.encode(groups)
-
-        distinct = _distinct(encoded.requests)
-        cached, missing = _cached_and_missing(distinct, tally)
+        distinct_count = len(distinct(encoded.requests))
         score_of = tally.score_of
-        score_of |= cached
-        tally.cached += len(cached)
-        if cached and progress and not tally.is_of_rounds:
-            share = "All" if not missing else f"{len(cached):,} of the"
-            log.info("%s %s scores come from the cache.", share, f"{len(distinct):,}")
-
-        # A count of requests would misjudge the time left: they differ a hundredfold in cost.
-        costs = token_costs(missing, self.backend.info.is_encoder_decoder)
-        is_short_round = tally.is_of_rounds and sum(costs) < LONG_RUN_TOKENS
-        for score in self._compute(missing, costs, tally.cache, progress and not is_short_round):
-            score_of[missing[score.index]] = score
-        if lost := len(distinct) - len(score_of):
+        if lost := distinct_count - len(score_of):
             raise ZsevalError(f"{lost} requests got no score. Please report this fault.")
+        if tally.cached and progress and not tally.is_of_rounds:
+            share = "All" if tally.cached == distinct_count else f"{tally.cached:,} of the"
+            log.info("%s %s scores come from the cache.", share, f"{distinct_count:,}")
         scores = []
         for index, request in enumerate(encoded.requests):
             _, logprob, tokens, greedy = score_of[request] if request.continuation else _NO_TOKENS
             scores.append(Score(index, logprob, tokens, greedy))
 
         work = self.backend.work.since(tally.earlier_work)
-        tally.asked_tokens += self._asked_tokens(missing)
-        tally.distinct_tokens += sum(costs)
         tally.seconds += time.perf_counter() - started
         counts = RequestCounts(
             requests=len(scores),
-            distinct=len(distinct),
+            distinct=distinct_count,
             cached=tally.cached,
             truncated=encoded.truncated,
             split_at_join=encoded.split_at_join,
@@ -159,46 +136,34 @@ class Scorer:
             asked += len(requests)  # the decoder starts each continuation from a token of its own
         return asked
 
-    def _compute(
-        self,
-        requests: list[TokenRequest],
-        costs: list[int],
-        cache: ScoreCache | None,
-        progress: bool,
-    ) -> Iterator[Score]:
-        """Have the back end score the requests, and commit each batch as it arrives."""
-        if not requests:
-            return
-        if progress and sum(costs) >= LONG_RUN_TOKENS:
-            log.info("%s", f"This needs {sum(costs):,} tokens, counting what prompts share once.")
-        batches = self.backend.score(requests)
-        with tqdm(
-            total=sum(costs),
-            desc=f"Scoring {len(requests):,} requests",
-            bar_format="{desc} {percentage:3.0f}% {bar:20} {elapsed} gone, {remaining} left",
-            smoothing=0,
-            miniters=0,
-            mininterval=0.2 if sys.stderr.isatty() else 30,
-            maxinterval=60,
-            disable=not progress,
-        ) as bar:
-            for scores in batches:
-                if cache:
-                    cache.write(requests, scores)
-                bar.update(sum(costs[score.index] for score in scores))
-                yield from scores
+    def _score_what_is_missing(
+        self, groups: Sequence[RequestGroup], tally: Tally, shows_progress: bool
+    ) -> None:
+        """Bring every request's score into the tally, and commit each batch as it arrives."""
+        backend = self.backend
+        backlog = Backlog(groups, self.encoder, tally)
+        if not (isinstance(backend, MayWorkInBackground) and backend.works_in_background()):
+            backlog.prepare_all()
+        with closing(Progress(shows_progress, hides_short_runs=tally.is_of_rounds)) as progress:
+            while not backlog.is_empty:
+                backlog.prepare_until(SMALLEST_PART)
+                if requests := backlog.take():
+                    self._score_part(requests, backlog, tally, progress)
 
-
-def _distinct(requests: Sequence[TokenRequest]) -> list[TokenRequest]:
-    """List what there is to score. Equal requests are scored once, so that they tie exactly."""
-    return [request for request in dict.fromkeys(requests) if request.continuation]
-
-
-def _cached_and_missing(
-    requests: Sequence[TokenRequest], tally: Tally
-) -> tuple[dict[TokenRequest, Score], list[TokenRequest]]:
-    """Split the requests that the tally lacks into those that the cache has, and the rest."""
-    new = [request for request in requests if request not in tally.score_of]
-    found = tally.cache.read(new) if tally.cache else []
-    cached = {new[score.index]: score for score in found}
-    return cached, [request for request in new if request not in cached]
+    def _score_part(
+        self, requests: list[TokenRequest], backlog: Backlog, tally: Tally, progress: Progress
+    ) -> None:
+        costs = token_costs(requests, self.backend.info.is_encoder_decoder)
+        tally.asked_tokens += self._asked_tokens(requests)
+        tally.distinct_tokens += sum(costs)
+        progress.add_part(len(requests), sum(costs), backlog.share_prepared)
+        scored_count = 0
+        for scores in self.backend.score(requests):
+            if tally.cache:
+                tally.cache.write(requests, scores)
+            for score in scores:
+                tally.score_of[requests[score.index]] = score
+            progress.advance(sum(costs[score.index] for score in scores))
+            scored_count += len(scores)
+            if scored_count < len(requests):  # or else the device would wait for this
+                backlog.prepare_until(_GROWTH_OF_PARTS * scored_count)

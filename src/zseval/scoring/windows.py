@@ -91,6 +91,8 @@ def merge_windows(
 
     `windows_at` has each text's windows, under the position in `scores` of the first of them.
     """
+    if not windows_at:
+        return list(scores), []
     merged: list[Score] = []
     scored_windows = []
     position = 0

@@ -17,6 +17,7 @@ from transformers.masking_utils import causal_mask_function
 
 from zseval.backends.local.rows import Row
 from zseval.backends.local.tiles import Chain, Layer, MaskFunction, TileStack, tile_size_on
+from zseval.backends.local.transfers import upload
 from zseval.models.architectures import attention_by
 
 IMPLEMENTATION = "zseval_tree"
@@ -35,12 +36,10 @@ class RunningRow:
         self.row = row
         self.device = device
         self.ends = row.ends()
-        self.depths = torch.as_tensor(row.depths, device=device)
+        self.depths = upload(row.depths, device)
         # The next row's past states, such as keys and values, in the order that layers give them.
         self.carried_states: list[Tensor] = []
-        self._carried_slots = torch.as_tensor(
-            row.open_path[: row.past_of_next_row], dtype=torch.long, device=device
-        )
+        self._carried_slots = upload(row.open_path[: row.past_of_next_row], device)
         self._past_states = iter(past_states)
 
     def with_past(self, states: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import torch
 
+from zseval.backends.local import transfers
 from zseval.backends.local.runner import Runner
 from zseval.models.info import ModelInfo
 from zseval.models.loader import choose_device, load_model
@@ -42,6 +43,10 @@ class LocalBackend:
         if self._runner is None:
             self._runner = Runner(self._load(), self._batch_tokens, self.work)
         return self._runner
+
+    def works_in_background(self) -> bool:
+        device = "cuda" if self.info.device == "auto" else self.info.device
+        return transfers.works_in_background(torch.device(device))
 
     def score(self, requests: Sequence[TokenRequest]) -> Iterator[list[Score]]:
         return self.runner.score(requests)

@@ -10,6 +10,7 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from zseval.backends.local.attention import RunningRow
+from zseval.backends.local.transfers import upload
 
 
 class _TreeConvolutions(TorchFunctionMode):
@@ -18,7 +19,7 @@ class _TreeConvolutions(TorchFunctionMode):
     def __init__(self, running: RunningRow) -> None:
         self.calls = 0
         self._running = running
-        self._parents = torch.as_tensor(running.row.parents(), device=running.device)
+        self._parents = upload(running.row.parents(), running.device)
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None

@@ -18,14 +18,14 @@ from torch import Tensor, nn
 from zseval.backends.local.batches import Batch
 from zseval.backends.local.caller import Caller
 from zseval.backends.local.folds.survey import Survey, survey
-from zseval.backends.local.log_softmax import Slices, score_logits
+from zseval.backends.local.log_softmax import PendingScores, Slices, score_logits
 from zseval.backends.local.logit_transform import LogitTransform, observed_transform
 from zseval.backends.local.products import Product, float32_product, without_autocast
 from zseval.backends.local.rows import Integers
+from zseval.backends.local.transfers import upload
 from zseval.models.architectures import is_stock, is_transformers_model
 from zseval.models.sharding import is_sharded
 from zseval.patches import replaced
-from zseval.types import Score
 
 # The tokens in a slice of the vocabulary. On a CPU, a slice's logits should stay in the cache.
 CPU_SLICE = 1024
@@ -88,7 +88,7 @@ def logits_in_groups(
         yield [later_group(start)[0]]
 
 
-def score_all_logits(batch: Batch, logits: Tensor) -> list[Score]:
+def score_all_logits(batch: Batch, logits: Tensor) -> PendingScores:
     """Score a batch on a model that cannot but give every slot's logits."""
     group_size = max_logit_rows(logits.shape[-1])
     starts = range(0, len(batch.needed), group_size)
@@ -101,7 +101,7 @@ def _at_slots(states: Tensor, width: int, slots: Integers) -> Tensor:
     """Pick some slots of (rows, positions, features), by their indices in the flattened grid."""
     # Counted from the right, since prompt tuning puts virtual tokens on the left.
     flat = states[:, -width:].flatten(0, 1)
-    return flat.index_select(0, torch.as_tensor(slots, device=flat.device))
+    return flat.index_select(0, upload(slots, flat.device))
 
 
 class Head:
@@ -147,7 +147,7 @@ class Head:
         """The most targets whose logits one pass gives. More of them need further passes."""
         return math.inf if self.is_sliced else max_logit_rows(self._caller.vocabulary)
 
-    def score_pass(self, forward: Forward, batch: Batch) -> list[Score]:
+    def score_pass(self, forward: Forward, batch: Batch) -> PendingScores:
         """Run the model on a batch, and score it."""
         if self.is_sliced:
             return self.score_inputs([batch], [self.inputs_at(forward, batch.width, batch.needed)])
@@ -172,7 +172,7 @@ class Head:
             forward()
         return picked[0]
 
-    def score_inputs(self, batches: Sequence[Batch], inputs: Sequence[Tensor]) -> list[Score]:
+    def score_inputs(self, batches: Sequence[Batch], inputs: Sequence[Tensor]) -> PendingScores:
         """Score batches from their needed slots' inputs to the head.
 
         Given several small batches, it reads the head's weights only once.

@@ -5,7 +5,7 @@ vocabulary. They come in groups of rows, and each group may come in slices of th
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import torch
@@ -14,16 +14,19 @@ from torch import Tensor
 
 from zseval.backends.local.batches import Batch
 from zseval.backends.local.rows import Integers
+from zseval.backends.local.transfers import Download, upload
 from zseval.types import Score
 
 _LOG2_E = math.log2(math.e)
 
 Slices = Iterable[Tensor]  # the logits of one group of rows, from the first token to the last
+# Gives scores that the device may still be computing, and waits for them if it is.
+PendingScores = Callable[[], list[Score]]
 
 
 def score_logits(
     batches: Sequence[Batch], groups: Iterable[Slices], group_size: int
-) -> list[Score]:
+) -> PendingScores:
     """Score batches from their needed slots' logits, which it may overwrite.
 
     The rows are those of one batch after another, and each group but the last has `group_size`.
@@ -36,23 +39,27 @@ def score_logits(
         row_count += len(batch.needed)
     target_rows = np.concatenate(rows_by_batch)
 
-    logprobs = np.empty(len(targets), dtype=np.float64)
-    is_greedy = np.empty(len(targets), dtype=np.bool_)
+    downloads = []
     for first_row, slices in zip(range(0, row_count, group_size), groups, strict=True):
         is_in_group = (first_row <= target_rows) & (target_rows < first_row + group_size)
         # In the order of their ids, the targets that fall in one slice stand together.
         chosen = np.flatnonzero(is_in_group)
         chosen = chosen[np.argsort(targets[chosen])]
-        logprobs[chosen], is_greedy[chosen] = _log_softmax_at(
-            slices, target_rows[chosen] - first_row, targets[chosen]
-        )
-    return _scores_by_request(batches, logprobs, is_greedy)
+        results = _log_softmax_at(slices, target_rows[chosen] - first_row, targets[chosen])
+        downloads.append((chosen, Download(results)))
+
+    def wait_for_scores() -> list[Score]:
+        logprobs = np.empty(len(targets), dtype=np.float64)
+        is_greedy = np.empty(len(targets), dtype=np.bool_)
+        for chosen, download in downloads:
+            logprobs[chosen], is_greedy[chosen] = download.wait()
+        return _scores_by_request(batches, logprobs, is_greedy)
+
+    return wait_for_scores
 
 
-def _log_softmax_at(
-    slices: Slices, target_rows: Integers, sorted_targets: Integers
-) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
-    """Give each target's log-probability, and whether no token in its row is more likely."""
+def _log_softmax_at(slices: Slices, target_rows: Integers, sorted_targets: Integers) -> Tensor:
+    """Give two lines: each target's log-probability, and 1 if no token is more likely."""
     target_logits = []
     slice_peaks = []
     slice_sums = []
@@ -60,8 +67,8 @@ def _log_softmax_at(
     for logit_slice in slices:
         logits = logit_slice.float()
         if slice_start == 0:  # only now is the device known
-            rows = torch.as_tensor(target_rows, device=logits.device)
-            columns = torch.as_tensor(sorted_targets, device=logits.device)
+            rows = upload(target_rows, logits.device)
+            columns = upload(sorted_targets, logits.device)
 
         # Pick the logits of the targets that lie in this slice.
         slice_end = slice_start + logits.shape[1]
@@ -84,7 +91,7 @@ def _log_softmax_at(
     below_highest = torch.cat(target_logits) - highest[rows]
     logprobs = below_highest - log_totals[rows]
     is_greedy = below_highest == 0
-    return logprobs.cpu().numpy(), is_greedy.cpu().numpy()
+    return torch.stack([logprobs, is_greedy.to(logprobs.dtype)])
 
 
 def _scores_by_request(

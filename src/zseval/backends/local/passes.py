@@ -41,3 +41,12 @@ def run_path(
         if computed is None:
             return
         yield computed
+
+
+def one_batch_ahead(batches: Iterator[Computed]) -> Iterator[Computed]:
+    """Hand a batch on only once the next is queued, which keeps the device busy meanwhile."""
+    waiting = next(batches, None)
+    while waiting is not None:
+        queued = next(batches, None)
+        yield waiting
+        waiting = queued

@@ -5,17 +5,19 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import torch
 
+from zseval.backends.local import transfers
 from zseval.backends.local.caller import Caller
 from zseval.backends.local.cpu import lanes
 from zseval.backends.local.cpu.kernels import Kernels
 from zseval.backends.local.float32_head import module_to_leave_alone
 from zseval.backends.local.head import Head
 from zseval.backends.local.outliers import has_outliers
-from zseval.backends.local.passes import run_path, scoring_mode
+from zseval.backends.local.passes import one_batch_ahead, run_path, scoring_mode
 from zseval.backends.local.paths.folded import FoldedPath
 from zseval.backends.local.paths.fork import ForkPath
 from zseval.backends.local.paths.padded import PaddedPath
@@ -51,10 +53,9 @@ _OUT_OF_MEMORY = (
 
 
 def _highest_token(requests: Sequence[TokenRequest]) -> int:
-    highest = 0
-    for context, continuation in requests:
-        highest = max(highest, max(context), max(continuation))
-    return highest
+    # An item's options share their context, which need not be searched for each.
+    parts = set(chain.from_iterable(requests))
+    return max(map(max, parts), default=0)
 
 
 class Runner:
@@ -94,7 +95,7 @@ class Runner:
         """Make one forward pass per request, with none of the faster ways."""
         sequences = self._sequences(requests, range(len(requests)))
         for computed in run_path(self._plain_path, self._kernels, sequences, budget=1):
-            yield computed.scores
+            yield computed.wait_for_scores()
 
     @property
     def is_half_precision(self) -> bool:
@@ -207,7 +208,7 @@ class Runner:
             try:
                 scores = []
                 for computed in run_path(path, self._kernels, sequences, budget):
-                    scores += computed.scores
+                    scores += computed.wait_for_scores()
                 return [score.logprob for score in sorted(scores)]
             except (RuntimeError, MemoryError) as error:
                 if not is_out_of_memory(error):
@@ -217,16 +218,18 @@ class Runner:
 
     def _score_within_memory(
         self, path: ScoringPath, requests: Sequence[TokenRequest], indices: Sequence[int]
-    ) -> Iterator[Computed]:
+    ) -> Iterator[tuple[list[Score], int]]:
+        """Yield each batch's scores, and the number of tokens that it took."""
         pending = set(indices)
         while pending:
             parts = self._split_into_lanes(path, self._sequences(requests, pending))
             try:
                 for computed in self._run_lanes(path, parts):
-                    check_finite([score.logprob for score in computed.scores], self.model)
-                    for score in computed.scores:
+                    scores = computed.wait_for_scores()
+                    check_finite([score.logprob for score in scores], self.model)
+                    for score in scores:
                         pending.remove(score.index)
-                    yield computed
+                    yield scores, computed.tokens
             except Exception as error:
                 if not is_out_of_memory(error):
                     self._explain_bare_failure(error, [requests[index] for index in pending])
@@ -274,7 +277,10 @@ class Runner:
         self, path: ScoringPath, parts: Sequence[Sequence[TokenSequence]]
     ) -> Iterator[Computed]:
         if len(parts) == 1:
-            return run_path(path, self._kernels, parts[0], self.budget)
+            batches = run_path(path, self._kernels, parts[0], self.budget)
+            if transfers.works_in_background(path.device):
+                return one_batch_ahead(batches)
+            return batches
         self.work.kernels.add("two-lanes")
         streams = []
         for sequences in parts:

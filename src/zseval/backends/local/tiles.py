@@ -14,6 +14,7 @@ from torch.nn import functional
 
 from zseval.backends.local.batches import padded, rounded_up
 from zseval.backends.local.rows import Integers
+from zseval.backends.local.transfers import upload
 
 CPU_TILE = 64  # queries
 GPU_TILE = 256
@@ -73,7 +74,7 @@ class Chain:
 
     def __init__(self, slots: range, ends: Integers, device: torch.device) -> None:
         self.slots = slots
-        self._keys = torch.as_tensor(_keys_seen_from(slots.start, slots.stop, ends), device=device)
+        self._keys = upload(_keys_seen_from(slots.start, slots.stop, ends), device)
 
     def attend(self, queries: Tensor, layer: Layer) -> Tensor:
         """Attend with queries of the shape (slots, key heads, group, size), and give that shape."""
@@ -113,9 +114,9 @@ class TileStack:
         # The last tile is filled up with repeats of the last slot.
         query_slots = np.minimum(tile_starts[:, None] + np.arange(tile_size), last_slot)
         key_slots, key_ends = _keys_of_tiles(tile_starts, tile_size, ends[: slots.stop])
-        queries = torch.as_tensor(query_slots, device=device)[:, :, None]
-        keys = torch.as_tensor(key_slots, device=device)[:, None]
-        in_tree = sees(queries, keys, torch.as_tensor(key_ends, device=device)[:, None])
+        queries = upload(query_slots, device)[:, :, None]
+        keys = upload(key_slots, device)[:, None]
+        in_tree = sees(queries, keys, upload(key_ends, device)[:, None])
 
         # To the model, a slot's position is its depth and not its index.
         batch_index = depths.new_zeros(1)

@@ -1,6 +1,7 @@
 """Settings that speed a CPU up. They last for the process, so only our own processes make them."""
 
 import ctypes
+import gc
 import os
 import platform
 import threading
@@ -13,6 +14,7 @@ _M_ARENA_MAX = -8
 
 _LARGEST_HEAP_BLOCK = 32 << 20  # bytes; the most that glibc would choose itself
 _KEPT_FREE = 256 << 20  # bytes
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 _HUGE_PAGES = Path("/sys/kernel/mm/transparent_hugepage")
 _tuned = threading.Event()
 
@@ -24,6 +26,9 @@ def is_tuned() -> bool:
 def tune_process() -> None:
     """Set up the memory allocators for scoring. Call it before the first tensor is made."""
     _tuned.set()
+    # Requests are millions of small tuples with no cycles. By default, Python would search through
+    # them all again and again, which takes a third of the time around the forward passes.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     # oneDNN keeps a plan for each of its last 1,024 shapes. Every batch has new ones, and the plans
     # fragment the heap by a gigabyte. It reads these once, at its first use.
     for capacity in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):

@@ -14,6 +14,7 @@ from zseval.backends.local.folds.operations import Operation, has_slots
 from zseval.backends.local.folds.survey import Survey
 from zseval.backends.local.folds.watcher import Part
 from zseval.backends.local.head import InputSwap
+from zseval.backends.local.transfers import upload
 from zseval.patches import replaced
 
 Layer = Callable[[Tensor], Tensor]
@@ -38,9 +39,9 @@ class _Fold(TorchFunctionMode):
         self._is_inside_part = False
         self._shape = batch.tokens.shape
         self._has_repeats = len(batch.distinct) < batch.tokens.size
-        self._distinct = torch.as_tensor(batch.distinct, device=device)
-        self._places = torch.as_tensor(batch.places.ravel(), device=device)
-        self._needed = torch.as_tensor(batch.needed, device=device)
+        self._distinct = upload(batch.distinct, device)
+        self._places = upload(batch.places.ravel(), device)
+        self._needed = upload(batch.needed, device)
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None

@@ -22,12 +22,11 @@ from zseval.backends.local.head import (
     max_logit_rows,
     score_all_logits,
 )
-from zseval.backends.local.log_softmax import score_logits
+from zseval.backends.local.log_softmax import PendingScores, score_logits
 from zseval.backends.local.paths.path import Computed, ScoringPath
 from zseval.backends.local.rows import Row
 from zseval.models.sharding import is_sharded
 from zseval.scoring.prefixes import TokenSequence
-from zseval.types import Score
 
 # The budget counts distinct slots. Attention and the residual stream hold all of them.
 SLOTS_PER_BUDGET = 4
@@ -103,7 +102,7 @@ class FoldedPath(ScoringPath):
         (inputs,) = inputs_by_call
         return inputs[0]
 
-    def _score_by_models_head(self, batch: FoldedBatch) -> list[Score]:
+    def _score_by_models_head(self, batch: FoldedBatch) -> PendingScores:
         group_size = max_logit_rows(self.caller.vocabulary)
 
         def run_batch(swap: InputSwap) -> Tensor:

@@ -3,18 +3,19 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple
 
-import torch
 from torch import Tensor
 
 from zseval.backends.local.caller import Caller
 from zseval.backends.local.head import Head
+from zseval.backends.local.log_softmax import PendingScores
+from zseval.backends.local.transfers import upload
 from zseval.models.architectures import device_of
 from zseval.scoring.prefixes import TokenSequence
-from zseval.types import Score, TokenRequest
+from zseval.types import TokenRequest
 
 
 class Computed(NamedTuple):
-    scores: list[Score]
+    wait_for_scores: PendingScores
     tokens: int  # that went through the model, padding included
 
 
@@ -47,4 +48,4 @@ class ScoringPath:
         raise NotImplementedError
 
     def tensor(self, array: Any) -> Tensor:
-        return torch.as_tensor(array, device=self.device)
+        return upload(array, self.device)

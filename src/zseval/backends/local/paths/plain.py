@@ -53,7 +53,7 @@ class PlainPath(ScoringPath):
                 score = self._score_with_sliced_head(sequence)
             else:
                 score = self._score_plainly(sequence)
-            yield Computed([score], len(sequence.source) + len(sequence.inputs))
+            yield Computed(partial(list, [score]), len(sequence.source) + len(sequence.inputs))
 
     def _score_plainly(self, sequence: TokenSequence) -> Score:
         context = sequence.source or sequence.inputs[: sequence.first_predictor + 1]
@@ -64,7 +64,8 @@ class PlainPath(ScoringPath):
         """Make the same pass, but for the head, whose logits might not fit in memory."""
         batch = Batch([Row(sequence)])
         forward = partial(self.caller.logits, self.tensor(batch.tokens))
-        (score,) = self.head.score_pass(forward, batch)
+        wait_for_scores = self.head.score_pass(forward, batch)
+        (score,) = wait_for_scores()
         return score
 
     @cached_property

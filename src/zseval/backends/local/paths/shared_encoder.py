@@ -17,6 +17,7 @@ from zseval.backends.local.batches import Batch, pack_batches, rounded_up
 from zseval.backends.local.paths.path import Computed, ScoringPath
 from zseval.backends.local.rows import Integers, longest_first, separate_rows
 from zseval.backends.local.tiles import CPU_VECTOR, additive, sees
+from zseval.backends.local.transfers import upload
 from zseval.scoring.prefixes import TokenSequence
 
 DECODER_ROW_SLOTS = 192
@@ -29,9 +30,9 @@ class _Layout:
         self.device = device
         self.width = rounded_up(int(lengths.max()), CPU_VECTOR)
         self.is_real = np.arange(self.width) < lengths[:, None]
-        self._real_slots = torch.as_tensor(np.flatnonzero(self.is_real), device=device)
+        self._real_slots = upload(np.flatnonzero(self.is_real), device)
         # Each slot's place in the flat list. Padding repeats the token before it, and is masked.
-        self._flat_index = torch.as_tensor(self.is_real.cumsum() - 1, device=device)
+        self._flat_index = upload(self.is_real.cumsum() - 1, device)
 
     def widened(self, grid: Integers) -> Integers:
         """Pad a grid on the right to this layout's width."""
@@ -42,8 +43,8 @@ class _Layout:
         real_tokens = self.widened(grid)[self.is_real]
         distinct, places = np.unique(real_tokens, return_inverse=True)
         return (
-            torch.as_tensor(distinct, device=self.device),
-            torch.as_tensor(places, device=self.device),
+            upload(distinct, self.device),
+            upload(places, self.device),
         )
 
     def reading_from(self, places: Tensor) -> Self:

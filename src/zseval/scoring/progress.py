@@ -1,0 +1,51 @@
+"""The progress bar of scoring. It counts tokens, since requests differ a hundredfold in cost."""
+
+import logging
+import sys
+
+from tqdm import tqdm
+
+log = logging.getLogger(__name__)
+
+LONG_RUN_TOKENS = 20_000
+
+
+class Progress:
+    """Appears with the first requests that the model has to score."""
+
+    def __init__(self, is_shown: bool, hides_short_runs: bool) -> None:
+        self._is_shown = is_shown
+        self._hides_short_runs = hides_short_runs
+        self._tokens_so_far = 0
+        self._bar: tqdm | None = None
+
+    def add_part(self, request_count: int, tokens: int, share_prepared: float) -> None:
+        """Count a part's tokens. Until all are prepared, the total is a guess from that share."""
+        self._tokens_so_far += tokens
+        total = round(self._tokens_so_far / share_prepared)
+        if self._bar is not None:
+            self._bar.total = total
+            return
+        is_long = total >= LONG_RUN_TOKENS
+        is_shown = self._is_shown and (is_long or not self._hides_short_runs)
+        is_the_whole = share_prepared == 1
+        if is_shown and is_long and is_the_whole:
+            log.info("%s", f"This needs {total:,} tokens, counting what prompts share once.")
+        self._bar = tqdm(
+            total=total,
+            desc=f"Scoring {request_count:,} requests" if is_the_whole else "Scoring",
+            bar_format="{desc} {percentage:3.0f}% {bar:20} {elapsed} gone, {remaining} left",
+            smoothing=0,
+            miniters=0,
+            mininterval=0.2 if sys.stderr.isatty() else 30,
+            maxinterval=60,
+            disable=not is_shown,
+        )
+
+    def advance(self, tokens: int) -> None:
+        assert self._bar is not None, "a part is added before it is scored"
+        self._bar.update(tokens)
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()

@@ -1,0 +1,88 @@
+"""What has been scored so far, and which requests are still to be scored."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from zseval.scoring.backend import Work
+from zseval.scoring.cache import ScoreCache
+from zseval.scoring.encoder import RequestEncoder
+from zseval.types import RequestGroup, Score, TokenRequest
+
+_GROUPS_IN_A_STEP = 128
+
+
+@dataclass
+class Tally:
+    """Rounds share one, so each scores only what is new."""
+
+    cache: ScoreCache | None
+    earlier_work: Work  # of the back end, which is none of this tally's
+    is_of_rounds: bool
+    score_of: dict[TokenRequest, Score] = field(default_factory=dict)
+    cached: int = 0
+    asked_tokens: int = 0
+    distinct_tokens: int = 0
+    seconds: float = 0.0
+
+    def cached_and_missing(
+        self, requests: Sequence[TokenRequest]
+    ) -> tuple[dict[TokenRequest, Score], list[TokenRequest]]:
+        """Split the requests that have no score into those that the cache has, and the rest."""
+        new = [request for request in requests if request not in self.score_of]
+        found = self.cache.read(new) if self.cache else []
+        if not found:
+            return {}, new
+        cached = {new[score.index]: score for score in found}
+        return cached, [request for request in new if request not in cached]
+
+
+def distinct(requests: Sequence[TokenRequest]) -> list[TokenRequest]:
+    """List what there is to score. Equal requests are scored once, so that they tie exactly."""
+    return [request for request in dict.fromkeys(requests) if request.continuation]
+
+
+class Backlog:
+    """Works through groups in order: it tokenises them, reads the cache, and keeps what is left."""
+
+    def __init__(
+        self, groups: Sequence[RequestGroup], encoder: RequestEncoder, tally: Tally
+    ) -> None:
+        self._groups = groups
+        self._encoder = encoder
+        self._tally = tally
+        self._groups_done = 0
+        self._seen: set[TokenRequest] = set()
+        self._waiting: list[TokenRequest] = []
+
+    @property
+    def share_prepared(self) -> float:
+        return self._groups_done / len(self._groups)
+
+    @property
+    def is_empty(self) -> bool:
+        return self._groups_done == len(self._groups) and not self._waiting
+
+    def prepare_all(self) -> None:
+        self._prepare(len(self._groups))
+
+    def prepare_until(self, request_count: float) -> None:
+        """Go on until this many requests are waiting, or no group is left."""
+        while len(self._waiting) < request_count and self._groups_done < len(self._groups):
+            self._prepare(_GROUPS_IN_A_STEP)
+
+    def take(self) -> list[TokenRequest]:
+        """Hand over the requests that are waiting."""
+        requests = self._waiting
+        self._waiting = []
+        return requests
+
+    def _prepare(self, group_count: int) -> None:
+        groups = self._groups[self._groups_done : self._groups_done + group_count]
+        self._groups_done += len(groups)
+        requests = distinct(self._encoder.requests_of(groups))
+        unseen = [request for request in requests if request not in self._seen]
+        self._seen.update(unseen)
+        cached, missing = self._tally.cached_and_missing(unseen)
+        self._tally.score_of |= cached
+        self._tally.cached += len(cached)
+        self._waiting += missing
