@@ -7,21 +7,16 @@ the prompts and tokens of all items take.
 
 import argparse
 import logging
-import sys
 from functools import partial
-from pathlib import Path
 
 import transformers
 from measurements import GPT2, hardware, largest_gap, peak_gigabytes, print_row, print_table, timed
-from own_model import score_item_by_item
+from own_model import nanochat_like, score_item_by_item
 
 import zseval
 from zseval.backends.scorers import live_scorer
 from zseval.prompts.plan import make_plan
 from zseval.settings import ModelSettings, TaskSettings
-
-sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
-from own_models import NanochatLike, built
 
 MAX_LENGTH = 1024  # GPT-2's limit, so that both models get the same tokens
 
@@ -29,8 +24,7 @@ MAX_LENGTH = 1024  # GPT-2's limit, so that both models get the same tokens
 def load(name, tokenizer):
     if name == "gpt2":
         return transformers.AutoModelForCausalLM.from_pretrained(GPT2)
-    shape = {"width": 768, "heads": 6, "layers": 12, "window": 512}
-    return built(NanochatLike, vocabulary=len(tokenizer), **shape)
+    return nanochat_like(tokenizer, layers=12)
 
 
 def logits_of(model, ids):

@@ -6,6 +6,7 @@ a queue while the host goes on. The launching of the model's own kernels is not 
 """
 
 import argparse
+import math
 import os
 import statistics
 import tempfile
@@ -35,7 +36,7 @@ class StandIn:
         start = max(self._busy_until, time.perf_counter())
         self._busy_until = start + self._seconds_per_token * batch.tokens.size
         batch.depths()  # the real pass needs these from the host
-        group_count = len(range(0, len(batch.needed), head.SLOTS_PER_SLICE))
+        group_count = math.ceil(len(batch.needed) / head.SLOTS_PER_SLICE)
         return log_softmax.score_logits([batch], [()] * group_count, head.SLOTS_PER_SLICE)
 
     def download(self, results):

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import torch
 
-# The benchmarks' files must be on disk already: no script here may reach a data set's address.
+# The benchmarks' files must be on disk already, unless whoever runs a script allows downloads.
 os.environ.setdefault("ZSEVAL_DATA_HOSTS", "")
 os.environ.setdefault("HF_DATASETS_OFFLINE", "1")
 

@@ -36,6 +36,12 @@ class Timing(NamedTuple):
     cpu: float
 
 
+def nanochat_like(tokenizer, layers):
+    """Build a module like nanochat's, with random weights."""
+    shape = {"width": 768, "heads": 6, "layers": layers, "window": 512}
+    return built(NanochatLike, vocabulary=len(tokenizer), **shape)
+
+
 def median_timing(timings):
     return Timing(
         statistics.median(timing.wall for timing in timings),
@@ -125,8 +131,7 @@ def main():
     settings = parser.parse_args()
 
     tokenizer = transformers.AutoTokenizer.from_pretrained(GPT2)
-    shape = {"width": 768, "heads": 6, "layers": settings.layers, "window": 512}
-    model = built(NanochatLike, vocabulary=len(tokenizer), **shape).to(settings.device)
+    model = nanochat_like(tokenizer, settings.layers).to(settings.device)
     # A training loop pays for imports and first calls only once, so they count for neither side.
     zseval.evaluate(model, tokenizer=tokenizer, benchmarks="sample:copa", limit=1)
 

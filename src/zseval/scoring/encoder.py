@@ -121,7 +121,7 @@ class RequestEncoder:
         return (self._adapter.bos_token_id,)
 
     def requests_of(self, groups: Sequence[RequestGroup]) -> list[TokenRequest]:
-        """Give `encode`'s requests alone. It suits a part of a plan, since it reports no counts."""
+        """Give the token requests as `encode` does, but with no counts and no warning of cuts."""
         self._encode_unknown(groups)
         return [request for group in groups for request in self._encoded[group].requests]
 
@@ -129,20 +129,23 @@ class RequestEncoder:
         new_groups = [group for group in dict.fromkeys(groups) if group not in self._encoded]
         if new_groups and not self._has_warned_of_special_tokens:
             self._warn_of_special_tokens(new_groups)
-        self._encode_core([group for group in new_groups if group.tokenize in CORE_TOKENISATIONS])
-        new_groups = [group for group in new_groups if group.tokenize not in CORE_TOKENISATIONS]
-        if new_groups and self._may_lack_start_token:
+        core_groups = [group for group in new_groups if group.tokenize in CORE_TOKENISATIONS]
+        other_groups = [group for group in new_groups if group.tokenize not in CORE_TOKENISATIONS]
+        self._encode_core(core_groups)
+        if other_groups and self._may_lack_start_token:
             self._may_lack_start_token = False  # it is said once
             log.warning(
                 "This tokenizer adds no start token. If the model's training texts began with "
                 "one, pass bos_token_id=; if they did not, bos=False drops this notice."
             )
-        for group in new_groups:
+        prompt_groups = []
+        for group in other_groups:
             if group.tokenize in WINDOW_CUTS:
                 self._encoded[group] = self._encode_text(group)
-        new_groups = [group for group in new_groups if group not in self._encoded]
-        for first in range(0, len(new_groups), _GROUPS_AT_ONCE):
-            self._encode_new(new_groups[first : first + _GROUPS_AT_ONCE])
+            else:
+                prompt_groups.append(group)
+        for first in range(0, len(prompt_groups), _GROUPS_AT_ONCE):
+            self._encode_prompts(prompt_groups[first : first + _GROUPS_AT_ONCE])
 
     def encode(self, groups: Sequence[RequestGroup]) -> Encoded:
         """Give one token request for each request of each group, or for each window of a text."""
@@ -165,7 +168,7 @@ class RequestEncoder:
             log.warning(message, total.truncated, self._limit)
         return total
 
-    def _encode_new(self, groups: Sequence[RequestGroup]) -> None:
+    def _encode_prompts(self, groups: Sequence[RequestGroup]) -> None:
         sent_groups = [self._as_sent(group) for group in groups]
         self._prepare(sent_groups)
         for group, sent in zip(groups, sent_groups, strict=True):

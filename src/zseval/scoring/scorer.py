@@ -165,5 +165,6 @@ class Scorer:
                 tally.score_of[requests[score.index]] = score
             progress.advance(sum(costs[score.index] for score in scores))
             scored_count += len(scores)
-            if scored_count < len(requests):  # or else the device would wait for this
+            # After the last batch the device is idle, so the next part must start at once.
+            if scored_count < len(requests):
                 backlog.prepare_until(_GROWTH_OF_PARTS * scored_count)

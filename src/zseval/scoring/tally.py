@@ -13,10 +13,10 @@ _GROUPS_IN_A_STEP = 128
 
 @dataclass
 class Tally:
-    """Rounds share one, so each scores only what is new."""
+    """The scores and counts so far. Rounds share one tally, so each scores only what is new."""
 
     cache: ScoreCache | None
-    earlier_work: Work  # of the back end, which is none of this tally's
+    earlier_work: Work  # what the back end had done before this tally began
     is_of_rounds: bool
     score_of: dict[TokenRequest, Score] = field(default_factory=dict)
     cached: int = 0

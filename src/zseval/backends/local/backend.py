@@ -45,6 +45,7 @@ class LocalBackend:
         return self._runner
 
     def works_in_background(self) -> bool:
+        # The device "auto" spreads a model over the GPUs.
         device = "cuda" if self.info.device == "auto" else self.info.device
         return transfers.works_in_background(torch.device(device))
 

@@ -24,6 +24,10 @@ Slices = Iterable[Tensor]  # the logits of one group of rows, from the first tok
 PendingScores = Callable[[], list[Score]]
 
 
+def already_computed(scores: list[Score]) -> PendingScores:
+    return lambda: scores
+
+
 def score_logits(
     batches: Sequence[Batch], groups: Iterable[Slices], group_size: int
 ) -> PendingScores:
@@ -59,7 +63,11 @@ def score_logits(
 
 
 def _log_softmax_at(slices: Slices, target_rows: Integers, sorted_targets: Integers) -> Tensor:
-    """Give two lines: each target's log-probability, and 1 if no token is more likely."""
+    """Give a tensor of two rows, with a column for each target.
+
+    The first row has the log-probabilities. The second has 1 where no token is more likely than
+    the target, and otherwise 0. As one tensor, they reach the host in one copy.
+    """
     target_logits = []
     slice_peaks = []
     slice_sums = []

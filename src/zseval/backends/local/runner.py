@@ -5,7 +5,6 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import chain
 from typing import Any
 
 import torch
@@ -54,8 +53,9 @@ _OUT_OF_MEMORY = (
 
 def _highest_token(requests: Sequence[TokenRequest]) -> int:
     # An item's options share their context, which need not be searched for each.
-    parts = set(chain.from_iterable(requests))
-    return max(map(max, parts), default=0)
+    contexts = {request.context for request in requests}
+    continuations = {request.continuation for request in requests}
+    return max((max(tokens) for tokens in contexts | continuations), default=0)
 
 
 class Runner:

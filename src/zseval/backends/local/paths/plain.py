@@ -10,6 +10,7 @@ import torch
 from zseval.backends.local.batches import Batch
 from zseval.backends.local.caller import Caller
 from zseval.backends.local.head import max_logit_rows
+from zseval.backends.local.log_softmax import already_computed
 from zseval.backends.local.paths.path import Computed, ScoringPath
 from zseval.backends.local.rows import Row
 from zseval.models.architectures import decoder_start, device_of
@@ -53,7 +54,8 @@ class PlainPath(ScoringPath):
                 score = self._score_with_sliced_head(sequence)
             else:
                 score = self._score_plainly(sequence)
-            yield Computed(partial(list, [score]), len(sequence.source) + len(sequence.inputs))
+            tokens = len(sequence.source) + len(sequence.inputs)
+            yield Computed(already_computed([score]), tokens)
 
     def _score_plainly(self, sequence: TokenSequence) -> Score:
         context = sequence.source or sequence.inputs[: sequence.first_predictor + 1]
