@@ -24,7 +24,7 @@ from zseval.analysis.curves import learning_curves
 from zseval.analysis.json_records import comparison_json
 from zseval.analysis.measures import ACCURACY, MEASURES
 from zseval.analysis.run_analysis import analyse
-from zseval.report.figures import curve_points
+from zseval.report.curve_figures import curve_points
 from zseval.report.reports import comparison_report, run_report
 from zseval.results.differences import against_first
 from zseval.results.run import Run

@@ -15,7 +15,7 @@ from zseval.errors import InputError, import_extra
 from zseval.models.live import borrowed, describe, tokenizer_key
 from zseval.models.source import ModelSource
 from zseval.scoring.backend import Backend
-from zseval.scoring.encoder import EncoderCache
+from zseval.scoring.encoder_cache import EncoderCache
 from zseval.scoring.scorer import Scorer
 from zseval.settings import ModelSettings
 

@@ -7,6 +7,7 @@ from typing import Annotated
 
 from zseval.analysis.audit import audit_plan
 from zseval.cli import flags
+from zseval.cli.flag_values import with_settings
 from zseval.paper.published import paper_models
 from zseval.prompts.formats import BUILT_IN
 from zseval.prompts.plan import make_plan
@@ -28,7 +29,7 @@ from zseval.tasks.task import offering_to_skip
 log = logging.getLogger(__name__)
 
 
-@flags.with_settings
+@with_settings
 def prompts(task: TaskSettings, as_json: flags.Json = False) -> None:
     """Print the exact prompts and options that a run would score.
 

@@ -13,6 +13,7 @@ import typer
 from zseval.analysis.check import failures
 from zseval.analysis.json_records import runs_json
 from zseval.cli import flags
+from zseval.cli.flag_values import with_settings
 from zseval.cli.report_commands import print_comparison, print_json, report_the_check, show
 from zseval.cli.request_file import read_requests
 from zseval.errors import ZsevalError, check_name, import_extra
@@ -48,7 +49,7 @@ def demo(out: flags.Out = None) -> None:
     print(f"  {command} run openai-community/gpt2")
 
 
-@flags.with_settings
+@with_settings
 def run(
     models: Annotated[
         list[str],
@@ -150,7 +151,7 @@ def reproduce(
     log.info("Details: %s", page)
 
 
-@flags.with_settings
+@with_settings
 def score(
     model: Annotated[
         str, typer.Argument(metavar="MODEL", help="A Hub id, a folder or a .gguf file.")
@@ -176,7 +177,7 @@ def score(
             print(json.dumps({"logprob": result.logprob, "tokens": result.tokens}))
 
 
-@flags.with_settings
+@with_settings
 def verify(
     model: Annotated[
         str, typer.Argument(metavar="MODEL", help="A Hub id, a folder or a .gguf file.")

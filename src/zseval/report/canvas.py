@@ -20,7 +20,7 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 
 from zseval.report.document import Figure, Panel, one_line
-from zseval.report.figures import GREY, INK, PAPER
+from zseval.report.drawing import GREY, INK, PAPER
 
 _PANELS_IN_A_ROW = 3
 _MAX_PNG_PIXELS = 30_000

@@ -9,8 +9,8 @@ from zseval.analysis.measures import ACCURACY, BITS_PER_BYTE, MEASURES, measures
 from zseval.analysis.run_analysis import Analysis
 from zseval.analysis.statistics import ALPHA, Verdict
 from zseval.report import perplexities, perplexity_tables, phrases
+from zseval.report.curve_figures import curve_figure
 from zseval.report.document import Answer, Block, Entry, Row, Table
-from zseval.report.figures import curve_figure
 from zseval.report.phrases import accuracy, capitalised, joined, scope
 from zseval.report.several_models import benchmarks_that_differ, bits_sentence
 from zseval.report.vocabulary import BITS_EXPLAINED, terms_explained

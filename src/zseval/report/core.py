@@ -18,7 +18,7 @@ from zseval.analysis.curves import Curves, last_shared_step
 from zseval.analysis.measures import BITS_PER_BYTE
 from zseval.analysis.run_analysis import Analysis
 from zseval.analysis.statistics import Estimate, Test, Verdict
-from zseval.report import checkpoints, core_tables, figures, phrases
+from zseval.report import checkpoints, core_tables, phrases
 from zseval.report.core_tables import (
     DECIMALS,
     figure_name,
@@ -26,6 +26,7 @@ from zseval.report.core_tables import (
     task_title,
     tasks_in_words,
 )
+from zseval.report.curve_figures import core_figure
 from zseval.report.document import Answer, Block, Section
 from zseval.report.phrases import counted, joined, listed, signed
 from zseval.report.several_models import bits_sentence
@@ -262,6 +263,4 @@ def _of_checkpoints(curves: Curves) -> Answer:
         f"{core_tables.what_was_measured(cells)}. Bands are 95% intervals. "
         f"{core_tables.CORRECTION_EXPLAINED} {BITS_EXPLAINED}"
     )
-    return Answer(
-        joined(sentences), [figures.core_figure(curves, tasks_in_words(cells), note), *tables]
-    )
+    return Answer(joined(sentences), [core_figure(curves, tasks_in_words(cells), note), *tables])

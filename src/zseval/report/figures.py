@@ -1,28 +1,21 @@
-"""The figures, as small panels: a page lays them out to fit a phone, and a file in a grid."""
+"""The figures of the study: effects, bias, confidence, model size and wordings.
+
+Each is a set of small panels: a page lays them out to fit a phone, and a file in a grid.
+"""
 
 from __future__ import annotations
 
 import re
-import textwrap
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from zseval.analysis.cells import Cell, mean_chance
-from zseval.analysis.columns import Column, line_up
-from zseval.analysis.core import CORE_MEASURES
-from zseval.analysis.curves import Curves
+from zseval.analysis.cells import Cell
+from zseval.analysis.columns import line_up
 from zseval.analysis.diagnostics import choices, confidence_bins
 from zseval.analysis.effects import EffectResult, study_effects
-from zseval.analysis.measures import (
-    ACCURACY,
-    BITS_PER_BYTE,
-    GOLD_PROBABILITY,
-    Measure,
-    measures_of_all,
-)
 from zseval.analysis.prompt_spread import PromptSpread
 from zseval.analysis.run_analysis import Analysis
 from zseval.analysis.statistics import Counts, Estimate, Verdict
@@ -31,40 +24,30 @@ from zseval.models.info import ModelInfo
 from zseval.names import in_words
 from zseval.prompts.rules import RULES
 from zseval.report import phrases
-from zseval.report.document import Figure, Panel, one_line
-from zseval.report.perplexities import window_lengths
+from zseval.report.document import Figure, Panel
+from zseval.report.drawing import (
+    CHANCE_STYLE,
+    COLOURS,
+    GREY,
+    INK,
+    PAPER,
+    name_rows,
+    series_style,
+    values_and_bounds,
+)
 from zseval.report.vocabulary import EFFECT_WORDS, benchmark_title, family_title, method_title
 from zseval.types import LETTERS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# Okabe and Ito's palette. Markers differ too, so that nothing rests on colour alone.
-COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00")
-MARKERS = "osD^vPX"  # one more than the colours, so that pairs of the two do not soon repeat
-GREY, INK, PAPER = "#667080", "#1b2430", "#ffffff"  # the page swaps these in the dark
 _LINE_AND_FILL = {
     Verdict.BETTER: (COLOURS[0], COLOURS[0]),
     Verdict.WORSE: (COLOURS[5], COLOURS[5]),
     Verdict.NOT_SIGNIFICANT: (GREY, PAPER),
 }
 _FEWEST_IN_A_JOINED_BIN = 10  # emptier bins are drawn, but are too noisy for the line
-_TICK_LINE = 20  # characters in one line of a name beside an axis
-_CHANCE_STYLE: dict[str, Any] = {"color": GREY, "linestyle": "--", "linewidth": 1}
 _SIZE_SUFFIX = re.compile(r"[-_](small|base|medium|large|xx?l|\d+(\.\d+)?[bm])\b.*", re.IGNORECASE)
-
-
-def series_style(index: int) -> dict[str, Any]:
-    return {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[index % len(MARKERS)]}
-
-
-def name_rows(axes: Axes, names: Sequence[str]) -> None:
-    """Name the rows of a panel from the top down. A long name takes two lines."""
-    labels = [
-        textwrap.fill(one_line(name), _TICK_LINE, max_lines=2, placeholder="…") for name in names
-    ]
-    axes.set_yticks(range(len(names)), labels)
-    axes.set_ylim(len(names) - 0.5, -0.5)
 
 
 def _who_and_what(analysis: Analysis, cells: Sequence[Cell]) -> str:
@@ -130,7 +113,7 @@ def _draw_confidence(cells: Sequence[Cell], titles: Sequence[str], axes: Axes) -
         line = (100 * confidence[is_joined], 100 * correct[is_joined])
         axes.plot(*line, **style, markersize=3, linewidth=1, label=title)
         axes.scatter(100 * confidence, 100 * correct, 5 + 90 * items / items.sum(), **style)
-    axes.axhline(cells[0].chance, **_CHANCE_STYLE, label="chance")
+    axes.axhline(cells[0].chance, **CHANCE_STYLE, label="chance")
     axes.set(xlabel="confidence (%)", ylabel="accuracy (%)", xlim=(0, 104), ylim=(-4, 104))
 
 
@@ -174,15 +157,6 @@ class _SizedEffect(NamedTuple):
     model_family: str
     parameters: int
     difference: Estimate
-
-
-def values_and_bounds(
-    estimates: Sequence[Estimate],
-) -> tuple[list[float], list[float], list[float]]:
-    values = [estimate.value for estimate in estimates]
-    lows = [estimate.low for estimate in estimates]
-    highs = [estimate.high for estimate in estimates]
-    return values, lows, highs
 
 
 def _draw_by_size(effects: Sequence[_SizedEffect], axes: Axes) -> None:
@@ -235,99 +209,6 @@ def size_figure(analyses: Sequence[Analysis]) -> list[Figure]:
     return [Figure("size", "What each strategy does, against model size", note, panels)]
 
 
-def curve_points(
-    curves: Curves, columns: Sequence[Column], measure: Measure
-) -> list[list[Estimate]]:
-    """Give each series' figures, on one column or on the mean of several."""
-    return [
-        [
-            measure.estimate([column.headline_of(run.label) for column in columns])
-            for _, run in series.points
-        ]
-        for series in curves.series
-    ]
-
-
-def _draw_curve(curves: Curves, columns: Sequence[Column], measure: Measure, axes: Axes) -> None:
-    points = curve_points(curves, columns, measure)
-    for index, series in enumerate(curves.series):
-        style = series_style(index)
-        steps = [step for step, _ in series.points]
-        values, lows, highs = values_and_bounds(points[index])
-        axes.fill_between(steps, lows, highs, color=style["color"], alpha=0.16, linewidth=0)
-        axes.plot(steps, values, **style, markersize=4, label=series.name)
-    if base := curves.series[0].base:  # every series starts from it
-        axes.plot(
-            0, points[0][0].value, "o", color=INK, markersize=5, label=f"step 0: {base.label}"
-        )
-    finish_curve(axes, measure, columns)
-
-
-def mark_chance(draw_line: Callable[..., Any], measure: Measure, columns: Sequence[Column]) -> None:
-    """Draw what guessing gets, in the measures that have such a level."""
-    chance = mean_chance([column.first for column in columns])
-    if measure is ACCURACY:
-        draw_line(chance, **_CHANCE_STYLE, label=f"chance, {chance:.1f}%")
-    elif measure is GOLD_PROBABILITY:
-        draw_line(chance / 100, **_CHANCE_STYLE, label=f"chance, {chance / 100:.3f}")
-
-
-def finish_curve(axes: Axes, measure: Measure, columns: Sequence[Column]) -> None:
-    """Mark chance, and name the axes."""
-    mark_chance(axes.axhline, measure, columns)
-    axes.set(xlabel="training step", ylabel=axis_title(measure))
-    axes.locator_params(axis="x", nbins=4, integer=True)
-    axes.xaxis.set_major_formatter("{x:,.0f}")
-    axes.ticklabel_format(axis="y", useOffset=False)
-
-
-def axis_title(measure: Measure) -> str:
-    if measure is ACCURACY:
-        return "accuracy (%)"
-    return measure.title if measure.higher_is_better else f"{measure.title} (lower is better)"
-
-
-def panel_title(columns: Sequence[Column]) -> str:
-    """Name one column, or the mean of several."""
-    if len(columns) > 1:
-        return f"Mean of {len(columns)} benchmarks"
-    (column,) = columns
-    title = benchmark_title(column.first.benchmark)
-    if lengths := window_lengths(column.headline_of(label) for label in column.cells):
-        title += f", windows of {in_words(lengths)} tokens"
-    return title
-
-
-def curve_figure(curves: Curves, rows: Sequence[Sequence[Column]], name: str) -> Figure:
-    """Draw every measure for each row, which is one column or the mean of several."""
-    panels = []
-    cells = []
-    for columns in rows:
-        cells += [column.first for column in columns]
-        for measure in measures_of_all([column.first for column in columns]):
-            if not columns[0].is_comparable_in(measure):
-                continue
-            draw = partial(_draw_curve, curves, columns, measure)
-            panels.append(Panel(panel_title(columns), draw, inches=1.9))
-    note = (
-        f"{phrases.what_was_measured(cells)}. Bands are 95% intervals. Bits per byte say how "
-        "unlikely the model finds the right answers, or a text."
-    )
-    return Figure(name, "Learning curves", note, panels)
-
-
-def core_figure(curves: Curves, title: str, note: str) -> Figure:
-    """Draw CORE, its corrected form, and the bits per byte that often show a change sooner."""
-    comparison = curves.comparison
-    cells = comparison.core_cells(comparison.analyses[0].label)
-    columns = [column for column in comparison.columns if column.first in cells]
-    panels = [
-        Panel(title, partial(_draw_curve, curves, columns, measure), inches=1.9)
-        for measure in (*CORE_MEASURES, BITS_PER_BYTE)
-    ]
-    return Figure("core-curve", "CORE over the training", note, panels)
-
-
 class _WordingRow(NamedTuple):
     model: str
     style: dict[str, Any]
@@ -343,7 +224,7 @@ def _draw_wordings(rows: Sequence[_WordingRow], axes: Axes) -> None:
     for row, (_, _, spread) in enumerate(rows):
         top = row - 0.5
         bottom = row + 0.5
-        axes.vlines(spread.cells[0].chance, top, bottom, **_CHANCE_STYLE, label="chance")
+        axes.vlines(spread.cells[0].chance, top, bottom, **CHANCE_STYLE, label="chance")
         if spread.usual:
             usual = spread.usual.accuracy
             axes.vlines(usual, top + 0.15, bottom - 0.15, INK, label="the usual wording")

@@ -14,7 +14,7 @@ from zseval.analysis.measures import Measure
 from zseval.analysis.recipes import Recipe, columns_of, headline_figure, shared_measures
 from zseval.report import core_tables, phrases
 from zseval.report.document import Figure, Panel
-from zseval.report.figures import (
+from zseval.report.drawing import (
     GREY,
     INK,
     axis_title,

@@ -27,6 +27,7 @@ from zseval.report import (
 )
 from zseval.report.audit import audit_section
 from zseval.report.caveats import caveats
+from zseval.report.curve_figures import curve_figure
 from zseval.report.document import Answer, Block, Report, Section, Sentences, Table
 from zseval.report.item_exports import with_the_same_keys
 from zseval.report.phrases import listed
@@ -118,7 +119,7 @@ def _comparison_sections(comparison: Comparison, curves: Curves | None) -> list[
     columns = comparison.columns  # each text already has its own curve in the answer
     each_curve: list[Block] = []
     if curves and len(columns) > 1:
-        each_curve = [figures.curve_figure(curves, [[column] for column in columns], "curves")]
+        each_curve = [curve_figure(curves, [[column] for column in columns], "curves")]
     side_by_side: list[Block] = []
     if comparison.columns:
         side_by_side.append(model_tables.accuracy_table(comparison))
