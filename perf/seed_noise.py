@@ -19,7 +19,7 @@ SKILL_DEVIATION = 0.15  # between seeds, which is about 4 points of accuracy
 
 
 def accuracies(margins, _sizes):
-    return 100.0 * (margins > 0)
+    return np.where(margins > 0, 100.0, 0.0)
 
 
 def bits_per_byte(margins, sizes):

@@ -152,7 +152,8 @@ def right_on(numbers, margin=1.0, floor=-2.0):
 
     def logprob(context, text):
         number = int(re.findall(r"Question (\d+)", f"Question 0 {context}")[-1])
-        return floor - margin * (("right" in text) != (number in numbers))
+        is_preferred = ("right" in text) == (number in numbers)
+        return floor if is_preferred else floor - margin
 
     return logprob
 

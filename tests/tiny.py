@@ -109,7 +109,9 @@ def family(name, attention=None, **overrides):
     )
     with torch.no_grad():
         for weight in built.parameters():
-            weight.add_(0.1 * torch.randn_like(weight) * (weight.ndim == 1))
+            noise = 0.1 * torch.randn_like(weight)
+            if weight.ndim == 1:
+                weight.add_(noise)
     return built.eval()
 
 

@@ -121,7 +121,9 @@ def test_position_and_length_bias():
 
 def test_the_studys_questions_are_answered_in_sentences():
     def logprob(context, text):  # prefers "wrong", and far more so without a question
-        return -9 + ("wrong" in text) * (1 if "Question" in context else 5)
+        if "wrong" not in text:
+            return -9
+        return -8 if "Question" in context else -4
 
     def reply(benchmarks):
         (line,) = questions(scripted.analysed(benchmarks, logprob, ["plain"]))

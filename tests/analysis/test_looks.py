@@ -65,7 +65,8 @@ def test_what_settles_an_early_look(right, floor, options, settled, causes):
 
 def test_no_early_pass_while_bits_per_byte_may_be_over_their_limit():
     def logprob(context, text):
-        return -2.0 * (0.5 + 0.11 * -scripted.noise(0)(context, "")) - 0.001 * ("wrong" in text)
+        penalty = 0.001 if "wrong" in text else 0.0
+        return -2.0 * (0.5 + 0.11 * -scripted.noise(0)(context, "")) - penalty
 
     questions = {"quiz": scripted.questions(range(400))}
     unsteady = scripted.record(questions, logprob, "cloze", "sum", "other")

@@ -59,7 +59,9 @@ def test_cafe_has_four_characters_and_five_bytes():
 
 def test_cyclic_removes_a_bias_for_the_first_letter():
     def logprob(context, letter):
-        return -3.0 + 2 * (letter == " A") + (f"{letter}. right" in context)
+        bias = 2 if letter == " A" else 0
+        knowledge = 1 if f"{letter}. right" in context else 0
+        return -3.0 + bias + knowledge
 
     rows = [{"question": "Q", "choices": ["x", "y", "right"], "answer": "C"}]
     results = scripted.printed(rows, logprob, ["letters"], ["sum", "cyclic"])["results"]

@@ -123,7 +123,9 @@ def test_the_studys_summary_fits_thirty_lines(zseval):
     def logprob(context, text):
         asked = re.search(r"Question (\d+)", context)
         cell = (int(asked[1]) // 100, "square" in context) if asked else "square" in context
-        return -9 + ("right" in text) * random.Random(str(cell)).uniform(-3, 3)
+        if "right" not in text:
+            return -9.0
+        return -9 + random.Random(str(cell)).uniform(-3, 3)
 
     write_record(scripted.record(sets, logprob), Path("run"))
     lines = zseval("report", "run").out.splitlines()

@@ -126,7 +126,8 @@ def test_an_option_stands_where_the_template_writes_a_reply(
 )
 def test_gemma_gets_a_start_token_and_the_flags_overrule(make, family, bos, starts):
     encoding = encoder(make(), family=family, bos=bos)
-    assert pieces(encoding, "Ice", " is")[0][:-1] == [encoding.tokenizer.bos_token] * starts
+    start_tokens = [encoding.tokenizer.bos_token] if starts else []
+    assert pieces(encoding, "Ice", " is")[0][:-1] == start_tokens
     group = RequestGroup((Request("Ice", " is"),), "joint")
     assert encoding.adds_start_token([group]) == starts
 
