@@ -104,7 +104,8 @@ def test_a_run_from_the_cache_says_so(zseval, model_folder):
     arguments = ("run", model_folder, "-b", "sample:copa", "-f", "cloze", "-r", "sum", "--json")
     assert "cache" not in zseval(*arguments, "--limit", 2).err
     assert "All 4 scores come from the cache." in zseval(*arguments, "--limit", 2).err
-    assert "4 of the 6 scores come from the cache." in zseval(*arguments, "--limit", 3).err
+    before_scoring, _, _ = zseval(*arguments, "--limit", 3).err.partition("Scoring 2 requests")
+    assert "4 of the 6 scores come from the cache." in before_scoring
 
 
 def test_max_length_lowers_the_limit_but_cannot_raise_it(zseval, model_folder):

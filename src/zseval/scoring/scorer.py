@@ -30,6 +30,12 @@ _GROWTH_OF_PARTS = 1.25
 _NO_TOKENS = Score(0, logprob=0.0, tokens=0, greedy=True)  # CORE can leave an option none to score
 
 
+def _say_what_is_cached(cached_count: int, request_count: int) -> None:
+    if cached_count > 0:
+        share = "All" if cached_count == request_count else f"{cached_count:,} of the"
+        log.info("%s %s scores come from the cache.", share, f"{request_count:,}")
+
+
 class Scorer:
     def __init__(self, backend: Backend, encoder: RequestEncoder, settings: ModelSettings) -> None:
         self.backend = backend
@@ -93,9 +99,6 @@ class Scorer:
         score_of = tally.score_of
         if lost := distinct_count - len(score_of):
             raise ZsevalError(f"{lost} requests got no score. Please report this fault.")
-        if tally.cached and progress and not tally.is_of_rounds:
-            share = "All" if tally.cached == distinct_count else f"{tally.cached:,} of the"
-            log.info("%s %s scores come from the cache.", share, f"{distinct_count:,}")
         scores = []
         for index, request in enumerate(encoded.requests):
             _, logprob, tokens, greedy = score_of[request] if request.continuation else _NO_TOKENS
@@ -142,13 +145,19 @@ class Scorer:
         """Bring every request's score into the tally, and commit each batch as it arrives."""
         backend = self.backend
         backlog = Backlog(groups, self.encoder, tally)
-        if not (isinstance(backend, MayWorkInBackground) and backend.works_in_background()):
+        overlaps = isinstance(backend, MayWorkInBackground) and backend.works_in_background()
+        mentions_cache = shows_progress and not tally.is_of_rounds
+        if not overlaps:
             backlog.prepare_all()
+            if mentions_cache:
+                _say_what_is_cached(tally.cached, backlog.request_count)
         with closing(Progress(shows_progress, hides_short_runs=tally.is_of_rounds)) as progress:
             while not backlog.is_empty:
                 backlog.prepare_until(SMALLEST_PART)
                 if requests := backlog.take():
                     self._score_part(requests, backlog, tally, progress)
+        if overlaps and mentions_cache:  # only now has all of the cache been read
+            _say_what_is_cached(tally.cached, backlog.request_count)
 
     def _score_part(
         self, requests: list[TokenRequest], backlog: Backlog, tally: Tally, progress: Progress

@@ -59,6 +59,11 @@ class Backlog:
         return self._groups_done / len(self._groups)
 
     @property
+    def request_count(self) -> int:
+        """The distinct requests of the groups that are prepared."""
+        return len(self._seen)
+
+    @property
     def is_empty(self) -> bool:
         return self._groups_done == len(self._groups) and not self._waiting
 
