@@ -15,20 +15,22 @@ from torch.utils._pytree import tree_leaves
 from zseval.backends.local import attention, head, tiles
 from zseval.backends.local.paths import fork
 from zseval.backends.local.runner import Runner
+from zseval.backends.local.tiling import tiling_on
 from zseval.scoring.windows import rolling_windows
 from zseval.types import TokenRequest
 
 LIMIT = 1024
 BUDGET = 64
+KEPT_MASKS = 10_000
 GROUP = 50  # slots whose logits may exist at once
 
 
 @pytest.fixture(autouse=True)
 def low_limits(monkeypatch):
     monkeypatch.setattr(attention, "LONG_CHAIN", 40)
-    monkeypatch.setattr(attention, "CPU_KEPT_MASKS", 10_000)
+    tiling = tiling_on(torch.device("cpu"))._replace(kept_masks=KEPT_MASKS)
+    monkeypatch.setattr(attention, "tiling_on", lambda _: tiling)
     monkeypatch.setattr(attention, "MAX_STACK_MASK", 1)
-    monkeypatch.setattr(torch, "get_num_threads", lambda: 1000)  # stacks as large as on a GPU
     monkeypatch.setattr(fork, "SHORTEST_PIECE", 1)
     monkeypatch.setattr(head, "SLOTS_PER_SLICE", GROUP)
     monkeypatch.setattr(head, "MAX_LOGITS", GROUP * tiny.VOCABULARY)
@@ -184,4 +186,4 @@ def test_a_long_row_keeps_only_so_many_masks(monkeypatch):
     monkeypatch.setattr(attention._Mask, "__init__", init)
     tiny.all_scores(Runner(tiny.family("gemma2")), rolling_windows(tokens(250), 0, 250))
     kept = [sum(stack.mask_size for stack in mask._kept_stacks.values()) for mask in masks[-2:]]
-    assert 0 < min(kept) <= max(kept) <= attention.CPU_KEPT_MASKS
+    assert 0 < min(kept) <= max(kept) <= KEPT_MASKS

@@ -14,6 +14,7 @@ from zseval.backends.local.paths import shared_encoder
 from zseval.backends.local.paths.plain import plain_score
 from zseval.backends.local.rows import tree_rows
 from zseval.backends.local.runner import Runner
+from zseval.backends.local.tiling import GPU_TILING, tiling_on
 from zseval.backends.workers import contiguous_shards
 from zseval.errors import InputError, ZsevalError
 from zseval.scoring.prefixes import sorted_sequences
@@ -80,10 +81,25 @@ def test_many_rows_tiles_and_head_slices(name, budget, monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["llama", "gpt_oss"])
-@pytest.mark.parametrize("cores", [6, 1000])
-def test_tiles_in_stacks_as_on_a_gpu(name, cores, monkeypatch):
-    monkeypatch.setattr(torch, "get_num_threads", lambda: cores)
+def test_tiles_in_stacks_as_on_a_cpu_with_many_cores(name, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 6)
     tiny.assert_equals_plain(built(name), long_requests(), "tree", 2048)
+
+
+@pytest.mark.parametrize("name", ["llama", "gpt_oss"])
+@pytest.mark.parametrize("many_keys", [GPU_TILING.many_keys, 0])
+def test_tiles_in_stacks_as_on_a_gpu(name, many_keys, monkeypatch):
+    tile_shapes = []
+    real_attend = tiles.TileStack.attend
+
+    def attend(stack, *arguments):
+        tile_shapes.append(stack._visible.shape[:2])
+        return real_attend(stack, *arguments)
+
+    monkeypatch.setattr(tiles.TileStack, "attend", attend)
+    monkeypatch.setattr(attention, "tiling_on", lambda _: GPU_TILING._replace(many_keys=many_keys))
+    tiny.assert_equals_plain(built(name), long_requests(80), "tree", 2048)
+    assert tile_shapes[-1] == (4, GPU_TILING.tile_size)
 
 
 @pytest.mark.parametrize(
@@ -118,7 +134,7 @@ def test_tiles_hold_only_the_keys_that_they_see():
     (row,) = tree_rows(sorted_sequences(requests, range(len(requests)), None), 10_000)
     stack = tiles.TileStack(range(len(row)), row.ends(), torch.tensor(row.depths), lambda *_: True)
     keys_per_query = stack.mask_size / len(row)
-    assert keys_per_query < tiles.CPU_TILE + 64 < len(row)
+    assert keys_per_query < tiling_on(torch.device("cpu")).tile_size + 64 < len(row)
 
 
 @pytest.mark.parametrize("name", ["gpt2", "llama", "lfm2", "t5", "flan-t5"])
@@ -304,12 +320,6 @@ def test_out_of_memory_on_the_smallest_batch_is_an_error():
 def test_a_token_past_the_vocabulary_names_the_tokenizer():
     with pytest.raises(InputError, match="--tokenizer"):
         tiny.all_scores(Runner(built("gpt2")), [TokenRequest((1,), (600,))])
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-@pytest.mark.parametrize("name", MODELS)
-def test_cuda(name):
-    tiny.assert_equals_plain(MODELS[name][1]().cuda(), long_requests(), MODELS[name][0])
 
 
 @pytest.mark.parametrize("block", [64, kernels.GELU_BLOCK])

@@ -16,16 +16,14 @@ from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.masking_utils import causal_mask_function
 
 from zseval.backends.local.rows import Row
-from zseval.backends.local.tiles import Chain, Layer, MaskFunction, TileStack, tile_size_on
+from zseval.backends.local.tiles import Chain, Layer, MaskFunction, TileStack
+from zseval.backends.local.tiling import tiling_on
 from zseval.backends.local.transfers import upload
 from zseval.models.architectures import attention_by
 
 IMPLEMENTATION = "zseval_tree"
 LONG_CHAIN = 1536  # slots; on a shorter one, tiles are faster than the causal kernel on a CPU
-# These count pairs of a query and a key. Each layer makes anew the masks that are not kept.
-MAX_STACK_MASK = 1 << 23
-CPU_KEPT_MASKS = 1 << 24
-GPU_KEPT_MASKS = 1 << 26
+MAX_STACK_MASK = 1 << 23  # pairs of a query and a key
 
 
 class RunningRow:
@@ -35,6 +33,7 @@ class RunningRow:
         """Put the row on the device. `past_states` are the `carried_states` of the row before."""
         self.row = row
         self.device = device
+        self.tiling = tiling_on(device)
         self.ends = row.ends()
         self.depths = upload(row.depths, device)
         # The next row's past states, such as keys and values, in the order that layers give them.
@@ -68,12 +67,9 @@ class RunningRow:
     @cached_property
     def slots_per_stack(self) -> int:
         """How many slots may go through the attention kernel in one call, as whole tiles."""
-        tile_size = tile_size_on(self.device)
+        tile_size = self.tiling.tile_size
         most_keys = max(self.row.depths) + tile_size
-        tile_count = MAX_STACK_MASK // (tile_size * most_keys)
-        if self.device.type == "cpu":
-            # A stack's tiles are padded to the widest, so take no more than keep the cores busy.
-            tile_count = min(tile_count, torch.get_num_threads() // 2)
+        tile_count = min(MAX_STACK_MASK // (tile_size * most_keys), self.tiling.most_tiles)
         return max(1, tile_count) * tile_size
 
 
@@ -84,7 +80,7 @@ class _Mask:
         self.running = running
         self._model_allows = model_allows
         self._kept_stacks: dict[range, TileStack] = {}
-        self._room_left = CPU_KEPT_MASKS if running.device.type == "cpu" else GPU_KEPT_MASKS
+        self._room_left = running.tiling.kept_masks
 
     def stretches(self, layer: Layer) -> Iterator[Chain | TileStack]:
         """Cut the slots to compute into long chains, and stacks of tiles between those."""
@@ -113,7 +109,8 @@ class _Mask:
     def _stack(self, slots: range) -> TileStack:
         if slots in self._kept_stacks:
             return self._kept_stacks[slots]
-        stack = TileStack(slots, self.running.ends, self.running.depths, self._model_allows)
+        running = self.running
+        stack = TileStack(slots, running.ends, running.depths, self._model_allows, running.tiling)
         if stack.mask_size <= self._room_left:
             self._kept_stacks[slots] = stack
             self._room_left -= stack.mask_size

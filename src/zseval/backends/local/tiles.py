@@ -14,14 +14,8 @@ from torch.nn import functional
 
 from zseval.backends.local.batches import padded, rounded_up
 from zseval.backends.local.rows import Integers
+from zseval.backends.local.tiling import GPU_VECTOR, Tiling
 from zseval.backends.local.transfers import upload
-
-CPU_TILE = 64  # queries
-GPU_TILE = 256
-CPU_VECTOR = 8  # floats; the CPU's kernel takes the keys past the last whole vector one by one
-_GPU_VECTOR = 16  # the GPU's kernels want a mask's width to be a multiple of this
-# Dropping the keys that a window hides waits for the GPU, which pays only among this many keys.
-_MANY_KEYS = 8192
 
 # One of transformers' mask functions, from (batch, head, query position, key position) to a bool.
 MaskFunction = Callable[..., Tensor]
@@ -51,10 +45,6 @@ def additive(visible: Tensor, dtype: torch.dtype) -> Tensor:
 def sees(queries: Tensor, keys: Tensor, ends: Tensor) -> Tensor:
     """Say whether each key is its query's slot or an ancestor. `ends` are the keys' subtrees'."""
     return (keys <= queries) & (queries < ends)
-
-
-def tile_size_on(device: torch.device) -> int:
-    return CPU_TILE if device.type == "cpu" else GPU_TILE
 
 
 def _keys_seen_from(start: int, stop: int, ends: Integers) -> Integers:
@@ -102,13 +92,18 @@ class TileStack:
     """A stretch of slots in tiles, which go through the attention kernel in one call."""
 
     def __init__(
-        self, slots: range, ends: Integers, depths: Tensor, model_allows: MaskFunction
+        self,
+        slots: range,
+        ends: Integers,
+        depths: Tensor,
+        model_allows: MaskFunction,
+        tiling: Tiling,
     ) -> None:
         """Work out what each query sees, by the tree and by the model's own mask function."""
         self.slots = slots
         device = depths.device
         last_slot = slots[-1]
-        tile_size = min(len(slots), tile_size_on(device))
+        tile_size = min(len(slots), tiling.tile_size)
         tile_starts = np.array(slots[::tile_size])
 
         # The last tile is filled up with repeats of the last slot.
@@ -125,10 +120,8 @@ class TileStack:
 
         self._keys = keys[:, 0]  # (tiles, keys)
         self._visible = in_tree & allowed  # (tiles, queries, keys)
-        if device.type == "cpu":
-            self._drop_unseen_keys(CPU_VECTOR)
-        elif self._keys.shape[1] > _MANY_KEYS:
-            self._drop_unseen_keys(_GPU_VECTOR)
+        if self._keys.shape[1] > tiling.many_keys:
+            self._drop_unseen_keys(tiling.key_step)
         self._biases: dict[tuple[Any, ...], Tensor] = {}
 
     @property
@@ -192,7 +185,7 @@ def _keys_of_tiles(
     A grid's line is filled up with slot 0 and the end 0, which hides it from every query.
     """
     keys_by_tile = [_keys_seen_from(start, start + tile_size, ends) for start in tile_starts]
-    width = rounded_up(max(map(len, keys_by_tile)), _GPU_VECTOR)
+    width = rounded_up(max(map(len, keys_by_tile)), GPU_VECTOR)
     ends_by_tile = [ends[keys] for keys in keys_by_tile]
     return padded(keys_by_tile, width), padded(ends_by_tile, width)
 
