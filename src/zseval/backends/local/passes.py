@@ -9,8 +9,19 @@ import torch
 from zseval.backends.local.cpu.kernels import Kernels
 from zseval.backends.local.float32_head import float32_head
 from zseval.backends.local.paths.path import Computed, ScoringPath
-from zseval.models.architectures import attention_by, is_transformers_model, setting
+from zseval.models.architectures import attention_by, device_of, is_transformers_model, setting
 from zseval.scoring.prefixes import TokenSequence
+
+
+@contextmanager
+def _without_cudnn_attention() -> Iterator[None]:
+    """Turn off a kernel that compiles a plan for each new shape, since every batch has one."""
+    was_enabled = torch.backends.cuda.cudnn_sdp_enabled()
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    try:
+        yield
+    finally:
+        torch.backends.cuda.enable_cudnn_sdp(was_enabled)
 
 
 @contextmanager
@@ -21,6 +32,8 @@ def scoring_mode(model: Any) -> Iterator[None]:
     """
     with ExitStack() as stack:
         stack.enter_context(torch.no_grad())
+        if device_of(model).type == "cuda":
+            stack.enter_context(_without_cudnn_attention())
         if is_transformers_model(model) and setting(model.config, "attn_logit_softcapping"):
             stack.enter_context(attention_by(model, "eager"))
         yield
