@@ -94,6 +94,11 @@ def module_limit(model: Any, virtual_tokens: int = 0) -> int | None:
     return None
 
 
+def attention_window(config: Any) -> int:
+    """How far back the model's local layers see, in tokens, or 0 if it states no such limit."""
+    return max(setting(config, name) or 0 for name in ("sliding_window", "attention_chunk_size"))
+
+
 def rope_regimes(config: Any) -> Callable[[int], int]:
     """A function from an input's length to the number of its rotary frequencies, 0 if it is short.
 

@@ -4,13 +4,16 @@ import logging
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from statistics import fmean
 
 import torch
 
 from zseval.backends.local.caller import Caller
+from zseval.backends.local.float32_head import module_to_leave_alone
 from zseval.backends.local.outliers import eight_bit_layers, without_outliers
 from zseval.backends.local.passes import scoring_mode
 from zseval.backends.local.paths.path import ScoringPath
+from zseval.backends.local.rounding import nudged
 from zseval.errors import InputError, ZsevalError, first_line
 from zseval.models.architectures import device_of, is_encoder_decoder
 from zseval.types import TokenRequest, Tokens
@@ -30,6 +33,11 @@ _WATCHED_INDEX = len(_SIBLINGS)
 _OTHER_SIBLINGS = ((2, 3, 4, 2), (10, 14, 15, 16), (10, 18, 20))
 _LARGE_BUDGET = 2560  # all the requests fit in one batch
 _SMALL_BUDGET = 10  # the tree must go on twice from what an earlier batch left
+_NOISE_TRIALS = 2
+# In half precision, right paths differ from the plain one by less than its noise. In bfloat16,
+# a position that is off by one makes SmolLM2 differ by 3 times, and one hidden token by 6.
+_MOST_TIMES_THE_NOISE = 2
+_MOST_TIMES_WITH_EXPERTS = 4  # rounding may now and then send a token to another expert
 
 
 class Probe:
@@ -71,10 +79,37 @@ class Probe:
         return None
 
     def _disagreement(self, plain: Sequence[float], fast: Sequence[float]) -> str | None:
-        for expected, got in zip(plain, fast, strict=True):
-            if not _agree(got, expected, loosely=self._is_half_precision):
-                return f"{got:.4f} where the plain scorer gives {expected:.4f}"
-        return None
+        pairs = zip(fast, plain, strict=True)
+        differing = [pair for pair in pairs if not _agree(*pair, loosely=False)]
+        if not differing:
+            return None
+        if not self._is_half_precision:
+            got, expected = differing[0]
+            return f"{got:.4f} where the plain scorer gives {expected:.4f}"
+        gap = self._typical_gap(fast)
+        most_times = _MOST_TIMES_WITH_EXPERTS if self._has_experts else _MOST_TIMES_THE_NOISE
+        if gap <= most_times * self._rounding_noise:
+            return None
+        return f"it is {gap:.2g} nats off, where rounding explains {self._rounding_noise:.2g}"
+
+    def _typical_gap(self, scores: Sequence[float]) -> float:
+        """Give the root mean square of the gaps to the plain scores, for one token."""
+        squares = []
+        requests = self._requests(_SIBLINGS)
+        for request, score, plain in zip(requests, scores, self._plain_scores, strict=True):
+            squares.append((score - plain) ** 2 / len(request.continuation))
+        return math.sqrt(fmean(squares))
+
+    @cached_property
+    def _rounding_noise(self) -> float:
+        """The typical gap between plain passes that differ only in how they round."""
+        head = module_to_leave_alone(self._plain.head)
+        gaps = []
+        for seed in range(_NOISE_TRIALS):
+            with nudged(self._caller.model, head, seed):
+                scores = self._score(self._plain, self._requests(_SIBLINGS), 1)
+            gaps.append(self._typical_gap(scores))
+        return fmean(gaps)
 
     def _leaks(self, path: ScoringPath, watched_score: float) -> bool:
         """Change the watched option's siblings, and see whether its score moves.
@@ -83,8 +118,11 @@ class Probe:
         """
         scores = self._score(path, self._requests(_OTHER_SIBLINGS), _LARGE_BUDGET)
         # Other tokens go to other experts, whose batches then have other shapes.
-        has_experts = any(hasattr(module, "experts") for module in path.model.modules())
-        return not _agree(watched_score, scores[_WATCHED_INDEX], loosely=has_experts)
+        return not _agree(watched_score, scores[_WATCHED_INDEX], loosely=self._has_experts)
+
+    @property
+    def _has_experts(self) -> bool:
+        return any(hasattr(module, "experts") for module in self._caller.model.modules())
 
     @cached_property
     def _plain_scores(self) -> list[float]:
