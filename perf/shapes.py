@@ -4,8 +4,9 @@ import torch
 import transformers
 from measurements import FLAN, GPT2, SMOL
 
-# Large models, each as the small one that lends its config and tokenizer, and what differs.
+# Each shape is the model that lends its config and tokenizer, and what differs from it.
 SHAPES = {
+    "gpt2-small": (GPT2, {"n_layer": 12}),
     "gpt2-xl": (GPT2, {"n_embd": 1600, "n_head": 25, "n_layer": 48}),
     "flan-t5-xl": (
         FLAN,
@@ -44,6 +45,7 @@ FAMILIES = {
         "linear_num_key_heads": 9,
         "linear_num_value_heads": 9,
     },
+    "mamba2": {"num_heads": 18, "n_groups": 1},
 }
 _WIDTH_SETTINGS = (
     "hidden_size",

@@ -3,7 +3,9 @@
 import peft
 import pytest
 import tiny
+import torch
 
+from zseval.backends.local.cpu.chunks import SHORT_CHUNK
 from zseval.backends.local.paths.plain import plain_score
 from zseval.backends.local.runner import CPU_BATCH_TOKENS, GPU_BATCH_TOKENS, Runner
 from zseval.models.architectures import position_limit
@@ -136,3 +138,23 @@ def test_a_fork_computes_shared_examples_once():
     runner = Runner(tiny.family("qwen3_next"))
     tiny.all_scores(runner, asked := requests(*range(20, 40), lead=150))
     assert runner.work.tokens < 1.5 * sum(token_costs(asked, False))
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [("qwen3_5_text", {}), ("qwen3_next", {}), ("mamba2", {"chunk_size": 256})],
+)
+def test_recurrent_layers_get_short_chunks_and_equal_a_plain_pass(name, settings, monkeypatch):
+    chunk_lengths = set()
+    real_cumsum = torch.Tensor.cumsum
+
+    def cumsum(decays, dim, **options):
+        chunk_lengths.add(decays.shape[dim])
+        return real_cumsum(decays, dim, **options)
+
+    model = tiny.family(name, **settings)
+    runner = tiny.assert_equals_plain(model, VARIED, "fork")
+    monkeypatch.setattr(torch.Tensor, "cumsum", cumsum)
+    monkeypatch.setattr(torch, "cumsum", cumsum)
+    tiny.all_scores(runner, VARIED)
+    assert max(chunk_lengths) == SHORT_CHUNK

@@ -13,6 +13,7 @@ from torch.nn import functional
 from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
+from zseval.backends.local.cpu.chunks import forward_with_short_chunks
 from zseval.backends.local.cpu.onednn import (
     Activation,
     OneDnn,
@@ -153,6 +154,8 @@ class Kernels:
     def _for_layer(self, module: Any) -> _StandIn | None:
         if type(module) is NewGELUActivation:
             return _StandIn("gelu", _gelu_)
+        if forward := forward_with_short_chunks(module):
+            return _StandIn("short-chunks", forward)
         weight = _weight_matrix(module)
         if weight is None:
             return None

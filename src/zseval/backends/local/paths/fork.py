@@ -24,7 +24,9 @@ from zseval.types import TokenRequest, Tokens
 
 _CACHE_NAMES = ("cache", "past_key_values", "cache_params")
 _CACHED_PER_BUDGET = 8  # tokens that a batch's copies of the cache may hold, per token of budget
-_PADDING_SHARE = 0.05  # of the budget; more padding costs more than another forward pass
+# These are shares of the budget. More padding costs more than another forward pass.
+_CPU_PADDING = 0.015
+_GPU_PADDING = 0.05
 SHORTEST_PIECE = 256  # tokens; shorter pieces of a long input would save no memory that counts
 
 
@@ -99,6 +101,7 @@ class ForkPath(ScoringPath):
 
     def _passes(self, sequences: Sequence[TokenSequence], budget: int) -> Iterator[_Pass]:
         """Run each trunk, then its stems, and then their branches."""
+        padding_share = _CPU_PADDING if self.device.type == "cpu" else _GPU_PADDING
         shared_tokens = 0  # of trunks and stems, which the next pass reports
         for trunk, stems in group_by_trunk(sorted_stems(sequences)):
             trunk_cache = self._extended(None, [trunk], budget)
@@ -119,7 +122,7 @@ class ForkPath(ScoringPath):
                     longest_first(cache_lines),
                     budget,
                     max_rows=_max_rows(depth, budget),
-                    max_padding=_PADDING_SHARE * budget,
+                    max_padding=padding_share * budget,
                 ):
                     lines = [cache_lines[row] for row in batch.rows]
                     head_inputs = self._head_inputs(batch, self._copy(cache, lines), budget)
