@@ -43,7 +43,7 @@ def checkpoints():
         ("bias", study, 1, False),
         ("reliability", study, 1, True),
         ("variants", wordings, 1, True),
-        ("size", sizes, 5, False),
+        ("size", sizes, 1, False),
         ("curve", checkpoints, 3, True),
     ],
 )

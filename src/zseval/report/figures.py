@@ -1,11 +1,10 @@
-"""The figures of the study: effects, bias, confidence, model size and wordings.
+"""The figures of the study: effects, bias, confidence and wordings.
 
 Each is a set of small panels: a page lays them out to fit a phone, and a file in a grid.
 """
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -13,14 +12,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from zseval.analysis.cells import Cell
-from zseval.analysis.columns import line_up
 from zseval.analysis.diagnostics import choices, confidence_bins
-from zseval.analysis.effects import EffectResult, study_effects
+from zseval.analysis.effects import EffectResult
 from zseval.analysis.prompt_spread import PromptSpread
 from zseval.analysis.run_analysis import Analysis
-from zseval.analysis.statistics import Counts, Estimate, Verdict
+from zseval.analysis.statistics import Counts, Verdict
 from zseval.grouping import grouped
-from zseval.models.info import ModelInfo
 from zseval.names import in_words
 from zseval.prompts.rules import RULES
 from zseval.report import phrases
@@ -33,7 +30,6 @@ from zseval.report.drawing import (
     PAPER,
     name_rows,
     series_style,
-    values_and_bounds,
 )
 from zseval.report.vocabulary import EFFECT_WORDS, benchmark_title, family_title, method_title
 from zseval.types import LETTERS
@@ -47,7 +43,6 @@ _LINE_AND_FILL = {
     Verdict.NOT_SIGNIFICANT: (GREY, PAPER),
 }
 _FEWEST_IN_A_JOINED_BIN = 10  # emptier bins are drawn, but are too noisy for the line
-_SIZE_SUFFIX = re.compile(r"[-_](small|base|medium|large|xx?l|\d+(\.\d+)?[bm])\b.*", re.IGNORECASE)
 
 
 def _who_and_what(analysis: Analysis, cells: Sequence[Cell]) -> str:
@@ -150,63 +145,6 @@ def diagnostic_figures(analysis: Analysis) -> list[Figure]:
         panels(_draw_confidence, with_probabilities),
     )
     return [bias, confidence]
-
-
-class _SizedEffect(NamedTuple):
-    effect: str
-    model_family: str
-    parameters: int
-    difference: Estimate
-
-
-def _draw_by_size(effects: Sequence[_SizedEffect], axes: Axes) -> None:
-    axes.axhline(0, color=GREY, linewidth=1)
-    ascending = sorted(effects, key=lambda effect: effect.parameters)
-    families = grouped(ascending, lambda effect: effect.model_family)
-    for index, family in enumerate(sorted(families)):
-        sizes = [effect.parameters for effect in families[family]]
-        values, lows, highs = values_and_bounds([e.difference for e in families[family]])
-        style = series_style(index)
-        axes.plot(sizes, values, **style, markersize=4, label=family)
-        axes.vlines(sizes, lows, highs, style["color"], alpha=0.5)
-    axes.set(xscale="log", xlabel="parameters", ylabel="change in accuracy (points)")
-    ticks = np.geomspace(ascending[0].parameters, ascending[-1].parameters, 4)
-    axes.set_xticks(sorted({float(f"{tick:.2g}") for tick in ticks}))
-    axes.xaxis.set_major_formatter(
-        lambda size, _: f"{size / 1e9:g}B" if size >= 1e9 else f"{size / 1e6:g}M"
-    )
-    axes.minorticks_off()
-
-
-def _model_family(model: ModelInfo) -> str:
-    """GPT-2's sizes are one family. T5 and Flan-T5, though one architecture, are two."""
-    is_from_the_hub = model.revision is not None
-    return _SIZE_SUFFIX.sub("", model.id.rpartition("/")[2]) if is_from_the_hub else model.family
-
-
-def size_figure(analyses: Sequence[Analysis]) -> list[Figure]:
-    """Draw each effect against the models' sizes, on the benchmarks and items that all have."""
-    sized = [run for run in analyses if run.info.step is None and run.info.model.parameters]
-    if len(sized) < 2:
-        return []
-    columns = [column for column in line_up(sized) if len(column.cells) == len(sized)]
-    effects = []
-    for analysis in sized:
-        model = analysis.info.model
-        cells = [cell for column in columns for cell in column.cells[analysis.label].values()]
-        for name, result in study_effects(cells).overall.items():
-            size = model.parameters or 0
-            effects.append(_SizedEffect(name, _model_family(model), size, result.test.difference))
-    if not effects:
-        return []
-    panels = [
-        Panel(EFFECT_WORDS[name].title, partial(_draw_by_size, of_effect))
-        for name, of_effect in grouped(effects, lambda effect: effect.effect).items()
-    ]
-    measured = phrases.what_was_measured([column.first for column in columns])
-    models = in_words(analysis.label for analysis in sized)
-    note = f"{models} on {measured}. Lines are 95% intervals."
-    return [Figure("size", "What each strategy does, against model size", note, panels)]
 
 
 class _WordingRow(NamedTuple):

@@ -12,6 +12,7 @@ from zseval.analysis.curves import Curves, learning_curves
 from zseval.analysis.json_records import HEADLINE
 from zseval.analysis.measures import ACCURACY, MEASURES
 from zseval.analysis.run_analysis import Analysis
+from zseval.analysis.sizes import model_families
 from zseval.names import in_words
 from zseval.report import (
     checkpoints,
@@ -22,6 +23,7 @@ from zseval.report import (
     perplexity_tables,
     run_tables,
     several_models,
+    size_figure,
     study,
     wordings,
 )
@@ -157,6 +159,7 @@ def _run_sections(analyses: Sequence[Analysis], is_curve: bool) -> list[Section]
 
     has_asked_groups = any(analysis.has_asked_groups for analysis in analyses)
     wording_blocks = [*of_each(_wording_blocks), *figures.prompt_figure(detailed)]
+    by_size = size_figure.size_figure(model_families(analyses))
     diagnostics = figures.diagnostic_figures(analyses[0]) if len(analyses) == 1 else []
     return [
         Section("groups", "Groups", of_each(_group_tables, analyses), is_summary=has_asked_groups),
@@ -170,7 +173,7 @@ def _run_sections(analyses: Sequence[Analysis], is_curve: bool) -> list[Section]
         Section(
             "tests", "Every strategy's test", of_each(_effect_tables, [] if is_curve else analyses)
         ),
-        Section("size", "The strategies against model size", figures.size_figure(analyses)),
+        Section(size_figure.NAME, "The strategies against model size", by_size),
         Section("prompts", "How much the wording matters", wording_blocks),
         Section("best", "The best method for each benchmark", of_each(_method_tables)),
         Section("grid", "Prompts and rules", of_each(_grid_tables)),
