@@ -18,13 +18,10 @@ cache (default: the platform's cache folder).
 
 
 def row(parameter):
-    is_option = parameter.param_type_name == "option"
-    usage = " ".join(
-        filter(
-            None,
-            [", ".join(parameter.opts + parameter.secondary_opts) * is_option, parameter.metavar],
-        )
-    )
+    usage = parameter.metavar or ""
+    if parameter.param_type_name == "option":
+        spellings = ", ".join(parameter.opts + parameter.secondary_opts)
+        usage = f"{spellings} {usage}".strip()
     return "| `{}` | {} |".format(usage.replace("|", "\\|"), parameter.help)
 
 

@@ -5,13 +5,13 @@ Only one that was scored in rounds may be replaced, by a larger sample of itself
 """
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from zseval.analysis.run_analysis import analyse
+from zseval.analysis.run_analysis import Analysis, analyse
 from zseval.errors import InputError
 from zseval.evaluation import Evaluator
 from zseval.files import write_whole
@@ -44,13 +44,20 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+ReportOf = Callable[[Sequence[Analysis]], Report]
+
 
 class Swept(NamedTuple):
     report: Report  # on the models that were named, and on the run that they are set against
     page: Path  # on every run in the folder, or on that comparison
 
 
-def sweep(evaluator: Evaluator, targets: Sequence[Target], out: Path | None) -> Swept:
+def sweep(
+    evaluator: Evaluator,
+    targets: Sequence[Target],
+    out: Path | None,
+    report_of: ReportOf = run_report,
+) -> Swept:
     """Score each model that its folder lacks, and write the pages."""
     if evaluator.budget.stop_early and len(targets) > 1:
         raise InputError(
@@ -79,12 +86,15 @@ def sweep(evaluator: Evaluator, targets: Sequence[Target], out: Path | None) -> 
         remember_order(parent, list(folders.values()))
     records = []
     for target, source in sources.items():
-        records.append(_finished_run(evaluator, target, source, folders[target], parent))
+        record, needs_page = _finished_run(evaluator, target, source, folders[target])
+        if needs_page:
+            _write_page(report_of(analyse([record])), newest(folders[target]), parent)
+        records.append(record)
         evaluator.keep_to_the_items_of(records[0])
     if parent:
-        _write_page(read_runs([parent]), parent, None)
+        _write_page(report_of(analyse(read_runs([parent]))), parent, None)
     if evaluator.base is None:
-        return Swept(run_report(analyse(records)), newest(out) / REPORT_FILE)
+        return Swept(report_of(analyse(records)), newest(out) / REPORT_FILE)
     report = comparison_report(evaluator.base.compared_with(*records))
     page_folder = newest(folders[targets[0]]) if len(targets) == 1 else out
     write_whole(page_folder / COMPARISON_FILE, as_html(report, page_folder))
@@ -134,9 +144,9 @@ def _stored_run(evaluator: Evaluator, source: "ModelSource", folder: Path) -> Ru
 
 
 def _finished_run(
-    evaluator: Evaluator, target: Target, source: "ModelSource", folder: Path, parent: Path | None
-) -> RunRecord:
-    """Give one model's run, and score it unless it is stored and up to date."""
+    evaluator: Evaluator, target: Target, source: "ModelSource", folder: Path
+) -> tuple[RunRecord, bool]:
+    """Give one model's run, scored unless it is up to date, and whether it needs a new page."""
     stored = _stored_run(evaluator, source, folder)  # another process may have finished it by now
     if stored and is_outdated(stored):
         log.info("%s has an older scoring version. Scoring it again.", folder)
@@ -152,9 +162,7 @@ def _finished_run(
         record = stored
     else:
         record = _score_into(folder, evaluator, target, source, stored)
-    if record is not stored or not (folder / REPORT_FILE).exists():
-        _write_page([record], folder, parent)
-    return record
+    return record, record is not stored or not (folder / REPORT_FILE).exists()
 
 
 def _score_into(
@@ -185,5 +193,5 @@ def _score_into(
     return latest
 
 
-def _write_page(records: Sequence[RunRecord], folder: Path, parent: Path | None) -> None:
-    write_whole(folder / REPORT_FILE, as_html(run_report(analyse(records)), folder, parent))
+def _write_page(report: Report, folder: Path, parent: Path | None) -> None:
+    write_whole(folder / REPORT_FILE, as_html(report, folder, parent))

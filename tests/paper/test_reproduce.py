@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import tiny
@@ -15,7 +16,8 @@ FLAN = "google/flan-t5-small"
 @pytest.fixture
 def two_item_copa(monkeypatch):
     """Two sample items stand in for COPA, which the tests do not have."""
-    stand_in = replace(selection._sample("sample:copa").first(2), name="copa")
+    sample = selection._sample("sample:copa").first(2)
+    stand_in = replace(sample, name="copa", source="published", split="dev")
     monkeypatch.setattr(selection, "_published", lambda name, settings: stand_in)
 
 
@@ -59,3 +61,27 @@ def test_the_replay_queues_as_the_author_did_and_is_never_cached(
     assert output["runs"][0]["replay"]
     assert "replay of the paper's conditions" in zseval("report", "run").out
     assert not cache_path().exists()
+
+
+def test_several_models_open_with_the_findings_and_give_the_figure(zseval, two_item_copa):
+    command = ("reproduce", "gpt2", "flan-t5-small", "-b", "copa", "--out", "paper")
+    shown = zseval(*command, "--figure", "size.png").text
+    assert shown.startswith("On COPA, these 2 models fully support none of the paper's three")
+    assert "Neither Flan-T5-Large nor Flan-T5-XL was run." in shown
+    assert "61.0 (" in shown
+    assert Path("size.png").read_bytes().startswith(b"\x89PNG")
+    page = Path("paper/report.html").read_text()
+    assert "GPT-2 on COPA, 2 items" in page
+    assert "Hollow points are the published figures." in page
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("gpt2", "--figure", "size.png"), "Name two models or more"),
+        (("--figure", "size.md"), "End its name with one of .pdf, .png"),
+    ],
+)
+def test_a_figure_that_cannot_be_drawn_is_refused_at_once(arguments, message, zseval, offline):
+    assert message in zseval("reproduce", *arguments, code=2).err
+    assert not Path("runs").exists()

@@ -11,7 +11,7 @@ import typer
 from tqdm import tqdm
 
 from zseval.backends.local.cpu.process import tune_process
-from zseval.cli import data_commands, model_commands, report_commands
+from zseval.cli import data_commands, model_commands, paper_command, report_commands
 from zseval.cli.help import PlainCommand, PlainGroup
 from zseval.errors import ZsevalError, first_line
 from zseval.report.document import printable
@@ -56,7 +56,7 @@ for _command in (
     model_commands.run,
     report_commands.report,
     report_commands.compare,
-    model_commands.reproduce,
+    paper_command.reproduce,
     data_commands.prompts,
     model_commands.score,
     model_commands.verify,

@@ -14,18 +14,16 @@ from zseval.analysis.check import failures
 from zseval.analysis.json_records import runs_json
 from zseval.cli import flags
 from zseval.cli.flag_values import with_settings
-from zseval.cli.report_commands import print_comparison, print_json, report_the_check, show
+from zseval.cli.report_commands import print_comparison, report_the_check, show
 from zseval.cli.request_file import read_requests
-from zseval.errors import ZsevalError, check_name, import_extra
+from zseval.errors import ZsevalError, import_extra
 from zseval.evaluation import Evaluator
-from zseval.models.targets import Target, expand
+from zseval.models.targets import expand
 from zseval.names import in_words
-from zseval.paper import published
 from zseval.report.document import printable
-from zseval.report.terminal import print_table, say
+from zseval.report.terminal import say
 from zseval.settings import BudgetSettings, ModelSettings, TaskSettings
 from zseval.sweep import sweep
-from zseval.tasks.catalog import PAPER_FIVE
 from zseval.tasks.sources import SAMPLE
 
 log = logging.getLogger(__name__)
@@ -88,67 +86,6 @@ def run(
     log.info("Details: %s", page)
     if budget.check:
         report_the_check(comparison, found, budget.max_bits)
-
-
-def reproduce(
-    models: Annotated[
-        list[str] | None,
-        typer.Argument(
-            metavar="MODEL", help="Any of the paper's 11 models. Default: the three smallest."
-        ),
-    ] = None,
-    as_published: Annotated[
-        bool,
-        flags.option(
-            "--as-published",
-            None,
-            "Score T5 as the paper did, with its padding left unmasked.",
-            flags.MODEL,
-        ),
-    ] = False,
-    benchmarks: flags.PublishedBenchmarks = None,
-    data_dir: flags.DataDir = None,
-    device: flags.Device = None,
-    out: flags.Out = None,
-    as_json: flags.Json = False,
-) -> None:
-    """Repeat the paper's measurements, and set them beside its published figures.
-
-    The paper is the study of calibration and prompts that `zseval run` follows by default. Models
-    are run in float32.
-
-    Example: zseval reproduce google/flan-t5-small -b copa --as-published
-    """
-    names = dict.fromkeys(map(published.paper_model, models or published.SMALLEST_MODELS))
-    chosen = [
-        check_name("benchmark of the paper", name, PAPER_FIVE) for name in benchmarks or PAPER_FIVE
-    ]
-    evaluator_class = Evaluator
-    if as_published:
-        from zseval.paper.replay import ReplayingEvaluator  # imports torch
-
-        evaluator_class = ReplayingEvaluator
-    log.info("Reading the questions")
-    evaluator = evaluator_class(
-        benchmarks=chosen, data_dir=data_dir, device=device, dtype="float32"
-    )
-    report, page = sweep(evaluator, [Target(name, name, None) for name in names], out)
-    analyses = report.analyses
-    if as_json:
-        results = [
-            result
-            for analysis in analyses
-            for result in published.results_beside_published(analysis)
-        ]
-        print_json(runs_json(analyses, report.comparison) | {"results": results})
-    else:
-        for analysis in analyses:
-            print_table(published.table_beside_published(analysis))
-        if as_published:
-            say("T5's figures are a replay of the paper's conditions, with padding unmasked.")
-        elif any(analysis.info.model.family == "t5" for analysis in analyses):
-            say("T5 differs as the paper left padding unmasked; --as-published replays that.")
-    log.info("Details: %s", page)
 
 
 @with_settings

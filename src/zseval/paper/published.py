@@ -3,10 +3,13 @@
 import csv
 from functools import cache
 from pathlib import Path
+from statistics import fmean
 
 from zseval.analysis.cells import Cell
+from zseval.analysis.effects import EffectResult
 from zseval.analysis.json_records import result_record
 from zseval.analysis.run_analysis import Analysis
+from zseval.analysis.sizes import SizedModel
 from zseval.analysis.study import STRATEGIES
 from zseval.errors import check_name
 from zseval.report.document import Entry, Row, Table
@@ -15,6 +18,7 @@ from zseval.report.vocabulary import benchmark_title
 from zseval.types import Record
 
 SMALLEST_MODELS = ("openai-community/gpt2", "google-t5/t5-small", "google/flan-t5-small")
+_TITLES_OF_WORDS = {"gpt2": "GPT-2", "xl": "XL"}
 
 
 @cache
@@ -32,6 +36,35 @@ def paper_model(name: str) -> str:
     """Give the full Hub id of one of the paper's models, which may be named without its owner."""
     short_names = {model.partition("/")[2]: model for model in paper_models()}
     return short_names.get(name) or check_name("model of the paper", name, paper_models())
+
+
+def model_title(name: str) -> str:
+    """Write a model's or a family's name as the paper does, such as Flan-T5-XL."""
+    words = name.rpartition("/")[2].split("-")
+    return "-".join(_TITLES_OF_WORDS.get(word, word.capitalize()) for word in words)
+
+
+def is_published(analysis: Analysis) -> bool:
+    """Say whether a run is a part of the paper's table, with all four strategies."""
+    for name, cells in analysis.cells_by_benchmark.items():
+        benchmark = cells[0].benchmark
+        is_whole = benchmark.limit is None and benchmark.sample is None
+        is_the_papers = benchmark.source == "published" and benchmark.split == "dev" and is_whole
+        if not is_the_papers or (analysis.info.model.id, name) not in _published():
+            return False
+        if tuple(cell.strategy for cell in cells) != STRATEGIES:
+            return False
+    return bool(analysis.cells)
+
+
+def published_gain(model: SizedModel, result: EffectResult) -> float:
+    """Give the paper's figure for an effect that is one sum, as the mean over its benchmarks."""
+    (signs,) = result.effect.sums
+    gain = 0.0
+    for strategy, sign in signs.items():
+        accuracies = [published_accuracy(model.analysis, cell) for cell in result.cells(strategy)]
+        gain += sign * fmean(accuracies)
+    return gain
 
 
 def published_accuracy(analysis: Analysis, cell: Cell) -> float:

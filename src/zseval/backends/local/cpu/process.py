@@ -33,9 +33,17 @@ def tune_process() -> None:
     # fragment the heap by a gigabyte. It reads these once, at its first use.
     for capacity in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
         os.environ.setdefault(capacity, "16")
+    _use_huge_pages()
+    _keep_freed_memory()
+
+
+def _use_huge_pages() -> None:
     # Huge pages fault less. torch reads this at its first tensor, and warns if there are none.
     if _HUGE_PAGES.exists():
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+
+
+def _keep_freed_memory() -> None:
     # glibc hands a layer's activations back to the system, and the next layer faults them in.
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt

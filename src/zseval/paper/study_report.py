@@ -1,0 +1,54 @@
+"""The report of `zseval reproduce`: the paper's findings first, and its figures beside ours."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from zseval.analysis.run_analysis import Analysis
+from zseval.analysis.sizes import ModelFamily, model_families
+from zseval.names import in_words
+from zseval.paper import published
+from zseval.paper.findings import PaperFinding, Support, findings
+from zseval.report import phrases, size_figure
+from zseval.report.document import Report, Section, Sentences
+from zseval.report.reports import run_report
+
+
+def _answer(found: Sequence[PaperFinding], families: Sequence[ModelFamily]) -> str:
+    model_count = sum(len(family.models) for family in families)
+    titles = [title for family in families for title in phrases.titles(family.benchmarks)]
+    runs = f"On {in_words(dict.fromkeys(titles))}, these {model_count} models"
+    claims = [f"that {finding.claim}" for finding in found if finding.support is Support.FULL]
+    if not claims:
+        return f"{runs} fully support none of the paper's three findings."
+    count = "all" if len(claims) == len(found) else len(claims)
+    return f"{runs} fully support {count} of the paper's three findings: {'; '.join(claims)}."
+
+
+def _in_a_line(finding: PaperFinding) -> str:
+    return f"{finding.support.value}: {finding.claim}. {finding.evidence}"
+
+
+def study_report(analyses: Sequence[Analysis]) -> Report:
+    """Report on the paper's runs. A folder that also holds other runs gets the usual report."""
+    usual = run_report(analyses)
+    if not all(map(published.is_published, analyses)):
+        return usual
+    tables = [published.table_beside_published(analysis) for analysis in analyses]
+    families = model_families(analyses)
+    if sum(len(family.models) for family in families) < 2:
+        return replace(usual, lead=[*usual.lead, *tables])
+
+    found = findings(families)
+    titled = [family._replace(name=published.model_title(family.name)) for family in families]
+    figures = size_figure.size_figure(titled, published.published_gain)
+    sections = [
+        Section("published", "Measured beside published", tables, is_summary=True),
+        Section("models", "Which model is better", [Sentences([usual.answer]), *usual.lead]),
+        *(section for section in usual.sections if section.name != size_figure.NAME),
+    ]
+    return replace(
+        usual,
+        answer=_answer(found, families),
+        lead=[Sentences([_in_a_line(finding) for finding in found]), *figures],
+        sections=sections,
+    )
