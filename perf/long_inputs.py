@@ -18,6 +18,7 @@ from zseval.types import TokenRequest
 
 VOCABULARY = 8192  # a plain pass's logits must still fit in memory
 START_TOKEN = 0
+FIRST_CHARACTER = 0x4E00  # a long stretch of letters starts here
 SHAPE = {
     "vocab_size": VOCABULARY,
     "hidden_size": 128,
@@ -51,11 +52,11 @@ class OwnLlama(transformers.LlamaForCausalLM):
     """A class that zseval does not know, and so must fold."""
 
 
-class NumberTokenizer:
-    """Reads a text of token ids."""
+class CharacterTokenizer:
+    """Gives a token for each character, so that a text can spell any tokens."""
 
     def encode(self, text):
-        return [int(word) for word in text.split()]
+        return [(ord(character) - FIRST_CHARACTER) % VOCABULARY for character in text]
 
 
 def random_model(name, limit):
@@ -75,10 +76,10 @@ def random_tokens(count):
 
 
 def score_text(model, length):
-    text = " ".join(map(str, random_tokens(length)))
+    text = "".join(chr(FIRST_CHARACTER + token) for token in random_tokens(length))
     return zseval.evaluate(
         model,
-        tokenizer=NumberTokenizer(),
+        tokenizer=CharacterTokenizer(),
         bos_token_id=START_TOKEN,
         benchmarks=[{"text": text}],
         kind="text",
