@@ -6,6 +6,7 @@ above what that process held after it had scored a short text.
 
 import argparse
 import logging
+import statistics
 
 import psutil
 import torch
@@ -100,6 +101,13 @@ def measure(name, length, limit):
     return path, score, megabytes
 
 
+def median_of_three(name, length, limit):
+    """Measure thrice, since the memory that the allocator keeps differs from process to process."""
+    results = [in_new_process(measure, name, length, limit) for _ in range(3)]
+    path, score, _ = results[0]
+    return path, score, statistics.median(megabytes for _, _, megabytes in results)
+
+
 def score_plainly(name, length):
     request = TokenRequest((START_TOKEN,), tuple(random_tokens(length)))
     with torch.no_grad():
@@ -117,8 +125,8 @@ def main():
     print(hardware("cpu"))
     print_table(["Model", "Path", f"MB at {short:,}", f"MB at {long:,}", "Ratio", "Score", "Gap"])
     for name in arguments.models:
-        _, _, short_megabytes = in_new_process(measure, name, short, long)
-        path, score, long_megabytes = in_new_process(measure, name, long, long)
+        _, _, short_megabytes = median_of_three(name, short, long)
+        path, score, long_megabytes = median_of_three(name, long, long)
         gap = "not run"
         if name not in WITHOUT_PLAIN_PASS:
             gap = f"{abs(score - in_new_process(score_plainly, name, long)):.1e}"

@@ -12,8 +12,9 @@ from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from zseval.backends.local import attention, head, tiles
+from zseval.backends.local import attention, head, pieces, tiles
 from zseval.backends.local.paths import fork
+from zseval.backends.local.paths.plain import plain_score
 from zseval.backends.local.runner import Runner
 from zseval.backends.local.tiling import tiling_on
 from zseval.scoring.windows import rolling_windows
@@ -31,6 +32,7 @@ def low_limits(monkeypatch):
     tiling = tiling_on(torch.device("cpu"))._replace(kept_masks=KEPT_MASKS)
     monkeypatch.setattr(attention, "tiling_on", lambda _: tiling)
     monkeypatch.setattr(attention, "MAX_STACK_MASK", 1)
+    monkeypatch.setattr(pieces, "CPU_PIECE", BUDGET)
     monkeypatch.setattr(fork, "SHORTEST_PIECE", 1)
     monkeypatch.setattr(head, "SLOTS_PER_SLICE", GROUP)
     monkeypatch.setattr(head, "MAX_LOGITS", GROUP * tiny.VOCABULARY)
@@ -173,6 +175,26 @@ def test_no_tensor_holds_every_pair_of_tokens_or_a_windows_logits(name, monkeypa
         tiny.all_scores(runner, rolling_windows(tokens(LIMIT), 0, LIMIT))
     assert set(runner.work.paths) == {path}
     assert largest.size < LIMIT * min(LIMIT, runner._caller.vocabulary) / 2
+
+
+@pytest.mark.parametrize("name", tiny.FAMILIES)
+def test_every_familys_mlps_may_run_in_pieces(name, monkeypatch):
+    monkeypatch.setattr(pieces, "CPU_PIECE", 7)
+    model = tiny.family(name)
+    requests = [TokenRequest(tokens(12), tokens(9, seed=1))]
+    (score,) = tiny.all_scores(Runner(model), requests)
+    assert score.logprob == tiny.close_to(plain_score(model, requests[0]).logprob)
+
+
+@pytest.mark.parametrize("path", ["tree", "folded"])
+def test_no_mlp_holds_a_whole_long_input(path, monkeypatch):
+    only_by(path, monkeypatch)
+    width = 4096
+    runner = Runner(llama(intermediate_size=width), BUDGET)
+    tiny.all_scores(runner, [TokenRequest((1,), (2,))])  # the probe need not be watched
+    with LargestTensor() as largest:
+        tiny.all_scores(runner, rolling_windows(tokens(200), 0, 200))
+    assert largest.size == BUDGET * width
 
 
 def test_a_long_row_keeps_only_so_many_masks(monkeypatch):

@@ -14,6 +14,7 @@ from zseval.backends.local.folds.operations import Operation, has_slots
 from zseval.backends.local.folds.survey import Survey
 from zseval.backends.local.folds.watcher import Part
 from zseval.backends.local.head import InputSwap
+from zseval.backends.local.pieces import in_pieces
 from zseval.backends.local.transfers import upload
 from zseval.patches import replaced
 
@@ -60,8 +61,8 @@ class _Fold(TorchFunctionMode):
             if part == self._survey.head:
                 return layer(self._swap(_gather(inputs, self._needed)))
             if not self._has_repeats:
-                return layer(inputs)
-            results = layer(_gather(inputs, self._distinct))[0]
+                return in_pieces(layer, inputs)
+            results = in_pieces(layer, _gather(inputs, self._distinct))[0]
         outputs = results.index_select(0, self._places.to(results.device))
         return outputs.view(*self._shape, *results.shape[1:])
 

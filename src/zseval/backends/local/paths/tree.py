@@ -13,6 +13,7 @@ from zseval.backends.local.attention import RunningRow, tree_attention
 from zseval.backends.local.batches import Batch
 from zseval.backends.local.convolutions import tree_convolutions
 from zseval.backends.local.paths.path import Computed, ScoringPath
+from zseval.backends.local.pieces import in_pieces, piece_size_on
 from zseval.backends.local.rows import tree_rows
 from zseval.models.architectures import setting
 from zseval.names import in_words
@@ -23,7 +24,8 @@ from zseval.types import TokenRequest
 _KNOWN_LAYER_TYPES = {"full_attention", "sliding_attention", "chunked_attention", "conv"}
 # How the names of a block's queries, attention output and MLP end. Within the block, what these
 # layers give for one slot is read by no other slot.
-_SLOTWISE_LAYERS = ((".q_proj",), (".o_proj", ".attn.c_proj"), (".mlp", ".feed_forward"))
+_MLP_ENDINGS = (".mlp", ".feed_forward")
+_SLOTWISE_LAYERS = ((".q_proj",), (".o_proj", ".attn.c_proj"), _MLP_ENDINGS)
 
 
 def last_layers(model: Any) -> list[nn.Module]:
@@ -42,6 +44,12 @@ def last_layers(model: Any) -> list[nn.Module]:
         if matches and not hasattr(matches[-1], "experts"):
             layers.append(matches[-1])
     return layers
+
+
+def _dense_mlps(model: Any) -> list[nn.Module]:
+    modules = model.get_decoder().named_modules()
+    mlps = [module for name, module in modules if name.endswith(_MLP_ENDINGS)]
+    return [mlp for mlp in mlps if not hasattr(mlp, "experts")]
 
 
 @contextmanager
@@ -116,6 +124,9 @@ class TreePath(ScoringPath):
             stack.enter_context(tree_attention(self.model, running))
             if convolution_count := self._layer_types.count("conv"):
                 stack.enter_context(tree_convolutions(running, convolution_count))
+            if batch.width > piece_size_on(self.device):
+                for mlp in _dense_mlps(self.model):
+                    stack.enter_context(replaced(mlp, "forward", partial(in_pieces, mlp.forward)))
             for layer in self._last_layers:
                 stack.enter_context(_only_where_needed(layer, needed))
             return self.caller.logits(tokens, extras)
