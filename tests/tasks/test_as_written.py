@@ -44,12 +44,13 @@ def test_a_target_takes_examples():
 def test_a_book_reads_the_same_from_every_container():
     book = 'One, "two" &amp; three.\n\n' * 8000 + "End"
     Path("book.txt").write_bytes(("\ufeff" + book + "\n").replace("\n", "\r\n").encode())
+    Path("book.rst").write_bytes(book.replace("\n", "\r").encode())
     Path("book.md").write_bytes(book.encode("utf-16"))
     Path("book.jsonl").write_text(json.dumps({"text": book, "url": "x"}))
     with Path("book.csv").open("w", newline="") as file:
         csv.writer(file).writerows([["Text"], [book]])
     limit = csv.field_size_limit()
-    for name in ("book.txt", "book.md", "book.jsonl", "book.csv"):
+    for name in ("book.txt", "book.rst", "book.md", "book.jsonl", "book.csv"):
         assert sent(name, "text") == [("", book)]
     assert csv.field_size_limit() == limit
 

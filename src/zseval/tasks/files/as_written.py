@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from zseval.errors import InputError
 from zseval.files import read_text
 from zseval.settings import FileSettings
-from zseval.tasks.files.cells import Unreadable, cell_text
+from zseval.tasks.files.cells import Unreadable, cell_text, with_newlines
 from zseval.tasks.files.errors import BadRowError, UnfitSettingError
 from zseval.tasks.files.layout import Layout, Shape, check_roles_fit_kind
 from zseval.tasks.files.limits import MAX_ITEM_CHARACTERS
@@ -87,7 +87,7 @@ def _written_join(row: Mapping[str, Any], layout: Layout) -> str:
     continuation = str(row[layout.options[0]])
     after_context = context[len(context.rstrip()) :]
     before_continuation = continuation.removesuffix(continuation.lstrip())
-    join = (after_context + before_continuation).replace("\r\n", "\n")
+    join = with_newlines(after_context + before_continuation)
     return " " if set(join) == {" "} else join  # several spaces are a table's padding
 
 

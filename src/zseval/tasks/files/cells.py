@@ -42,13 +42,18 @@ def is_empty(value: Any) -> bool:
     return value is None or (isinstance(value, str) and not value.strip())
 
 
+def with_newlines(text: str) -> str:
+    """Write the line ends of Windows and of old Macs as newlines."""
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
 def cell_text(value: Any) -> str:
     """Return a cell's text, stripped: a stray space on the right option would give it away."""
     if isinstance(value, str):
         if not value.isascii() and _SURROGATE.search(value):
             raise BadRowError("half of a Unicode surrogate pair")
         # Exports with fields of a fixed width pad them with NUL.
-        return value.replace("\r\n", "\n").rstrip("\0").strip()
+        return with_newlines(value).rstrip("\0").strip()
     if isinstance(value, Unreadable):
         raise BadRowError(value.reason)
     if value is None or (isinstance(value, float) and math.isnan(value)):
