@@ -21,10 +21,10 @@ from zseval.settings import ModelSettings, TaskSettings
 MAX_LENGTH = 1024  # GPT-2's limit, so that both models get the same tokens
 
 
-def load(name, tokenizer):
+def load(name, tokenizer, layers):
     if name == "gpt2":
         return transformers.AutoModelForCausalLM.from_pretrained(GPT2)
-    return nanochat_like(tokenizer, layers=12)
+    return nanochat_like(tokenizer, layers)
 
 
 def logits_of(model, ids):
@@ -39,9 +39,9 @@ def tokenised_items(model, tokenizer, task):
         return [scorer.encoder.requests_of([group]) for group in groups]
 
 
-def compare(name, tokenizer, task):
+def compare(name, tokenizer, task, layers):
     """Time both sides on one model, and give its row of the table."""
-    model = load(name, tokenizer)
+    model = load(name, tokenizer, layers)
     evaluate = partial(zseval.evaluate, model, tokenizer=tokenizer, max_length=MAX_LENGTH)
     # A training loop pays for imports and first calls only once, so they count for neither side.
     evaluate(benchmarks="sample:copa", limit=1)
@@ -63,6 +63,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--models", nargs="+", choices=["gpt2", "own"], default=["gpt2", "own"])
     parser.add_argument("--limit", type=int, default=20, help="the items of each task")
+    parser.add_argument("--layers", type=int, default=6, help="of the own module, 768 wide")
     parser.add_argument("--skip", nargs="*", default=["core:squad", "core:coqa"])
     parser.add_argument("--prepare", action="store_true")
     parser.add_argument("--data-dir")
@@ -77,7 +78,7 @@ def main():
         return
     print_table(["Model", "Items", "Path", "Loop", "zseval", "Ratio", "Largest gap"])
     for name in settings.models:
-        print_row(compare(name, tokenizer, task | {"limit": settings.limit}))
+        print_row(compare(name, tokenizer, task | {"limit": settings.limit}, settings.layers))
 
 
 if __name__ == "__main__":

@@ -26,9 +26,6 @@ ALL_TRICKS = "nothing"
 WITHOUT = {
     "nothing, again": None,  # its gain is the noise
     "oneDNN": patch.object(onednn, "onednn_lead", lambda: 0),
-    "packed weights": patch.object(kernels, "MOST_PACKED", 0),
-    "fused MLPs": patch.object(kernels.Kernels, "_for_mlp", lambda *_: None),
-    "the shorter norm": patch.object(kernels.Kernels, "_for_norm", lambda *_: None),
     "the shorter GELU": patch.object(kernels, "NewGELUActivation", None),
     "short chunks": patch.object(kernels, "forward_with_short_chunks", lambda _: None),
     "two lanes": patch.object(lanes, "are_possible", lambda _: False),
@@ -74,7 +71,7 @@ class Variant:
         self.seconds += seconds
         if is_done:
             self.gigabytes = self._pipe.recv()
-            self.end()
+            self._process.join()
         else:
             os.kill(self._process.pid, signal.SIGSTOP)
 

@@ -132,9 +132,11 @@ def test_a_layer_computes_only_the_rows_that_count(name, layer, rows, monkeypatc
 def test_tiles_hold_only_the_keys_that_they_see():
     requests = long_requests()
     (row,) = tree_rows(sorted_sequences(requests, range(len(requests)), None), 10_000)
-    stack = tiles.TileStack(range(len(row)), row.ends(), torch.tensor(row.depths), lambda *_: True)
+    tiling = tiling_on(torch.device("cpu"))
+    depths = torch.tensor(row.depths)
+    stack = tiles.TileStack(range(len(row)), row.ends(), depths, lambda *_: True, tiling)
     keys_per_query = stack.mask_size / len(row)
-    assert keys_per_query < tiling_on(torch.device("cpu")).tile_size + 64 < len(row)
+    assert keys_per_query < tiling.tile_size + 64 < len(row)
 
 
 @pytest.mark.parametrize("name", ["gpt2", "llama", "lfm2", "t5", "flan-t5"])
@@ -143,18 +145,8 @@ def test_both_matrix_libraries(name, lead, monkeypatch):
     monkeypatch.setattr(onednn, "_SMALLEST_FOR_ONEDNN", 1)
     monkeypatch.setattr(onednn, "onednn_lead", lambda: lead)
     runner = tiny.assert_equals_plain(built(name), long_requests(8), MODELS[name][0])
-    assert runner.work.kernels & {"onednn-packed", "fused-mlp"} == (
-        {"onednn-packed", "fused-mlp"} if lead else set()
-    )
+    assert ("onednn" in runner.work.kernels) == (lead > 1)
     assert not any("forward" in vars(module) for module in built(name).modules())
-
-
-@pytest.mark.parametrize("name", ["gemma3n_text", "gemma3_text", "falcon_h1"])
-def test_a_layer_that_only_looks_ordinary_gets_no_stand_in(name, monkeypatch):
-    monkeypatch.setattr(onednn, "_SMALLEST_FOR_ONEDNN", 1)
-    monkeypatch.setattr(onednn, "onednn_lead", lambda: 2)
-    model = tiny.family(name, **({"mlp_multipliers": [0.5, 2.0]} if name == "falcon_h1" else {}))
-    tiny.assert_equals_plain(model, long_requests(8), "fork" if name == "falcon_h1" else "tree")
 
 
 @pytest.mark.parametrize("name", ["gpt2", "t5", "bloom"])

@@ -37,7 +37,7 @@ def float32_product(weight: Tensor, bias: Tensor | None) -> Product:
         return result if float32_bias is None else result.add_(float32_bias)
 
     if prefers_onednn(weight):
-        return OneDnn(weight, bias, pack=True)
+        return OneDnn(weight, bias)
     if _gpu_can_give_float32(weight):
         return on_tensor_cores
     return widened

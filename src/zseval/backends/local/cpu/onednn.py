@@ -4,26 +4,17 @@ import statistics
 import time
 from collections.abc import Callable
 from functools import cache, partial
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 _SMALLEST_FOR_ONEDNN = 1 << 16  # weights
-# A smaller lead may be the trial's noise, and oneDNN needs a copy of the weights.
+# A smaller lead may be the trial's noise.
 _CLEAR_LEAD = 1.2
-_USUAL_ROWS = 1024  # of an input; oneDNN packs the weights to suit it
-
-
-class Activation(NamedTuple):
-    """An activation function, in oneDNN's words."""
-
-    name: str
-    algorithm: str = ""
-
-
-_NO_ACTIVATION = Activation("none")
+_USUAL_ROWS = 1024  # of an input; oneDNN lays the weights out to suit it
+_NO_ACTIVATION: tuple[Any, ...] = ("none", [], "")  # its name, numbers and algorithm
 
 
 def _operator(name: str) -> Any:
@@ -34,26 +25,22 @@ def _operator(name: str) -> Any:
 
 
 class OneDnn:
-    """A float32 linear layer, which can apply an activation as it writes its output."""
+    """A float32 linear layer."""
 
-    def __init__(self, weight: Tensor, bias: Tensor | None, pack: bool) -> None:
-        """With `pack`, keep a rearranged copy of the weights, and save that work in every call."""
-        if pack:
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        self._weight = weight
+        if not weight.is_contiguous():
+            # Transposed weights, such as GPT-2's, need a copy, so it gets oneDNN's own layout.
             self._weight = _operator("_reorder_linear_weight")(weight, _USUAL_ROWS)
-        else:
-            self._weight = weight.contiguous()
         self._bias = bias
         self._linear = _operator("_linear_pointwise")
-        self.input_width = weight.shape[1]
 
     def __deepcopy__(self, _: Any) -> Self:
-        """Let a copy of the model share the packed weights, which never change."""
+        """Let a copy of the model share the weights, which never change."""
         return self
 
-    def __call__(self, inputs: Tensor, activation: Activation = _NO_ACTIVATION) -> Tensor:
-        result: Tensor = self._linear(
-            inputs, self._weight, self._bias, activation.name, [], activation.algorithm
-        )
+    def __call__(self, inputs: Tensor) -> Tensor:
+        result: Tensor = self._linear(inputs, self._weight, self._bias, *_NO_ACTIVATION)
         return result
 
 
@@ -69,7 +56,7 @@ def onednn_lead() -> float:
 
     leads = []
     try:
-        onednn = OneDnn(matrix, None, pack=True)
+        onednn = OneDnn(matrix.t(), None)  # transposed, so that both operators are tried
         default = partial(functional.linear, weight=matrix)
         # Time them in pairs, since a shared machine's speed changes from one moment to the next.
         for _ in range(10):
@@ -80,13 +67,13 @@ def onednn_lead() -> float:
     return statistics.median(leads)
 
 
-def computes_in_float32_on_cpu(weight: Tensor) -> bool:
+def _computes_in_float32_on_cpu(weight: Tensor) -> bool:
     return weight.is_cpu and weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
 
 
 def prefers_onednn(weight: Tensor) -> bool:
     return (
-        computes_in_float32_on_cpu(weight)
+        _computes_in_float32_on_cpu(weight)
         and weight.numel() >= _SMALLEST_FOR_ONEDNN
         and onednn_lead() > _CLEAR_LEAD
     )
