@@ -1,4 +1,4 @@
-"""Photograph a report for the README: python docs/take_picture.py runs/gpt2/report.html"""
+"""Photograph a report for docs/runs.md: python docs/take_picture.py runs/gpt2/report.html"""
 
 import shutil
 import sys

@@ -1,8 +1,7 @@
-"""The docs' examples run, with the sample for the benchmarks and a tiny model for GPT-2."""
+"""The docs' Python examples run on a tiny model, and their links and reference are right."""
 
 import re
 import runpy
-import shlex
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,16 +20,6 @@ def blocks(page, language):
     return re.findall(
         rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.DOTALL
     )
-
-
-@pytest.mark.parametrize(
-    ("page", "language", "file"),
-    [("templates.md", "yaml", "quizmaster.yaml"), ("your-questions.md", "csv", "quiz.csv")],
-)
-def test_commands_on_the_example_files(page, language, file, zseval, model_folder):
-    Path(file).write_text(blocks(page, language)[0])
-    for line in blocks(page, "console")[0].replace(GPT2, str(model_folder)).splitlines():
-        assert Path(file).stem in zseval(*shlex.split(line)[2:]).out
 
 
 LIVE, CALLBACK = blocks("training.md", "python")[:2]
@@ -73,7 +62,16 @@ def test_each_help_shows_an_example(command, zseval):
     assert f"Example: zseval {name}" in re.sub(r"\x1b\[[\d;]*m", "", zseval(name, "--help").out)
 
 
-def test_links_between_pages_lead_somewhere():
+def anchors_of(page):
+    """Give the headings' anchors, as GitHub makes them."""
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_links_lead_to_a_file_and_a_heading():
     for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
-        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8")):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+        for link in re.findall(r"\]\((?!http)([^)]+)\)", page.read_text("utf-8")):
+            file, _, anchor = link.partition("#")
+            target = page.parent / file if file else page
+            assert target.exists(), f"{page.name} links to {link}"
+            assert not anchor or anchor in anchors_of(target), f"{page.name} links to {link}"

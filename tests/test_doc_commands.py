@@ -1,0 +1,112 @@
+"""Each page's commands run as they are written, on tiny models and a few items.
+
+A command that needs another program or a real model has only its options checked here.
+"""
+
+import re
+import shlex
+from dataclasses import replace
+from pathlib import Path
+
+import core_files
+import pytest
+import scripted
+import tiny
+from typer.main import get_command
+
+from zseval.cli.app import app
+from zseval.tasks import selection
+from zseval.tasks.catalog import CATALOG
+from zseval.types import TARGET, TEXT, Item
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+# A folder of such a name is found before the Hub is asked.
+MODEL_NAMES = (
+    *("MODEL", "OTHER", "CHANGED", "candidate", "noisy", "output/checkpoint-1"),
+    *("openai-community/gpt2", "distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"),
+)
+NEEDS_MORE = re.compile(r"--server|runs/q4|--workers|hf://|lm-eval|logs/|reproduce|demo")
+ITEM_COUNT = 7  # enough for five examples
+
+
+def code_blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+
+
+def commands_of(page):
+    text = "".join(code_blocks(page, "console")).replace("\\\n", "")
+    return re.findall(r"^\$ (?:\S+=\S+ )?zseval (.*)", text, re.MULTILINE)
+
+
+def stand_in(name, settings=None):
+    kind = CATALOG[name].kind
+    if kind == TEXT:
+        items = [Item("Ice is cold. " * 200, (), 0)]
+    elif kind == TARGET:
+        items = [Item("Ice is", (" cold",), 0), Item("Fire is", (" hot",), 0)]
+    else:
+        sample_name = f"sample:{name}"
+        if sample_name not in selection.SAMPLE_NAMES:
+            sample_name = "sample:copa" if name == "boolq" else "sample:obqa"
+        items = [item for _, item in selection._sample(sample_name).first(ITEM_COUNT).items]
+    return selection._built_in(name, items, source="published", origin=name, hashes=())
+
+
+@pytest.fixture
+def readers_folder(model_folder, monkeypatch):
+    """Fill the working folder with what the pages take for granted."""
+    for name in MODEL_NAMES:
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).symlink_to(model_folder)
+    Path("quiz.csv").write_text(code_blocks(ROOT / "docs/your-questions.md", "csv")[0])
+    Path("quizmaster.yaml").write_text(code_blocks(ROOT / "docs/templates.md", "yaml")[0])
+    Path("book.txt").write_text("Ice is cold. Fire is hot.")
+    Path("endings.jsonl").write_text('{"context": "Ice is", "continuation": "cold"}')
+
+    Path("runs").mkdir()
+    scripted.write_record(scripted.record("sample:copa"), Path("runs/gpt2"))
+    for width in (16, 64):
+        for seed in range(2):
+            record = scripted.record("sample:copa", scripted.noise(width + seed), "cloze", "sum")
+            scripted.write_record(record, Path(f"runs/width-{width}/seed-{seed}"))
+
+    core_files.write_bundle(monkeypatch, count=11)
+    monkeypatch.setenv("ZSEVAL_DATA_DIR", core_files.BUNDLE)
+    monkeypatch.setattr(selection, "_published", stand_in)
+    for name, entry in CATALOG.items():
+        if entry.examples:  # they then come from the scored items
+            monkeypatch.setitem(CATALOG, name, replace(entry, examples=None))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_command_has_only_options_that_exist(page):
+    subcommands = get_command(app).commands
+    for command in commands_of(page):
+        name, *arguments = shlex.split(command, comments=True)
+        subcommands[name].make_context(name, arguments)
+
+
+def runnable_commands_of(page):
+    return [command for command in commands_of(page) if not NEEDS_MORE.search(command)]
+
+
+@pytest.mark.parametrize(
+    "page",
+    # The reference's examples do not follow from each other.
+    [page for page in PAGES if runnable_commands_of(page) and page.name != "commands.md"],
+    ids=lambda page: page.name,
+)
+def test_a_pages_commands_run_in_order(page, zseval, readers_folder, offline):
+    for command in runnable_commands_of(page):
+        arguments = shlex.split(command, comments=True)
+        # A few items can show no loss to be within a margin.
+        assert zseval(*arguments, code=3 if "--margin" in arguments else 0).out, command
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/core.md"])
+def test_the_short_training_examples_run(page, readers_folder):
+    (example,) = code_blocks(ROOT / page, "python")
+    names = {"model": tiny.model(), "tokenizer": tiny.tokenizer(), "start_token": 0}
+    exec(f"import zseval\n{example}", names)
+    assert len(names["run"].results) >= 8
