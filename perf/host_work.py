@@ -18,6 +18,7 @@ import transformers
 from measurements import GPT2, hardware, in_new_process, print_table, timed
 
 from zseval.backends.local import head, log_softmax, probe, transfers
+from zseval.backends.local.cpu import lanes
 from zseval.backends.local.cpu.process import tune_process
 from zseval.backends.local.runner import GPU_BATCH_TOKENS
 from zseval.backends.scorers import open_source, stored_scorer
@@ -68,6 +69,7 @@ def measure(model_folder, seconds_per_token, overlaps, data_dir):
         tempfile.TemporaryDirectory() as empty_home,
         patch.dict(os.environ, ZSEVAL_HOME=empty_home),
         patch.object(probe.Probe, "passes", return_value=True),
+        patch.object(lanes, "are_possible", return_value=False),  # a GPU takes one lane
         patch.object(transfers, "works_in_background", return_value=overlaps),
         patch.object(head.Head, "score_pass", staticmethod(device.score_pass)),
         patch.multiple(log_softmax, _log_softmax_at=zero_scores, Download=device.download),

@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Sequence
 from contextlib import closing
+from itertools import chain
 
 import msgspec
 
@@ -54,6 +55,11 @@ class Scorer:
             closing_whitespace=self.encoder.chat.closing_whitespace,
         )
         return msgspec.structs.replace(identity, chat=chat)
+
+    @property
+    def _overlaps(self) -> bool:
+        """Whether the host can work while the device scores."""
+        return isinstance(self.backend, MayWorkInBackground) and self.backend.works_in_background()
 
     def _open_cache(self) -> ScoreCache | None:
         model = self.backend.info
@@ -143,9 +149,8 @@ class Scorer:
         self, groups: Sequence[RequestGroup], tally: Tally, shows_progress: bool
     ) -> None:
         """Bring every request's score into the tally, and commit each batch as it arrives."""
-        backend = self.backend
         backlog = Backlog(groups, self.encoder, tally)
-        overlaps = isinstance(backend, MayWorkInBackground) and backend.works_in_background()
+        overlaps = self._overlaps
         mentions_cache = shows_progress and not tally.is_of_rounds
         if not overlaps:
             backlog.prepare_all()
@@ -162,12 +167,16 @@ class Scorer:
     def _score_part(
         self, requests: list[TokenRequest], backlog: Backlog, tally: Tally, progress: Progress
     ) -> None:
+        batches = self.backend.score(requests)
+        if self._overlaps:
+            # Start the device first, so that it works while the tokens are counted.
+            batches = chain([next(batches)], batches)
         costs = token_costs(requests, self.backend.info.is_encoder_decoder)
         tally.asked_tokens += self._asked_tokens(requests)
         tally.distinct_tokens += sum(costs)
         progress.add_part(len(requests), sum(costs), backlog.share_prepared)
         scored_count = 0
-        for scores in self.backend.score(requests):
+        for scores in batches:
             if tally.cache:
                 tally.cache.write(requests, scores)
             for score in scores:

@@ -1,5 +1,6 @@
 """Run a path batch by batch, with the model set up for scoring only while a batch runs."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -11,6 +12,8 @@ from zseval.backends.local.float32_head import float32_head
 from zseval.backends.local.paths.path import Computed, ScoringPath
 from zseval.models.architectures import attention_by, device_of, is_transformers_model, setting
 from zseval.scoring.prefixes import TokenSequence
+
+_BATCHES_AHEAD = 2  # the host's work comes unevenly, and one batch would not always cover it
 
 
 @contextmanager
@@ -56,10 +59,11 @@ def run_path(
         yield computed
 
 
-def one_batch_ahead(batches: Iterator[Computed]) -> Iterator[Computed]:
-    """Hand a batch on only once the next is queued, which keeps the device busy meanwhile."""
-    waiting = next(batches, None)
-    while waiting is not None:
-        queued = next(batches, None)
-        yield waiting
-        waiting = queued
+def queued_ahead(batches: Iterator[Computed]) -> Iterator[Computed]:
+    """Hand a batch on only once the next ones are queued, which keeps the device busy meanwhile."""
+    queued: deque[Computed] = deque()
+    for batch in batches:
+        queued.append(batch)
+        if len(queued) > _BATCHES_AHEAD:
+            yield queued.popleft()
+    yield from queued

@@ -16,7 +16,7 @@ from zseval.backends.local.cpu.kernels import Kernels
 from zseval.backends.local.float32_head import module_to_leave_alone
 from zseval.backends.local.head import Head
 from zseval.backends.local.outliers import has_outliers
-from zseval.backends.local.passes import one_batch_ahead, run_path, scoring_mode
+from zseval.backends.local.passes import queued_ahead, run_path, scoring_mode
 from zseval.backends.local.paths.folded import FoldedPath
 from zseval.backends.local.paths.fork import ForkPath
 from zseval.backends.local.paths.padded import PaddedPath
@@ -26,6 +26,7 @@ from zseval.backends.local.paths.shared_encoder import SharedEncoderPath
 from zseval.backends.local.paths.tree import TreePath
 from zseval.backends.local.probe import Probe, check_finite
 from zseval.errors import InputError, ZsevalError, first_line
+from zseval.grouping import grouped
 from zseval.models.architectures import (
     decoder_start,
     device_of,
@@ -152,11 +153,12 @@ class Runner:
         """Group the requests that may share batches, each group with its fastest path."""
         regime_of = rope_regimes(self.config)
         groups: dict[tuple[int, ScoringPath], list[int]] = defaultdict(list)
-        for index, request in enumerate(requests):
-            regime = regime_of(request.input_length)
+        by_length = grouped(range(len(requests)), lambda index: requests[index].input_length)
+        for length, indices in by_length.items():
+            regime = regime_of(length)
             for path in self._paths:
-                if self._trusts(path) and path.accepts(request, regime):
-                    groups[regime, path].append(index)
+                if self._trusts(path) and path.accepts(length, regime):
+                    groups[regime, path] += indices
                     break
         # Shorter inputs go first, since dynamic RoPE keeps the frequencies of a longer one.
         by_regime = sorted(groups, key=lambda regime_and_path: regime_and_path[0])
@@ -279,7 +281,7 @@ class Runner:
         if len(parts) == 1:
             batches = run_path(path, self._kernels, parts[0], self.budget)
             if transfers.works_in_background(path.device):
-                return one_batch_ahead(batches)
+                return queued_ahead(batches)
             return batches
         self.work.kernels.add("two-lanes")
         streams = []

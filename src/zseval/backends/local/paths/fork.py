@@ -20,7 +20,7 @@ from zseval.backends.local.forks import Stem, group_by_depth, group_by_trunk, so
 from zseval.backends.local.paths.path import Computed, ScoringPath
 from zseval.backends.local.rows import Integers, Row, longest_first
 from zseval.scoring.prefixes import TokenSequence
-from zseval.types import TokenRequest, Tokens
+from zseval.types import Tokens
 
 _CACHE_NAMES = ("cache", "past_key_values", "cache_params")
 _CACHED_PER_BUDGET = 8  # tokens that a batch's copies of the cache may hold, per token of budget
@@ -77,7 +77,7 @@ class ForkPath(ScoringPath):
     def objection(self) -> str | None:
         return None if self._cache_name else "it takes no cache"
 
-    def accepts(self, request: TokenRequest, rope_regime: int) -> bool:
+    def accepts(self, input_length: int, rope_regime: int) -> bool:
         # A long input's shared part, being short, would get other rotary frequencies than the rest.
         return rope_regime == 0
 

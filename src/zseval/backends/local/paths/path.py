@@ -11,7 +11,6 @@ from zseval.backends.local.log_softmax import PendingScores
 from zseval.backends.local.transfers import upload
 from zseval.models.architectures import device_of
 from zseval.scoring.prefixes import TokenSequence
-from zseval.types import TokenRequest
 
 
 class Computed(NamedTuple):
@@ -37,7 +36,7 @@ class ScoringPath:
         """Say why the model, by what it is made of, cannot take this path."""
         return None
 
-    def accepts(self, request: TokenRequest, rope_regime: int) -> bool:
+    def accepts(self, input_length: int, rope_regime: int) -> bool:
         return True
 
     def score(self, sequences: Sequence[TokenSequence], budget: int) -> Iterator[Computed]:

@@ -19,7 +19,6 @@ from zseval.models.architectures import setting
 from zseval.names import in_words
 from zseval.patches import replaced
 from zseval.scoring.prefixes import TokenSequence
-from zseval.types import TokenRequest
 
 _KNOWN_LAYER_TYPES = {"full_attention", "sliding_attention", "chunked_attention", "conv"}
 # How the names of a block's queries, attention output and MLP end. Within the block, what these
@@ -99,8 +98,8 @@ class TreePath(ScoringPath):
             return "its attention does not go through transformers' interface"
         return None
 
-    def accepts(self, request: TokenRequest, rope_regime: int) -> bool:
-        return request.input_length <= self._max_slots
+    def accepts(self, input_length: int, rope_regime: int) -> bool:
+        return input_length <= self._max_slots
 
     def score(self, sequences: Sequence[TokenSequence], budget: int) -> Iterator[Computed]:
         max_slots = int(min(budget, self._max_slots))
