@@ -1,0 +1,49 @@
+"""Encode a document as windows. It is no message, so it gets no chat template."""
+
+from zseval.errors import InputError
+from zseval.models.tokenizer_adapters import TokenizerAdapter
+from zseval.scoring.encoded import Encoded
+from zseval.scoring.lm_eval_tokens import (
+    UnlikeLmEval,
+    lm_evals_prefix,
+    with_lm_evals_special_tokens,
+)
+from zseval.scoring.special_tokens import SpecialTokens
+from zseval.scoring.windows import describe_window, fixed_windows, rolling_windows, window_length
+from zseval.types import ROLLING, RequestGroup
+
+
+def check_can_score_texts(is_encoder_decoder: bool) -> None:
+    if is_encoder_decoder:
+        raise InputError(
+            "An encoder-decoder model does not predict a text from its start, so it has no "
+            "perplexity. Take a causal model, or leave the texts out."
+        )
+
+
+def encode_text(
+    group: RequestGroup, tokenizer: TokenizerAdapter, special: SpecialTokens, limit: int | None
+) -> Encoded:
+    ((_, text),) = group.requests
+    length = window_length(group.tokenize, limit)
+    (tokens,) = tokenizer.encode([text])
+    if not tokens:
+        raise InputError(f"The text {text[:40]!r} has no tokens to score. Remove it.")
+    if group.tokenize == ROLLING:
+        requests = rolling_windows(tokens, special.before_document(), length)
+    elif tokenizer.can_decode:
+        requests = fixed_windows(special.start_of_joined_text + tokens + tokenizer.closing, length)
+    else:
+        raise InputError(
+            "wikitext-joined leaves some tokens out, so counting its bytes needs a tokenizer "
+            "with `decode`. Pass one, or take wikitext."
+        )
+    windows = [describe_window(request, length, tokenizer) for request in requests]
+    encoded = Encoded(requests, windows_at={0: windows})
+    if group.is_lm_evals:
+        # lm-eval scores the tokenizer's special tokens too, which shifts every window.
+        has_same_tokens = with_lm_evals_special_tokens(tokens, tokenizer) == tokens
+        has_same_start = requests[0].context == lm_evals_prefix(tokenizer)
+        differing = 0 if has_same_tokens and has_same_start else len(requests)
+        encoded.unlike_lm_eval = UnlikeLmEval(start_token=differing)
+    return encoded
