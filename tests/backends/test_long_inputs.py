@@ -12,11 +12,10 @@ from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from zseval.backends.local import attention, head, pieces, tiles
+from zseval.backends.local import attention, head, tiles, tiling
 from zseval.backends.local.paths import fork
 from zseval.backends.local.paths.plain import plain_score
 from zseval.backends.local.runner import Runner
-from zseval.backends.local.tiling import tiling_on
 from zseval.scoring.windows import rolling_windows
 from zseval.types import TokenRequest
 
@@ -29,10 +28,9 @@ GROUP = 50  # slots whose logits may exist at once
 @pytest.fixture(autouse=True)
 def low_limits(monkeypatch):
     monkeypatch.setattr(attention, "LONG_CHAIN", 40)
-    tiling = tiling_on(torch.device("cpu"))._replace(kept_masks=KEPT_MASKS)
-    monkeypatch.setattr(attention, "tiling_on", lambda _: tiling)
+    small = tiling.CPU_TILING._replace(kept_masks=KEPT_MASKS, piece_size=BUDGET)
+    monkeypatch.setattr(tiling, "CPU_TILING", small)
     monkeypatch.setattr(attention, "MAX_STACK_MASK", 1)
-    monkeypatch.setattr(pieces, "CPU_PIECE", BUDGET)
     monkeypatch.setattr(fork, "SHORTEST_PIECE", 1)
     monkeypatch.setattr(head, "SLOTS_PER_SLICE", GROUP)
     monkeypatch.setattr(head, "MAX_LOGITS", GROUP * tiny.VOCABULARY)
@@ -179,7 +177,7 @@ def test_no_tensor_holds_every_pair_of_tokens_or_a_windows_logits(name, monkeypa
 
 @pytest.mark.parametrize("name", tiny.FAMILIES)
 def test_every_familys_mlps_may_run_in_pieces(name, monkeypatch):
-    monkeypatch.setattr(pieces, "CPU_PIECE", 7)
+    monkeypatch.setattr(tiling, "CPU_TILING", tiling.CPU_TILING._replace(piece_size=7))
     model = tiny.family(name)
     requests = [TokenRequest(tokens(12), tokens(9, seed=1))]
     (score,) = tiny.all_scores(Runner(model), requests)

@@ -3,7 +3,7 @@
 import copy
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from itertools import chain
 
@@ -35,6 +35,12 @@ def _say_what_is_cached(cached_count: int, request_count: int) -> None:
     if cached_count > 0:
         share = "All" if cached_count == request_count else f"{cached_count:,} of the"
         log.info("%s %s scores come from the cache.", share, f"{request_count:,}")
+
+
+def _started(batches: Iterator[list[Score]]) -> Iterator[list[Score]]:
+    """Give the same batches. A back end does nothing until it is asked for its first."""
+    first_batch = next(batches)
+    return chain([first_batch], batches)
 
 
 class Scorer:
@@ -150,9 +156,8 @@ class Scorer:
     ) -> None:
         """Bring every request's score into the tally, and commit each batch as it arrives."""
         backlog = Backlog(groups, self.encoder, tally)
-        overlaps = self._overlaps
         mentions_cache = shows_progress and not tally.is_of_rounds
-        if not overlaps:
+        if not self._overlaps:
             backlog.prepare_all()
             if mentions_cache:
                 _say_what_is_cached(tally.cached, backlog.request_count)
@@ -161,7 +166,7 @@ class Scorer:
                 backlog.prepare_until(SMALLEST_PART)
                 if requests := backlog.take():
                     self._score_part(requests, backlog, tally, progress)
-        if overlaps and mentions_cache:  # only now has all of the cache been read
+        if self._overlaps and mentions_cache:  # only now has all of the cache been read
             _say_what_is_cached(tally.cached, backlog.request_count)
 
     def _score_part(
@@ -169,8 +174,7 @@ class Scorer:
     ) -> None:
         batches = self.backend.score(requests)
         if self._overlaps:
-            # Start the device first, so that it works while the tokens are counted.
-            batches = chain([next(batches)], batches)
+            batches = _started(batches)  # so that the device works while the tokens are counted
         costs = token_costs(requests, self.backend.info.is_encoder_decoder)
         tally.asked_tokens += self._asked_tokens(requests)
         tally.distinct_tokens += sum(costs)

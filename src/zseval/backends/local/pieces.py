@@ -8,18 +8,12 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-# In slots. An ordinary batch is one piece.
-CPU_PIECE = 4096
-GPU_PIECE = 16_384
-
-
-def piece_size_on(device: torch.device) -> int:
-    return CPU_PIECE if device.type == "cpu" else GPU_PIECE
+from zseval.backends.local.tiling import tiling_on
 
 
 def in_pieces(layer: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
     """Apply a layer to inputs of the shape (rows, slots, ...)."""
-    size = piece_size_on(inputs.device)
+    size = tiling_on(inputs.device).piece_size
     if inputs.shape[1] <= size:
         return layer(inputs)
     return torch.cat([layer(piece) for piece in inputs.split(size, dim=1)], dim=1)

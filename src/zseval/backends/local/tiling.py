@@ -1,4 +1,4 @@
-"""How large attention's tiles are, and how many go through the kernel at once, on each device."""
+"""How large attention's tiles and an MLP's pieces are on each device."""
 
 import sys
 from typing import NamedTuple
@@ -15,6 +15,7 @@ class Tiling(NamedTuple):
     key_step: int  # a tile's number of keys is a multiple of this
     many_keys: int  # among more keys than this, it pays to drop those that a window hides
     kept_masks: int  # pairs of a query and a key; each layer makes anew the masks that are not kept
+    piece_size: int  # slots that go through an MLP at once; an ordinary batch is one piece
 
 
 GPU_TILING = Tiling(
@@ -23,17 +24,21 @@ GPU_TILING = Tiling(
     key_step=GPU_VECTOR,
     many_keys=8192,  # dropping keys waits for the GPU
     kept_masks=1 << 26,
+    piece_size=16_384,
+)
+
+CPU_TILING = Tiling(
+    tile_size=64,
+    most_tiles=1,
+    key_step=CPU_VECTOR,
+    many_keys=0,
+    kept_masks=1 << 24,
+    piece_size=4096,
 )
 
 
 def tiling_on(device: torch.device) -> Tiling:
     if device.type != "cpu":
         return GPU_TILING
-    return Tiling(
-        tile_size=64,
-        # A stack's tiles are padded to the widest, so take no more than keep the cores busy.
-        most_tiles=torch.get_num_threads() // 2,
-        key_step=CPU_VECTOR,
-        many_keys=0,
-        kept_masks=1 << 24,
-    )
+    # A stack's tiles are padded to the widest, so take no more than keep the cores busy.
+    return CPU_TILING._replace(most_tiles=torch.get_num_threads() // 2)

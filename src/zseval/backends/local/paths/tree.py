@@ -13,8 +13,9 @@ from zseval.backends.local.attention import RunningRow, tree_attention
 from zseval.backends.local.batches import Batch
 from zseval.backends.local.convolutions import tree_convolutions
 from zseval.backends.local.paths.path import Computed, ScoringPath
-from zseval.backends.local.pieces import in_pieces, piece_size_on
+from zseval.backends.local.pieces import in_pieces
 from zseval.backends.local.rows import tree_rows
+from zseval.backends.local.tiling import tiling_on
 from zseval.models.architectures import setting
 from zseval.names import in_words
 from zseval.patches import replaced
@@ -123,7 +124,7 @@ class TreePath(ScoringPath):
             stack.enter_context(tree_attention(self.model, running))
             if convolution_count := self._layer_types.count("conv"):
                 stack.enter_context(tree_convolutions(running, convolution_count))
-            if batch.width > piece_size_on(self.device):
+            if batch.width > tiling_on(self.device).piece_size:
                 for mlp in _dense_mlps(self.model):
                     stack.enter_context(replaced(mlp, "forward", partial(in_pieces, mlp.forward)))
             for layer in self._last_layers:
