@@ -1,14 +1,17 @@
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import tiny
 import torch
 
 from zseval.analysis.study import STRATEGIES
+from zseval.backends.local.batches import padded
 from zseval.paper import published, replay
 from zseval.scoring.cache import cache_path
 from zseval.tasks import selection
+from zseval.types import TokenRequest
 
 FLAN = "google/flan-t5-small"
 
@@ -47,20 +50,38 @@ def test_reproduce_puts_measured_beside_published(zseval, two_item_copa):
 def test_the_replay_queues_as_the_author_did_and_is_never_cached(
     zseval, two_item_copa, monkeypatch
 ):
-    calls, model = [], tiny.model("t5", vocab_size=32128)
-    model.register_forward_pre_hook(lambda _, args, inputs: calls.append(inputs), with_kwargs=True)
-    monkeypatch.setattr(replay, "load_model", lambda *_: model)
+    monkeypatch.setattr(replay, "load_model", lambda *_: tiny.model("t5", vocab_size=32128))
+    score_batch = Mock(wraps=replay._score_batch)
+    monkeypatch.setattr(replay, "_score_batch", score_batch)
     output = zseval(
         "reproduce", FLAN, "-b", "copa", "--as-published", "--json", "--out", "run"
     ).json
     # `listed` skips the one-token contexts, which `plain` has already scored.
-    assert [len(call["input_ids"]) for call in calls] == [10, 2, 8]
-    assert calls[0]["input_ids"][4:6, :2].tolist() == [[25, 0]] * 2
-    assert torch.equal(calls[0]["labels"][:2], calls[0]["labels"][4:6])
-    assert not any("attention_mask" in call for call in calls)
+    batches = [call.args[1] for call in score_batch.call_args_list]
+    assert [len(batch) for batch in batches] == [10, 2, 8]
+    assert batches[0][4:6] == [((25,), continuation) for _, continuation in batches[0][:2]]
     assert output["runs"][0]["replay"]
     assert "replay of the paper's conditions" in zseval("report", "run").out
     assert not cache_path().exists()
+
+
+def test_the_replay_scores_as_one_unmasked_pass_over_the_whole_batch():
+    model = tiny.model("t5")
+    batch = [
+        TokenRequest((5, 6, 1), (7, 1)),
+        TokenRequest((5, 6, 1), (8, 9, 10, 1)),
+        TokenRequest(replay.FILLER_CONTEXT, (7, 1)),
+        TokenRequest((5, 9, 9, 8, 7, 6, 1), (7, 1)),
+    ]
+    inputs, labels = (torch.as_tensor(padded(column)) for column in zip(*batch, strict=True))
+    logprobs = model(input_ids=inputs, labels=labels).logits.log_softmax(-1)
+    answers = replay._score_batch(model, batch)
+    for row in (0, 1, 3):
+        tokens = enumerate(batch[row].continuation)
+        expected = sum(logprobs[row, position, token].item() for position, token in tokens)
+        assert answers[batch[row]][0] == tiny.close_to(expected)
+    unpadded = replay._score_batch(model, batch[:1])
+    assert unpadded[batch[0]][0] != tiny.close_to(answers[batch[0]][0])
 
 
 def test_several_models_open_with_the_findings_and_give_the_figure(zseval, two_item_copa):

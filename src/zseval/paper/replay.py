@@ -14,6 +14,7 @@ from tokenizers import Tokenizer
 from tqdm import tqdm
 
 from zseval.backends.local.batches import padded
+from zseval.backends.local.cpu.kernels import Kernels
 from zseval.evaluation import Evaluator
 from zseval.grouping import grouped
 from zseval.models.loader import choose_device, load_model
@@ -24,7 +25,8 @@ from zseval.scoring.scored import RequestCounts, Scored, ScoringInfo, Timings
 from zseval.types import Score, TokenRequest
 
 BATCH_SIZE = 10
-UNCONDITIONAL_CONTEXT = (25,)  # its scores go unused, but they fill the batches
+# The author also scores each option after this context. Those scores go unused, but fill batches.
+FILLER_CONTEXT = (25,)
 
 Answers = dict[TokenRequest, tuple[float, bool]]  # the log-probability, and whether it is greedy
 
@@ -46,17 +48,35 @@ class ReplayingEvaluator(Evaluator):
         return _replay(source, plan) if self.replays(source) else super().score_stored(source, plan)
 
 
+def _authors_batches(rows: Sequence[_Row], queued: set[TokenRequest]) -> list[list[TokenRequest]]:
+    """Batch one format's requests item by item, without those that an earlier format `queued`."""
+    queue: list[TokenRequest] = []
+    for item_rows in grouped(rows, lambda row: row.item).values():
+        requests = [row.request for row in item_rows]
+        queue += requests
+        queue += [TokenRequest(FILLER_CONTEXT, continuation) for _, continuation in requests]
+    queue = [request for request in dict.fromkeys(queue) if request not in queued]
+    return [queue[start : start + BATCH_SIZE] for start in range(0, len(queue), BATCH_SIZE)]
+
+
 @torch.no_grad()
 def _score_batch(model: Any, batch: list[TokenRequest]) -> Answers:
-    inputs = torch.as_tensor(padded([context for context, _ in batch]), device=model.device)
-    labels = torch.as_tensor(
-        padded([continuation for _, continuation in batch]), device=model.device
-    )
-    logits = model(input_ids=inputs, labels=labels, use_cache=False).logits
+    """Batch mates matter only by the width that they pad to, so fillers need not be computed."""
+    requests = [request for request in batch if request.context != FILLER_CONTEXT]
+    if not requests:
+        return {}
+    width = max(len(context) for context, _ in batch)
+    contexts = list(dict.fromkeys(context for context, _ in requests))
+    inputs = torch.as_tensor(padded(contexts, width), device=model.device)
+    encoded = model.get_encoder()(input_ids=inputs).last_hidden_state
+    context_rows = [contexts.index(context) for context, _ in requests]
+    continuations = [continuation for _, continuation in requests]
+    labels = torch.as_tensor(padded(continuations), device=model.device)
+    logits = model(encoder_outputs=(encoded[context_rows],), labels=labels, use_cache=False).logits
     logprobs = logits.log_softmax(-1).gather(2, labels[..., None])[..., 0]
     is_most_likely = logits.argmax(-1) == labels
     answers = {}
-    for row, request in enumerate(batch):
+    for row, request in enumerate(requests):
         length = len(request.continuation)
         is_greedy = bool(is_most_likely[row, :length].all())
         answers[request] = (logprobs[row, :length].sum().item(), is_greedy)
@@ -64,20 +84,14 @@ def _score_batch(model: Any, batch: list[TokenRequest]) -> Answers:
 
 
 def _score_benchmark(model: Any, rows: Sequence[_Row]) -> Answers:
-    """Queue the requests in the author's order, which is the plan's: by format, then by item."""
+    """Take the requests in the author's order, which is the plan's: by format, then by item."""
     answers: Answers = {}
+    queued: set[TokenRequest] = set()
     for format, format_rows in grouped(rows, lambda row: row.format).items():
-        queue: list[TokenRequest] = []
-        for item_rows in grouped(format_rows, lambda row: row.item).values():
-            requests = [row.request for row in item_rows]
-            queue += requests
-            queue += [
-                TokenRequest(UNCONDITIONAL_CONTEXT, continuation) for _, continuation in requests
-            ]
-        queue = [request for request in dict.fromkeys(queue) if request not in answers]
         title = f"Replaying {rows[0].benchmark}, {format}"
-        for start in tqdm(range(0, len(queue), BATCH_SIZE), title, mininterval=5):
-            answers.update(_score_batch(model, queue[start : start + BATCH_SIZE]))
+        for batch in tqdm(_authors_batches(format_rows, queued), title, mininterval=5):
+            queued.update(batch)
+            answers.update(_score_batch(model, batch))
     return answers
 
 
@@ -98,10 +112,12 @@ def _replay(source: ModelSource, plan: Plan) -> Scored:
     started = time.perf_counter()
     device = choose_device(source.settings.device)
     model = load_model(source, device, "float32")
+    kernels = Kernels(model, head=None)
     scores: list[Score] = []
     distinct = 0
     for rows in grouped(_encoded_rows(source, plan), lambda row: row.benchmark).values():
-        answers = _score_benchmark(model, rows)
+        with kernels.installed():
+            answers = _score_benchmark(model, rows)
         distinct += len(answers)
         for row in rows:
             logprob, is_greedy = answers[row.request]
@@ -115,5 +131,6 @@ def _replay(source: ModelSource, plan: Plan) -> Scored:
         counts=counts,
         timings=Timings(round(time.perf_counter() - started, 3)),
         engine="padded",
+        kernels=sorted(kernels.names),
     )
     return Scored(scores, info)
