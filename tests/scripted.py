@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from zseval.analysis.cells import Cell, Method
-from zseval.analysis.json_records import runs_json
 from zseval.analysis.run_analysis import Analysis
+from zseval.analysis.run_records import runs_json
 from zseval.analysis.texts import TextCell
 from zseval.files import sha256
 from zseval.models.info import ModelInfo

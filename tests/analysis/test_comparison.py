@@ -20,8 +20,8 @@ from scripted import saved
 from zseval import InputError, compare
 from zseval.analysis.check import Cause, failures
 from zseval.analysis.comparison import Comparison
+from zseval.analysis.comparison_records import comparison_json
 from zseval.analysis.curves import learning_curves
-from zseval.analysis.json_records import comparison_json
 from zseval.analysis.measures import ACCURACY, MEASURES
 from zseval.analysis.run_analysis import analyse
 from zseval.report.curve_figures import curve_points

@@ -13,9 +13,9 @@ import scripted
 
 import zseval as package
 from zseval.analysis.core import CORE_SCORE, CORRECTED_CORE, TaskState, task_state
-from zseval.analysis.json_records import runs_json
 from zseval.analysis.recipes import Recipe, RecipeFigure
 from zseval.analysis.run_analysis import Analysis, analyse
+from zseval.analysis.run_records import runs_json
 from zseval.errors import InputError
 from zseval.report import browser
 from zseval.report.model_card import model_index

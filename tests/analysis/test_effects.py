@@ -8,7 +8,7 @@ import scripted
 import tiny
 
 from zseval.analysis.effects import study_effects
-from zseval.analysis.json_records import effect_record
+from zseval.analysis.run_records import effect_record
 from zseval.analysis.study import STRATEGIES
 from zseval.report.study import questions
 from zseval.results.run import Run

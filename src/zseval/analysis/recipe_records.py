@@ -4,11 +4,12 @@ docs/seeds.md lists their keys.
 """
 
 from zseval.analysis.cells import item_count
+from zseval.analysis.comparison_records import measure_record
 from zseval.analysis.core import CoreMeasure
-from zseval.analysis.json_records import HEADLINE, Json, finite, measure_record
 from zseval.analysis.measures import ACCURACY
 from zseval.analysis.recipe_comparison import RecipeChange, RecipeComparison
 from zseval.analysis.recipes import RecipeFigure
+from zseval.analysis.record_parts import HEADLINE, Json, finite
 from zseval.types import MEAN
 
 

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from zseval.analysis.check import failures
-from zseval.analysis.json_records import runs_json
+from zseval.analysis.run_records import runs_json
 from zseval.cli import flags
 from zseval.cli.flag_values import with_settings
 from zseval.cli.report_commands import print_comparison, report_the_check, show

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from zseval.analysis.json_records import runs_json
+from zseval.analysis.run_records import runs_json
 from zseval.cli import flags
 from zseval.cli.report_commands import print_json
 from zseval.errors import InputError, check_name
@@ -16,6 +16,7 @@ from zseval.models.targets import Target
 from zseval.paper import published
 from zseval.paper.study_report import study_report
 from zseval.report import size_figure
+from zseval.report.document import Report
 from zseval.report.exports import EXPORTS, only, writer_for
 from zseval.report.terminal import print_report, print_table, say
 from zseval.sweep import sweep
@@ -24,6 +25,25 @@ from zseval.tasks.catalog import PAPER_FIVE
 log = logging.getLogger(__name__)
 
 _FIGURE_WRITERS = {suffix: EXPORTS[suffix] for suffix in (".pdf", ".png")}
+
+
+def _print_as_json(report: Report) -> None:
+    results = []
+    for analysis in report.analyses:
+        results += published.results_beside_published(analysis)
+    print_json(runs_json(report.analyses, report.comparison) | {"results": results})
+
+
+def _print_for_people(report: Report, as_published: bool) -> None:
+    analyses = report.analyses
+    if len(analyses) > 1:
+        print_report(report)
+    else:
+        print_table(published.table_beside_published(analyses[0]))
+    if as_published:
+        say("T5's figures are a replay of the paper's conditions, with padding unmasked.")
+    elif any(analysis.info.model.family == "t5" for analysis in analyses):
+        say("T5 differs as the paper left padding unmasked; --as-published replays that.")
 
 
 def reproduce(
@@ -68,10 +88,10 @@ def reproduce(
     chosen = [
         check_name("benchmark of the paper", name, PAPER_FIVE) for name in benchmarks or PAPER_FIVE
     ]
-    if figure:
-        writer_for(figure, _FIGURE_WRITERS)  # a wrong name must show before hours of scoring
-        if len(names) == 1:
-            raise InputError("--figure draws gains against size. Name two models or more.")
+    # A wrong name must show before hours of scoring.
+    draw_figure = writer_for(figure, _FIGURE_WRITERS) if figure else None
+    if figure and len(names) == 1:
+        raise InputError("--figure draws gains against size. Name two models or more.")
     evaluator_class = Evaluator
     if as_published:
         from zseval.paper.replay import ReplayingEvaluator  # imports torch
@@ -83,25 +103,11 @@ def reproduce(
     )
     targets = [Target(name, name, None) for name in names]
     report, page = sweep(evaluator, targets, out, study_report)
-    analyses = report.analyses
     if as_json:
-        results = [
-            result
-            for analysis in analyses
-            for result in published.results_beside_published(analysis)
-        ]
-        print_json(runs_json(analyses, report.comparison) | {"results": results})
+        _print_as_json(report)
     else:
-        if len(analyses) > 1:
-            print_report(report)
-        else:
-            print_table(published.table_beside_published(analyses[0]))
-        if as_published:
-            say("T5's figures are a replay of the paper's conditions, with padding unmasked.")
-        elif any(analysis.info.model.family == "t5" for analysis in analyses):
-            say("T5 differs as the paper left padding unmasked; --as-published replays that.")
-    if figure:
-        write = writer_for(figure, _FIGURE_WRITERS)
-        write_whole(figure, write(only(report, size_figure.NAME)))
+        _print_for_people(report, as_published)
+    if figure and draw_figure:
+        write_whole(figure, draw_figure(only(report, size_figure.NAME)))
         log.info("Wrote %s", figure)
     log.info("Details: %s", page)

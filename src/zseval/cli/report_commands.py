@@ -12,10 +12,11 @@ import typer
 
 from zseval.analysis.check import Failure, failures
 from zseval.analysis.comparison import Comparison
-from zseval.analysis.json_records import comparison_json, runs_json
+from zseval.analysis.comparison_records import comparison_json
 from zseval.analysis.recipe_comparison import RecipeComparison
 from zseval.analysis.recipe_records import recipes_json
 from zseval.analysis.run_analysis import Analysis, analyse
+from zseval.analysis.run_records import runs_json
 from zseval.cli import flags
 from zseval.errors import CheckFailedError, InputError, ZsevalError
 from zseval.files import sha256, write_whole

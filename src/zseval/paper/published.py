@@ -7,8 +7,8 @@ from statistics import fmean
 
 from zseval.analysis.cells import Cell
 from zseval.analysis.effects import EffectResult
-from zseval.analysis.json_records import result_record
 from zseval.analysis.run_analysis import Analysis
+from zseval.analysis.run_records import result_record
 from zseval.analysis.sizes import SizedModel
 from zseval.analysis.study import STRATEGIES
 from zseval.errors import check_name

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from zseval.analysis.cells import Cell
 from zseval.analysis.comparison import Comparison
-from zseval.analysis.json_records import cell_key
 from zseval.analysis.run_analysis import Analysis
+from zseval.analysis.run_records import cell_key
 from zseval.analysis.targets import OTHER_TEXT
 from zseval.analysis.texts import TextCell
 from zseval.types import Record

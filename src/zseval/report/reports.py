@@ -3,14 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from zseval.analysis import json_records
+from zseval.analysis import comparison_records, run_records
 from zseval.analysis.audit import audit_runs
 from zseval.analysis.cells import item_count
 from zseval.analysis.comparison import Comparison
 from zseval.analysis.core import CORE_MEASURES, core_cells
 from zseval.analysis.curves import Curves, learning_curves
-from zseval.analysis.json_records import HEADLINE
 from zseval.analysis.measures import ACCURACY, MEASURES
+from zseval.analysis.record_parts import HEADLINE
 from zseval.analysis.run_analysis import Analysis
 from zseval.analysis.sizes import model_families
 from zseval.names import in_words
@@ -238,18 +238,18 @@ def _grid_tables(analysis: Analysis) -> list[Table]:
 
 def _run_rows(analysis: Analysis) -> list[Record]:
     """Give a row for each cell and each mean. The means leave the other columns empty."""
-    results = [json_records.result_record(analysis, cell) for cell in analysis.cells]
-    means = [json_records.mean_record(cells) for cells in analysis.means.values()]
+    results = [run_records.result_record(analysis, cell) for cell in analysis.cells]
+    means = [run_records.mean_record(cells) for cells in analysis.means.values()]
     if len(analysis.headlines) > 1:
         names = {"benchmark": MEAN, "format": HEADLINE, "rule": HEADLINE}
-        means.append(json_records.headline_mean_record(analysis) | names)
+        means.append(run_records.headline_mean_record(analysis) | names)
     for mean in means:
         mean["step"] = analysis.info.step
     mean_rows = [{key: mean.get(key) for key in results[0]} for mean in means]
     return [
         *results,
         *mean_rows,
-        *json_records.measure_result_records(analysis),
+        *run_records.measure_result_records(analysis),
         *_core_rows(analysis),
     ]
 
@@ -269,14 +269,14 @@ def _comparison_rows(comparison: Comparison) -> list[Record]:
     rows = []
     for pair in comparison.accuracy_pairs:
         for change in pair.cells(ACCURACY) + pair.means(ACCURACY):
-            rows.append(json_records.model_effect_record(comparison, change))
+            rows.append(comparison_records.model_effect_record(comparison, change))
         if pair.overall(ACCURACY).is_mean:
-            rows.append(json_records.overall_effect_record(comparison, pair))
+            rows.append(comparison_records.overall_effect_record(comparison, pair))
     for pair in comparison.pairs:
         for measure in pair.measures:
             if measure not in MEASURES:
-                rows += map(json_records.measure_record, pair.cells(measure))
-        rows += json_records.core_change_records(pair)
+                rows += map(comparison_records.measure_record, pair.cells(measure))
+        rows += comparison_records.core_change_records(pair)
     for row in rows:
         row.pop("benchmarks", None)
     return with_the_same_keys(rows)

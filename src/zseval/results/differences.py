@@ -7,7 +7,7 @@ from typing import Any, Literal, overload
 
 from zseval.analysis.check import failures
 from zseval.analysis.comparison import Comparison
-from zseval.analysis.json_records import comparison_json
+from zseval.analysis.comparison_records import comparison_json
 from zseval.analysis.mismatches import share_an_item
 from zseval.analysis.run_analysis import analyse
 from zseval.errors import InputError

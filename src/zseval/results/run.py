@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from zseval.analysis import json_records
+from zseval.analysis import run_records
 from zseval.analysis.core import CORE_MEASURES, CORE_SCORE, core_cells
 from zseval.analysis.measures import MEASURES, measures_of_all
+from zseval.analysis.record_parts import HEADLINE
 from zseval.analysis.run_analysis import Analysis
 from zseval.errors import InputError
 from zseval.files import write_whole
@@ -45,18 +46,18 @@ class Run:
     @property
     def results(self) -> list[dict[str, Any]]:
         """One record per benchmark, format and rule. Accuracies are in percent."""
-        return [json_records.result_record(self._analysis, cell) for cell in self._analysis.cells]
+        return [run_records.result_record(self._analysis, cell) for cell in self._analysis.cells]
 
     @property
     def measure_results(self) -> list[dict[str, Any]]:
         """One record per perplexity, and per text's bits per byte, each with its interval."""
-        return json_records.measure_result_records(self._analysis)
+        return run_records.measure_result_records(self._analysis)
 
     @property
     def effects(self) -> list[dict[str, Any]]:
         """The paired tests of calibration and the prompt, as far as the run allows them."""
         return [
-            json_records.effect_record(result) for result in self._analysis.effects.per_benchmark
+            run_records.effect_record(result) for result in self._analysis.effects.per_benchmark
         ]
 
     def items(self) -> pa.Table:
@@ -86,7 +87,7 @@ class Run:
         `core/partial` if a task is lacking.
         """
         metrics = {
-            f"{MEAN}/{json_records.HEADLINE}/{measure.name}": measure.of(self._analysis.headlines)
+            f"{MEAN}/{HEADLINE}/{measure.name}": measure.of(self._analysis.headlines)
             for measure in measures_of_all(self._analysis.headlines)
             if measure in MEASURES
         }

@@ -1,37 +1,29 @@
-"""Results as the plain records of the JSON, the CSV and the Python interface.
+"""Runs as the plain records of the JSON, the CSV and the Python interface.
 
 docs/runs.md lists their keys. Nothing else in zseval reads these records.
 """
 
-import math
 from collections.abc import Sequence
 from statistics import median
-from typing import Any
 
 from zseval.analysis.audit import audit_runs
 from zseval.analysis.audit_questions import Finding
 from zseval.analysis.best import Best
 from zseval.analysis.cells import Cell, item_count, mean_chance
 from zseval.analysis.changes import Change
-from zseval.analysis.comparison import Comparison, ModelPair
-from zseval.analysis.core import CORE_MEASURES, CORE_SCORE, CORRECTED_CORE, core_cells
+from zseval.analysis.comparison import Comparison
+from zseval.analysis.comparison_records import comparison_json
+from zseval.analysis.core import CORE_SCORE, CORRECTED_CORE, core_cells
 from zseval.analysis.diagnostics import brier_score, calibration_error, choices
 from zseval.analysis.effects import EffectResult
 from zseval.analysis.measures import ACCURACY, MEASURES, Measure, measures_of_all
 from zseval.analysis.prompt_spread import PromptSpread
+from zseval.analysis.record_parts import Json, accuracy_test, benchmark_name, change_record, finite
 from zseval.analysis.run_analysis import Analysis, FormatRange
-from zseval.analysis.statistics import Test, Verdict
-from zseval.types import MEAN
+from zseval.analysis.statistics import Verdict
 
-Json = dict[str, Any]
-
-HEADLINE = "headline"  # stands in place of a format and a rule, in a mean of headlines
 _BESIDE_ACCURACY = [measure for measure in MEASURES if measure is not ACCURACY]
 _SPREAD_VERDICTS = {Verdict.BETTER: "narrows", Verdict.WORSE: "widens"}
-
-
-def _benchmark(cells: Sequence[Cell]) -> str:
-    return MEAN if len(cells) > 1 else cells[0].benchmark.name
 
 
 def _short_name(cell: Cell) -> str:
@@ -44,7 +36,7 @@ def cell_key(*cells: Cell) -> Json:
     is_one_strategy = all(cell.strategy == strategy for cell in cells)
     return {
         "model": cells[0].model,
-        "benchmark": _benchmark(cells),
+        "benchmark": benchmark_name(cells),
         **cells[0].method._asdict(),
         "strategy": strategy.name if strategy and is_one_strategy else None,
     }
@@ -143,37 +135,14 @@ def core_records(analysis: Analysis) -> list[Json]:
     return [record]
 
 
-def _accuracy_test(cells: Sequence[Cell], test: Test) -> Json:
-    return {
-        "benchmark": _benchmark(cells),
-        "benchmarks": [cell.benchmark.name for cell in cells],
-        "n": item_count(cells),
-        "points": test.difference.value,
-        "ci_low": test.difference.low,
-        "ci_high": test.difference.high,
-        "standard_error": test.difference.standard_error,
-        "p": test.difference.p,
-        "p_adjusted": test.p_adjusted,
-        "verdict": test.verdict.value,
-        "detectable": test.detectable,
-        "family_size": test.family_size,
-    }
-
-
 def effect_record(result: EffectResult) -> Json:
     cells = result.first_cells
     key = {"model": cells[0].model, "effect": result.effect.name}
-    return key | _accuracy_test(cells, result.test)
-
-
-def _change_record(change: Change, effect: str, baseline: str) -> Json:
-    other = change.other_cells[0]
-    key = {"model": other.model, "effect": effect, **other.method._asdict(), "baseline": baseline}
-    return key | _accuracy_test(change.base_cells, change.test)
+    return key | accuracy_test(cells, result.test)
 
 
 def _baseline_record(change: Change) -> Json:
-    return _change_record(change, "baseline", str(change.base_cells[0].method))
+    return change_record(change, "baseline", str(change.base_cells[0].method))
 
 
 def _best_record(best: Best) -> Json:
@@ -292,80 +261,3 @@ def runs_json(analyses: Sequence[Analysis], comparison: Comparison | None = None
     if comparison and comparison.pairs:
         combined["comparison"] = comparison_json(comparison)
     return combined
-
-
-def model_effect_record(comparison: Comparison, change: Change) -> Json:
-    return {
-        **_change_record(change, "model", change.base_cells[0].model),
-        **change.flips._asdict(),
-        "divergence": change.divergence,
-        "no_worse": comparison.is_within_margin(change),
-    }
-
-
-def overall_effect_record(comparison: Comparison, pair: ModelPair) -> Json:
-    change = pair.overall(ACCURACY)
-    record = model_effect_record(comparison, change)
-    return record | {"format": HEADLINE, "rule": HEADLINE} if change.is_mean else record
-
-
-def finite(value: float) -> float | None:
-    return value if math.isfinite(value) else None
-
-
-def measure_record(change: Change) -> Json:
-    base, other = change.pairs[0]
-    return {
-        "model": other.model,
-        "baseline": base.model,
-        "benchmark": _benchmark(change.base_cells),
-        "format": HEADLINE if change.is_mean else base.method.format,
-        "rule": HEADLINE if change.is_mean else base.method.rule,
-        "measure": change.measure.name,
-        "n": change.n,
-        "window": other.window,
-        "base": finite(change.before),
-        "difference": finite(change.difference.value),
-        "ci_low": finite(change.difference.low),
-        "ci_high": finite(change.difference.high),
-        "percent": finite(change.in_percent.value) if change.in_percent else None,
-        "p": change.difference.p,
-        "p_adjusted": change.test.p_adjusted,
-        "verdict": change.test.verdict.value,
-        "family_size": change.test.family_size,
-    }
-
-
-def core_change_records(pair: ModelPair) -> list[Json]:
-    """Give the changes in CORE and its corrected form, under the names that `metrics()` has."""
-    records = []
-    for measure in CORE_MEASURES:
-        for change in pair.headlines(measure):
-            records.append(measure_record(change) | {"measure": measure.key(change.base_cells)})
-    return records
-
-
-def comparison_json(comparison: Comparison) -> Json:
-    """Give what `compare` prints."""
-    effects = []
-    mean_effects = []
-    measures: list[Json] = []
-    shared_items: dict[str, int] = {}
-    for pair in comparison.pairs:
-        effects += [model_effect_record(comparison, change) for change in pair.cells(ACCURACY)]
-        mean_effects += [model_effect_record(comparison, change) for change in pair.means(ACCURACY)]
-        for measure in pair.measures:
-            if measure is not ACCURACY:
-                measures += map(measure_record, pair.cells(measure) + pair.mean(measure))
-        measures += core_change_records(pair)
-        shared_items |= {base.benchmark.name: len(base) for base, _ in pair.all_headline_pairs}
-    return {
-        "effects": effects,
-        "mean_effects": mean_effects,
-        "headline_mean_effects": [
-            overall_effect_record(comparison, pair) for pair in comparison.accuracy_pairs
-        ],
-        "measures": measures,
-        "shared_items": shared_items,
-        "level": comparison.level,
-    }
