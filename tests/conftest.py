@@ -27,8 +27,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
-def pytest_collection_finish():
-    gc.freeze()  # or each freeing of a model would walk through all that the libraries hold
+def pytest_runtest_setup():
+    # Freeing a model walks through every object that is not frozen, and the libraries that the
+    # earlier tests imported hold millions.
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

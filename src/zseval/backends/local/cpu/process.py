@@ -1,5 +1,6 @@
 """Settings that speed a CPU up. They last for the process, so only our own processes make them."""
 
+import atexit
 import ctypes
 import gc
 import os
@@ -29,6 +30,7 @@ def tune_process() -> None:
     # Requests are millions of small tuples with no cycles. By default, Python would search through
     # them all again and again, which takes a third of the time around the forward passes.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)  # or Python would end with a search through all of torch's objects
     # oneDNN keeps a plan for each of its last 1,024 shapes. Every batch has new ones, and the plans
     # fragment the heap by a gigabyte. It reads these once, at its first use.
     for capacity in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
