@@ -54,7 +54,7 @@ def test_an_item_that_two_tasks_share_counts_once_in_the_interval():
         return np.array([CORE_SCORE.estimate(base).standard_error, difference.standard_error])
 
     apart = errors("hellaswag", "arc_easy")
-    assert apart[0] == pytest.approx(math.sqrt(0.4 * 0.6 / 99) / 0.75 / math.sqrt(2))
+    assert apart[0] == pytest.approx(math.sqrt(42 / 104 * 62 / 104 / 100) / 0.75 / math.sqrt(2))
     assert errors("hellaswag", "hellaswag_zeroshot") == pytest.approx(apart * math.sqrt(2))
 
 

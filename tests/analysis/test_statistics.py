@@ -2,6 +2,7 @@ from itertools import product
 
 import numpy as np
 import pytest
+import scripted
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
@@ -9,6 +10,8 @@ from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 
+from zseval.analysis.measures import BITS_PER_BYTE, GOLD_PROBABILITY
+from zseval.analysis.run_analysis import Analysis
 from zseval.analysis.statistics import (
     ItemValues,
     count_difference,
@@ -85,6 +88,29 @@ def test_a_mean_weighs_benchmarks_alike():
     assert (mean.value, mean.standard_error, mean.p) == pytest.approx(
         (-1, 1.2334, 0.6336), abs=1e-3
     )
+
+
+@pytest.mark.parametrize("n", [1, 3, 10])
+@pytest.mark.parametrize("shares", [[0.5, 0.35, 0.25], [0.02, 0.97, 0.5]])
+def test_a_mean_accuracys_interval_covers_the_truth_on_few_items(shares, n):
+    coverage = 0.0
+    for counts in product(range(n + 1), repeat=len(shares)):
+        mean = estimate([ItemValues(differences(count, 0, n)) for count in counts])
+        if mean.low <= 100 * np.mean(shares) <= mean.high:
+            coverage += stats.binom.pmf(counts, n, shares).prod()
+    assert coverage >= 0.93  # counts move in steps, so no such interval keeps to exactly 95%
+
+
+def test_no_interval_passes_the_values_that_its_measure_can_take():
+    def cells(right, **scores):
+        record = scripted.record(scripted.questions(range(3)), scripted.right_on(right, **scores))
+        return Analysis(record).headlines
+
+    base, other = cells({0}, margin=9, floor=-0.1), cells({1, 2}, margin=9, floor=-0.1)
+    assert GOLD_PROBABILITY.estimate(base)[1:3] == (0, 1)
+    assert GOLD_PROBABILITY.difference(base, other)[1:3] == (-1, 1)
+    assert BITS_PER_BYTE.estimate(base).low == 0
+    assert BITS_PER_BYTE.percent_change(base, other).low == -100
 
 
 def test_four_wins_and_no_loss_in_a_mean():

@@ -60,7 +60,10 @@ class CoreMeasure(Measure):
             zero = self.baseline_of(cell)
             value, low, high = ((percent - zero) / (100 - zero) for percent in accuracy[:3])
             return Estimate(value, low, high, accuracy.standard_error / (100 - zero))
-        parts = [self._part(cell, cell.correct, _error_in_points(cell)) for cell in cells]
+        parts = []
+        for cell in cells:
+            error = ACCURACY.estimate([cell]).standard_error
+            parts.append(self._part(cell, cell.correct, error))
         mean = weighted_mean(self.of(cells), parts, ALPHA)
         return mean._replace(high=min(mean.high, 1.0))
 
@@ -94,22 +97,18 @@ class CoreMeasure(Measure):
         return [self.item_values(cell) for cell in cells]
 
 
-def _error_in_points(cell: Cell) -> float:
-    """Give the larger of two standard errors of a task's accuracy.
-
-    The usual one is zero at 0%, and the one from Wilson's interval is too small near 50%.
-    """
-    usual = math.sqrt(cell.accuracy * (100 - cell.accuracy) / max(1, len(cell) - 1))
-    return max(usual, ACCURACY.estimate([cell]).standard_error)
-
-
 def _measure(name: str, title: str, baseline_of: Callable[[Cell], float]) -> CoreMeasure:
     def centred(cell: Cell) -> ItemValues:
         zero = baseline_of(cell)
         return ItemValues((100.0 * cell.correct - zero) / (100 - zero))
 
     return CoreMeasure(
-        name=name, title=title, item_values=centred, baseline_of=baseline_of, decimals=4
+        name=name,
+        title=title,
+        item_values=centred,
+        baseline_of=baseline_of,
+        lowest=-math.inf,
+        decimals=4,
     )
 
 

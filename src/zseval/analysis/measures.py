@@ -6,6 +6,7 @@ the JSON and in `metrics()`. Those of targets and texts stand beside their cells
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -39,6 +40,14 @@ class Measure:
     is_exponential: bool = False  # the figure is e to the items' mean, as a perplexity is
     counts_tokens: bool = False  # so it means something else under another tokenizer
     decimals: int = 3
+    # No interval passes the values that the figure can take.
+    lowest: float = 0.0
+    highest: float = math.inf
+
+    @property
+    def span(self) -> float:
+        """The most by which two figures can differ."""
+        return self.highest - self.lowest
 
     def of(self, cells: Sequence[Cell]) -> float:
         """Give the figure of one cell, or the mean over several benchmarks' cells."""
@@ -48,7 +57,8 @@ class Measure:
     def estimate(self, cells: Sequence[Cell]) -> Estimate:
         """Give that figure with its interval."""
         mean = estimate(self._values(cells))
-        return exponential_estimate(mean) if self.is_exponential else mean
+        figure = exponential_estimate(mean) if self.is_exponential else mean
+        return figure.cut_at(self.lowest, self.highest)
 
     def difference(
         self, base: Sequence[Cell], other: Sequence[Cell], level: float = ALPHA
@@ -58,7 +68,8 @@ class Measure:
             (before,) = self._values(base)
             (after,) = self._values(other)
             return exponential_difference(before, after, level)
-        return paired_difference(self._values(base), self._values(other), level)
+        difference = paired_difference(self._values(base), self._values(other), level)
+        return difference.cut_at(-self.span, self.span)
 
     def percent_change(
         self, base: Sequence[Cell], other: Sequence[Cell], level: float = ALPHA
@@ -72,7 +83,8 @@ class Measure:
             )
         if (before := self.of(base)) == 0:
             return None
-        return difference.scaled(100 / abs(before))
+        in_percent = difference.scaled(100 / abs(before))
+        return in_percent.cut_at(-100.0, math.inf) if self.lowest == 0 else in_percent
 
     def _values(self, cells: Sequence[Cell]) -> list[ItemValues]:
         for cell in cells:
@@ -102,11 +114,13 @@ ACCURACY = Measure(
     title="accuracy",
     item_values=lambda cell: ItemValues(cell.correct, cell.item_weights),
     decimals=1,
+    highest=100.0,
 )
 GOLD_PROBABILITY = Measure(
     name="gold_probability",
     title="probability of the right answer",
     item_values=_gold_probabilities,
+    highest=1.0,
 )
 BITS_PER_BYTE = Measure(
     name="bits_per_byte",

@@ -106,7 +106,7 @@ class RecipePair(ModelPair):
         base = self._figure(self.base_recipe, measure, tested)
         other = self._figure(self.other_recipe, measure, tested)
         estimate = noisy_difference(base, other).estimate(self.level)
-        return estimate.cut_at(-base.highest_possible, base.highest_possible)
+        return estimate.cut_at(-measure.span, measure.span)
 
     def change(self, measure: Measure, tested: Tested, test: Test) -> RecipeChange:
         base = self._figure(self.base_recipe, measure, tested)

@@ -1,6 +1,5 @@
 """A recipe is one way to train, run with several seeds. Its figures are means over those runs."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,7 +10,7 @@ import numpy as np
 from zseval.analysis.cells import Cell
 from zseval.analysis.columns import Column
 from zseval.analysis.core import CORE_MEASURES
-from zseval.analysis.measures import ACCURACY, GOLD_PROBABILITY, Measure, measures_of_all
+from zseval.analysis.measures import ACCURACY, Measure, measures_of_all
 from zseval.analysis.run_analysis import Analysis
 from zseval.analysis.seed_statistics import (
     NoisyFigure,
@@ -24,8 +23,6 @@ from zseval.analysis.seed_statistics import (
 from zseval.analysis.statistics import Estimate, wilson
 from zseval.grouping import grouped
 from zseval.prompts.rules import Floats
-
-_HIGHEST_FIGURES = {ACCURACY: 100.0, GOLD_PROBABILITY: 1.0}
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,14 +80,6 @@ class RecipeFigure:
         return tables
 
     @property
-    def lowest_possible(self) -> float:
-        return -math.inf if self.measure in CORE_MEASURES else 0.0
-
-    @property
-    def highest_possible(self) -> float:
-        return _HIGHEST_FIGURES.get(self.measure, math.inf)
-
-    @property
     def least_error(self) -> float:
         points = least_error_in_points([len(cell) for cell in self.cells])
         if self.measure in CORE_MEASURES:
@@ -102,7 +91,7 @@ class RecipeFigure:
         """Give the mean, with an interval that ends at the values that the measure can take."""
         figure = recipe_mean(self.tables)._replace(value=self.mean)
         estimate = figure.with_error_at_least(self.least_error).estimate()
-        return estimate.cut_at(self.lowest_possible, self.highest_possible)
+        return estimate.cut_at(self.measure.lowest, self.measure.highest)
 
     @property
     def is_above_chance(self) -> bool | None:

@@ -214,25 +214,29 @@ def wilson(correct: float, n: float) -> tuple[float, float]:
     return low, high
 
 
-def _interval_of_outcomes(outcomes: ItemValues) -> tuple[float, float]:
+def _count_and_size(outcomes: ItemValues) -> tuple[float, float]:
+    """Give the number of right answers, and of items."""
     if outcomes.weights is None:
-        return wilson(int(outcomes.values.sum()), len(outcomes.values))
+        return int(outcomes.values.sum()), len(outcomes.values)
     # Kish's effective size: the number of equal items that are worth as much as the weighted ones.
     size = float(outcomes.weights.sum() ** 2 / (outcomes.weights**2).sum())
-    return wilson(size * (outcomes.mean / 100), size)
+    return size * (outcomes.mean / 100), size
+
+
+def _error_of_percentage(correct: float, n: float) -> float:
+    """Give the binomial error, at a share that two added wins and losses keep off 0% and 100%."""
+    share = (correct + 2) / (n + 4)
+    return 100 * math.sqrt(share * (1 - share) / n)
 
 
 def _mean_percentage(benchmarks: Sequence[ItemValues]) -> Estimate:
-    intervals = [_interval_of_outcomes(benchmark) for benchmark in benchmarks]
-    # Wilson's width, unlike the binomial error, is not zero at 0% and 100%.
-    error = mean_standard_error([(high - low) / 2 / Z_95 for low, high in intervals])
+    counts = [_count_and_size(benchmark) for benchmark in benchmarks]
+    error = mean_standard_error([_error_of_percentage(correct, n) for correct, n in counts])
     mean = fmean(benchmark.mean for benchmark in benchmarks)
     if len(benchmarks) == 1:
-        low, high = intervals[0]
-    else:
-        low = max(0.0, mean - Z_95 * error)
-        high = min(100.0, mean + Z_95 * error)
-    return Estimate(mean, low, high, error)
+        low, high = wilson(*counts[0])
+        return Estimate(mean, low, high, error)
+    return Estimate(mean, mean - Z_95 * error, mean + Z_95 * error, error).cut_at(0.0, 100.0)
 
 
 class _Steps(NamedTuple):

@@ -1,5 +1,6 @@
 """The measures whose values a task of lm-eval's gave with its own code."""
 
+import math
 from dataclasses import dataclass
 from functools import cache, cached_property
 
@@ -27,6 +28,7 @@ def _measure_of(metric: TaskMetric) -> Measure:
         higher_is_better=metric.higher_is_better,
         depends_on_rule=False,
         has_mean=False,
+        lowest=-math.inf,  # a task's own code may give any number
         is_exponential=metric.is_exponential,
         decimals=2 if metric.is_exponential else 4,
     )
