@@ -14,7 +14,7 @@ def test_demo_names_its_sample_and_ends_with_the_real_command(zseval, model_fold
     monkeypatch.setattr(model_commands, "DEMO_MODEL", str(model_folder))
     shown = zseval("demo", "--out", "demo").out
     assert "model-written, model-labelled" in shown
-    assert shown.splitlines()[-1].endswith("zseval run openai-community/gpt2")
+    assert shown.splitlines()[-1].endswith("zseval run openai-community/gpt2 --sample 50")
     assert max(map(len, shown.splitlines())) <= 80
     assert Path("demo/report.html").exists()
 

@@ -42,9 +42,9 @@ def demo(out: flags.Out = None) -> None:
     log.info("%s on the built-in sample, which is model-written and model-labelled", DEMO_MODEL)
     report, page = sweep(Evaluator(benchmarks=SAMPLE), expand([DEMO_MODEL], []), out)
     show(report, page)
-    say("\nFor the real study, on 6,013 items of the five benchmarks:")
+    say("\nFor 50 items of each real benchmark (without --sample, all 6,013):")
     command = "zseval" if shutil.which("zseval") else shlex.quote(sys.argv[0])
-    print(f"  {command} run openai-community/gpt2")
+    print(f"  {command} run openai-community/gpt2 --sample 50")
 
 
 @with_settings

@@ -85,19 +85,19 @@ def benchmarks_that_differ(pair: ModelPair) -> str:
 
 
 def bits_sentence(subject: str, bits: Change) -> str:
-    """Say whether the right answers became more likely."""
+    """Say whether the right answers became more likely as text, whatever the other options did."""
     if bits.in_percent is None:
         return ""
     if not bits.test.is_significant:
         return (
-            "There is no significant difference in the probability of the right answers "
+            "There is no significant difference in how well the right answers' text is predicted "
             f"({signed(bits.in_percent.value)}% in bits per byte)."
         )
     is_better = bits.test.verdict == Verdict.BETTER
     return (
-        f"{subject} gives the right answers a significantly {'higher' if is_better else 'lower'} "
-        f"probability: it needs {abs(bits.in_percent.value):.1f}% "
-        f"{'fewer' if is_better else 'more'} bits per byte for them."
+        f"{subject} predicts the right answers' text significantly "
+        f"{'better' if is_better else 'worse'}: it needs {abs(bits.in_percent.value):.1f}% "
+        f"{'fewer' if is_better else 'more'} bits per byte."
     )
 
 
