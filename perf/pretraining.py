@@ -39,6 +39,7 @@ def lm_evals_scores(harness, groups):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", nargs="?", default="distilbert/distilgpt2")
+    parser.add_argument("-b", "--benchmark", action="append", help="default: all of the suite")
     parser.add_argument("--items", type=int, default=50, help="of each benchmark")
     parser.add_argument("--articles", type=int, default=2, help="of WikiText")
     parser.add_argument("--batch-sizes", type=int, nargs="+", default=[2, 8], help="for lm-eval")
@@ -52,7 +53,7 @@ def main():
     from_suite = partial(TaskSettings, suite=SUITE, data_dir=settings.data_dir)
 
     # Imports and first calls count for neither side.
-    first_items = make_plan(from_suite(limit=1))
+    first_items = make_plan(from_suite(settings.benchmark, limit=1))
     our_scores(model, tokenizer, first_items.groups[-1:])
     lm_evals_scores(harnesses[0], first_items.groups[-1:])
 
