@@ -1,13 +1,12 @@
 from dataclasses import replace
 from pathlib import Path
-from unittest.mock import Mock
 
 import pytest
 import tiny
 import torch
 
 from zseval.analysis.study import STRATEGIES
-from zseval.backends.local.batches import padded
+from zseval.backends.local.runner import Runner
 from zseval.paper import published, replay
 from zseval.scoring.cache import cache_path
 from zseval.tasks import selection
@@ -47,41 +46,33 @@ def test_reproduce_puts_measured_beside_published(zseval, two_item_copa):
     )
 
 
-def test_the_replay_queues_as_the_author_did_and_is_never_cached(
-    zseval, two_item_copa, monkeypatch
-):
-    monkeypatch.setattr(replay, "load_model", lambda *_: tiny.model("t5", vocab_size=32128))
-    score_batch = Mock(wraps=replay._score_batch)
-    monkeypatch.setattr(replay, "_score_batch", score_batch)
-    output = zseval(
-        "reproduce", FLAN, "-b", "copa", "--as-published", "--json", "--out", "run"
-    ).json
-    # `listed` skips the one-token contexts, which `plain` has already scored.
-    batches = [call.args[1] for call in score_batch.call_args_list]
-    assert [len(batch) for batch in batches] == [10, 2, 8]
-    assert batches[0][4:6] == [((25,), continuation) for _, continuation in batches[0][:2]]
-    assert output["runs"][0]["replay"]
+def test_a_replay_says_what_it_is_and_is_never_cached(zseval, two_item_copa):
+    command = ("reproduce", FLAN, "-b", "copa", "--as-published", "--json", "--out", "run")
+    assert zseval(*command).json["runs"][0]["replay"]
     assert "replay of the paper's conditions" in zseval("report", "run").out
     assert not cache_path().exists()
 
 
-def test_the_replay_scores_as_one_unmasked_pass_over_the_whole_batch():
+def test_the_replay_pads_each_context_as_the_authors_batches_did():
+    rows = []
+    for format, lengths in (("plain", [2, 3, 4, 7]), ("listed", [8, 9, 5, 6])):
+        for item, length in enumerate(lengths):
+            for option in (10 + item, 20 + item):
+                request = TokenRequest((5,) * length, (option, 1))
+                rows.append(replay._Row("copa", format, item, request))
+    padded = replay._padded_as_in_batches(rows)
+    # With its two fillers, an item takes four of a batch's ten places. `listed` has no new fillers.
+    assert [len(request.context) for request in padded] == [4] * 6 + [7] * 2 + [9] * 8
+    assert padded[0] == ((5, 5, 0, 0), (10, 1))
+
+
+def test_the_engine_reads_a_contexts_padding_as_an_unmasked_pass_does():
     model = tiny.model("t5")
-    batch = [
-        TokenRequest((5, 6, 1), (7, 1)),
-        TokenRequest((5, 6, 1), (8, 9, 10, 1)),
-        TokenRequest(replay.FILLER_CONTEXT, (7, 1)),
-        TokenRequest((5, 9, 9, 8, 7, 6, 1), (7, 1)),
-    ]
-    inputs, labels = (torch.as_tensor(padded(column)) for column in zip(*batch, strict=True))
-    logprobs = model(input_ids=inputs, labels=labels).logits.log_softmax(-1)
-    answers = replay._score_batch(model, batch)
-    for row in (0, 1, 3):
-        tokens = enumerate(batch[row].continuation)
-        expected = sum(logprobs[row, position, token].item() for position, token in tokens)
-        assert answers[batch[row]][0] == tiny.close_to(expected)
-    unpadded = replay._score_batch(model, batch[:1])
-    assert unpadded[batch[0]][0] != tiny.close_to(answers[batch[0]][0])
+    requests = [TokenRequest((5, 6, 1, 0, 0), (7, 1)), TokenRequest((5, 6, 1), (7, 1))]
+    with_padding, without = tiny.all_scores(Runner(model), requests)
+    loss = model(input_ids=torch.tensor([[5, 6, 1, 0, 0]]), labels=torch.tensor([[7, 1]])).loss
+    assert with_padding.logprob == tiny.close_to(-2 * loss.item())
+    assert without.logprob != tiny.close_to(with_padding.logprob)
 
 
 def test_several_models_open_with_the_findings_and_give_the_figure(zseval, two_item_copa):
