@@ -13,7 +13,7 @@ import tempfile
 import time
 from unittest.mock import patch
 
-import numpy as np
+import torch
 import transformers
 from measurements import GPT2, hardware, in_new_process, print_table, timed
 
@@ -40,22 +40,23 @@ class StandIn:
         group_count = math.ceil(len(batch.needed) / head.SLOTS_PER_SLICE)
         return log_softmax.score_logits([batch], [()] * group_count, head.SLOTS_PER_SLICE)
 
-    def download(self, results):
-        return QueuedResults(results, ready_at=self._busy_until)
+    def marker(self, _device):
+        return TimedMarker(self._busy_until)
 
 
-class QueuedResults:
-    def __init__(self, results, ready_at):
-        self._results = results
-        self._ready_at = ready_at
+class TimedMarker:
+    def __init__(self, reached_at):
+        self._reached_at = reached_at
+
+    def is_reached(self):
+        return time.perf_counter() >= self._reached_at
 
     def wait(self):
-        time.sleep(max(0.0, self._ready_at - time.perf_counter()))
-        return self._results
+        time.sleep(max(0.0, self._reached_at - time.perf_counter()))
 
 
 def zero_scores(_slices, _rows, targets):
-    return np.zeros((2, len(targets)))
+    return torch.zeros(2, len(targets))
 
 
 def measure(model_folder, seconds_per_token, overlaps, data_dir):
@@ -72,7 +73,8 @@ def measure(model_folder, seconds_per_token, overlaps, data_dir):
         patch.object(lanes, "are_possible", return_value=False),  # a GPU takes one lane
         patch.object(transfers, "works_in_background", return_value=overlaps),
         patch.object(head.Head, "score_pass", staticmethod(device.score_pass)),
-        patch.multiple(log_softmax, _log_softmax_at=zero_scores, Download=device.download),
+        patch.object(transfers, "Marker", device.marker),
+        patch.object(log_softmax, "_log_softmax_at", zero_scores),
         stored_scorer(source) as scorer,
     ):
         _ = scorer.backend.runner  # loads the model

@@ -8,7 +8,7 @@ import torch
 from zseval import evaluate
 from zseval.backends.local.paths.plain import plain_score
 from zseval.backends.local.runner import Runner
-from zseval.scoring import scorer
+from zseval.scoring import tally
 from zseval.scoring.windows import rolling_windows
 from zseval.types import TokenRequest
 
@@ -83,7 +83,7 @@ def test_a_long_input_equals_a_plain_pass(window):
 
 @pytest.mark.parametrize("name", ["gpt2", "t5"])
 def test_a_run_in_overlapping_parts_equals_the_cpus(name, zseval, tmp_path, monkeypatch):
-    monkeypatch.setattr(scorer, "SMALLEST_PART", 40)
+    monkeypatch.setattr(tally, "SMALLEST_PART", 40)
     folder = tiny.save(tiny.model(name), tmp_path / "model")
     command = ("run", folder, *SAMPLE, "--dtype", "float32", "--batch-tokens", 500, "--json")
     on_cpu = zseval(*command, "--device", "cpu", "--out", "cpu").json

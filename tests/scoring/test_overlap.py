@@ -6,7 +6,7 @@ import tiny
 import zseval
 from zseval.backends.local import transfers
 from zseval.backends.local.backend import LocalBackend
-from zseval.scoring import scorer, tally
+from zseval.scoring import tally
 from zseval.scoring.cache import ScoreCache
 
 SETTINGS = {"benchmarks": "sample:copa", "batch_tokens": 256}
@@ -16,16 +16,16 @@ SETTINGS = {"benchmarks": "sample:copa", "batch_tokens": 256}
 def part_sizes(monkeypatch):
     """Make the CPU pass for a device that works in the background, and note what it is sent."""
     monkeypatch.setattr(transfers, "works_in_background", lambda device: True)
-    monkeypatch.setattr(scorer, "SMALLEST_PART", 32)
+    monkeypatch.setattr(tally, "SMALLEST_PART", 32)
     monkeypatch.setattr(tally, "_GROUPS_IN_A_STEP", 4)
     sizes = []
-    score = LocalBackend.score
+    score = LocalBackend.score_without_waiting
 
-    def noting(backend, requests):
+    def noting(backend, requests, has_other_work):
         sizes.append(len(requests))
-        return score(backend, requests)
+        return score(backend, requests, has_other_work)
 
-    monkeypatch.setattr(LocalBackend, "score", noting)
+    monkeypatch.setattr(LocalBackend, "score_without_waiting", noting)
     return sizes
 
 
@@ -41,6 +41,23 @@ def test_parts_give_the_same_scores_and_each_request_is_sent_once(
     assert tiny.logprobs(run) == tiny.close_to(expected)
     assert len(part_sizes) > 2
     assert sum(part_sizes) == run.info["counts"]["distinct"]
+
+
+def test_the_host_prepares_while_it_would_wait_and_no_score_depends_on_that(
+    part_sizes, model_folder, monkeypatch
+):
+    with_a_fast_device = tiny.logprobs(zseval.evaluate(model_folder, **SETTINGS, cache=False))
+    part_sizes.clear()
+    parts_at_each_read = []
+
+    def noting_read(cache, requests):
+        parts_at_each_read.append(len(part_sizes))
+        return []
+
+    monkeypatch.setattr(ScoreCache, "read", noting_read)
+    monkeypatch.setattr(transfers.Marker, "is_reached", lambda marker: False)
+    assert tiny.logprobs(zseval.evaluate(model_folder, **SETTINGS)) == with_a_fast_device
+    assert max(parts_at_each_read) == 1 < len(part_sizes)
 
 
 def test_a_run_that_is_stopped_keeps_each_finished_batch(

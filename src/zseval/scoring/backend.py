@@ -1,7 +1,7 @@
 """The seam: token requests go in, and batches of scores come out."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NotRequired, Protocol, TypedDict, runtime_checkable
 
@@ -59,6 +59,11 @@ class MayWorkInBackground(Protocol):
 
     def works_in_background(self) -> bool:
         """Say whether it does, so that the time between two batches is free for other work."""
+
+    def score_without_waiting(
+        self, requests: Sequence[TokenRequest], has_other_work: Callable[[], bool]
+    ) -> Iterator[list[Score]]:
+        """Score, but while `has_other_work()`, yield an empty batch in place of any wait."""
 
 
 @runtime_checkable

@@ -19,16 +19,16 @@ class Progress:
         self._tokens_so_far = 0
         self._bar: tqdm | None = None
 
-    def add_part(self, request_count: int, tokens: int, share_prepared: float) -> None:
-        """Count a part's tokens. Until all are prepared, the total is a guess from that share."""
+    def add_part(self, request_count: int, tokens: int, share_so_far: float) -> None:
+        """Count a part's tokens. Until the last part, the total is a guess from that share."""
         self._tokens_so_far += tokens
-        total = round(self._tokens_so_far / share_prepared)
+        total = round(self._tokens_so_far / share_so_far)
         if self._bar is not None:
             self._bar.total = total
             return
         is_long = total >= LONG_RUN_TOKENS
         is_shown = self._is_shown and (is_long or not self._hides_short_runs)
-        is_the_whole = share_prepared == 1
+        is_the_whole = share_so_far == 1
         if is_shown and is_long and is_the_whole:
             log.info("%s", f"This needs {total:,} tokens, counting what prompts share once.")
         self._bar = tqdm(

@@ -24,10 +24,6 @@ from zseval.types import RequestGroup, Score, TokenRequest
 
 log = logging.getLogger(__name__)
 
-# A device that works in the background gets the requests in parts. While it scores one, the next
-# is prepared, and is made a little larger. Each part computes its shared prefixes anew.
-SMALLEST_PART = 4096  # requests
-_GROWTH_OF_PARTS = 1.25
 _NO_TOKENS = Score(0, logprob=0.0, tokens=0, greedy=True)  # CORE can leave an option none to score
 
 
@@ -61,11 +57,6 @@ class Scorer:
             closing_whitespace=self.encoder.chat.closing_whitespace,
         )
         return msgspec.structs.replace(identity, chat=chat)
-
-    @property
-    def _overlaps(self) -> bool:
-        """Whether the host can work while the device scores."""
-        return isinstance(self.backend, MayWorkInBackground) and self.backend.works_in_background()
 
     def _open_cache(self) -> ScoreCache | None:
         model = self.backend.info
@@ -157,36 +148,43 @@ class Scorer:
         """Bring every request's score into the tally, and commit each batch as it arrives."""
         backlog = Backlog(groups, self.encoder, tally)
         mentions_cache = shows_progress and not tally.is_of_rounds
-        if not self._overlaps:
-            backlog.prepare_all()
-            if mentions_cache:
+        progress = Progress(shows_progress, hides_short_runs=tally.is_of_rounds)
+        backend = self.backend
+        if isinstance(backend, MayWorkInBackground) and backend.works_in_background():
+            with closing(progress):
+                for requests in backlog.growing_parts():
+                    batches = backend.score_without_waiting(requests, backlog.has_unprepared)
+                    # Once started, the device works while the part's tokens are counted.
+                    self._collect(requests, _started(batches), backlog, tally, progress)
+            if mentions_cache:  # only now has all of the cache been read
                 _say_what_is_cached(tally.cached, backlog.request_count)
-        with closing(Progress(shows_progress, hides_short_runs=tally.is_of_rounds)) as progress:
-            while not backlog.is_empty:
-                backlog.prepare_until(SMALLEST_PART)
-                if requests := backlog.take():
-                    self._score_part(requests, backlog, tally, progress)
-        if self._overlaps and mentions_cache:  # only now has all of the cache been read
-            _say_what_is_cached(tally.cached, backlog.request_count)
+            return
 
-    def _score_part(
-        self, requests: list[TokenRequest], backlog: Backlog, tally: Tally, progress: Progress
+        requests = backlog.take_all()
+        if mentions_cache:
+            _say_what_is_cached(tally.cached, backlog.request_count)
+        if requests:
+            with closing(progress):
+                self._collect(requests, backend.score(requests), backlog, tally, progress)
+
+    def _collect(
+        self,
+        requests: list[TokenRequest],
+        batches: Iterator[list[Score]],
+        backlog: Backlog,
+        tally: Tally,
+        progress: Progress,
     ) -> None:
-        batches = self.backend.score(requests)
-        if self._overlaps:
-            batches = _started(batches)  # so that the device works while the tokens are counted
         costs = token_costs(requests, self.backend.info.is_encoder_decoder)
         tally.asked_tokens += self._asked_tokens(requests)
         tally.distinct_tokens += sum(costs)
-        progress.add_part(len(requests), sum(costs), backlog.share_prepared)
-        scored_count = 0
+        progress.add_part(len(requests), sum(costs), backlog.share_taken)
         for scores in batches:
+            if not scores:  # the device is still at work
+                backlog.prepare_some()
+                continue
             if tally.cache:
                 tally.cache.write(requests, scores)
             for score in scores:
                 tally.score_of[requests[score.index]] = score
             progress.advance(sum(costs[score.index] for score in scores))
-            scored_count += len(scores)
-            # After the last batch the device is idle, so the next part must start at once.
-            if scored_count < len(requests):
-                backlog.prepare_until(_GROWTH_OF_PARTS * scored_count)

@@ -1,6 +1,6 @@
 """What has been scored so far, and which requests are still to be scored."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from zseval.scoring.backend import Work
@@ -9,6 +9,8 @@ from zseval.scoring.encoder import RequestEncoder
 from zseval.types import RequestGroup, Score, TokenRequest
 
 _GROUPS_IN_A_STEP = 128
+SMALLEST_PART = 4096  # requests
+_GROWTH_OF_PARTS = 1.25  # each part computes its shared prefixes anew, so they should be few
 
 
 @dataclass
@@ -53,10 +55,7 @@ class Backlog:
         self._groups_done = 0
         self._seen: set[TokenRequest] = set()
         self._waiting: list[TokenRequest] = []
-
-    @property
-    def share_prepared(self) -> float:
-        return self._groups_done / len(self._groups)
+        self._taken_count = 0
 
     @property
     def request_count(self) -> int:
@@ -64,21 +63,38 @@ class Backlog:
         return len(self._seen)
 
     @property
-    def is_empty(self) -> bool:
-        return self._groups_done == len(self._groups) and not self._waiting
+    def share_taken(self) -> float:
+        """A guess at the share of the missing requests that has been handed over."""
+        share_prepared = self._groups_done / len(self._groups)
+        return share_prepared * self._taken_count / (self._taken_count + len(self._waiting))
 
-    def prepare_all(self) -> None:
+    def has_unprepared(self) -> bool:
+        return self._groups_done < len(self._groups)
+
+    def prepare_some(self) -> None:
+        self._prepare(_GROUPS_IN_A_STEP)
+
+    def take_all(self) -> list[TokenRequest]:
         self._prepare(len(self._groups))
+        return self._take(len(self._waiting))
 
-    def prepare_until(self, request_count: float) -> None:
-        """Go on until this many requests are waiting, or no group is left."""
-        while len(self._waiting) < request_count and self._groups_done < len(self._groups):
-            self._prepare(_GROUPS_IN_A_STEP)
+    def growing_parts(self) -> Iterator[list[TokenRequest]]:
+        """Hand the requests over in parts, so that a device need not wait until all are prepared.
 
-    def take(self) -> list[TokenRequest]:
-        """Hand over the requests that are waiting."""
-        requests = self._waiting
-        self._waiting = []
+        No part depends on how much is prepared by then, or scores would round otherwise each run.
+        """
+        size = SMALLEST_PART
+        while requests := self._take(size):
+            yield requests
+            size = round(size * _GROWTH_OF_PARTS)
+
+    def _take(self, count: int) -> list[TokenRequest]:
+        """Hand over the next requests: this many, or all that are left."""
+        while len(self._waiting) < count and self.has_unprepared():
+            self.prepare_some()
+        requests = self._waiting[:count]
+        del self._waiting[:count]
+        self._taken_count += len(requests)
         return requests
 
     def _prepare(self, group_count: int) -> None:

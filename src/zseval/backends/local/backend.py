@@ -52,6 +52,11 @@ class LocalBackend:
     def score(self, requests: Sequence[TokenRequest]) -> Iterator[list[Score]]:
         return self.runner.score(requests)
 
+    def score_without_waiting(
+        self, requests: Sequence[TokenRequest], has_other_work: Callable[[], bool]
+    ) -> Iterator[list[Score]]:
+        return self.runner.score(requests, has_other_work)
+
     def close(self) -> None:
         if self._runner:
             self._runner = None

@@ -1,19 +1,22 @@
 """Run a path batch by batch, with the model set up for scoring only while a batch runs."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
 
+from zseval.backends.local import transfers
 from zseval.backends.local.cpu.kernels import Kernels
 from zseval.backends.local.float32_head import float32_head
+from zseval.backends.local.log_softmax import already_computed
 from zseval.backends.local.paths.path import Computed, ScoringPath
 from zseval.models.architectures import attention_by, device_of, is_transformers_model, setting
 from zseval.scoring.prefixes import TokenSequence
 
 _BATCHES_AHEAD = 2  # the host's work comes unevenly, and one batch would not always cover it
+_EMPTY_BATCH = Computed(already_computed([]), tokens=0)
 
 
 @contextmanager
@@ -59,11 +62,24 @@ def run_path(
         yield computed
 
 
-def queued_ahead(batches: Iterator[Computed]) -> Iterator[Computed]:
-    """Hand a batch on only once the next ones are queued, which keeps the device busy meanwhile."""
-    queued: deque[Computed] = deque()
+def queued_ahead(
+    batches: Iterator[Computed], device: torch.device, has_other_work: Callable[[], bool]
+) -> Iterator[Computed]:
+    """Hand a batch on only once the next ones are queued, which keeps the device busy meanwhile.
+
+    Until the device has finished that batch, a caller that has other work gets empty ones.
+    """
+    queued: deque[tuple[Computed, transfers.Marker]] = deque()
+
+    def oldest() -> Iterator[Computed]:
+        batch, end_of_batch = queued.popleft()
+        while has_other_work() and not end_of_batch.is_reached():
+            yield _EMPTY_BATCH
+        yield batch
+
     for batch in batches:
-        queued.append(batch)
+        queued.append((batch, transfers.Marker(device)))
         if len(queued) > _BATCHES_AHEAD:
-            yield queued.popleft()
-    yield from queued
+            yield from oldest()
+    while queued:
+        yield from oldest()

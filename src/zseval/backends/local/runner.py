@@ -3,7 +3,7 @@
 import logging
 import sys
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -77,15 +77,21 @@ class Runner:
         self._explained_paths: set[str] = set()
         self._has_memory_for_two_lanes = True
 
-    def score(self, requests: Sequence[TokenRequest]) -> Iterator[list[Score]]:
-        """Yield the scores of each batch as it finishes."""
+    def score(
+        self, requests: Sequence[TokenRequest], has_other_work: Callable[[], bool] = lambda: False
+    ) -> Iterator[list[Score]]:
+        """Yield the scores of each batch as it finishes.
+
+        A caller that has other work gets empty batches where it would have to wait for a GPU.
+        """
         self._check_vocabulary(requests)
         routes = self._route(requests)
         for path, _ in routes:
             self._explain_if_slow(path)
         self._reset_rope()
         for path, indices in routes:
-            for scores, tokens in self._score_within_memory(path, requests, indices):
+            batches = self._score_within_memory(path, requests, indices, has_other_work)
+            for scores, tokens in batches:
                 self.work.paths[path.name] += len(scores)
                 self.work.tokens += tokens
                 if path.uses_kernels:
@@ -219,14 +225,18 @@ class Runner:
         raise ZsevalError(_OUT_OF_MEMORY)
 
     def _score_within_memory(
-        self, path: ScoringPath, requests: Sequence[TokenRequest], indices: Sequence[int]
+        self,
+        path: ScoringPath,
+        requests: Sequence[TokenRequest],
+        indices: Sequence[int],
+        has_other_work: Callable[[], bool],
     ) -> Iterator[tuple[list[Score], int]]:
         """Yield each batch's scores, and the number of tokens that it took."""
         pending = set(indices)
         while pending:
             parts = self._split_into_lanes(path, self._sequences(requests, pending))
             try:
-                for computed in self._run_lanes(path, parts):
+                for computed in self._run_lanes(path, parts, has_other_work):
                     scores = computed.wait_for_scores()
                     check_finite([score.logprob for score in scores], self.model)
                     for score in scores:
@@ -276,12 +286,15 @@ class Runner:
         return [sequences]
 
     def _run_lanes(
-        self, path: ScoringPath, parts: Sequence[Sequence[TokenSequence]]
+        self,
+        path: ScoringPath,
+        parts: Sequence[Sequence[TokenSequence]],
+        has_other_work: Callable[[], bool],
     ) -> Iterator[Computed]:
         if len(parts) == 1:
             batches = run_path(path, self._kernels, parts[0], self.budget)
             if transfers.works_in_background(path.device):
-                return queued_ahead(batches)
+                return queued_ahead(batches, path.device, has_other_work)
             return batches
         self.work.kernels.add("two-lanes")
         streams = []

@@ -28,17 +28,30 @@ def upload(values: NDArray[Any] | Sequence[int], device: torch.device) -> Tensor
     return tensor.to(device)
 
 
+class Marker:
+    """The place in a device's queue after all that has been queued so far."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._event = None
+        if device.type == "cuda":
+            self._event = torch.cuda.current_stream(device).record_event()
+
+    def is_reached(self) -> bool:
+        return self._event is None or bool(self._event.query())
+
+    def wait(self) -> None:
+        if self._event is not None:
+            self._event.synchronize()
+
+
 class Download:
     """A tensor on its way to the host."""
 
     def __init__(self, tensor: Tensor) -> None:
         self._copy = tensor.to("cpu", non_blocking=tensor.is_cuda)
-        self._arrival = None
-        if tensor.is_cuda:
-            self._arrival = torch.cuda.current_stream(tensor.device).record_event()
+        self._arrival = Marker(tensor.device)
 
     def wait(self) -> NDArray[Any]:
         """Wait for this tensor, but for nothing that was queued after it."""
-        if self._arrival is not None:
-            self._arrival.synchronize()
+        self._arrival.wait()
         return self._copy.numpy()
