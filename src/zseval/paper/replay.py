@@ -88,7 +88,7 @@ def _scores_by_request(
     backend: LocalBackend, requests: Sequence[TokenRequest]
 ) -> dict[TokenRequest, Score]:
     costs = token_costs(requests, is_encoder_decoder=True)
-    score_of = {}
+    score_of: dict[TokenRequest, Score] = {}
     with closing(Progress(True, hides_short_runs=False)) as progress:
         progress.add_part(len(requests), sum(costs), 1.0)
         for scores in backend.score(requests):
