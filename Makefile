@@ -19,6 +19,7 @@ test: .venv/installed-dev
 
 docs: .venv/installed-dev
 	$(BIN)/python docs/generate_commands.py > docs/commands.md
+	$(BIN)/python docs/generate_reproduction.py
 
 dist: .venv/installed-dev
 	$(BIN)/python -m build

@@ -56,6 +56,12 @@ def test_the_command_reference_is_current():
     assert (ROOT / "docs/commands.md").read_text("utf-8") == generated, "run `make docs`"
 
 
+def test_the_papers_table_is_that_of_the_measured_counts():
+    page = runpy.run_path(str(ROOT / "docs/generate_reproduction.py"))["current_page"]()
+    assert "| GPT-2 | copa | **61.0** |" in page
+    assert (ROOT / "docs/reproduction.md").read_text("utf-8") == page, "run `make docs`"
+
+
 @pytest.mark.parametrize("command", app.registered_commands, ids=lambda c: c.callback.__name__)
 def test_each_help_shows_an_example(command, zseval):
     name = command.name or command.callback.__name__.replace("_", "-")

@@ -39,7 +39,7 @@ def _print_for_people(report: Report, as_published: bool) -> None:
     if len(analyses) > 1:
         print_report(report)
     else:
-        print_table(published.table_beside_published(analyses[0]))
+        print_table(published.table_beside_published(analyses))
     if as_published:
         say("T5's figures are a replay of the paper's conditions, with padding unmasked.")
     elif any(analysis.info.model.family == "t5" for analysis in analyses):

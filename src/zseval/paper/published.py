@@ -1,6 +1,7 @@
 """Measured beside published. published.csv has the 220 accuracies of Ma 2023, arXiv:2304.06962."""
 
 import csv
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from statistics import fmean
@@ -86,19 +87,24 @@ def results_beside_published(analysis: Analysis) -> list[Record]:
     return records
 
 
-def table_beside_published(analysis: Analysis) -> Table:
+def table_beside_published(analyses: Sequence[Analysis]) -> Table:
+    has_several = len(analyses) > 1
     rows: list[Row] = []
-    equal = 0
-    for cells in analysis.cells_by_benchmark.values():
-        row: Row = [benchmark_title(cells[0].benchmark)]
-        for cell in cells:
-            published = published_accuracy(analysis, cell)
-            gap = difference(cell.accuracy, published)
-            row.append(Entry(f"{cell.accuracy:.1f}", f"{published:.1f} ({signed(gap)})"))
-            if gap == 0:
-                equal += 1
-        rows.append(row)
-    header: Row = ["Benchmark", *(Entry(strategy.title, strategy.name) for strategy in STRATEGIES)]
-    title = f"{analysis.label}: {equal} of {len(analysis.cells)} accuracies equal the paper's"
+    gaps = []
+    for analysis in analyses:
+        for cells in analysis.cells_by_benchmark.values():
+            row: Row = [model_title(analysis.info.model.id)] if has_several else []
+            row.append(benchmark_title(cells[0].benchmark))
+            for cell in cells:
+                published = published_accuracy(analysis, cell)
+                gap = difference(cell.accuracy, published)
+                row.append(Entry(f"{cell.accuracy:.1f}", f"{published:.1f} ({signed(gap)})"))
+                gaps.append(gap)
+            rows.append(row)
+    labels = ["Model", "Benchmark"] if has_several else ["Benchmark"]
+    header: Row = [*labels, *(Entry(strategy.title, strategy.name) for strategy in STRATEGIES)]
+    title = f"{gaps.count(0)} of {len(gaps)} accuracies equal the paper's"
+    if not has_several:
+        title = f"{analyses[0].label}: {title}"
     note = "Below each measured accuracy stand the published one and the difference."
-    return Table("published", title, header, rows, note)
+    return Table("published", title, header, rows, note, labels=len(labels))

@@ -33,16 +33,16 @@ def study_report(analyses: Sequence[Analysis]) -> Report:
     usual = run_report(analyses)
     if not all(map(published.is_published, analyses)):
         return usual
-    tables = [published.table_beside_published(analysis) for analysis in analyses]
+    table = published.table_beside_published(analyses)
     families = model_families(analyses)
     if sum(len(family.models) for family in families) < 2:
-        return replace(usual, lead=[*usual.lead, *tables])
+        return replace(usual, lead=[*usual.lead, table])
 
     found = findings(families)
     titled = [family._replace(name=published.model_title(family.name)) for family in families]
     figures = size_figure.size_figure(titled, published.published_gain)
     sections = [
-        Section("published", "Measured beside published", tables, is_summary=True),
+        Section("published", "Measured beside published", [table], is_summary=True),
         Section("models", "Which model is better", [Sentences([usual.answer]), *usual.lead]),
         *(section for section in usual.sections if section.name != size_figure.NAME),
     ]
