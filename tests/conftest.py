@@ -27,6 +27,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_xdist_auto_num_workers():
+    # Many tests wait for a browser, a server or the disk, so one more process finds a free core.
+    return (os.cpu_count() or 1) + 1
+
+
 def pytest_runtest_setup():
     # Freeing a model walks through every object that is not frozen, and the libraries that the
     # earlier tests imported hold millions.
