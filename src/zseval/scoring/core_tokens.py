@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from zseval.errors import InputError
 from zseval.models.tokenizer_adapters import TokenizerAdapter
 from zseval.scoring.prefixes import common_prefix
+from zseval.scoring.special_tokens import start_or_end_token
 from zseval.scoring.token_ids import TokenIds
 from zseval.scoring.windows import scored_text
 from zseval.settings import ModelSettings
@@ -25,9 +26,8 @@ def check_can_score_core(settings: ModelSettings, is_encoder_decoder: bool) -> N
 
 def core_start_token(tokenizer: TokenizerAdapter) -> Tokens:
     """Give the start token of a tokenizer that adds none. Its end token serves if it names none."""
-    for token in (tokenizer.bos_token_id, tokenizer.eos_token_id):
-        if token is not None:
-            return (token,)
+    if token := start_or_end_token(tokenizer):
+        return token
     raise InputError(
         "CORE puts a start token before every text, and this tokenizer names none. In Python, "
         "pass the one that the model was trained with as bos_token_id=."

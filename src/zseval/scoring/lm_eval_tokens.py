@@ -3,6 +3,7 @@
 import msgspec
 
 from zseval.models.tokenizer_adapters import TokenizerAdapter
+from zseval.scoring.special_tokens import start_or_end_token
 from zseval.types import Tokens
 
 
@@ -23,10 +24,7 @@ class UnlikeLmEval(msgspec.Struct, frozen=True):
 
 def lm_evals_prefix(tokenizer: TokenizerAdapter) -> Tokens:
     """Give the token that lm-eval puts before a text, and in the place of an empty context."""
-    for token in (tokenizer.bos_token_id, tokenizer.eos_token_id):
-        if token is not None:
-            return (token,)
-    return ()
+    return start_or_end_token(tokenizer)
 
 
 def with_lm_evals_special_tokens(tokens: Tokens, tokenizer: TokenizerAdapter) -> Tokens:

@@ -13,6 +13,14 @@ from zseval.types import RequestGroup, Tokens
 log = logging.getLogger(__name__)
 
 
+def start_or_end_token(tokenizer: TokenizerAdapter) -> Tokens:
+    """Give the start token, or else the end token, or nothing if the tokenizer has neither."""
+    for token in (tokenizer.bos_token_id, tokenizer.eos_token_id):
+        if token is not None:
+            return (token,)
+    return ()
+
+
 def _start_tokens(tokenizer: TokenizerAdapter, model: ModelInfo, settings: ModelSettings) -> Tokens:
     if settings.bos_token_id is not None:
         if model.is_encoder_decoder:
@@ -57,9 +65,8 @@ class SpecialTokens:
 
     def empty_context(self) -> Tokens:
         """Give the token that stands for no context, since a model needs one to predict from."""
-        for token in (self._tokenizer.bos_token_id, self._tokenizer.eos_token_id):
-            if token is not None:
-                return (token,)
+        if token := start_or_end_token(self._tokenizer):
+            return token
         raise InputError(
             "An empty context needs a start or an end token, and this tokenizer has neither. "
             "Pass bos_token_id=, or use a format and rule with some context."
