@@ -19,8 +19,7 @@ PUBLISHED = Path(published.__file__).with_name("published.csv")
 GENERATED_PART = re.compile(r"(<!-- generated from measured.csv -->\n).*(<!-- end -->)", re.DOTALL)
 STRATEGIES = ("ZS", "CA", "PE", "FULL")
 REPLAY = "as-published"
-# GPT-2 comes first. The sizes of a family keep their order.
-MODELS = sorted(published.paper_models(), key=lambda model: ("t5" in model, "flan" in model))
+FAMILY_OWNERS = ("openai-community", "google-t5", "google")  # of GPT-2, T5 and Flan-T5
 
 
 def read_rows(path):
@@ -33,7 +32,9 @@ def key_of(row):
 
 def place_in_the_paper(row):
     model, benchmark, scoring = key_of(row)
-    return MODELS.index(model), PAPER_FIVE.index(benchmark), scoring == REPLAY
+    family = FAMILY_OWNERS.index(model.partition("/")[0])
+    size = published.paper_models().index(model)
+    return family, size, PAPER_FIVE.index(benchmark), scoring == REPLAY
 
 
 def rows_of_run(folder):

@@ -224,7 +224,8 @@ def _count_and_size(outcomes: ItemValues) -> tuple[float, float]:
 
 
 def _error_of_percentage(correct: float, n: float) -> float:
-    """Give the binomial error, at a share that two added wins and losses keep off 0% and 100%."""
+    """Give the standard error of an accuracy."""
+    # Two right and two wrong answers are added, or the error would be zero at 0% and 100%.
     share = (correct + 2) / (n + 4)
     return 100 * math.sqrt(share * (1 - share) / n)
 
