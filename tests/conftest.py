@@ -57,6 +57,12 @@ def offline(monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
 
 
+@pytest.fixture
+def no_plain_checks(monkeypatch):
+    """For a test that watches a fast path's passes, and would see the self-check's too."""
+    monkeypatch.setattr("zseval.backends.local.paths.plain._ROOM_FOR_A_PASS", 0)
+
+
 @pytest.fixture(scope="session")
 def model_folder(tmp_path_factory):
     return tiny.save(tiny.model(), tmp_path_factory.mktemp("models") / "tiny")

@@ -3,6 +3,7 @@
 import copy
 import json
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
 from zseval.backends.local.paths.plain import plain_score
 from zseval.backends.local.runner import Runner
+from zseval.scoring.backend import until_checks_pass
 
 FIXTURES = Path(__file__).with_name("fixtures")
 INPUTS = FIXTURES / "inputs"
@@ -159,7 +161,7 @@ def save(built, folder):
 
 
 def all_scores(runner, requests):
-    return sorted(score for batch in runner.score(requests) for score in batch)
+    return until_checks_pass(lambda: sorted(chain.from_iterable(runner.score(requests))))
 
 
 def assert_equals_plain(built, requests, paths, budget=None, oracle=None):

@@ -19,6 +19,16 @@ class InputError(ZsevalError, ValueError):
     exit_code = 2
 
 
+class OutOfMemoryError(ZsevalError):
+    """Not even one request fits in the device's memory."""
+
+    def __str__(self) -> str:
+        return (
+            "Out of memory even on the smallest batch. Use --dtype bfloat16, --device auto or a "
+            "device with more memory. For texts, a lower --max-length makes the windows shorter."
+        )
+
+
 class DownloadError(ZsevalError):
     """A benchmark's file could not be fetched."""
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
+from zseval.backends.local.checks.history import HistoryKeeper
 from zseval.errors import InputError
 from zseval.models.generators import generators_restored
 from zseval.models.targets import Target, checkpoints, holds_model, single_target
@@ -107,6 +108,7 @@ class Evaluator:
         self._label = label
         self._is_distributed = distributed
         self._encoder_cache = EncoderCache()
+        self._histories = HistoryKeeper()
         self._unreadable_by_encoder: dict[RequestEncoder, list[UnreadableOptions]] = {}
         self._training_name: str | None = None
         self._folder: CurveFolder | None = None
@@ -174,7 +176,7 @@ class Evaluator:
             *_, record = self.stored_records(source, plan, label, step)
         else:
             with live_scorer(
-                model, self.settings, self._encoder_cache, self._is_distributed
+                model, self.settings, self._encoder_cache, self._is_distributed, self._histories
             ) as scorer:
                 label = self._label_at(step, self._label or scorer.backend.info.id)
                 *_, record = self._records(scorer, plan, label, step)

@@ -117,4 +117,4 @@ class Score(NamedTuple):
     index: int  # type: ignore[assignment]  # hides tuple.index
     logprob: float
     tokens: int
-    greedy: bool  # at every step, no other token was more likely
+    greedy: bool  # each token was the most likely one, and the lowest id among any that tie

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from zseval.backends.local.backend import LocalBackend
-from zseval.backends.local.verification import HALF_PRECISION_TOLERANCE, Verification, verify
+from zseval.backends.local.checks.tolerance import HALF_PRECISION_TOLERANCE
+from zseval.backends.local.checks.verification import Verification, verify
 from zseval.backends.scorers import open_source, stored_scorer
 from zseval.models.architectures import attention_window
 from zseval.models.info import ModelInfo

@@ -37,6 +37,14 @@ def test_todays_families_equal_an_eager_forward_pass(name):
     tiny.assert_equals_plain(tiny.family(name), VARIED, path, 90, tiny.family(name, "eager"))
 
 
+@pytest.mark.parametrize("name", tiny.FAMILIES)
+def test_no_family_loses_its_path_to_rounding_in_bfloat16(name):
+    runner = Runner(tiny.family(name).bfloat16(), 90)
+    tiny.all_scores(runner, VARIED)
+    assert set(runner.work.paths) == {"fork" if name in HYBRID.split() else "tree"}
+    assert runner.work.checked >= 2
+
+
 @pytest.mark.parametrize(("path", "kind"), [(p, k) for p in OTHERS for k in OTHERS[p].split()])
 def test_other_families(path, kind):
     window = {"sliding_window": 8} if kind in ("mistral", "starcoder2", "exaone4") else {}
@@ -144,6 +152,7 @@ def test_a_fork_computes_shared_examples_once():
     ("name", "settings"),
     [("qwen3_5_text", {}), ("qwen3_next", {}), ("mamba2", {"chunk_size": 256})],
 )
+@pytest.mark.usefixtures("no_plain_checks")
 def test_recurrent_layers_get_short_chunks_and_equal_a_plain_pass(name, settings, monkeypatch):
     chunk_lengths = set()
     real_cumsum = torch.Tensor.cumsum

@@ -248,7 +248,7 @@ def test_heads_of_every_style(model_class, skips_slots, width):
     model = built(model_class, width=width, layers=1)
     oracle = built(NanoGptLike, width=width, layers=1)
     runner = tiny.assert_equals_plain(model, REQUESTS[:9], "folded", oracle=oracle)
-    (path,) = (path for path in runner._paths if path.name == "folded")
+    (path,) = (path for path in runner._router.fast_paths if path.name == "folded")
     assert (path._survey.head is not None) == skips_slots
 
 

@@ -35,7 +35,7 @@ def a_gap_before_the_options(batch):
 
 def test_smollm2_fails_the_probe_only_with_a_wrong_mask_or_position(monkeypatch):
     model = transformers.AutoModelForCausalLM.from_pretrained(SMOL, dtype=torch.bfloat16).eval()
-    probe = Runner(model)._probe
+    probe = Runner(model)._self_check.probe
     tree = TreePath(Caller(model), Head(Caller(model)))
     assert probe.passes(tree)
     for owner, name, fault in [

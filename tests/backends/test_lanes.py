@@ -70,7 +70,7 @@ def test_another_program_keeps_its_threads(two_cores, monkeypatch):
 
 def test_a_lanes_copy_shares_every_weight_and_no_module():
     runner = Runner(tiny.model())
-    copied = copy_for_lane(runner._paths[0], runner._kernels)[0].model
+    copied = copy_for_lane(runner._router.fast_paths[0], runner._kernels)[0].model
     assert list(map(id, copied.parameters())) == list(map(id, runner.model.parameters()))
     assert not set(copied.modules()) & set(runner.model.modules())
     assert copied.config is not runner.model.config

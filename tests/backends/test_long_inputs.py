@@ -13,8 +13,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from zseval.backends.local import attention, head, tiles, tiling
-from zseval.backends.local.paths import fork
+from zseval.backends.local.paths import fork, plain
 from zseval.backends.local.paths.plain import plain_score
+from zseval.backends.local.routes import Router
 from zseval.backends.local.runner import Runner
 from zseval.scoring.windows import rolling_windows
 from zseval.types import TokenRequest
@@ -89,12 +90,12 @@ def long_rope():
 
 def only_by(path_name, monkeypatch):
     """Rule out the paths before this one."""
-    real = Runner._find_objection
+    real = Router._find_objection
 
     def find_objection(runner, path):
         return real(runner, path) if path.name in (path_name, "plain") else "it is ruled out"
 
-    monkeypatch.setattr(Runner, "_find_objection", find_objection)
+    monkeypatch.setattr(Router, "_find_objection", find_objection)
 
 
 MODELS = {
@@ -134,10 +135,10 @@ def test_a_chain_after_a_past_and_tiles_between_chains(monkeypatch):
 
     monkeypatch.setattr(tiles.Chain, "attend", attend)
     shared = tokens(20)
-    lengths = [60, 5, 50, 70]
+    lengths = [70, 5, 50, 60]
     requests = [TokenRequest((*shared, n, *tokens(size)), (7,)) for n, size in enumerate(lengths)]
-    tiny.assert_equals_plain(llama(), requests, "tree", budget=140)
-    assert set(chains) == {range(81), range(87, 138), range(20, 91)}
+    tiny.assert_equals_plain(llama(), requests, "tree", budget=150)
+    assert set(chains) == {range(91), range(97, 148), range(20, 81)}
 
 
 class LargestTensor(TorchDispatchMode):
@@ -167,6 +168,8 @@ class LargestTensor(TorchDispatchMode):
 def test_no_tensor_holds_every_pair_of_tokens_or_a_windows_logits(name, monkeypatch):
     path, make_model = MODELS[name]
     only_by(path, monkeypatch)
+    room = LIMIT * tiny.VOCABULARY // 2 * plain._BYTES_PER_NUMBER
+    monkeypatch.setattr(plain, "_ROOM_FOR_A_PASS", room)
     runner = Runner(make_model(), BUDGET)
     tiny.all_scores(runner, [TokenRequest((1,), (2,))])  # the probe need not be watched
     with LargestTensor() as largest:
@@ -185,6 +188,7 @@ def test_every_familys_mlps_may_run_in_pieces(name, monkeypatch):
 
 
 @pytest.mark.parametrize("path", ["tree", "folded"])
+@pytest.mark.usefixtures("no_plain_checks")
 def test_no_mlp_holds_a_whole_long_input(path, monkeypatch):
     only_by(path, monkeypatch)
     width = 4096

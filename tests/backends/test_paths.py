@@ -114,6 +114,7 @@ def test_tiles_in_stacks_as_on_a_gpu(name, many_keys, monkeypatch):
         ("t5", "encoder.block.1.layer.0.SelfAttention.k", 10),
     ],
 )
+@pytest.mark.usefixtures("no_plain_checks")
 def test_a_layer_computes_only_the_rows_that_count(name, layer, rows, monkeypatch):
     model, seen, requests = MODELS[name][1](), [], [TokenRequest((5, 6) * 5, (7, 8))]
     module = model.get_submodule(layer)
@@ -270,6 +271,7 @@ def test_overflow_in_float16_names_the_dtype_to_use():
 
 @pytest.mark.parametrize(("kind", "path"), [("gpt2", "tree"), ("bloom", "fork")])
 def test_logits_of_a_huge_vocabulary_stay_bounded(kind, path, monkeypatch):
+    monkeypatch.setattr(head, "MAX_LOGITS", 1 << 22)
     sizes = []
 
     class Largest(torch.overrides.TorchFunctionMode):

@@ -64,6 +64,16 @@ def test_each_rank_does_half_the_work_and_gets_one_processs_scores(ranks, case, 
         assert 0.4 <= worker["tokens"] / info["tokens"]["computed"] <= 0.6
 
 
+@pytest.mark.parametrize("way", ["ddp", "fsdp"])
+def test_a_path_that_fails_its_check_on_one_rank_is_left_by_all(ranks, way):
+    first, second = (rank[f"{way} wrong on one"] for rank in ranks)
+    assert first["got"] == second["got"] == tiny.close_to(first["expected"])
+    for seen in (first, second):
+        counts = seen["info"]["counts"]
+        assert counts["by_path"] == {"padded": counts["distinct"]}
+    assert first["info"]["checked"] == second["info"]["checked"]
+
+
 def test_a_rank_with_no_share_still_lends_its_weights(ranks):
     first, second = (rank["fsdp few"] for rank in ranks)
     assert first["got"] == second["got"] == tiny.close_to(first["expected"])

@@ -13,6 +13,7 @@ import torch
 import zseval
 from zseval.backends import workers
 from zseval.backends.cluster import loopback_only, worker_device, worker_resources
+from zseval.backends.local.batches import Batch
 from zseval.errors import InputError, ZsevalError
 from zseval.models.source import ModelSource
 from zseval.settings import ModelSettings
@@ -71,17 +72,38 @@ def test_a_worker_killed_in_the_middle_of_a_shard(model_folder, tmp_path, monkey
         def cache_key(self):
             return self.real.cache_key()
 
-        def score(self, shard, weights):
+        def score(self, shard, *arguments):
             if self.real.rank == 0 and not marker.exists():
                 next(self.real.runner.score(list(shard.values())))
                 marker.touch()
                 os.kill(os.getpid(), signal.SIGKILL)
-            return self.real.score(shard, weights)
+            return self.real.score(shard, *arguments)
 
     monkeypatch.setattr(workers, "_Worker", Doomed)
     run = zseval.evaluate(model_folder, **SETTINGS, workers=2, batch_tokens=256)
     assert marker.exists()
     assert all(worker["requests"] for worker in run.info["workers"])
+    assert_same_as_one_process(run, model_folder)
+
+
+def test_a_path_that_fails_its_check_on_one_worker_is_left_by_all(model_folder, monkeypatch):
+    class WrongOnOne:
+        def __init__(self, *settings):
+            self.real = workers._Worker(*settings)  # unpatched in the worker's process
+            if self.real.rank == 1:
+                real_depths = Batch.depths
+                Batch.depths = lambda batch: real_depths(batch).clip(0, 12)
+
+        def cache_key(self):
+            return self.real.cache_key()
+
+        def score(self, *arguments):
+            return self.real.score(*arguments)
+
+    monkeypatch.setattr(workers, "_Worker", WrongOnOne)
+    run = zseval.evaluate(model_folder, **SETTINGS, workers=2, batch_tokens=256)
+    assert run.info["counts"]["by_path"] == {"fork": run.info["counts"]["distinct"]}
+    assert run.info["checked"]["requests"] > 0
     assert_same_as_one_process(run, model_folder)
 
 

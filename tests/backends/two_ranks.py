@@ -75,6 +75,20 @@ def planted(wrap, evaluator, error):
     return error_of(evaluator, wrapped) | {"afterwards": tiny.logprobs(evaluator(wrapped))}
 
 
+def wrong_on_one_rank(wrap, evaluator, expected_run):
+    """On rank 1 alone, a layer goes wrong when it is folded on longer inputs than the probe's."""
+    model = MODELS["nanogpt"]()
+    block = model.blocks[0]
+
+    def wrong_when_folded(_, arguments, output):
+        is_folded = any("forward" in vars(module) for module in (block.output, block.mlp))
+        is_wrong = distributed.get_rank() == 1 and is_folded and output.shape[1] > 12
+        return output.roll(1, dims=-1) if is_wrong else output
+
+    block.attention_norm.register_forward_hook(wrong_when_folded)
+    return scores(evaluator, wrap(model), expected_run)
+
+
 def trained_weights(wrap, evaluator):
     """Train with dropout, and evaluate at the worst moment: between backward and the step."""
     model = wrap(MODELS["nanogpt"]().train())
@@ -111,6 +125,7 @@ def cases(rank):
                 seen[f"{way} {name}"] = scores(shared, wrap(make()), expected[name])
         seen[f"{way} planted"] = planted(wrap, shared, ValueError("planted"))
         seen[f"{way} out of memory"] = planted(wrap, shared, torch.OutOfMemoryError("planted"))
+        seen[f"{way} wrong on one"] = wrong_on_one_rank(wrap, shared, expected["nanogpt"])
         is_same = torch.equal(trained_weights(wrap, shared), trained_weights(wrap, None))
         seen[f"{way} trains the same"] = is_same
 

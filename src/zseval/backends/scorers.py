@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from zseval.backends.local.backend import LocalBackend
+from zseval.backends.local.checks.history import HistoryKeeper
 from zseval.backends.ranks.backend import RanksBackend
 from zseval.backends.ranks.group import together
 from zseval.backends.servers.backend import ServerBackend
@@ -59,10 +60,12 @@ def live_scorer(
     settings: ModelSettings,
     encoders: EncoderCache | None = None,
     distributed: bool = False,
+    histories: HistoryKeeper | None = None,
 ) -> Iterator[Scorer]:
     """Yield a Scorer for a model in memory, which comes back as it was.
 
-    If `distributed`, every rank must call this, and they share the work.
+    If `distributed`, every rank must call this, and they share the work. With `histories`, what an
+    earlier call's checks showed of this model is not shown again.
     """
     encoders = encoders or EncoderCache()
     autocast = getattr(torch, settings.autocast) if settings.autocast else None
@@ -72,7 +75,8 @@ def live_scorer(
         key = tokenizer_key(inner, settings)
         info, tokenizer = describe(inner, settings, encoders.tokenizer_for(key))
         encoder = encoders.encoder_for(key, tokenizer, info, settings)
-        local = LocalBackend(info, lambda: inner, settings.batch_tokens)
+        history = histories.history_of(inner) if histories else None
+        local = LocalBackend(info, lambda: inner, settings.batch_tokens, history)
         if ranks is None:
             yield Scorer(local, encoder, settings)
         else:

@@ -22,7 +22,7 @@ from zseval.errors import InputError, ZsevalError, first_line
 from zseval.models.loader import load_model
 from zseval.models.source import ModelSource
 from zseval.names import in_words
-from zseval.scoring.backend import Work
+from zseval.scoring.backend import FailedSelfCheckError, Work
 from zseval.scoring.prefixes import token_costs
 from zseval.settings import ModelSettings
 from zseval.types import Score, TokenRequest
@@ -92,8 +92,13 @@ class _Worker:
         loaded_model = self.runner.model if self.source.is_quantised else None
         return self.source.cache_key(self.device, loaded_model)
 
-    def score(self, shard: dict[int, TokenRequest], weights: str) -> tuple[int, list[Score], Work]:
-        """Score requests that are given by their indices, with the weights that the run records."""
+    def score(
+        self, shard: dict[int, TokenRequest], weights: str, faults: dict[str, str]
+    ) -> tuple[int, list[Score], Work]:
+        """Score requests that are given by their indices, with the weights that the run records.
+
+        `faults` has the paths that failed their check on any worker, and why.
+        """
         # A worker that Ray has restarted reads the files anew, and a trainer may have saved since.
         if self.source.weights != weights:
             raise ZsevalError(
@@ -101,7 +106,8 @@ class _Worker:
                 "once nothing writes there."
             )
         indices = list(shard)
-        self.runner.work = Work()
+        self.runner.work.clear()
+        self.runner.history.faults |= faults
         scores = []
         for batch in self.runner.score(list(shard.values())):
             scores += [score._replace(index=indices[score.index]) for score in batch]
@@ -154,6 +160,7 @@ class RayBackend:
         default_batch_tokens = CPU_BATCH_TOKENS if device == "cpu" else GPU_BATCH_TOKENS
         self._shard_tokens = BATCHES_PER_SHARD * (settings.batch_tokens or default_batch_tokens)
         self._weights = source.weights
+        self._faults: dict[str, str] = {}
         self._actors = _start_workers(source, settings.workers or 1, device)
         self.work = Work()
         for _ in self._actors:
@@ -180,9 +187,17 @@ class RayBackend:
         return expected
 
     def score(self, requests: Sequence[TokenRequest]) -> Iterator[list[Score]]:
+        try:
+            yield from self._score_shards(requests)
+        except FailedSelfCheckError as failure:
+            self._faults[failure.path] = failure.fault
+            self.work.clear()
+            raise
+
+    def _score_shards(self, requests: Sequence[TokenRequest]) -> Iterator[list[Score]]:
         def submit(actor: Any, indices: list[int]) -> Any:
             shard = {index: requests[index] for index in indices}
-            return actor.score.remote(shard, self._weights)
+            return actor.score.remote(shard, self._weights, self._faults)
 
         shards = contiguous_shards(
             requests, len(self._actors), self._shard_tokens, self.info.is_encoder_decoder
@@ -190,9 +205,7 @@ class RayBackend:
         with _ray_errors_explained():
             for rank, scores, work in ActorPool(self._actors).map_unordered(submit, shards):
                 self.work.workers[rank]["requests"] += len(scores)
-                self.work.paths += work.paths
-                self.work.tokens += work.tokens
-                self.work.kernels |= work.kernels
+                self.work.add(work)
                 yield scores
 
     def close(self) -> None:

@@ -22,6 +22,7 @@ from zseval.models.targets import expand
 from zseval.names import in_words
 from zseval.report.document import printable
 from zseval.report.terminal import say
+from zseval.scoring.backend import FailedSelfCheckError
 from zseval.settings import BudgetSettings, ModelSettings, TaskSettings
 from zseval.sweep import sweep
 from zseval.tasks.sources import SAMPLE
@@ -129,7 +130,14 @@ def verify(
     """
     from zseval.verification import verify_model  # imports torch, which takes seconds
 
-    info, found = verify_model(model, settings)
+    try:
+        info, found = verify_model(model, settings)
+    except FailedSelfCheckError as failure:
+        say(f"The {failure.path} path DOES NOT agree with the plain scorer.", "bold")
+        raise ZsevalError(
+            f"Here {failure.fault}. A run that notices this takes a slower path. Try --dtype "
+            "float32, and report this fault."
+        ) from failure
     outcome = "agrees with" if found.agrees else "DOES NOT agree with"
     say(f"The {in_words(found.paths)} path {outcome} the plain scorer.", "bold")
     print(f"Model        {printable(info.id)}, in {info.dtype} on {info.device}")

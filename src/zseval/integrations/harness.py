@@ -15,7 +15,8 @@ from zseval.backends.local.runner import Runner
 from zseval.errors import InputError
 from zseval.models.live import borrowed, modes_restored
 from zseval.patches import replaced
-from zseval.types import TokenRequest
+from zseval.scoring.backend import until_checks_pass
+from zseval.types import Score, TokenRequest
 
 log = logging.getLogger(__name__)
 
@@ -92,16 +93,19 @@ class ZsevalLM(HFLM):  # type: ignore[misc]
         self, requests: list[TokenRequest], quiet: bool
     ) -> dict[TokenRequest, tuple[float, bool]]:
         """Give each request's log-probability, and whether it is the greedy continuation."""
-        answers = {}
-        with (
-            borrowed(self.model, self.mixed_precision_dtype) as model,
-            tqdm(total=len(requests), desc="Scoring", disable=quiet) as bar,
-        ):
-            for scores in Runner(model, self._batch_tokens).score(requests):
-                for score in scores:
-                    answers[requests[score.index]] = (score.logprob, score.greedy)
-                bar.update(len(scores))
-        return answers
+        with borrowed(self.model, self.mixed_precision_dtype) as model:
+            runner = Runner(model, self._batch_tokens)
+            scores = until_checks_pass(lambda: _all_scores(runner, requests, quiet))
+        return {requests[score.index]: (score.logprob, score.greedy) for score in scores}
+
+
+def _all_scores(runner: Runner, requests: list[TokenRequest], quiet: bool) -> list[Score]:
+    scores = []
+    with tqdm(total=len(requests), desc="Scoring", disable=quiet) as bar:
+        for batch in runner.score(requests):
+            scores += batch
+            bar.update(len(batch))
+    return scores
 
 
 def run_command_line(arguments: Sequence[str]) -> None:

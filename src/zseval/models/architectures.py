@@ -12,6 +12,7 @@ _LIMIT_NAMES = ("max_position_embeddings", "max_seq_len", "block_size")
 # times as much, and its own evaluation cuts nothing.
 _BARE_LIMIT_NAMES = (*_LIMIT_NAMES, "context_length", "n_ctx")
 _BARE_CONFIG_NAMES = ("config", "cfg", "params", "model_args")
+_KNOWN_LIBRARIES = ("transformers.", "torch.nn.", "peft.", "bitsandbytes.")
 # Only CUDA's allocator has an error class of its own. The others raise a plain RuntimeError.
 _OUT_OF_MEMORY_PHRASES = (
     "out of memory",
@@ -99,6 +100,16 @@ def attention_window(config: Any) -> int:
     return max(setting(config, name) or 0 for name in ("sliding_window", "attention_chunk_size"))
 
 
+def holds_attention_scores(model: Any) -> bool:
+    """Whether a plain pass of one of transformers' models keeps a score for each pair of tokens."""
+    if not is_transformers_model(model):
+        return False
+    is_eager = setting(model.config, "_attn_implementation") == "eager"
+    # torch's own kernels for a CPU need keys and values of one size.
+    has_narrow_values = bool(setting(model.config, "v_head_dim"))
+    return is_eager or has_narrow_values or bool(setting(model.config, "attn_logit_softcapping"))
+
+
 def rope_regimes(config: Any) -> Callable[[int], int]:
     """A function from an input's length to the number of its rotary frequencies, 0 if it is short.
 
@@ -118,6 +129,16 @@ def rope_regimes(config: Any) -> Callable[[int], int]:
 def is_stock(model: Any) -> bool:
     """Whether transformers defines the class. Any other may do anything in its forward pass."""
     return type(model).__module__.startswith("transformers.models.")
+
+
+def is_library_code(module: Any) -> bool:
+    """Whether a module's class is from a library whose layers are known to keep no state."""
+    return type(module).__module__.startswith(_KNOWN_LIBRARIES)
+
+
+def has_own_code(model: Any) -> bool:
+    """Whether some part of the model is a class that its user, or an unknown library, wrote."""
+    return not is_stock(model) or not all(map(is_library_code, model.modules()))
 
 
 @contextmanager

@@ -18,10 +18,11 @@ from zseval.evaluation import Evaluator
 from zseval.grouping import grouped
 from zseval.models.source import ModelSource
 from zseval.prompts.plan import Plan
+from zseval.scoring.backend import until_checks_pass
 from zseval.scoring.identity import Identity
 from zseval.scoring.prefixes import token_costs
 from zseval.scoring.progress import Progress
-from zseval.scoring.scored import RequestCounts, Scored, ScoringInfo, Timings
+from zseval.scoring.scored import Checked, RequestCounts, Scored, ScoringInfo, Timings
 from zseval.types import Score, TokenRequest
 
 BATCH_SIZE = 10
@@ -103,7 +104,8 @@ def _replay(source: ModelSource, plan: Plan) -> Scored:
     for rows in grouped(_encoded_rows(source, plan), lambda row: row.benchmark).values():
         requests += _padded_as_in_batches(rows)
     with closing(LocalBackend.stored(source)) as backend:
-        score_of = _scores_by_request(backend, list(dict.fromkeys(requests)))
+        distinct_requests = list(dict.fromkeys(requests))
+        score_of = until_checks_pass(lambda: _scores_by_request(backend, distinct_requests))
     scores = [score_of[request]._replace(index=index) for index, request in enumerate(requests)]
     paths = backend.work.paths
     info = ScoringInfo(
@@ -115,5 +117,6 @@ def _replay(source: ModelSource, plan: Plan) -> Scored:
         timings=Timings(round(time.perf_counter() - started, 3)),
         engine=max(paths, key=lambda path: paths[path]),
         kernels=sorted(backend.work.kernels),
+        checked=Checked.of(backend.work),
     )
     return Scored(scores, info)

@@ -25,6 +25,7 @@ from zseval.report.vocabulary import (
     rule_title,
     terms_explained,
 )
+from zseval.store.record import RunInfo
 
 _GROUP_METHODS = 4  # that fit beside each other in 80 columns
 
@@ -201,6 +202,25 @@ def _how_it_was_scored(analysis: Analysis) -> str:
     return ", ".join(facts)
 
 
+def _how_it_was_checked(info: RunInfo) -> str:
+    checked = info.checked
+    if checked is None:
+        return "No scores were computed here, or the run is older than this check."
+    if checked.requests > 0:
+        sentence = (
+            f"A plain forward pass of {counted(checked.requests, 'request')} gave the same scores, "
+            f"to within {checked.largest_gap:.2g} nats."
+        )
+    elif set(info.counts.by_path) == {"plain"}:
+        sentence = "Each request had a plain forward pass of its own, which needs no check."
+    else:
+        sentence = "No request of this run was scored again."
+    if checked.too_large > 0:
+        too_large = counted(checked.too_large, "request")
+        sentence += f" A plain pass of {too_large} would have needed too much memory."
+    return sentence
+
+
 def provenance_table(analysis: Analysis) -> Table:
     info = analysis.info
     model = analysis.info.model
@@ -215,6 +235,7 @@ def provenance_table(analysis: Analysis) -> Table:
         ["Weights", Entry(model.weights or "not recorded", model.adapter_weights or "")],
         ["Scoring", Entry(_how_it_was_scored(analysis), when)],
         ["Requests", requests],
+        ["Self-check", _how_it_was_checked(info)],
         ["Versions", ", ".join(f"{name} {version}" for name, version in info.versions.items())],
     ]
     for benchmark in info.plan.benchmarks:

@@ -1,12 +1,18 @@
 """The seam: token requests go in, and batches of scores come out."""
 
+import logging
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NotRequired, Protocol, TypedDict, runtime_checkable
+from typing import NotRequired, Protocol, TypedDict, TypeVar, runtime_checkable
 
+from zseval.errors import ZsevalError
 from zseval.models.info import ModelInfo
 from zseval.types import Score, TokenRequest
+
+log = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
 
 
 class WorkerInfo(TypedDict):
@@ -24,14 +30,68 @@ class Work:
     tokens: int = 0  # that went through the model
     kernels: set[str] = field(default_factory=set)
     workers: list[WorkerInfo] = field(default_factory=list)
+    # The requests that were held against a plain pass, and those for which that had no room.
+    checked: int = 0
+    largest_gap: float = 0.0
+    too_large_to_check: int = 0
+
+    def add(self, other: "Work") -> None:
+        """Count another process's work as part of this."""
+        self.paths += other.paths
+        self.tokens += other.tokens
+        self.kernels |= other.kernels
+        self.checked += other.checked
+        self.largest_gap = max(self.largest_gap, other.largest_gap)
+        self.too_large_to_check += other.too_large_to_check
+
+    def clear(self) -> None:
+        """Forget all work, since its scores are dropped or have been counted elsewhere."""
+        idle_workers = [worker | {"requests": 0} for worker in self.workers]
+        vars(self).update(vars(Work(workers=idle_workers)))
 
     def since(self, earlier: "Work") -> "Work":
         """Give the work that was done after `earlier`, which is a copy of this record."""
         workers = [worker.copy() for worker in self.workers]
         for worker, before in zip(workers, earlier.workers, strict=False):
             worker["requests"] -= before["requests"]
-        tokens = self.tokens - earlier.tokens
-        return Work(self.paths - earlier.paths, tokens, set(self.kernels), workers)
+        return Work(
+            paths=self.paths - earlier.paths,
+            tokens=self.tokens - earlier.tokens,
+            kernels=set(self.kernels),
+            workers=workers,
+            checked=self.checked - earlier.checked,
+            largest_gap=self.largest_gap,
+            too_large_to_check=self.too_large_to_check - earlier.too_large_to_check,
+        )
+
+
+class FailedSelfCheckError(ZsevalError):
+    """A fast path differs from a plain pass, so none of the back end's scores so far may be kept.
+
+    The back end has cleared its work. When it is asked again, it takes another path.
+    """
+
+    def __init__(self, path: str, fault: str) -> None:
+        super().__init__(path, fault)
+        self.path = path
+        self.fault = fault
+
+    def __str__(self) -> str:
+        return (
+            f"Dropping this run's scores so far, and starting again on a slower path: {self.fault}."
+        )
+
+
+def until_checks_pass(
+    score: Callable[[], Result], drop: Callable[[], None] = lambda: None
+) -> Result:
+    """Call `score` again after each failed self-check. `drop` undoes what it had stored."""
+    while True:
+        try:
+            return score()
+        except FailedSelfCheckError as failure:
+            drop()
+            log.warning("%s", failure)
 
 
 class Backend(Protocol):
@@ -39,7 +99,10 @@ class Backend(Protocol):
     work: Work
 
     def score(self, requests: Sequence[TokenRequest]) -> Iterator[list[Score]]:
-        """Yield each batch as it finishes, in any order. A score's index is its request's."""
+        """Yield each batch as it finishes, in any order. A score's index is its request's.
+
+        It may raise `FailedSelfCheckError` at any time, so call it within `until_checks_pass`.
+        """
 
     def close(self) -> None:
         """Free the model, so that a sweep holds one at a time."""

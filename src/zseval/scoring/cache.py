@@ -8,7 +8,7 @@ import sqlite3
 import struct
 import zlib
 from array import array
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -19,7 +19,7 @@ from zseval.types import Score, TokenRequest
 
 log = logging.getLogger(__name__)
 
-SCORING_VERSION = 3  # raise it when a change to the engine corrects a score
+SCORING_VERSION = 4  # raise it when a change to the engine corrects a score
 LOCK_WAIT_SECONDS = 30.0
 _KEYS_AT_ONCE = 900  # older builds of SQLite take 999 values in a statement
 _VALUE = struct.Struct("<d?")
@@ -96,6 +96,14 @@ class ScoreCache:
                 "INSERT OR IGNORE INTO models VALUES (?, ?)", (self._identity, self._name)
             )
             database.executemany("INSERT OR REPLACE INTO scores VALUES (?, ?, ?, ?)", rows)
+
+    def delete(self, requests: Iterable[TokenRequest]) -> None:
+        """Remove scores that must not be used again. It is tried even if a write has failed."""
+        rows = [(self._identity, _request_key(request)) for request in requests]
+        if not rows:
+            return
+        with self._guard(), closing(self._connect()) as database, database:
+            database.executemany("DELETE FROM scores WHERE identity = ? AND request = ?", rows)
 
     def _checksum(self, key: bytes, value: bytes) -> int:
         return zlib.crc32(self._identity + key + value)

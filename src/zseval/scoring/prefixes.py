@@ -21,6 +21,15 @@ class TokenSequence(NamedTuple):
         """The position of the input that predicts the first target."""
         return len(self.inputs) - len(self.targets)
 
+    @property
+    def length(self) -> int:
+        """The tokens that go into the model, when this sequence is scored alone."""
+        return len(self.source) + len(self.inputs)
+
+    @property
+    def request(self) -> TokenRequest:
+        return TokenRequest(self.source or self.inputs[: self.first_predictor + 1], self.targets)
+
 
 def sorted_sequences(
     requests: Sequence[TokenRequest], indices: Iterable[int], decoder_start: int | None
@@ -37,6 +46,21 @@ def sorted_sequences(
             inputs = (decoder_start, *request.continuation[:-1])
         sequences.append(TokenSequence(source, inputs, request.continuation, index))
     return sorted(sequences)
+
+
+def longest_of(sequences: Iterable[TokenSequence]) -> TokenSequence:
+    return max(sequences, key=lambda sequence: (len(sequence.source), len(sequence.inputs)))
+
+
+def starting_at_longest(sequences: Sequence[TokenSequence]) -> list[TokenSequence]:
+    """Bring the longest of sorted sequences to the front, and with it those that share most of it.
+
+    That is another walk through the same prefix tree, so neighbours share as much as before.
+    """
+    longest = longest_of(sequences)
+    if longest.source:  # an encoder's inputs share nothing, and their paths sort them by length
+        return list(sequences)
+    return sorted(sequences, key=lambda sequence: -common_prefix(sequence.inputs, longest.inputs))
 
 
 def common_prefix(first: Sequence[object], second: Sequence[object]) -> int:
@@ -57,7 +81,7 @@ def added_tokens(sequences: Iterable[TokenSequence]) -> Iterator[int]:
         if sequence.source == previous.source:
             yield len(sequence.inputs) - common_prefix(previous.inputs, sequence.inputs)
         else:
-            yield len(sequence.source) + len(sequence.inputs)
+            yield sequence.length
         previous = sequence
 
 

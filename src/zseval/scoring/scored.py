@@ -1,12 +1,12 @@
 """What scoring hands on: each request's score, and how the scores were made."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import msgspec
 
 from zseval.models.info import ModelInfo
-from zseval.scoring.backend import WorkerInfo
+from zseval.scoring.backend import Work, WorkerInfo
 from zseval.scoring.identity import Identity
 from zseval.scoring.lm_eval_tokens import UnlikeLmEval
 from zseval.scoring.windows import ScoredWindow
@@ -29,6 +29,23 @@ class TokenCounts(msgspec.Struct, frozen=True, kw_only=True):
     asked: int
     distinct: int  # what the requests share is counted once
     computed: int | None  # a server does not say
+
+
+class Checked(msgspec.Struct, frozen=True, kw_only=True):
+    """The requests that were scored again, each in a plain pass of its own."""
+
+    requests: int
+    largest_gap: float  # in nats
+    too_large: int = 0  # requests that were due to be checked, and whose plain pass had no room
+
+    @classmethod
+    def of(cls, work: Work) -> Self | None:
+        """Give None if nothing was computed."""
+        if work.paths.total() == 0:
+            return None
+        return cls(
+            requests=work.checked, largest_gap=work.largest_gap, too_large=work.too_large_to_check
+        )
 
 
 class Timings(msgspec.Struct, frozen=True):
@@ -55,6 +72,7 @@ class ScoringInfo(msgspec.Struct, frozen=True, kw_only=True):
     tokens: TokenCounts | None = None
     kernels: list[str] = []
     workers: list[WorkerInfo] = []
+    checked: Checked | None = None
     unreadable_options: list[UnreadableOptions] = []
 
 

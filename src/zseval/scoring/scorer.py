@@ -10,13 +10,19 @@ from itertools import chain
 import msgspec
 
 from zseval.errors import ZsevalError
-from zseval.scoring.backend import Backend, HasSharedClock, MayLackGreedy, MayWorkInBackground
+from zseval.scoring.backend import (
+    Backend,
+    HasSharedClock,
+    MayLackGreedy,
+    MayWorkInBackground,
+    until_checks_pass,
+)
 from zseval.scoring.cache import ScoreCache
 from zseval.scoring.encoder import RequestEncoder
 from zseval.scoring.identity import ChatInfo, Identity
 from zseval.scoring.prefixes import token_costs
 from zseval.scoring.progress import Progress
-from zseval.scoring.scored import RequestCounts, Scored, ScoringInfo, Timings, TokenCounts
+from zseval.scoring.scored import Checked, RequestCounts, Scored, ScoringInfo, Timings, TokenCounts
 from zseval.scoring.tally import Backlog, Tally, distinct
 from zseval.scoring.windows import merge_windows
 from zseval.settings import ModelSettings
@@ -81,7 +87,8 @@ class Scorer:
     def warm_up(self, groups: Sequence[RequestGroup], tally: Tally) -> None:
         """Have the back end load and probe its model, before the tally has any of its work."""
         context, continuation = distinct(self.encoder.requests_of(groups))[0]
-        list(self.backend.score([TokenRequest(context[:1], continuation[:1])]))
+        request = TokenRequest(context[:1], continuation[:1])
+        until_checks_pass(lambda: list(self.backend.score([request])))
         tally.earlier_work = copy.deepcopy(self.backend.work)
 
     def score(
@@ -96,7 +103,10 @@ class Scorer:
         tally = tally or self.new_tally()
         if isinstance(self.backend, MayLackGreedy) and any(group.needs_greedy for group in groups):
             self.backend.require_greedy()
-        self._score_what_is_missing(groups, tally, progress)
+        until_checks_pass(
+            lambda: self._score_what_is_missing(groups, tally, progress),
+            drop=lambda: tally.drop_computed(self.backend.work),
+        )
         encoded = self.encoder.encode(groups)
         distinct_count = len(distinct(encoded.requests))
         score_of = tally.score_of
@@ -132,6 +142,7 @@ class Scorer:
             ),
             kernels=sorted(work.kernels),
             workers=work.workers,
+            checked=None if self.backend.info.server else Checked.of(work),
         )
         scores, windows = merge_windows(scores, encoded.windows_at)
         return Scored(scores, info, windows, encoded.scored_bytes)
@@ -183,8 +194,5 @@ class Scorer:
             if not scores:  # the device is still at work
                 backlog.prepare_some()
                 continue
-            if tally.cache:
-                tally.cache.write(requests, scores)
-            for score in scores:
-                tally.score_of[requests[score.index]] = score
+            tally.add_computed(requests, scores)
             progress.advance(sum(costs[score.index] for score in scores))

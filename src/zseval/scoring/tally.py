@@ -1,5 +1,6 @@
 """What has been scored so far, and which requests are still to be scored."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -21,10 +22,31 @@ class Tally:
     earlier_work: Work  # what the back end had done before this tally began
     is_of_rounds: bool
     score_of: dict[TokenRequest, Score] = field(default_factory=dict)
+    computed: list[TokenRequest] = field(default_factory=list)  # unlike those that were cached
     cached: int = 0
     asked_tokens: int = 0
     distinct_tokens: int = 0
     seconds: float = 0.0
+
+    def add_computed(self, requests: Sequence[TokenRequest], scores: list[Score]) -> None:
+        """Take in a batch's scores, and commit them to the cache."""
+        if self.cache:
+            self.cache.write(requests, scores)
+        for score in scores:
+            request = requests[score.index]
+            self.score_of[request] = score
+            self.computed.append(request)
+
+    def drop_computed(self, work_now: Work) -> None:
+        """Forget all that the back end gave, in the cache too."""
+        if self.cache:
+            self.cache.delete(self.computed)
+        for request in self.computed:
+            del self.score_of[request]
+        self.computed = []
+        self.asked_tokens = 0
+        self.distinct_tokens = 0
+        self.earlier_work = copy.deepcopy(work_now)
 
     def cached_and_missing(
         self, requests: Sequence[TokenRequest]

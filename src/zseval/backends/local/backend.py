@@ -2,13 +2,16 @@
 
 import gc
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
 import torch
 
 from zseval.backends.local import transfers
+from zseval.backends.local.checks.history import CheckHistory
 from zseval.backends.local.runner import Runner
+from zseval.models.architectures import device_of
 from zseval.models.info import ModelInfo
 from zseval.models.loader import choose_device, load_model
 from zseval.models.source import ModelSource
@@ -17,12 +20,19 @@ from zseval.types import Score, TokenRequest
 
 
 class LocalBackend:
-    def __init__(self, info: ModelInfo, load: Callable[[], Any], batch_tokens: int | None) -> None:
+    def __init__(
+        self,
+        info: ModelInfo,
+        load: Callable[[], Any],
+        batch_tokens: int | None,
+        history: CheckHistory | None = None,
+    ) -> None:
         """Keep `load` for later: the model is not needed until a request misses the cache."""
         self.info = info
         self.work = Work()
         self._load = load
         self._batch_tokens = batch_tokens
+        self._history = history
         self._runner: Runner | None = None
 
     @classmethod
@@ -41,7 +51,7 @@ class LocalBackend:
     @property
     def runner(self) -> Runner:
         if self._runner is None:
-            self._runner = Runner(self._load(), self._batch_tokens, self.work)
+            self._runner = Runner(self._load(), self._batch_tokens, self.work, self._history)
         return self._runner
 
     def works_in_background(self) -> bool:
@@ -50,12 +60,22 @@ class LocalBackend:
         return transfers.works_in_background(torch.device(device))
 
     def score(self, requests: Sequence[TokenRequest]) -> Iterator[list[Score]]:
-        return self.runner.score(requests)
+        yield from self.runner.score(requests)
+        self._note_precision()
 
     def score_without_waiting(
         self, requests: Sequence[TokenRequest], has_other_work: Callable[[], bool]
     ) -> Iterator[list[Score]]:
-        return self.runner.score(requests, has_other_work)
+        yield from self.runner.score(requests, has_other_work)
+        self._note_precision()
+
+    def _note_precision(self) -> None:
+        """Record what a bare module computes in, which only running it shows."""
+        is_autocasting = torch.is_autocast_enabled(device_of(self.runner.model).type)
+        if not is_autocasting and (
+            dtype := self.runner.dtype_of_products
+        ):  # autocast has its own key
+            self.info = replace(self.info, dtype=dtype)
 
     def close(self) -> None:
         if self._runner:

@@ -8,6 +8,8 @@ import numpy as np
 
 from zseval.backends.local.rows import Integers, Row
 
+SHORTEST_INPUT = 2  # some modules, such as nanochat's, refuse a single position
+
 
 def rounded_up(count: int, step: int) -> int:
     return math.ceil(count / step) * step

@@ -1,16 +1,37 @@
 """Call any model: one of transformers', or a user's own module."""
 
 import inspect
+import logging
 from functools import cached_property
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
-from zseval.errors import InputError
-from zseval.models.architectures import device_of, is_encoder_decoder, is_transformers_model
+from zseval.backends.local.batches import SHORTEST_INPUT, rounded_up
+from zseval.backends.local.buffers import buffer_holders, buffers_kept
+from zseval.errors import InputError, OutOfMemoryError, ZsevalError, first_line
+from zseval.models.architectures import (
+    device_of,
+    is_encoder_decoder,
+    is_out_of_memory,
+    is_transformers_model,
+)
+
+log = logging.getLogger(__name__)
 
 _TARGETS_KEYWORDS = ("targets", "target", "labels", "y")
+_ODD_LENGTH = 3
+_LENGTH_STEPS = tuple(2**power for power in range(11))
+
+
+class _Signature(NamedTuple):
+    """What a bare module takes and gives."""
+
+    targets_keyword: str | None  # if it needs targets to give every position's logits
+    length_step: int  # an input's length must be a multiple of this, as with block masks
+    vocabulary: int
 
 
 class Caller:
@@ -18,10 +39,12 @@ class Caller:
 
     def __init__(self, model: Any) -> None:
         self.model = model
+        self._buffer_holders = buffer_holders(model)
 
     def run(self, *arguments: Any, **keywords: Any) -> Any:
         """Make one forward pass. Nothing else in the engine calls the model."""
-        return self.model(*arguments, **keywords)
+        with buffers_kept(self._buffer_holders):
+            return self.model(*arguments, **keywords)
 
     def logits(
         self,
@@ -34,25 +57,36 @@ class Caller:
         `logit_slots` is the logits' leading shape, where the head has been made to skip some slots.
         """
         if is_transformers_model(self.model):
-            output = self.run(
-                input_ids=input_ids, use_cache=False, return_dict=True, **(extras or {})
-            )
+            inputs = {"attention_mask": torch.ones_like(input_ids), **(extras or {})}
+            output = self.run(input_ids=input_ids, use_cache=False, return_dict=True, **inputs)
             logits: Tensor = output.logits
             return logits
-        logit_slots = logit_slots or input_ids.shape
-        keywords = {}
-        if self._targets_keyword:
-            # Any targets will do, since the loss is not read.
-            keywords[self._targets_keyword] = input_ids.new_zeros(logit_slots)
-        found = _logits_in(self.run(input_ids, **keywords))
+        length = input_ids.shape[1]
+        padding = rounded_up(max(length, SHORTEST_INPUT), self._signature.length_step) - length
+        if padding == 0:
+            return self._bare_logits(input_ids, logit_slots or input_ids.shape)
+        padded_ids = functional.pad(input_ids, (0, padding))
+        return self._bare_logits(padded_ids, padded_ids.shape)[:, :length]
+
+    def _bare_logits(self, input_ids: Tensor, logit_slots: tuple[int, ...]) -> Tensor:
+        found = self._run_bare(input_ids, self._signature.targets_keyword, logit_slots)
         if not _has_shape(found, logit_slots):
             raise _no_logits_error(found, input_ids)
         return cast(Tensor, found)
 
+    def _run_bare(
+        self, input_ids: Tensor, targets_keyword: str | None, logit_slots: tuple[int, ...]
+    ) -> Any:
+        keywords = {}
+        if targets_keyword:
+            # Any targets will do, since the loss is not read.
+            keywords[targets_keyword] = input_ids.new_zeros(logit_slots)
+        return _logits_in(self.run(input_ids, **keywords))
+
     def run_two_tokens(self, logit_slots: tuple[int, ...] | None = None) -> Tensor:
         """Make the smallest pass that every model takes, and give its logits."""
-        input_ids = self._two_tokens()
-        extras = {"attention_mask": torch.ones_like(input_ids)}
+        input_ids = self._zeros(2)
+        extras = {}
         if is_encoder_decoder(getattr(self.model, "config", None)):
             extras["decoder_input_ids"] = input_ids
         return self.logits(input_ids, extras, logit_slots)
@@ -62,26 +96,51 @@ class Caller:
         """The number of tokens that the model knows."""
         if is_transformers_model(self.model):
             return int(self.model.get_input_embeddings().weight.shape[0])
-        with torch.no_grad():
-            return self.run_two_tokens().shape[-1]
+        return self._signature.vocabulary
 
     @cached_property
-    def _targets_keyword(self) -> str | None:
-        """The keyword of the targets, if the module needs them to give every position's logits.
+    def _signature(self) -> _Signature:
+        """Find out what a bare module takes, by trying an odd length and then ever larger steps."""
+        first_error = None
+        for length_step in _LENGTH_STEPS:
+            try:
+                signature = self._try_length_step(length_step)
+            except ZsevalError:
+                raise
+            except Exception as error:  # a module may refuse a length with any error
+                if is_out_of_memory(error):
+                    raise OutOfMemoryError from error
+                first_error = first_error or error
+                continue
+            if length_step > 1:
+                log.info(
+                    "The module takes only multiples of %d tokens, so its inputs are padded.",
+                    length_step,
+                )
+            return signature
+        assert first_error is not None
+        raise ZsevalError(
+            f"The module failed on token ids of shape (1, {_ODD_LENGTH}), and on longer ones "
+            f"({type(first_error).__name__}: {first_line(first_error)}). Wrap it so that it takes "
+            "ids of the shape (batch, length), and returns (batch, length, vocabulary)."
+        ) from first_error
 
-        Without them, nanoGPT gives only the last position's.
-        """
+    @torch.no_grad()
+    def _try_length_step(self, length_step: int) -> _Signature:
+        input_ids = self._zeros(_ODD_LENGTH if length_step == 1 else length_step)
         parameters = inspect.signature(self.model.forward).parameters
         keyword = next((name for name in _TARGETS_KEYWORDS if name in parameters), None)
-        if keyword is None or parameters[keyword].default is inspect.Parameter.empty:
-            return keyword
-        input_ids = self._two_tokens()
-        with torch.no_grad():
-            without_targets = _logits_in(self.run(input_ids))
-        return None if _has_shape(without_targets, input_ids.shape) else keyword
+        is_required = keyword and parameters[keyword].default is inspect.Parameter.empty
+        # Without its optional targets, nanoGPT gives only the last position's logits.
+        ways = [keyword] if is_required else list(dict.fromkeys([None, keyword]))
+        for targets_keyword in ways:
+            found = self._run_bare(input_ids, targets_keyword, input_ids.shape)
+            if _has_shape(found, input_ids.shape):
+                return _Signature(targets_keyword, length_step, found.shape[-1])
+        raise _no_logits_error(found, input_ids)
 
-    def _two_tokens(self) -> Tensor:
-        return torch.zeros((1, 2), dtype=torch.long, device=device_of(self.model))
+    def _zeros(self, length: int) -> Tensor:
+        return torch.zeros((1, length), dtype=torch.long, device=device_of(self.model))
 
 
 def _logits_in(output: Any) -> Any:

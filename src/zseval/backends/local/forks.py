@@ -1,7 +1,7 @@
 """Plan where to fork: after a trunk, such as shared examples, and after each question's stem."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -19,6 +19,13 @@ class Stem(NamedTuple):
     tokens: Tokens
     rows: list[Row]  # each starts with the stem, and has no branch
 
+    @property
+    def longest_row(self) -> int:
+        return max(len(row.tokens) for row in self.rows)
+
+
+Group = tuple[Tokens, list[Stem]]  # a trunk, and the stems that start with it
+
 
 def sorted_stems(sequences: Sequence[TokenSequence]) -> list[Stem]:
     rows_by_stem = defaultdict(list)
@@ -28,7 +35,7 @@ def sorted_stems(sequences: Sequence[TokenSequence]) -> list[Stem]:
     return [Stem(tokens, rows_by_stem[tokens]) for tokens in sorted(rows_by_stem)]
 
 
-def group_by_trunk(stems: Sequence[Stem]) -> Iterator[tuple[Tokens, list[Stem]]]:
+def group_by_trunk(stems: Sequence[Stem]) -> Iterator[Group]:
     """Yield each trunk with the sorted stems that start with it, then the rest with no trunk."""
     shared_with_next = [
         common_prefix(stem.tokens, next_stem.tokens) for stem, next_stem in pairwise(stems)
@@ -43,6 +50,14 @@ def group_by_trunk(stems: Sequence[Stem]) -> Iterator[tuple[Tokens, list[Stem]]]
             without_trunk.append(stems[first])
         first = last + 1
     yield (), without_trunk
+
+
+def longest_group_first(groups: Iterable[Group]) -> list[Group]:
+    def longest_row(group: Group) -> int:
+        _, stems = group
+        return max((stem.longest_row for stem in stems), default=0)
+
+    return sorted(groups, key=longest_row, reverse=True)
 
 
 def _grow_group(first: int, trunk_length: int, shared_with_next: Sequence[int]) -> tuple[int, int]:

@@ -10,11 +10,12 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 
 from zseval.backends.local.batches import Batch
 from zseval.backends.local.rows import Integers
 from zseval.backends.local.transfers import Download, upload
+from zseval.errors import ZsevalError
 from zseval.types import Score
 
 _LOG2_E = math.log2(math.e)
@@ -65,14 +66,16 @@ def score_logits(
 def _log_softmax_at(slices: Slices, target_rows: Integers, sorted_targets: Integers) -> Tensor:
     """Give a tensor of two rows, with a column for each target.
 
-    The first row has the log-probabilities. The second has 1 where no token is more likely than
-    the target, and otherwise 0. As one tensor, they reach the host in one copy.
+    The first row has the log-probabilities. The second has 1 where the target is the most
+    likely token, or the lowest of several, and otherwise 0. As one tensor, they reach the host in
+    one copy.
     """
     target_logits = []
+    target_slices = []  # the number of the slice in which a target wins, or else -1
     slice_peaks = []
     slice_sums = []
     slice_start = 0
-    for logit_slice in slices:
+    for slice_number, logit_slice in enumerate(slices):
         logits = logit_slice.float()
         if slice_start == 0:  # only now is the device known
             rows = upload(target_rows, logits.device)
@@ -81,7 +84,11 @@ def _log_softmax_at(slices: Slices, target_rows: Integers, sorted_targets: Integ
         # Pick the logits of the targets that lie in this slice.
         slice_end = slice_start + logits.shape[1]
         first, last = np.searchsorted(sorted_targets, [slice_start, slice_end])
-        target_logits.append(logits[rows[first:last], columns[first:last] - slice_start])
+        rows_in_slice = rows[first:last]
+        columns_in_slice = columns[first:last] - slice_start
+        target_logits.append(logits[rows_in_slice, columns_in_slice])
+        wins_slice = _first_peaks(logits, rows_in_slice) == columns_in_slice
+        target_slices.append(torch.where(wins_slice, slice_number, -1))
 
         # Sum exp(logits - peak) over the slice. On a CPU, torch's exp2 is faster than its exp.
         peak = logits.amax(-1, keepdim=True)
@@ -98,8 +105,15 @@ def _log_softmax_at(slices: Slices, target_rows: Integers, sorted_targets: Integ
 
     below_highest = torch.cat(target_logits) - highest[rows]
     logprobs = below_highest - log_totals[rows]
-    is_greedy = below_highest == 0
+    is_greedy = torch.cat(target_slices) == peaks.argmax(-1)[rows]
     return torch.stack([logprobs, is_greedy.to(logprobs.dtype)])
+
+
+def _first_peaks(logits: Tensor, rows: Tensor) -> Tensor:
+    """Give the first column with the highest logit in each of these rows, which may repeat."""
+    if 2 * len(rows) < len(logits):  # most slices hold few targets, and `argmax` is slow
+        return logits.index_select(0, rows).argmax(-1)
+    return logits.argmax(-1)[rows]
 
 
 def _scores_by_request(
@@ -113,3 +127,13 @@ def _scores_by_request(
     sums = np.add.reduceat(logprobs, starts).tolist()
     all_greedy = np.logical_and.reduceat(is_greedy, starts).tolist()
     return list(map(Score, indices, sums, counts, all_greedy))
+
+
+def check_finite(logprobs: Sequence[float], model: nn.Module) -> None:
+    if all(map(math.isfinite, logprobs)):
+        return
+    if any(weight.dtype == torch.float16 for weight in model.parameters()):
+        fix = "It overflows in float16: use --dtype bfloat16 or --dtype float32."
+    else:
+        fix = "Try --dtype float32; if that fails too, the weights are damaged."
+    raise ZsevalError(f"The model gave a score that is NaN or infinite. {fix}")

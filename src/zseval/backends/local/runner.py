@@ -1,9 +1,9 @@
-"""Score token requests on a loaded model: choose their paths, and stay within memory."""
+"""Score token requests on a loaded model, on checked paths and within memory."""
 
 import logging
 import sys
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -11,45 +11,33 @@ import torch
 
 from zseval.backends.local import transfers
 from zseval.backends.local.caller import Caller
+from zseval.backends.local.checks.history import CheckHistory
+from zseval.backends.local.checks.self_check import SelfCheck
 from zseval.backends.local.cpu import lanes
 from zseval.backends.local.cpu.kernels import Kernels
 from zseval.backends.local.float32_head import module_to_leave_alone
 from zseval.backends.local.head import Head
-from zseval.backends.local.outliers import has_outliers
-from zseval.backends.local.passes import queued_ahead, run_path, scoring_mode
-from zseval.backends.local.paths.folded import FoldedPath
-from zseval.backends.local.paths.fork import ForkPath
-from zseval.backends.local.paths.padded import PaddedPath
-from zseval.backends.local.paths.path import Computed, ScoringPath
-from zseval.backends.local.paths.plain import PlainPath
-from zseval.backends.local.paths.shared_encoder import SharedEncoderPath
-from zseval.backends.local.paths.tree import TreePath
-from zseval.backends.local.probe import Probe, check_finite
-from zseval.errors import InputError, ZsevalError, first_line
-from zseval.grouping import grouped
+from zseval.backends.local.log_softmax import check_finite
+from zseval.backends.local.passes import queued_ahead, run_path
+from zseval.backends.local.paths.path import Computed, ScoredBatch, ScoringPath
+from zseval.backends.local.routes import Router
+from zseval.errors import InputError, OutOfMemoryError, ZsevalError, first_line
 from zseval.models.architectures import (
     decoder_start,
     device_of,
-    is_encoder_decoder,
     is_out_of_memory,
-    is_stock,
     is_transformers_model,
     rope_regimes,
-    uses_tf32,
 )
-from zseval.scoring.backend import Work
-from zseval.scoring.prefixes import TokenSequence, sorted_sequences
+from zseval.scoring.backend import FailedSelfCheckError, Work
+from zseval.scoring.prefixes import TokenSequence, sorted_sequences, starting_at_longest
 from zseval.types import Score, TokenRequest
 
 log = logging.getLogger(__name__)
 
 CPU_BATCH_TOKENS = 2560  # every batch reads all the weights; a larger one outgrows the cache
 GPU_BATCH_TOKENS = 16_384
-_PROBE_TRIES = 3  # when memory runs out
-_OUT_OF_MEMORY = (
-    "Out of memory even on the smallest batch. Use --dtype bfloat16, --device auto or a "
-    "device with more memory. For texts, a lower --max-length makes the windows shorter."
-)
+_TRIES_FOR_A_CHECK = 3  # when memory runs out
 
 
 def _highest_token(requests: Sequence[TokenRequest]) -> int:
@@ -63,59 +51,86 @@ class Runner:
     """Scores on a model that is in eval mode, and whose weights stay while the runner lives."""
 
     def __init__(
-        self, model: Any, batch_tokens: int | None = None, work: Work | None = None
+        self,
+        model: Any,
+        batch_tokens: int | None = None,
+        work: Work | None = None,
+        history: CheckHistory | None = None,
     ) -> None:
         self.model = model
         self.config = getattr(model, "config", None)
         on_cpu = device_of(model).type == "cpu"
         self.budget = batch_tokens or (CPU_BATCH_TOKENS if on_cpu else GPU_BATCH_TOKENS)
         self.work = work or Work()
+        self.history = history or CheckHistory()
         self._caller = Caller(model)
         self._head = Head(self._caller)
-        # By a path's name, once it has been considered: why it is ruled out, or None if it is not.
-        self._objections: dict[str, str | None] = {}
-        self._explained_paths: set[str] = set()
+        self._router = Router(self._caller, self._head)
+        self._plain_path = self._router.plain_path
+        self._self_check = SelfCheck(
+            self._plain_path, self._score_for_check, self.history, self.work
+        )
         self._has_memory_for_two_lanes = True
 
     def score(
         self, requests: Sequence[TokenRequest], has_other_work: Callable[[], bool] = lambda: False
     ) -> Iterator[list[Score]]:
-        """Yield the scores of each batch as it finishes.
+        """Yield the scores of each batch as it finishes, or raise `FailedSelfCheckError`.
 
         A caller that has other work gets empty batches where it would have to wait for a GPU.
         """
         self._check_vocabulary(requests)
-        routes = self._route(requests)
-        for path, _ in routes:
-            self._explain_if_slow(path)
+        try:
+            with self._bare_failures_explained(requests):
+                yield from self._score(self._sequences(requests), has_other_work)
+        except FailedSelfCheckError:
+            self.work.clear()
+            raise
+
+    def score_plainly(self, requests: Sequence[TokenRequest]) -> Iterator[list[Score]]:
+        """Make one forward pass per request, with none of the faster ways."""
+        sequences = self._sequences(requests)
+        for computed in run_path(self._plain_path, self._kernels, sequences, budget=1):
+            yield computed.wait_for_scores()
+
+    @property
+    def is_half_precision(self) -> bool:
+        return self._self_check.rounding.is_half_precision
+
+    @property
+    def dtype_of_products(self) -> str | None:
+        """The precision that a bare module computes in, which its weights may not tell."""
+        return None if is_transformers_model(self.model) else self._head.survey.dtype_of_products
+
+    def _score(
+        self, sequences: Sequence[TokenSequence], has_other_work: Callable[[], bool]
+    ) -> Iterator[list[Score]]:
+        if not sequences:
+            return
+        self._self_check.start_call(sequences, [path.name for path in self._router.fast_paths])
+        routes = self._router.routes(sequences, self._self_check.objection_to)
         self._reset_rope()
-        for path, indices in routes:
-            batches = self._score_within_memory(path, requests, indices, has_other_work)
-            for scores, tokens in batches:
+        for path, sequences_of_path in routes:
+            ordered = starting_at_longest(sequences_of_path)
+            for scores, tokens in self._checked_batches(path, ordered, has_other_work):
                 self.work.paths[path.name] += len(scores)
                 self.work.tokens += tokens
                 if path.uses_kernels:
                     self.work.kernels |= self._kernels.names
                 yield scores
 
-    def score_plainly(self, requests: Sequence[TokenRequest]) -> Iterator[list[Score]]:
-        """Make one forward pass per request, with none of the faster ways."""
-        sequences = self._sequences(requests, range(len(requests)))
-        for computed in run_path(self._plain_path, self._kernels, sequences, budget=1):
-            yield computed.wait_for_scores()
-
-    @property
-    def is_half_precision(self) -> bool:
-        """Whether products are rounded to about 16 bits, as with the TF32 that trainers turn on."""
-        device_type = device_of(self.model).type
-        half_dtypes = (torch.bfloat16, torch.float16)
-        return (
-            any(weight.dtype in half_dtypes for weight in self.model.parameters())
-            or torch.is_autocast_enabled(device_type)
-            or (device_type == "cuda" and uses_tf32())
-            # A bare module may keep float32 weights, and cast within its forward pass.
-            or (self._head.module is None and self._head.survey.has_half_precision_products)
-        )
+    def _checked_batches(
+        self,
+        path: ScoringPath,
+        sequences: Sequence[TokenSequence],
+        has_other_work: Callable[[], bool],
+    ) -> Iterator[ScoredBatch]:
+        # Closing stops the lanes as soon as a check fails.
+        with closing(self._score_within_memory(path, sequences, has_other_work)) as batches:
+            if path is self._plain_path:
+                yield from batches
+            else:
+                yield from self._self_check.checked(path, sequences, batches)
 
     @cached_property
     def _kernels(self) -> Kernels:
@@ -130,89 +145,39 @@ class Runner:
                 "Name the model's own tokenizer with --tokenizer, and check any bos_token_id=."
             )
 
-    def _sequences(
-        self, requests: Sequence[TokenRequest], indices: Iterable[int]
-    ) -> list[TokenSequence]:
-        return sorted_sequences(requests, indices, decoder_start(self.model))
-
-    # Choosing a path
-
-    @cached_property
-    def _paths(self) -> list[ScoringPath]:
-        """The paths that a model of this kind might take, fastest first."""
-        path_types: list[type[ScoringPath]]
-        if is_encoder_decoder(self.config):
-            path_types = [SharedEncoderPath, PaddedPath, PlainPath]
-        else:
-            path_types = [TreePath, ForkPath, FoldedPath, PaddedPath, PlainPath]
-        return [path_type(self._caller, self._head) for path_type in path_types]
-
-    @property
-    def _plain_path(self) -> ScoringPath:
-        return self._paths[-1]
-
-    @cached_property
-    def _probe(self) -> Probe:
-        return Probe(self._caller, self._plain_path, self._score_for_probe, self.is_half_precision)
-
-    def _route(self, requests: Sequence[TokenRequest]) -> list[tuple[ScoringPath, list[int]]]:
-        """Group the requests that may share batches, each group with its fastest path."""
-        regime_of = rope_regimes(self.config)
-        groups: dict[tuple[int, ScoringPath], list[int]] = defaultdict(list)
-        by_length = grouped(range(len(requests)), lambda index: requests[index].input_length)
-        for length, indices in by_length.items():
-            regime = regime_of(length)
-            for path in self._paths:
-                if self._trusts(path) and path.accepts(length, regime):
-                    groups[regime, path] += indices
-                    break
-        # Shorter inputs go first, since dynamic RoPE keeps the frequencies of a longer one.
-        by_regime = sorted(groups, key=lambda regime_and_path: regime_and_path[0])
-        return [(path, groups[regime, path]) for regime, path in by_regime]
+    def _sequences(self, requests: Sequence[TokenRequest]) -> list[TokenSequence]:
+        return sorted_sequences(requests, range(len(requests)), decoder_start(self.model))
 
     def _reset_rope(self) -> None:
         """Score a short input, which makes dynamic RoPE drop an earlier call's frequencies."""
         regime_of = rope_regimes(self.config)
         if regime_of(sys.maxsize) > 0:
-            self._score_for_probe(self._plain_path, [TokenRequest((0,), (0,))], 1)
+            self._score_for_check(self._plain_path, [TokenRequest((0,), (0,))], 1)
 
-    def _trusts(self, path: ScoringPath) -> bool:
-        if path.name not in self._objections:
-            self._objections[path.name] = self._find_objection(path)
-        return self._objections[path.name] is None
-
-    def _find_objection(self, path: ScoringPath) -> str | None:
-        if path is not self._plain_path and has_outliers(self.model):
-            return "its 8-bit layers would make each score depend on the rest of its batch"
-        if path.needs_stock_model and not is_stock(self.model):
-            return "its class is not one of transformers' own"
-        with scoring_mode(self.model):
-            if objection := path.objection():
-                return objection
-        if not self._probe.passes(path):
-            return f"the {path.name} path failed its probe"
-        return None
-
-    def _explain_if_slow(self, path: ScoringPath) -> None:
-        """Tell the user, once, why the faster paths were not taken."""
-        if not path.slow_notice or path.name in self._explained_paths:
-            return
-        self._explained_paths.add(path.name)
-        reasons = []
-        for faster_path in self._paths[: self._paths.index(path)]:
-            reason = self._objections[faster_path.name] or "the input is too long"
-            if reason not in reasons:
-                reasons.append(reason)
-        log.warning("%s: %s.", path.slow_notice, "; ".join(reasons))
+    @contextmanager
+    def _bare_failures_explained(self, requests: Sequence[TokenRequest]) -> Iterator[None]:
+        """Name the usual causes when a user's module takes a short input and then fails."""
+        try:
+            yield
+        except Exception as error:
+            if isinstance(error, ZsevalError) or is_transformers_model(self.model):
+                raise
+            longest = max(request.input_length for request in requests)
+            raise ZsevalError(
+                f"The module failed on inputs of up to {longest} tokens, with ids up to "
+                f"{_highest_token(requests)} ({type(error).__name__}: {first_line(error)}). If it "
+                "takes fewer tokens, pass max_length=. If it knows fewer ids, pass its own "
+                "tokenizer=."
+            ) from error
 
     # Staying within memory
 
-    def _score_for_probe(
+    def _score_for_check(
         self, path: ScoringPath, requests: Sequence[TokenRequest], budget: int
     ) -> list[float]:
         """Give the log-probabilities in order. A lack of memory says nothing about a path."""
-        sequences = self._sequences(requests, range(len(requests)))
-        for _ in range(_PROBE_TRIES):
+        sequences = self._sequences(requests)
+        for _ in range(_TRIES_FOR_A_CHECK):
             try:
                 scores = []
                 for computed in run_path(path, self._kernels, sequences, budget):
@@ -222,45 +187,31 @@ class Runner:
                 if not is_out_of_memory(error):
                     raise
             torch.cuda.empty_cache()
-        raise ZsevalError(_OUT_OF_MEMORY)
+        raise OutOfMemoryError
 
     def _score_within_memory(
         self,
         path: ScoringPath,
-        requests: Sequence[TokenRequest],
-        indices: Sequence[int],
+        sequences: Sequence[TokenSequence],
         has_other_work: Callable[[], bool],
-    ) -> Iterator[tuple[list[Score], int]]:
-        """Yield each batch's scores, and the number of tokens that it took."""
-        pending = set(indices)
+    ) -> Generator[ScoredBatch, None, None]:
+        pending = {sequence.request_index: sequence for sequence in sequences}
         while pending:
-            parts = self._split_into_lanes(path, self._sequences(requests, pending))
+            parts = self._split_into_lanes(path, list(pending.values()))
             try:
                 for computed in self._run_lanes(path, parts, has_other_work):
                     scores = computed.wait_for_scores()
                     check_finite([score.logprob for score in scores], self.model)
                     for score in scores:
-                        pending.remove(score.index)
-                    yield scores, computed.tokens
+                        del pending[score.index]
+                    yield ScoredBatch(scores, computed.tokens)
             except Exception as error:
                 if not is_out_of_memory(error):
-                    self._explain_bare_failure(error, [requests[index] for index in pending])
                     raise
                 self._use_less_memory(error, lane_count=len(parts))
             # Only here has the error let go of the failed batch's tensors.
             if pending:
                 torch.cuda.empty_cache()
-
-    def _explain_bare_failure(self, error: Exception, requests: Sequence[TokenRequest]) -> None:
-        """Name the usual causes when a user's module passes the short probe and then fails."""
-        if isinstance(error, ZsevalError) or is_transformers_model(self.model):
-            return
-        longest = max(request.input_length for request in requests)
-        raise ZsevalError(
-            f"The module failed on inputs of up to {longest} tokens, with ids up to "
-            f"{_highest_token(requests)} ({type(error).__name__}: {first_line(error)}). If it "
-            "takes fewer tokens, pass max_length=. If it knows fewer ids, pass its own tokenizer=."
-        ) from error
 
     def _use_less_memory(self, error: BaseException, lane_count: int) -> None:
         if lane_count > 1:
@@ -270,7 +221,7 @@ class Runner:
             self.budget //= 2
             log.warning("Out of memory; going on with --batch-tokens %d.", self.budget)
         else:
-            raise ZsevalError(_OUT_OF_MEMORY) from error
+            raise OutOfMemoryError from error
 
     def _split_into_lanes(
         self, path: ScoringPath, sequences: Sequence[TokenSequence]

@@ -14,7 +14,7 @@ from zseval.backends.ranks.group import Ranks
 from zseval.backends.ranks.lockstep import FINISHED, WORKING, Lockstep
 from zseval.errors import InputError
 from zseval.models.sharding import is_sharded
-from zseval.scoring.backend import Work, WorkerInfo
+from zseval.scoring.backend import FailedSelfCheckError, Work, WorkerInfo
 from zseval.scoring.prefixes import added_tokens, sorted_sequences
 from zseval.types import Score, TokenRequest
 
@@ -73,19 +73,44 @@ class RanksBackend:
         share = shares(requests, self._ranks.count, self.info.is_encoder_decoder)[self._ranks.rank]
         # A rank with no share must still make the probe's passes, as the others do.
         requests_of_rank = [requests[index] for index in share] or [_IDLE_REQUEST]
-        for scores in self._local.score(requests_of_rank):
-            if share:
-                self._lockstep.send([score._replace(index=share[score.index]) for score in scores])
-            if not self._is_sharded:  # a sharded model's hooks meet the others in each pass
-                self._lockstep.meet(WORKING)
-            yield self._lockstep.take_received()
+        failure = None
+        try:
+            for scores in self._local.score(requests_of_rank):
+                if share:
+                    self._lockstep.send(
+                        [score._replace(index=share[score.index]) for score in scores]
+                    )
+                if not self._is_sharded:  # a sharded model's hooks meet the others in each pass
+                    self._lockstep.meet(WORKING)
+                yield self._lockstep.take_received()
+        except FailedSelfCheckError as error:
+            failure = error  # the others hear of it when they have finished
 
         while self._lockstep.meet(FINISHED):
             if self._is_sharded:  # the others need this rank's weights for their next pass
                 list(self._local.runner.score_plainly([_IDLE_REQUEST]))
             yield self._lockstep.take_received()
+        last_scores = self._lockstep.take_received()
+        self.info = self._local.info
         self._add_up(self._local.work if share else Work())
-        yield self._lockstep.take_received()
+        self._decide_together(failure)
+        yield last_scores
+
+    def _decide_together(self, failure: FailedSelfCheckError | None) -> None:
+        """Rule a path out on every rank if one has, and start again if any rank has used it."""
+        faults = self._local.runner.history.faults
+        failures = []
+        for faults_of_rank, failure_of_rank in self._ranks.exchange((faults, failure)):
+            faults |= faults_of_rank
+            if failure_of_rank:
+                failures.append(failure_of_rank)
+        for path in self.work.paths:
+            if path in faults:
+                failures.append(FailedSelfCheckError(path, faults[path]))
+        if failures:
+            self._local.work.clear()
+            self.work = Work()
+            raise failures[0]
 
     def clock(self) -> float:
         """Give the first rank's time."""
@@ -113,9 +138,7 @@ class RanksBackend:
     def _add_up(self, work_of_rank: Work) -> None:
         self.work = Work()
         for device, work in self._ranks.exchange((self.info.device, work_of_rank)):
-            self.work.paths += work.paths
-            self.work.tokens += work.tokens
-            self.work.kernels |= work.kernels
+            self.work.add(work)
             requests = work.paths.total()
             self.work.workers.append(
                 WorkerInfo(

@@ -49,8 +49,7 @@ def halves(sequences: Sequence[TokenSequence], budget: int) -> list[Sequence[Tok
     middle = bisect(list(accumulate(costs)), total / 2)
     cut = min(middle + 1, len(sequences) - 1)
     # The second lane must compute all of its first sequence, even what the first lane has computed.
-    first_sequence = sequences[cut]
-    repeated = len(first_sequence.source) + len(first_sequence.inputs) - costs[cut]
+    repeated = sequences[cut].length - costs[cut]
     if repeated > _MOST_REPEATED * total:
         return [sequences]
     return [sequences[:cut], sequences[cut:]]

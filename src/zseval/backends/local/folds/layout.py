@@ -4,11 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from zseval.backends.local.batches import Batch, BatchSize
+from zseval.backends.local.batches import SHORTEST_INPUT, Batch, BatchSize
 from zseval.backends.local.rows import Integers, Row, separate_rows
 from zseval.scoring.prefixes import TokenSequence, common_prefix
-
-_MIN_WIDTH = 2  # some models, such as nanochat's, refuse a single position
 
 
 class FoldedBatch(Batch):
@@ -20,7 +18,7 @@ class FoldedBatch(Batch):
 
     def __init__(self, rows: Iterable[Row]) -> None:
         sorted_rows = sorted(rows, key=lambda row: row.tokens)
-        width = max(_MIN_WIDTH, *map(len, sorted_rows))
+        width = max(SHORTEST_INPUT, *map(len, sorted_rows))
         # Padding borrows the first slot's results. No real slot reads them, as it comes last.
         self.places = np.zeros((len(sorted_rows), width), dtype=np.int64)
         distinct: list[int] = []

@@ -69,7 +69,7 @@ class Operation(NamedTuple):
 
     def is_slotwise(self, is_activation: Callable[[Tensor], bool]) -> bool:
         """Say whether it is known to treat each slot of the activations alone, and all the same."""
-        name = self._name
+        name = self.name
         if name in _CASTS_AND_QUERIES:
             return True
         if self.product_kind:
@@ -84,7 +84,7 @@ class Operation(NamedTuple):
         return name in _ELEMENTWISE
 
     @property
-    def _name(self) -> str:
+    def name(self) -> str:
         """The plain name: "mul" for `mul_` and `__mul__`, and "dtype" for reading `x.dtype`."""
         function: Any = self.function
         name = getattr(function, "__name__", "")

@@ -2,14 +2,17 @@
 
 import logging
 from collections.abc import Sequence
+from statistics import mode
 from typing import NamedTuple
 
 from torch import nn
 
 from zseval.backends.local.caller import Caller
 from zseval.backends.local.folds.operations import ProductKind
-from zseval.backends.local.folds.watcher import Part, SeenProduct, watched_products
+from zseval.backends.local.folds.sightings import Sightings
+from zseval.backends.local.folds.watcher import Part, SeenProduct, watch
 from zseval.errors import ZsevalError, first_line
+from zseval.models.architectures import is_encoder_decoder
 
 log = logging.getLogger(__name__)
 
@@ -20,12 +23,16 @@ class Survey(NamedTuple):
     has_half_precision_products: bool = False
     # The head's product, if it gives half precision and can be told from all other products.
     half_precision_head: ProductKind | None = None
+    dtype_of_products: str | None = None
+    sightings: Sightings = Sightings()
 
 
 def survey(caller: Caller) -> Survey:
     """Find the model's slotwise parts, and its head. A model that cannot be watched has none."""
+    if is_encoder_decoder(getattr(caller.model, "config", None)):  # no such model is folded
+        return Survey()
     try:
-        products = watched_products(caller)
+        products, sightings = watch(caller)
     except ZsevalError:
         raise
     except Exception as error:  # whatever the model raises, the other paths may still suit it
@@ -35,6 +42,8 @@ def survey(caller: Caller) -> Survey:
     found = Survey(
         parts=frozenset(part for part in parts if part is not None),
         has_half_precision_products=any(product.is_half_precision for product in products),
+        dtype_of_products="float8" if sightings.has_float8 else _usual_dtype(products),
+        sightings=sightings,
     )
 
     # The head is the last product that is wide enough. Some models pad it past the vocabulary.
@@ -45,6 +54,12 @@ def survey(caller: Caller) -> Survey:
         head=_head_part(wide[-1], products),
         half_precision_head=_half_precision_head(wide[-1], products),
     )
+
+
+def _usual_dtype(products: Sequence[SeenProduct]) -> str | None:
+    if not products:
+        return None
+    return str(mode(product.dtype for product in products)).removeprefix("torch.")
 
 
 def _head_part(head: SeenProduct, products: Sequence[SeenProduct]) -> Part | None:

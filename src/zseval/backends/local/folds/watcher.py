@@ -19,6 +19,7 @@ from transformers.pytorch_utils import Conv1D
 from zseval.backends.local.caller import Caller
 from zseval.backends.local.cpu.kernels import is_untouched
 from zseval.backends.local.folds.operations import Operation, ProductKind, has_slots, tensors_in
+from zseval.backends.local.folds.sightings import Sightings
 from zseval.models.architectures import device_of
 from zseval.patches import replaced
 
@@ -34,13 +35,17 @@ class SeenProduct(NamedTuple):
     """A multiplication by a matrix of weights."""
 
     kind: ProductKind
-    is_half_precision: bool
+    dtype: torch.dtype
     largest_part: Part | None  # that holds it and may be folded, such as its whole MLP
+
+    @property
+    def is_half_precision(self) -> bool:
+        return self.dtype in (torch.bfloat16, torch.float16)
 
 
 class _ProductCall(NamedTuple):
     kind: ProductKind
-    is_half_precision: bool
+    dtype: torch.dtype
     enclosing_modules: list[nn.Module]  # the outermost first
 
 
@@ -78,6 +83,7 @@ class _Watcher(TorchFunctionMode):
         self.batch_shape = (0, 0)
         self.product_calls: list[_ProductCall] = []
         self.unfoldable_parts: set[Part] = set()
+        self.sightings = Sightings()
         self._running_modules: list[_ModuleCall] = []
 
     def __torch_function__(
@@ -85,12 +91,12 @@ class _Watcher(TorchFunctionMode):
     ) -> Any:
         operation = Operation(func, args, kwargs or {})
         result = operation.run()
+        self.sightings.note(operation, result, self.batch_shape)
         for call in self._running_modules:
             call.follow(operation, result)
         if kind := operation.product_kind:
-            is_half_precision = result.dtype in (torch.bfloat16, torch.float16)
             enclosing_modules = [call.module for call in self._running_modules]
-            self.product_calls.append(_ProductCall(kind, is_half_precision, enclosing_modules))
+            self.product_calls.append(_ProductCall(kind, result.dtype, enclosing_modules))
             if not has_slots(args[0], self.batch_shape):  # such as a product on x[:, 1:]
                 self.unfoldable_parts.add(kind)
         return result
@@ -126,8 +132,8 @@ def _conv1d_as_linear(layer: Any, inputs: Tensor) -> Tensor:
     return functional.linear(inputs, layer.weight.t(), layer.bias)
 
 
-def watched_products(caller: Caller) -> list[SeenProduct]:
-    """Give the products of one forward pass, in their order."""
+def watch(caller: Caller) -> tuple[list[SeenProduct], Sightings]:
+    """Give the products of one forward pass, in their order, and what else was seen."""
     model = caller.model
     vocabulary = caller.vocabulary
     watcher = _Watcher()
@@ -141,12 +147,12 @@ def watched_products(caller: Caller) -> list[SeenProduct]:
             watcher.batch_shape = (rows, positions)
             watcher.product_calls.clear()  # but what either pass finds unfoldable stays so
             with watcher:
-                caller.logits(input_ids, {"attention_mask": torch.ones_like(input_ids)})
+                caller.logits(input_ids)
 
     products = []
     for call in watcher.product_calls:
         largest_first: list[Part] = [*call.enclosing_modules, call.kind]
         foldable = [part for part in largest_first if part not in watcher.unfoldable_parts]
         largest_part = foldable[0] if foldable else None
-        products.append(SeenProduct(call.kind, call.is_half_precision, largest_part))
-    return products
+        products.append(SeenProduct(call.kind, call.dtype, largest_part))
+    return products, watcher.sightings

@@ -123,11 +123,10 @@ class FoldedPath(ScoringPath):
         swap: InputSwap = _unchanged,
     ) -> Tensor:
         """Give the logits of a folded pass, whose leading shape must be `logit_slots`."""
-        input_ids = self.tensor(batch.tokens)
         # The padding comes after every real token, so it need not be masked.
-        extras = {"attention_mask": torch.ones_like(input_ids)}
+        input_ids = self.tensor(batch.tokens)
         with folded(survey, batch, self.device, swap):
-            logits = self.caller.logits(input_ids, extras, logit_slots)
+            logits = self.caller.logits(input_ids, logit_slots=logit_slots)
         if logits.shape[:2] != logit_slots:
             raise NotImplementedError("its logits are not those of its head")
         return logits

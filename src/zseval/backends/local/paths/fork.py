@@ -16,7 +16,13 @@ import torch
 from torch import Tensor
 
 from zseval.backends.local.batches import Batch, pack_batches
-from zseval.backends.local.forks import Stem, group_by_depth, group_by_trunk, sorted_stems
+from zseval.backends.local.forks import (
+    Stem,
+    group_by_depth,
+    group_by_trunk,
+    longest_group_first,
+    sorted_stems,
+)
 from zseval.backends.local.paths.path import Computed, ScoringPath
 from zseval.backends.local.rows import Integers, Row, longest_first
 from zseval.scoring.prefixes import TokenSequence
@@ -47,7 +53,9 @@ def _stem_batches(
     stems: Sequence[Stem], trunk_length: int, budget: int
 ) -> Iterator[tuple[int, Sequence[Stem]]]:
     """Yield each batch of stems, after the depth at which they all fork."""
-    for depth, stems_of_depth in group_by_depth(stems, trunk_length).items():
+    # The longest go first, since nothing is cached until they have been checked.
+    longest_stems_first = sorted(stems, key=lambda stem: stem.longest_row, reverse=True)
+    for depth, stems_of_depth in group_by_depth(longest_stems_first, trunk_length).items():
         stem_length = depth - trunk_length
         if stem_length == 0:
             batch_size = len(stems_of_depth)
@@ -103,7 +111,7 @@ class ForkPath(ScoringPath):
         """Run each trunk, then its stems, and then their branches."""
         padding_share = _CPU_PADDING if self.device.type == "cpu" else _GPU_PADDING
         shared_tokens = 0  # of trunks and stems, which the next pass reports
-        for trunk, stems in group_by_trunk(sorted_stems(sequences)):
+        for trunk, stems in longest_group_first(group_by_trunk(sorted_stems(sequences))):
             trunk_cache = self._extended(None, [trunk], budget)
             shared_tokens += len(trunk)
             for depth, batch_stems in _stem_batches(stems, len(trunk), budget):

@@ -11,11 +11,19 @@ from zseval.backends.local.log_softmax import PendingScores
 from zseval.backends.local.transfers import upload
 from zseval.models.architectures import device_of
 from zseval.scoring.prefixes import TokenSequence
+from zseval.types import Score
 
 
 class Computed(NamedTuple):
     wait_for_scores: PendingScores
     tokens: int  # that went through the model, padding included
+
+
+class ScoredBatch(NamedTuple):
+    """A computed batch whose scores have reached the host."""
+
+    scores: list[Score]
+    tokens: int
 
 
 class ScoringPath:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
 import torch
 
 from zseval.backends.local.batches import Batch
@@ -13,9 +14,18 @@ from zseval.backends.local.head import max_logit_rows
 from zseval.backends.local.log_softmax import already_computed
 from zseval.backends.local.paths.path import Computed, ScoringPath
 from zseval.backends.local.rows import Row
-from zseval.models.architectures import decoder_start, device_of
+from zseval.models.architectures import (
+    attention_window,
+    decoder_start,
+    device_of,
+    holds_attention_scores,
+    setting,
+)
 from zseval.scoring.prefixes import TokenSequence
 from zseval.types import Score, TokenRequest
+
+_ROOM_FOR_A_PASS = 4 << 30  # bytes
+_BYTES_PER_NUMBER = 12  # about three float32 copies of a large tensor are alive at once
 
 
 def plain_score(model: Any, request: TokenRequest, index: int = 0) -> Score:
@@ -33,10 +43,10 @@ def _score_alone(caller: Caller, request: TokenRequest, index: int) -> Score:
         decoder_input = torch.tensor([(start_token, *continuation[:-1])], device=device)
         encoder_input = torch.tensor([context], device=device)
         logits = caller.logits(encoder_input, {"decoder_input_ids": decoder_input})
-    logprobs = logits[0, -len(continuation) :].float().log_softmax(-1)
-    targets = torch.tensor(continuation, device=logprobs.device)
-    target_logprobs = logprobs.gather(1, targets[:, None])[:, 0]
-    is_greedy = bool((target_logprobs == logprobs.amax(-1)).all())
+    logits = logits[0, -len(continuation) :].float()
+    targets = torch.tensor(continuation, device=logits.device)
+    target_logprobs = logits.log_softmax(-1).gather(1, targets[:, None])[:, 0]
+    is_greedy = bool((logits.argmax(-1) == targets).all())
     return Score(index, target_logprobs.cpu().double().sum().item(), len(continuation), is_greedy)
 
 
@@ -49,18 +59,36 @@ class PlainPath(ScoringPath):
 
     def score(self, sequences: Sequence[TokenSequence], budget: int) -> Iterator[Computed]:
         for sequence in sequences:
-            has_many_logits = len(sequence.inputs) > max_logit_rows(self.caller.vocabulary)
-            if has_many_logits and not sequence.source and self._can_slice_head:
+            if self._needs_slices(sequence):
                 score = self._score_with_sliced_head(sequence)
             else:
                 score = self._score_plainly(sequence)
-            tokens = len(sequence.source) + len(sequence.inputs)
-            yield Computed(already_computed([score]), tokens)
+            yield Computed(already_computed([score]), sequence.length)
+
+    def fits_in_memory(self, sequence: TokenSequence) -> bool:
+        """Guess whether a pass has room, since a CPU that runs out may end the whole process."""
+        config = getattr(self.model, "config", None)
+        length = sequence.length
+        # Some models have a width for each layer.
+        numbers_per_token = int(np.max(setting(config, "intermediate_size") or 0))
+        if not self._needs_slices(sequence):
+            numbers_per_token += self.caller.vocabulary
+        if holds_attention_scores(self.model):
+            numbers_per_token += length * (setting(config, "num_attention_heads") or 1)
+        elif attention_window(config):  # the window's mask covers every pair
+            numbers_per_token += length
+        room = _ROOM_FOR_A_PASS
+        if self.device.type == "cuda":
+            free_bytes, _ = torch.cuda.mem_get_info(self.device)
+            room = max(room, free_bytes // 2)
+        return length * numbers_per_token * _BYTES_PER_NUMBER <= room
+
+    def _needs_slices(self, sequence: TokenSequence) -> bool:
+        has_many_logits = len(sequence.inputs) > max_logit_rows(self.caller.vocabulary)
+        return has_many_logits and not sequence.source and self._can_slice_head
 
     def _score_plainly(self, sequence: TokenSequence) -> Score:
-        context = sequence.source or sequence.inputs[: sequence.first_predictor + 1]
-        request = TokenRequest(context, sequence.targets)
-        return _score_alone(self.caller, request, sequence.request_index)
+        return _score_alone(self.caller, sequence.request, sequence.request_index)
 
     def _score_with_sliced_head(self, sequence: TokenSequence) -> Score:
         """Make the same pass, but for the head, whose logits might not fit in memory."""

@@ -4,27 +4,20 @@ import sys
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
-import numpy as np
 import torch
 from tqdm import tqdm
 
+from zseval.backends.local.checks.tolerance import (
+    FULL_PRECISION_TOLERANCE,
+    HALF_PRECISION_TOLERANCE,
+    Tolerance,
+    largest_gap,
+)
 from zseval.backends.local.runner import Runner
 from zseval.models.architectures import device_of
 from zseval.scoring.backend import Backend
 from zseval.types import Score, TokenRequest
-
-
-class Tolerance(NamedTuple):
-    """The largest gap allowed in a log-probability: some nats, plus a share of its size."""
-
-    nats: float
-    share: float
-
-
-FULL_PRECISION_TOLERANCE = Tolerance(nats=1e-3, share=1e-4)
-HALF_PRECISION_TOLERANCE = Tolerance(nats=0.5, share=0.02)
 
 
 @dataclass(frozen=True)
@@ -82,14 +75,12 @@ def verify(
     if tolerance is None:
         is_half = runner.is_half_precision
         tolerance = HALF_PRECISION_TOLERANCE if is_half else FULL_PRECISION_TOLERANCE
-    gaps = np.abs(np.subtract(fast, plain))
-    allowed_gaps = tolerance.nats + tolerance.share * np.abs(plain)
     return Verification(
         paths=list(backend.work.paths),
         requests=len(requests),
-        largest_gap=float(gaps.max()),
+        largest_gap=largest_gap(fast, plain),
         tolerance=tolerance,
-        agrees=bool((gaps <= allowed_gaps).all()),
+        agrees=tolerance.allows(fast, plain),
         seconds=seconds,
         plain_seconds=plain_seconds,
         peak_bytes=_peak_bytes(device_of(runner.model)),

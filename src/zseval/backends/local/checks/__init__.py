@@ -1,0 +1,1 @@
+"""What holds a model and its fast paths against plain forward passes."""

@@ -1,0 +1,40 @@
+"""What the checks have shown of a model, so that a later call need not show it again."""
+
+import weakref
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass
+class CheckHistory:
+    # Why a path must not be used, by the path's name.
+    faults: dict[str, str] = field(default_factory=dict)
+    probed_paths: set[str] = field(default_factory=set)
+    rounding_noise: float = 0.0  # for one token, as the probe found it in half precision
+    # In tokens, the longest request that each path was checked on, and that causality was.
+    checked_lengths: dict[str, int] = field(default_factory=dict)
+    causal_length: int = 0
+    # An untrained model may ignore its context. It then passes every check, which shows nothing.
+    uses_its_context: bool = False
+
+
+class HistoryKeeper:
+    """Keeps the history of the last model in memory, for as long as that model is built alike."""
+
+    def __init__(self) -> None:
+        self._model: weakref.ref[Any] | None = None
+        self._build: object = None
+        self._history = CheckHistory()
+
+    def history_of(self, model: Any) -> CheckHistory:
+        from zseval.models.architectures import uses_tf32  # imports torch
+
+        layers = [type(module) for module in model.modules()]
+        weights = {(weight.device, weight.dtype) for weight in model.parameters()}
+        build = (layers, weights, uses_tf32())
+        is_same_model = self._model is not None and self._model() is model
+        if not (is_same_model and build == self._build and self._history.uses_its_context):
+            self._model = weakref.ref(model)
+            self._build = build
+            self._history = CheckHistory()
+        return self._history
