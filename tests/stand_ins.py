@@ -34,12 +34,11 @@ def on_scoring(change):
 
 
 class Step(NamedTuple):
-    """One position of a prompt: its token, and the likeliest one there."""
+    """One position of a prompt: its token, and the likeliest ones there."""
 
     token: int
     logprob: float | None = None
-    top_token: int | None = None
-    top_logprob: float | None = None
+    likeliest: dict | None = None
 
 
 class StandIn(http.server.ThreadingHTTPServer):
@@ -79,14 +78,16 @@ class StandIn(http.server.ThreadingHTTPServer):
         # SGLang's /generate ignores `model`, and takes an adapter's name as `lora_path`.
         name = body["model"] if is_vllm_call else body.get("lora_path")
         _, model = self.adapters.get(name, (self.root, self.model))
-        steps_by_prompt = [self._steps(model, prompt) for prompt in prompts]
+        top_count = body["logprobs"] if is_vllm_call else body["top_logprobs_num"]
+        steps_by_prompt = [self._steps(model, prompt, top_count) for prompt in prompts]
         if is_vllm_call:
             choices = [
                 {"index": index, "logprobs": _vllm_logprobs(steps, body["echo"])}
                 for index, steps in enumerate(steps_by_prompt)
             ]
             return {"choices": choices}
-        return list(map(_sglang_answer, body["rid"], steps_by_prompt, body["logprob_start_len"]))
+        calls = zip(body["rid"], steps_by_prompt, body["logprob_start_len"], strict=True)
+        return [_sglang_answer(*call, last_id=model.config.vocab_size - 1) for call in calls]
 
     def _cards(self):
         base_root = "tiny" if self.owner == "sglang" else self.root  # SGLang repeats the name
@@ -95,14 +96,16 @@ class StandIn(http.server.ThreadingHTTPServer):
             cards.append({"id": name, "root": path, "parent": "tiny", "max_model_len": None})
         return [{**card, "owned_by": self.owner} for card in cards]
 
-    def _steps(self, model, prompt):
+    def _steps(self, model, prompt, top_count):
         """A step for each token of the prompt, and one for the token that is generated."""
         with self.lock, torch.no_grad():
             logprobs = model(torch.tensor([prompt])).logits[0].log_softmax(-1)
         generated = int(logprobs[-1].argmax())
         steps = [Step(prompt[0])]
         for row, token in zip(logprobs, [*prompt[1:], generated], strict=True):
-            steps.append(Step(token, float(row[token]), int(row.argmax()), float(row.max())))
+            values, ids = row.topk(top_count)
+            likeliest = dict(zip(ids.tolist(), values.tolist(), strict=True))
+            steps.append(Step(token, float(row[token]), likeliest))
         return steps
 
 
@@ -110,17 +113,21 @@ def _vllm_logprobs(steps, echo):
     columns = {"tokens": [], "token_logprobs": [], "top_logprobs": []}
     for step in steps if echo else steps[-1:]:
         name = f"token_id:{step.token}"
-        top = {name: step.logprob, f"token_id:{step.top_token}": step.top_logprob}
+        top = {f"token_id:{token}": value for token, value in (step.likeliest or {}).items()}
+        top[name] = step.logprob
         columns["tokens"].append(name)
         columns["token_logprobs"].append(step.logprob)
         columns["top_logprobs"].append(None if step.logprob is None else top)
     return columns
 
 
-def _sglang_answer(request_id, steps, start):
+def _sglang_answer(request_id, steps, start, last_id):
     first, *scored, generated = steps[start:]
-    entries = [[step.logprob, step.token, None] for step in scored]
-    top_lists = [[[step.top_logprob, step.top_token, None]] for step in scored]
+    # SGLang writes 0 for the vocabulary's last id.
+    entries = [[step.logprob, 0 if step.token == last_id else step.token, None] for step in scored]
+    top_lists = [
+        [[value, token, None] for token, value in step.likeliest.items()] for step in scored
+    ]
     meta_info = {
         "id": request_id,
         "prompt_tokens": len(steps) - 1,

@@ -73,7 +73,7 @@ def test_rounds_that_were_checked_before_a_change_stay_cached(server, model_fold
     server.model = first_model
     after_checks(server, lambda: None)
     run = zseval.evaluate(model_folder, **SMALL, server=server.url)
-    assert run.info["counts"]["cached"] == 16
+    assert run.info["counts"]["cached"] == 13  # the first job
     assert_equals_local(run, model_folder)
 
 

@@ -1,6 +1,9 @@
 """Scores from stand-ins for vLLM and SGLang, and the replies that cannot be trusted."""
 
 import shutil
+import time
+from contextlib import closing
+from itertools import chain
 from pathlib import Path
 
 import pytest
@@ -8,8 +11,13 @@ import tiny
 from stand_ins import SMALL, assert_equals_local, on_scoring, with_both_servers
 
 import zseval
+from zseval.backends.local.paths.plain import plain_score
+from zseval.backends.servers.backend import ServerBackend
+from zseval.backends.servers.source import ServedSource
 from zseval.errors import InputError, ZsevalError
 from zseval.scoring.cache import cached_counts
+from zseval.settings import ModelSettings
+from zseval.types import TokenRequest
 
 
 def answers(reply):
@@ -145,3 +153,49 @@ def test_a_target_is_refused_without_top_tokens(lists_the_token_itself, server, 
     assert tiny.logprobs(served) == tiny.close_to(
         tiny.logprobs(zseval.evaluate(model_folder, **SMALL))
     )
+
+
+def served_scores(server, model_folder, requests):
+    source = ServedSource(str(model_folder), ModelSettings(server=server.url))
+    with closing(ServerBackend(source)) as backend:
+        return sorted(chain.from_iterable(backend.score(requests)))
+
+
+@with_both_servers
+def test_the_last_id_of_the_vocabulary_is_scored(server, model_folder):
+    request = TokenRequest((5, 6), (tiny.VOCABULARY - 1, 7))
+    (score,) = served_scores(server, model_folder, [request])
+    assert score.logprob == tiny.close_to(plain_score(server.model, request, 0).logprob)
+
+
+@with_both_servers
+@pytest.mark.parametrize(
+    ("tied", "greedy"), [([40, 9], [9]), (range(9, 50), []), (range(tiny.VOCABULARY), [0])]
+)
+def test_of_tokens_that_tie_none_but_the_lowest_id_is_greedy(tied, greedy, server, model_folder):
+    def tie_after_token_3(_, inputs, output):
+        rows = output.logits[inputs[0] == 3]
+        rows[:, list(tied)] = 50.0
+        output.logits[inputs[0] == 3] = rows
+
+    server.model.register_forward_hook(tie_after_token_3)
+    tokens = [0, 9, 40]
+    scores = served_scores(server, model_folder, [TokenRequest((3,), (t,)) for t in tokens])
+    assert [tokens[score.index] for score in scores if score.greedy] == greedy
+
+
+def test_vllm_gets_a_bounded_number_of_tokens_at_once(server, model_folder):
+    in_flight, totals = [], []
+
+    def slowly(body, reply):
+        tokens = sum(map(len, body["prompt"]))
+        in_flight.append(tokens)
+        time.sleep(0.05)
+        totals.append(sum(in_flight))
+        in_flight.remove(tokens)
+        return reply
+
+    server.tamper = on_scoring(slowly)
+    requests = [TokenRequest((first, *range(1, 200)), (7,)) for first in range(32)]
+    assert len(served_scores(server, model_folder, requests)) == 32
+    assert max(totals) <= 2048

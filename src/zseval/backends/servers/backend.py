@@ -31,18 +31,18 @@ class _Job(NamedTuple):
 
     indices: list[int]
     requests: list[TokenRequest]
-
-    @property
-    def tokens(self) -> int:
-        """The room that its longest request takes in a context, with the generated token."""
-        return 1 + max(len(context) + len(continuation) for context, continuation in self.requests)
+    tokens: int  # the room that they take in the server
 
 
 def _make_jobs(dialect: Dialect, requests: Sequence[TokenRequest]) -> deque[_Job]:
     # Sorting puts shared prefixes side by side, for the server's prefix cache.
     order = sorted(range(len(requests)), key=requests.__getitem__)
     sorted_requests = [requests[index] for index in order]
-    return deque(_Job(order[part], sorted_requests[part]) for part in dialect.jobs(sorted_requests))
+    jobs: deque[_Job] = deque()
+    for part in dialect.jobs(sorted_requests):
+        members = sorted_requests[part]
+        jobs.append(_Job(order[part], members, dialect.room_taken(members)))
+    return jobs
 
 
 def _score_job(dialect: Dialect, job: _Job) -> list[Score]:

@@ -1,6 +1,6 @@
 """What each kind of server must be asked, behind one interface."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, ClassVar, NamedTuple
 
@@ -9,12 +9,29 @@ from zseval.errors import ZsevalError
 from zseval.types import Record, TokenRequest, Tokens
 
 _REQUESTS_PER_JOB = 16
+# How many of the likeliest tokens to ask for at each place. More than one, so that a tie shows.
+LIKELIEST_TOKENS = 4
 
 
 class TokenScore(NamedTuple):
     token: int
     logprob: float
     is_top: bool
+
+
+def greedy_token(likeliest: Mapping[int, float]) -> int | None:
+    """The token that `argmax` would pick, from a server's list of tokens and log-probabilities.
+
+    Of tokens that tie, that is the lowest id. None means that the list cannot tell.
+    """
+    if not likeliest:
+        return None
+    highest = max(likeliest.values())
+    tied = [token for token, logprob in likeliest.items() if logprob == highest]
+    may_tie_with_unlisted_tokens = len(tied) == len(likeliest) and len(tied) >= LIKELIEST_TOKENS
+    if may_tie_with_unlisted_tokens and min(tied) > 0:
+        return None
+    return min(tied)
 
 
 class Metadata(NamedTuple):
@@ -97,6 +114,10 @@ class Dialect:
         """Cut the requests into ranges, each to be scored by one call of `score`."""
         for start in range(0, len(sorted_requests), _REQUESTS_PER_JOB):
             yield slice(start, start + _REQUESTS_PER_JOB)
+
+    def room_taken(self, job: Sequence[TokenRequest]) -> int:
+        """How many of `max_tokens_in_flight` a job takes: here, all of its prompts at once."""
+        return sum(len(context) + len(continuation) for context, continuation in job)
 
     def score(
         self, requests: Sequence[TokenRequest], fresh: bool = False

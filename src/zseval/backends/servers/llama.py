@@ -8,7 +8,13 @@ from typing import Any
 from urllib.parse import urlencode
 
 from zseval.backends.servers.connection import Connection
-from zseval.backends.servers.dialect import BadReplyError, Dialect, Metadata, TokenScore
+from zseval.backends.servers.dialect import (
+    BadReplyError,
+    Dialect,
+    Metadata,
+    TokenScore,
+    greedy_token,
+)
 from zseval.types import Record, TokenRequest, Tokens
 
 # A call's most likely tokens often include the other options too, such as the other letters.
@@ -61,6 +67,10 @@ class LlamaServer(Dialect):
                 yield slice(start, min(start + _REQUESTS_PER_JOB, group_end))
             group_start = group_end
 
+    def room_taken(self, job: Sequence[TokenRequest]) -> int:
+        """A job sends one prompt at a time, so it takes its longest and the generated token."""
+        return 1 + max(len(context) + len(continuation) for context, continuation in job)
+
     def _force(self, prompt: Tokens, token: int, top_count: int, fresh: bool) -> list[TokenScore]:
         """Make the server write `token`, and return its score and those of the likeliest tokens."""
         body = {
@@ -77,9 +87,9 @@ class LlamaServer(Dialect):
             raise BadReplyError("read other tokens than those sent")
         (written,) = reply["completion_probabilities"]
         likeliest = written["top_logprobs"]
-        highest = likeliest[0]["logprob"]
+        greedy = greedy_token({entry["id"]: entry["logprob"] for entry in likeliest})
         return [
-            TokenScore(entry["id"], entry["logprob"], entry["logprob"] >= highest)
+            TokenScore(entry["id"], entry["logprob"], entry["id"] == greedy)
             for entry in (written, *likeliest)
         ]
 

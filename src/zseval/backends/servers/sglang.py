@@ -5,19 +5,32 @@ from collections.abc import Sequence
 from http import HTTPStatus
 
 from zseval.backends.servers.connection import RefusedError
-from zseval.backends.servers.dialect import BadReplyError, Dialect, Metadata, TokenScore
+from zseval.backends.servers.dialect import (
+    LIKELIEST_TOKENS,
+    BadReplyError,
+    Dialect,
+    Metadata,
+    TokenScore,
+    greedy_token,
+)
 from zseval.types import Record, TokenRequest, Tokens
 
 
-def _token_scores(answer: Record) -> list[TokenScore]:
+def _token_scores(answer: Record, continuation: Tokens) -> list[TokenScore]:
     """Read one prompt's answer. Each entry is a log-probability, a token and perhaps its text."""
     # The first entries are for the context's last token, which gets no value.
     entries = answer["input_token_logprobs"][1:]
     top_lists = answer["input_top_logprobs"][1:]
+    if len(entries) != len(continuation):
+        raise BadReplyError("scored other tokens than those sent")
     scores = []
-    for (logprob, token, _), top_list in zip(entries, top_lists, strict=True):
-        highest, _, _ = top_list[0]
-        scores.append(TokenScore(token, logprob, logprob >= highest))
+    for sent, (logprob, reported, _), top_list in zip(
+        continuation, entries, top_lists, strict=True
+    ):
+        # SGLang scores the vocabulary's last id rightly, but writes 0 for it.
+        token = sent if reported == 0 else reported
+        likeliest = {rival: rival_logprob for rival_logprob, rival, _ in top_list}
+        scores.append(TokenScore(token, logprob, token == greedy_token(likeliest)))
     return scores
 
 
@@ -46,7 +59,7 @@ class Sglang(Dialect):
             "input_ids": prompts,
             "return_logprob": True,
             "logprob_start_len": starts,
-            "top_logprobs_num": 1,
+            "top_logprobs_num": LIKELIEST_TOKENS,
             "sampling_params": {"max_new_tokens": 1, "temperature": 0},
         }
         if self.is_adapter:
@@ -68,7 +81,11 @@ class Sglang(Dialect):
         prompts = [context + continuation for context, continuation in requests]
         # The token at the start position gets no value, so start at the context's last.
         starts = [len(context) - 1 for context, _ in requests]
-        return [_token_scores(answer) for answer in self._answers(prompts, starts)]
+        answers = self._answers(prompts, starts)
+        return [
+            _token_scores(answer, request.continuation)
+            for answer, request in zip(answers, requests, strict=True)
+        ]
 
     def generate(self, context: Tokens) -> TokenScore:
         (answer,) = self._answers([context], [len(context) - 1])
