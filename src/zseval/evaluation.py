@@ -22,10 +22,11 @@ from zseval.results.steps import step_label
 from zseval.rounds import Rounds, check_can_be_sampled
 from zseval.scoring.encoder import RequestEncoder
 from zseval.scoring.encoder_cache import EncoderCache
-from zseval.scoring.scored import Scored, UnreadableOptions
+from zseval.scoring.scored import Scored
 from zseval.scoring.scorer import Scorer
 from zseval.scoring.tally import Tally
 from zseval.scoring.unreadable_options import unreadable_options
+from zseval.scoring.unscored_bytes import unscored_bytes
 from zseval.settings import BudgetSettings, ModelSettings, TaskSettings, gather
 from zseval.store.record import RunRecord, build_record
 from zseval.types import PathLike
@@ -74,6 +75,7 @@ class Evaluator:
         columns: Mapping[str, str | Sequence[str]] | None = None,
         kind: str | None = None,
         split_options: str | None = None,
+        delimiter: str | None = None,
         answers: str | None = None,
         sheet: str | None = None,
         encoding: str | None = None,
@@ -251,14 +253,17 @@ class Evaluator:
             return self._score(scorer, plan)
 
     def _score(self, scorer: Scorer, plan: Plan, tally: Tally | None = None) -> Scored:
-        """Score the plan, and note which options the model's tokenizer cannot tell apart."""
+        """Score the plan, and note what the model's tokenizer loses of it."""
         scored = scorer.score(plan.groups, self._progress, tally)
-        unreadable = self._unreadable_by_encoder.get(scorer.encoder) if plan is self.plan else None
-        if unreadable is None:
-            unreadable = unreadable_options(scorer.encoder.tokenizer, plan.benchmarks)
+        losses = self._losses_by_encoder.get(scorer.encoder) if plan is self.plan else None
+        if losses is None:
+            losses = {
+                "unreadable_options": unreadable_options(scorer.encoder.tokenizer, plan.benchmarks),
+                "unscored_bytes": unscored_bytes(scorer.encoder.adapter, plan),
+            }
             if plan is self.plan:  # so that the next call encodes nothing
-                self._unreadable_by_encoder = {scorer.encoder: unreadable}
-        info = msgspec.structs.replace(scored.info, unreadable_options=unreadable)
+                self._losses_by_encoder = {scorer.encoder: losses}
+        info = msgspec.structs.replace(scored.info, **losses)
         return scored._replace(info=info)
 
     def replays(self, source: "ModelSource") -> bool:

@@ -10,6 +10,7 @@ from lm_eval.api.instance import Instance
 from lm_eval.models.huggingface import HFLM
 from lm_eval.tasks import TaskManager
 
+import zseval
 from zseval.backends.local.paths.plain import plain_score
 from zseval.backends.local.runner import Runner
 from zseval.errors import InputError
@@ -140,3 +141,14 @@ def test_precision_arguments_are_honoured_or_refused(model_folder):
     assert 1e-4 < abs(exact - mixed) < 0.3
     with pytest.raises(InputError, match="softmax_dtype"):
         ZsevalLM(str(model_folder), device="cpu", softmax_dtype="float16")
+
+
+def test_a_head_of_zeros_gets_no_target_right():
+    model, tokenizer = tiny.model(tie_word_embeddings=False), tiny.tokenizer()
+    model.lm_head.weight.data.zero_()
+    endings = tiny.INPUTS / "wrong/endings.jsonl"
+    run = zseval.evaluate(model, tokenizer=tokenizer, benchmarks=endings, kind="target")
+    assert run.results[0]["accuracy"] == 0
+    lm = ZsevalLM(model, tokenizer=tokenizer)
+    ((_, is_greedy),) = lm.loglikelihood(asked("loglikelihood", "The ferry crossed the", " river"))
+    assert not is_greedy

@@ -32,6 +32,10 @@ class Column:
             return True
         return all(self.first.pairs_with(self.headline_of(label), measure) for label in self.cells)
 
+    def has_a_curve_in(self, measure: Measure) -> bool:
+        is_in_every_run = all(measure in self.headline_of(label).measures for label in self.cells)
+        return is_in_every_run and self.is_comparable_in(measure)
+
     def holds(self, *labels: str) -> bool:
         return all(label in self.cells for label in labels)
 

@@ -20,7 +20,7 @@ from zseval.analysis.changes import CellPair, Change
 from zseval.analysis.columns import Column, line_up_all, with_accuracy
 from zseval.analysis.core import CORE_MEASURES, CORE_SCORE, core_cells, core_pairs
 from zseval.analysis.effects import means_over_benchmarks
-from zseval.analysis.measures import ACCURACY, Measure, measures_of_any
+from zseval.analysis.measures import ACCURACY, BITS_PER_BYTE, Measure, measures_of_any
 from zseval.analysis.run_analysis import Analysis
 from zseval.analysis.statistics import ALPHA, Estimate, Test, Verdict, judge
 from zseval.errors import InputError
@@ -94,6 +94,14 @@ class ModelPair:
     def overall(self, measure: Measure) -> Change:
         """Give the change in the mean of the headlines, or in the only one."""
         return self.changes[measure, Family.OVERALL][0]
+
+    @property
+    def overall_bits(self) -> Change | None:
+        """Give the overall change in the right answers' bits, if every headline has them."""
+        for change in self.changes[BITS_PER_BYTE, Family.OVERALL]:
+            if change.pairs == self.headline_pairs:
+                return change
+        return None
 
     def headlines(self, measure: Measure) -> list[Change]:
         """Give the change on each column that has this measure, and can be tested in it."""

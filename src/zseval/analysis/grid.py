@@ -54,7 +54,16 @@ def build_cells(record: RunRecord, label: str, asked_rules: Sequence[str] | None
             # The benchmark's own first rule stays first, and so keeps the headline.
             rules = sorted(other_rules, key=lambda rule: rule != benchmark.rules[0])
         cells += _cells_of_benchmark(record, label, benchmark, rules)
-    return cells
+    partly_scored = {unscored.benchmark for unscored in record.info.unscored_bytes}
+    return [
+        _without_figures_per_byte(cell) if cell.benchmark.name in partly_scored else cell
+        for cell in cells
+    ]
+
+
+def _without_figures_per_byte(cell: Cell) -> Cell:
+    measures = tuple(measure for measure in cell.measures if not measure.counts_text)
+    return replace(cell, measures=measures)
 
 
 def _takes_any_rule(benchmark: BenchmarkInfo) -> bool:

@@ -39,6 +39,7 @@ class Measure:
     has_mean: bool = True  # over benchmarks
     is_exponential: bool = False  # the figure is e to the items' mean, as a perplexity is
     counts_tokens: bool = False  # so it means something else under another tokenizer
+    counts_text: bool = False  # bytes or words, so it is wrong where the tokenizer loses some
     decimals: int = 3
     # No interval passes the values that the figure can take.
     lowest: float = 0.0
@@ -128,5 +129,6 @@ BITS_PER_BYTE = Measure(
     item_values=lambda cell: ItemValues(cell.bits_per_byte, cell.item_weights),
     higher_is_better=False,
     depends_on_rule=False,
+    counts_text=True,
 )
 MEASURES = (ACCURACY, GOLD_PROBABILITY, BITS_PER_BYTE)  # those of multiple choice

@@ -43,6 +43,7 @@ def _perplexity(unit: str) -> Measure:
         has_mean=False,
         is_exponential=True,
         counts_tokens=unit == "token",
+        counts_text=unit != "token",
         decimals=2,
     )
 
@@ -55,6 +56,7 @@ TEXT_BITS_PER_BYTE = Measure(
     higher_is_better=False,
     depends_on_rule=False,
     has_mean=False,
+    counts_text=True,
     decimals=4,
 )
 WORD_PERPLEXITY = _perplexity("word")
@@ -67,7 +69,7 @@ TEXT_MEASURES = (WORD_PERPLEXITY, TOKEN_PERPLEXITY, TEXT_BITS_PER_BYTE)
 
 def _word_count(document: str) -> int:
     """Count as lm-eval does, to which whitespace at either end adds a word."""
-    return len(re.split(r"\s+", document))
+    return 1 + sum(1 for _ in re.finditer(r"\s+", document))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -183,3 +183,12 @@ def is_out_of_memory(error: BaseException) -> bool:
         return True
     message = str(error).lower()
     return any(phrase in message for phrase in _OUT_OF_MEMORY_PHRASES)
+
+
+def lm_evals_limit(config: Any) -> int | None:
+    """The length limit that lm-eval finds in a config. It knows of no stretching."""
+    text_config = getattr(config, "text_config", None) or config
+    for name in ("n_positions", "max_position_embeddings", "n_ctx"):
+        if limit := getattr(text_config, name, None):
+            return int(limit)
+    return None

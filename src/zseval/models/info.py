@@ -23,6 +23,7 @@ class ModelInfo:
     tokenizer: str | None
     is_encoder_decoder: bool = False
     length_limit: int | None = None  # in tokens
+    lm_evals_limit: int | None = None  # the one that lm-eval would read from the config
     revision: str | None = None
     weights: str | None = None  # the Hub commit, or a hash of the files
     base: str | None = None  # the model under an adapter

@@ -9,7 +9,13 @@ from torch import nn
 
 from zseval.errors import InputError
 from zseval.models.adapters import acts_through_wrapper, virtual_tokens
-from zseval.models.architectures import device_of, dtype_of, is_encoder_decoder, module_limit
+from zseval.models.architectures import (
+    device_of,
+    dtype_of,
+    is_encoder_decoder,
+    lm_evals_limit,
+    module_limit,
+)
 from zseval.models.generators import generators_restored
 from zseval.models.info import ModelInfo
 from zseval.models.location import locate_tokenizer
@@ -127,5 +133,6 @@ def describe(
         tokenizer=tokenizer_name,
         is_encoder_decoder=is_encoder_decoder(config),
         length_limit=module_limit(model, virtual_tokens(model)),
+        lm_evals_limit=lm_evals_limit(config),
     )
     return info, tokenizer

@@ -19,6 +19,7 @@ from zseval.models.adapters import adapter_config, locate_base
 from zseval.models.architectures import (
     dtype_of,
     is_encoder_decoder,
+    lm_evals_limit,
     position_limit,
     setting,
     uses_tf32,
@@ -269,6 +270,7 @@ class ModelSource:
             tokenizer=self.tokenizer_name,
             is_encoder_decoder=is_encoder_decoder(self.config),
             length_limit=position_limit(self.config, self._virtual_tokens()),
+            lm_evals_limit=lm_evals_limit(self.config),
             revision=self._named_location.commit,
             weights=self.base.fingerprint,
             base=self.base.name if self.adapter else None,

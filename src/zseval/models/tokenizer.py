@@ -10,6 +10,7 @@ from zseval.files import sha256
 from zseval.models.failures import explained
 from zseval.models.gguf_tokenizer import load_gguf_tokenizer
 from zseval.models.location import Location
+from zseval.models.trained_ids import use_trained_ids
 
 
 def tokenizer_hash(location: Location, trust_remote_code: bool) -> str:
@@ -36,4 +37,5 @@ def load_tokenizer(location: Location, trust_remote_code: bool) -> Any:
         if location.holds("tekken.json") and not tokenizer.encode(""):
             tokenizer.bos_token = "<s>"
             tokenizer.add_bos_token = True
+        use_trained_ids(tokenizer, location)
         return tokenizer

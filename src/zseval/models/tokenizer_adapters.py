@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,8 @@ from zseval.types import Tokens
 
 # Texts that a continuation is unlikely to merge with.
 ANCHORS = ("☃", "\n")
+# A decoder must give this back, with its spaces, for bytes to be counted from it.
+_DECODED_SAMPLE = "the tide is in , and the hens sat on a stone ."
 # Attributes or methods: those of transformers, SentencePiece, nanochat and tiktoken.
 _START_TOKEN_NAMES = ("bos_token_id", "bos_id", "get_bos_token_id")
 _END_TOKEN_NAMES = ("eos_token_id", "eos_id", "eot_token")
@@ -52,6 +55,17 @@ class TokenizerAdapter:
     @property
     def can_decode(self) -> bool:
         return hasattr(self.tokenizer, "decode")
+
+    @cached_property
+    def decodes_faithfully(self) -> bool:
+        """Whether `decode` gives a text back. With no decoder, it gives the tokens' names."""
+        if not self.can_decode:
+            return False
+        try:
+            (ids,) = self.encode([_DECODED_SAMPLE])
+        except InputError:  # such as from a table of characters that lacks one of these
+            return False
+        return self.decode(ids).strip() == _DECODED_SAMPLE
 
     def decode(self, tokens: Tokens) -> str:
         return str(self.tokenizer.decode(list(tokens)))

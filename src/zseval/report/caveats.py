@@ -67,9 +67,23 @@ def _of_one_run(analysis: Analysis) -> Iterator[str]:
                 f"count as {counted(len(headline), noun)}."
             )
     yield from lm_eval_caveats(info)
+    yield from _of_unscored_bytes(analysis)
     if info.counts.truncated:
         prompts = counted(info.counts.truncated, "prompt")
         yield f"The start of {prompts} was cut off to fit {analysis.label}."
+
+
+def _of_unscored_bytes(analysis: Analysis) -> Iterator[str]:
+    titles = {entry.name: benchmark_title(entry) for entry in analysis.info.plan.benchmarks}
+    for unscored in analysis.info.unscored_bytes:
+        opening = f"{analysis.label} has no figure per byte or word on {titles[unscored.benchmark]}"
+        if unscored.share is None:
+            yield f"{opening}: its tokenizer does not decode, so its bytes cannot be counted."
+        else:
+            yield (
+                f"{opening}: its tokenizer drops or does not know {unscored.share:.1%} of the "
+                f"bytes, in characters such as {unscored.characters!r}."
+            )
 
 
 def _of_rounds(analysis: Analysis) -> Iterator[str]:

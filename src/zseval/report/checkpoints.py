@@ -5,7 +5,7 @@ from itertools import combinations
 from zseval.analysis.cells import mean_chance
 from zseval.analysis.comparison import ModelPair
 from zseval.analysis.curves import Curves, Series, last_shared_step
-from zseval.analysis.measures import ACCURACY, BITS_PER_BYTE, MEASURES, measures_of_all
+from zseval.analysis.measures import ACCURACY, MEASURES, measures_of_all
 from zseval.analysis.run_analysis import Analysis
 from zseval.analysis.statistics import ALPHA, Verdict
 from zseval.report import perplexities, perplexity_tables, phrases
@@ -74,7 +74,7 @@ def _progress(curves: Curves, series: Series) -> str:
             f"({phrases.points(change.test)}).",
             phrases.why_interval_and_verdict_differ(change.test),
             benchmarks_that_differ(pair),
-            bits_sentence("By then it", pair.overall(BITS_PER_BYTE)),
+            bits_sentence("By then it", pair.overall_bits),
             on_perplexity,
         ]
     )
@@ -137,10 +137,10 @@ def steps_table(curves: Curves) -> Table:
             row += ["", ""]
         else:
             accuracy_change = pair.overall(ACCURACY)
-            bits_change = pair.overall(BITS_PER_BYTE)
+            bits_change = pair.overall_bits
             row.append(phrases.change_entry(accuracy_change.test))
             row.append(phrases.percent_change_entry(bits_change))
-            tests += [accuracy_change.test, bits_change.test]
+            tests += [change.test for change in (accuracy_change, bits_change) if change]
         rows.append(row)
     header: Row = ["Run", "Step", *(capitalised(measure.title) for measure in measures)]
     header += [Entry("Change in accuracy"), Entry("Change in bits")]

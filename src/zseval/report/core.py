@@ -15,7 +15,6 @@ from zseval.analysis.core import (
     task_state,
 )
 from zseval.analysis.curves import Curves, last_shared_step
-from zseval.analysis.measures import BITS_PER_BYTE
 from zseval.analysis.run_analysis import Analysis
 from zseval.analysis.statistics import Estimate, Test, Verdict
 from zseval.report import checkpoints, core_tables, phrases
@@ -164,7 +163,7 @@ def _behind_a_change(pair: ModelPair, subject: str) -> str:
         sentences.append(f"These items would show a difference of about {detectable}.")
     sentences.append(_tasks_that_differ(pair))
     if pair.core_pairs == pair.all_headline_pairs:  # or else the usual answer follows, and says it
-        sentences.append(bits_sentence(subject, pair.overall(BITS_PER_BYTE)))
+        sentences.append(bits_sentence(subject, pair.overall_bits))
     return joined(sentences)
 
 

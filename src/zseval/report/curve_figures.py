@@ -64,7 +64,7 @@ def curve_figure(curves: Curves, rows: Sequence[Sequence[Column]], name: str) ->
     for columns in rows:
         cells += [column.first for column in columns]
         for measure in measures_of_all([column.first for column in columns]):
-            if not columns[0].is_comparable_in(measure):
+            if not all(column.has_a_curve_in(measure) for column in columns):
                 continue
             draw = partial(_draw_curve, curves, columns, measure)
             panels.append(Panel(panel_title(columns), draw, inches=1.9))
@@ -80,8 +80,11 @@ def core_figure(curves: Curves, title: str, note: str) -> Figure:
     comparison = curves.comparison
     cells = comparison.core_cells(comparison.analyses[0].label)
     columns = [column for column in comparison.columns if column.first in cells]
+    measures: list[Measure] = [*CORE_MEASURES]
+    if all(column.has_a_curve_in(BITS_PER_BYTE) for column in columns):
+        measures.append(BITS_PER_BYTE)
     panels = [
         Panel(title, partial(_draw_curve, curves, columns, measure), inches=1.9)
-        for measure in (*CORE_MEASURES, BITS_PER_BYTE)
+        for measure in measures
     ]
     return Figure("core-curve", "CORE over the training", note, panels)

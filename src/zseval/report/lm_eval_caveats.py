@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from zseval.names import in_words
 from zseval.report.phrases import counted, listed
 from zseval.report.vocabulary import benchmark_title
+from zseval.scoring.lm_eval_tokens import UnlikeLmEval
 from zseval.store.record import RunInfo
 
 
@@ -28,15 +29,19 @@ def lm_eval_caveats(info: RunInfo) -> Iterator[str]:
 
 
 def _of_deliberate_differences(info: RunInfo) -> Iterator[str]:
-    counts = info.counts.unlike_lm_eval
-    if counts is None:
+    if not any(template.format == "harness" for template in info.plan.templates):
         return
+    counts = info.counts.unlike_lm_eval or UnlikeLmEval()
     differences = {
         "an option is encoded apart because a token spans its join with the prompt": (
             counts.split_at_join
         ),
         "an overlong prompt is cut alike for all of its options": counts.truncated,
         "the start or end tokens are not lm-eval's": counts.start_token,
+        "lm-eval would cut an input that the model takes whole": counts.cut_by_lm_eval,
+        "the tokens are those of the model's tokenizer.json, which lm-eval does not follow": (
+            info.counts.rebuilt_ids
+        ),
     }
     clauses = [
         f"in {counted(count, 'request')} {difference}"

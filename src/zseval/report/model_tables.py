@@ -92,10 +92,10 @@ def differences_tables(comparison: Comparison) -> list[Table]:
         is_whole = pair.columns == columns
         if len(columns) > 1:
             row.append(change_entry(pair.overall(ACCURACY).test) if is_whole else "-")
-        row.append(percent_change_entry(pair.overall(BITS_PER_BYTE)) if is_whole else "-")
+        row.append(percent_change_entry(pair.overall_bits) if is_whole else "-")
         rows.append(row)
-        shown = [*changes.values(), pair.overall(ACCURACY), pair.overall(BITS_PER_BYTE)]
-        tests += [change.test for change in shown]
+        shown = [*changes.values(), pair.overall(ACCURACY), pair.overall_bits]
+        tests += [change.test for change in shown if change]
     header: Row = ["Model", *phrases.titles([column.first for column in columns])]
     if len(columns) > 1:
         header.append("Mean")
@@ -116,9 +116,12 @@ def _count_of_items(count: int, change: Change, show: str) -> Entry:
 
 def pair_table(comparison: Comparison, pair: ModelPair) -> Table:
     """Give a row for each benchmark, with both accuracies and what changed."""
-    changes = list(zip(pair.headlines(ACCURACY), pair.headlines(BITS_PER_BYTE), strict=True))
+    changes = [
+        (accuracy, pair.headline(BITS_PER_BYTE, accuracy.pairs[0]))
+        for accuracy in pair.headlines(ACCURACY)
+    ]
     if len(pair.columns) > 1:
-        changes.append((pair.overall(ACCURACY), pair.overall(BITS_PER_BYTE)))
+        changes.append((pair.overall(ACCURACY), pair.overall_bits))
     rows: list[Row] = []
     for accuracy, bits in changes:
         method = "" if accuracy.is_mean else method_with_shots(accuracy.pairs[0])
@@ -147,7 +150,7 @@ def pair_table(comparison: Comparison, pair: ModelPair) -> Table:
             f"Fixed counts the items that only {other.text} gets right, and Broken those that only "
             f"{base.text} does.",
             f"Each change has its {phrases.confidence(comparison.level)} interval.",
-            phrases.significance_note([change.test for row in changes for change in row]),
+            phrases.significance_note([change.test for row in changes for change in row if change]),
             BITS_EXPLAINED,
             terms_explained(
                 [c for cells in pair.headline_pairs for c in cells], comparison.analyses

@@ -35,12 +35,13 @@ def quoted_measure(cell: Cell) -> Measure:
     if not isinstance(cell, TextCell):
         return cell.further_measures[0]
     follows_lm_eval = cell.is_scored_whole and not is_users_own(cell.benchmark)
-    return WORD_PERPLEXITY if follows_lm_eval else TOKEN_PERPLEXITY
+    has_words = WORD_PERPLEXITY in cell.measures
+    return WORD_PERPLEXITY if follows_lm_eval and has_words else TOKEN_PERPLEXITY
 
 
 def judged_measure(cell: Cell) -> Measure:
     """Give the measure whose verdict is told. A text's is the one that `--check` reads."""
-    return TEXT_BITS_PER_BYTE if isinstance(cell, TextCell) else quoted_measure(cell)
+    return TEXT_BITS_PER_BYTE if TEXT_BITS_PER_BYTE in cell.measures else quoted_measure(cell)
 
 
 def number(measure: Measure, value: float) -> str:
@@ -97,7 +98,7 @@ def of_one_model(analysis: Analysis) -> str:
             sentence += f"a {measure.title} of {figure(measure, cell)}"
         if bounds := interval(measure, cell):
             sentence += f" (95% interval {bounds})"
-        if isinstance(cell, TextCell):
+        if TEXT_BITS_PER_BYTE in cell.measures:
             sentence += f", and needs {figure(TEXT_BITS_PER_BYTE, cell)} bits per byte"
         sentences.append(f"{sentence}.")
     return joined(sentences)

@@ -142,8 +142,8 @@ def change_entry(test: Test, decimals: int = 1) -> Entry:
     return Entry(text, signed_interval(difference, decimals), _MARKS[test.verdict])
 
 
-def percent_change_entry(change: Change, decimals: int = 1) -> Entry:
-    if change.in_percent is None:
+def percent_change_entry(change: Change | None, decimals: int = 1) -> Entry:
+    if change is None or change.in_percent is None:
         return Entry("-")
     text = f"{signed(change.in_percent.value, decimals)}%"
     return Entry(text, signed_interval(change.in_percent, decimals), _MARKS[change.test.verdict])

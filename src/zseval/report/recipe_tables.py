@@ -56,7 +56,8 @@ def accuracy_tables(comparison: RecipeComparison, pair: RecipePair) -> list[Tabl
     if not accuracy_changes:
         return []
     rows: list[Row] = []
-    for accuracy, bits in zip(accuracy_changes, bits_changes, strict=True):
+    for accuracy in accuracy_changes:
+        bits = next((change for change in bits_changes if change.pairs == accuracy.pairs), None)
         method = "" if accuracy.is_mean else method_with_shots(accuracy.pairs[0])
         row: Row = [
             Entry(benchmark_name(accuracy.base_cells), method),

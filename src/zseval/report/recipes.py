@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from zseval.analysis.audit import audit_runs
 from zseval.analysis.changes import CellPair
 from zseval.analysis.core import CORE_SCORE
-from zseval.analysis.measures import ACCURACY, BITS_PER_BYTE
+from zseval.analysis.measures import ACCURACY
 from zseval.analysis.recipe_comparison import RecipeChange, RecipeComparison, RecipePair
 from zseval.analysis.recipe_records import recipe_rows
 from zseval.analysis.recipes import headline_figure, shared_measures
@@ -188,7 +188,7 @@ def _on_accuracy(pair: RecipePair, when: str) -> str:
             opening,
             phrases.why_interval_and_verdict_differ(test),
             benchmarks_that_differ(pair),
-            bits_sentence(other, pair.overall(BITS_PER_BYTE)),
+            bits_sentence(other, pair.overall_bits),
         ]
     )
 

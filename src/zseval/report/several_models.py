@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from zseval.analysis.changes import Change
 from zseval.analysis.check import MAX_BITS_PERCENT
 from zseval.analysis.comparison import Comparison, ModelPair
-from zseval.analysis.measures import ACCURACY, BITS_PER_BYTE
+from zseval.analysis.measures import ACCURACY
 from zseval.analysis.statistics import Verdict
 from zseval.grouping import grouped
 from zseval.report import perplexities, perplexity_tables, phrases
@@ -62,7 +62,7 @@ def _accuracy_sentences(pair: ModelPair) -> str:
             opening,
             phrases.why_interval_and_verdict_differ(test),
             benchmarks_that_differ(pair),
-            bits_sentence(other, pair.overall(BITS_PER_BYTE)),
+            bits_sentence(other, pair.overall_bits),
         ]
     )
 
@@ -84,9 +84,9 @@ def benchmarks_that_differ(pair: ModelPair) -> str:
     return joined(sentences)
 
 
-def bits_sentence(subject: str, bits: Change) -> str:
+def bits_sentence(subject: str, bits: Change | None) -> str:
     """Say whether the right answers became more likely as text, whatever the other options did."""
-    if bits.in_percent is None:
+    if bits is None or bits.in_percent is None:
         return ""
     if not bits.test.is_significant:
         return (
@@ -114,7 +114,9 @@ def _hidden_losses(comparison: Comparison) -> str:
             continue
         if any(change.test.verdict == Verdict.WORSE for change in pair.headlines(ACCURACY)):
             on_a_benchmark.append(pair.other.label)
-        bits = pair.overall(BITS_PER_BYTE)
+        bits = pair.overall_bits
+        if bits is None:
+            continue
         rise = bits.in_percent.value if bits.in_percent else 0.0
         if bits.test.verdict == Verdict.WORSE and rise > MAX_BITS_PERCENT:
             in_bits.append(f"{pair.other.label} ({signed(rise)}%)")

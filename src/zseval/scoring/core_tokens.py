@@ -84,7 +84,7 @@ class CoreEncoder:
 
         Those of a target are its continuation, which also stands in where nothing can be decoded.
         """
-        if group.tokenize == AFTER_PROMPT or not self._tokenizer.can_decode:
+        if group.tokenize == AFTER_PROMPT or not self._tokenizer.decodes_faithfully:
             return [len(continuation.encode()) for _, continuation in group.requests]
         return [len(scored_text(request, self._tokenizer).encode()) for request in requests]
 

@@ -12,6 +12,7 @@ class Encoded:
     requests: list[TokenRequest] = field(default_factory=list)
     truncated: int = 0
     split_at_join: int = 0  # requests whose parts were encoded apart, as a token spans the join
+    rebuilt_ids: int = 0  # requests to which the tokenizer that transformers builds gives other ids
     unlike_lm_eval: UnlikeLmEval | None = None  # among the requests of lm-eval's tasks
     # Each text's windows, under the position in `requests` of the first of them.
     windows_at: dict[int, list[Window]] = field(default_factory=dict)

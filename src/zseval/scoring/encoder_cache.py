@@ -35,6 +35,7 @@ class EncoderCache:
             model.family,
             model.is_encoder_decoder,
             model.length_limit,
+            model.lm_evals_limit,
         )
         if not self._encoder or self._encoder.tokenizer is not tokenizer or setup != self._setup:
             self._encoder = RequestEncoder(tokenizer, model, settings)

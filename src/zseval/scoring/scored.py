@@ -19,6 +19,8 @@ class RequestCounts(msgspec.Struct, frozen=True, kw_only=True):
     cached: int = 0
     truncated: int
     split_at_join: int = 0
+    # Requests whose ids, from tokenizer.json, are not those that transformers and lm-eval give.
+    rebuilt_ids: int = 0
     unlike_lm_eval: UnlikeLmEval | None = None  # in a run that has tasks of lm-eval's
     by_path: dict[str, int] = {}  # those that were computed, by the engine's path
 
@@ -60,6 +62,14 @@ class UnreadableOptions(msgspec.Struct, frozen=True):
     characters: str  # those in which such options differ
 
 
+class UnscoredBytes(msgspec.Struct, frozen=True):
+    """A benchmark that has no figure per byte or word, since the tokenizer loses too much of it."""
+
+    benchmark: str
+    share: float | None  # of the bytes that were to be scored; None if they cannot be counted
+    characters: str  # the commonest of those that it drops or does not know
+
+
 class ScoringInfo(msgspec.Struct, frozen=True, kw_only=True):
     """The part of run.json that says how the scores were made."""
 
@@ -74,6 +84,7 @@ class ScoringInfo(msgspec.Struct, frozen=True, kw_only=True):
     workers: list[WorkerInfo] = []
     checked: Checked | None = None
     unreadable_options: list[UnreadableOptions] = []
+    unscored_bytes: list[UnscoredBytes] = []
 
 
 class Scored(NamedTuple):

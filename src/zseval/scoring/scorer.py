@@ -125,6 +125,7 @@ class Scorer:
             cached=tally.cached,
             truncated=encoded.truncated,
             split_at_join=encoded.split_at_join,
+            rebuilt_ids=encoded.rebuilt_ids,
             unlike_lm_eval=encoded.unlike_lm_eval,
             by_path=dict(work.paths),
         )

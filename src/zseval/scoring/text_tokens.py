@@ -9,6 +9,7 @@ from zseval.scoring.lm_eval_tokens import (
     with_lm_evals_special_tokens,
 )
 from zseval.scoring.special_tokens import SpecialTokens
+from zseval.scoring.token_ids import document_ids
 from zseval.scoring.windows import describe_window, fixed_windows, rolling_windows, window_length
 from zseval.types import ROLLING, RequestGroup
 
@@ -26,18 +27,16 @@ def encode_text(
 ) -> Encoded:
     ((_, text),) = group.requests
     length = window_length(group.tokenize, limit)
-    (tokens,) = tokenizer.encode([text])
+    tokens = document_ids(tokenizer, text)
     if not tokens:
-        raise InputError(f"The text {text[:40]!r} has no tokens to score. Remove it.")
+        raise InputError(
+            f"This tokenizer gives the text {text[:40]!r} no tokens to score. Remove the text, or "
+            "use a tokenizer that knows its characters."
+        )
     if group.tokenize == ROLLING:
         requests = rolling_windows(tokens, special.before_document(), length)
-    elif tokenizer.can_decode:
-        requests = fixed_windows(special.start_of_joined_text + tokens + tokenizer.closing, length)
     else:
-        raise InputError(
-            "wikitext-joined leaves some tokens out, so counting its bytes needs a tokenizer "
-            "with `decode`. Pass one, or take wikitext."
-        )
+        requests = fixed_windows(special.start_of_joined_text + tokens + tokenizer.closing, length)
     windows = [describe_window(request, length, tokenizer) for request in requests]
     encoded = Encoded(requests, windows_at={0: windows})
     if group.is_lm_evals:

@@ -8,6 +8,8 @@ from zseval.types import Tokens
 
 OVERLAP_CHARACTERS = 96
 _FEWEST_AGREEING = 8  # tokens
+PIECE_CHARACTERS = 1 << 17  # a tokenizer needs hundreds of bytes for each character that it holds
+_PIECE_OVERLAP_CHARACTERS = 1024
 
 
 class TokenIds:
@@ -74,3 +76,37 @@ class TokenIds:
 
     def _encode(self, texts: list[str]) -> list[Tokens]:
         return self._tokenizer.encode(texts)
+
+
+def document_ids(tokenizer: TokenizerAdapter, text: str) -> Tokens:
+    """Encode a text of any length in pieces, with the ids that encoding it whole would give.
+
+    Pieces overlap, and are joined only in a stretch where they agree. Where they do not, as inside
+    one endless word, the piece grows until they do.
+    """
+    # A tokenizer makes a new object of each id, which is four times as large as a place in a list.
+    id_objects: dict[int, int] = {}
+    ids: list[int] = []
+    start = 0
+    end = PIECE_CHARACTERS
+    (piece,) = tokenizer.encode([text[:end]])
+    taken = 0  # how many of the piece's first ids are in `ids` already
+    while end < len(text):
+        next_start = end - _PIECE_OVERLAP_CHARACTERS
+        next_end = end + PIECE_CHARACTERS
+        overlap, next_piece = tokenizer.encode([text[next_start:end], text[next_start:next_end]])
+        agreeing_at_end = common_prefix(piece[::-1], overlap[::-1])
+        # The join is in the middle of the ids that agree, far from the edge of either piece.
+        after_join = agreeing_at_end // 2
+        before_join = len(overlap) - after_join
+        if (
+            agreeing_at_end >= _FEWEST_AGREEING
+            and next_piece[:before_join] == overlap[:before_join]
+        ):
+            ids += [id_objects.setdefault(token, token) for token in piece[taken:-after_join]]
+            start, end, piece, taken = next_start, next_end, next_piece, before_join
+        else:
+            end += end - start
+            (piece,) = tokenizer.encode([text[start:end]])
+    ids += [id_objects.setdefault(token, token) for token in piece[taken:]]
+    return tuple(ids)

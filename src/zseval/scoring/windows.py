@@ -75,8 +75,9 @@ def scored_text(request: TokenRequest, tokenizer: TokenizerAdapter) -> str:
 def describe_window(request: TokenRequest, length: int, tokenizer: TokenizerAdapter) -> Window:
     """Count the bytes and the words that a window scores."""
     tokens_hash = sha256(repr(request.continuation).encode())[:16]
-    if not tokenizer.can_decode:
+    if not tokenizer.decodes_faithfully:
         # Rolling windows need only their shares of the document, for which their tokens stand in.
+        # Fixed ones get no figure per byte or word: see unscored_bytes.py.
         return Window(length, len(request.continuation), len(request.continuation), tokens_hash)
     text = scored_text(request, tokenizer)
     size = len(text.encode())
