@@ -111,7 +111,7 @@ class Evaluator:
         self._is_distributed = distributed
         self._encoder_cache = EncoderCache()
         self._histories = HistoryKeeper()
-        self._unreadable_by_encoder: dict[RequestEncoder, list[UnreadableOptions]] = {}
+        self._losses_by_encoder: dict[RequestEncoder, dict[str, Any]] = {}
         self._training_name: str | None = None
         self._folder: CurveFolder | None = None
         self._timed_size: int | None = None  # the sample that the first model's time allowed

@@ -6,7 +6,7 @@ import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from pathlib import Path, PurePath
 
 import platformdirs
 
@@ -14,6 +14,7 @@ from zseval.errors import InputError, ZsevalError, first_line
 
 log = logging.getLogger(__name__)
 
+GZIP_SUFFIX = ".gz"
 _ENCODING_FIX = "Save it as UTF-8, or give --encoding a name that Python knows, such as cp1250."
 
 
@@ -77,3 +78,8 @@ def write_whole(path: Path, content: bytes) -> None:
 def is_name(source: object) -> bool:
     """Whether a user means something built in, and not a file."""
     return isinstance(source, str) and not Path(source).suffix and os.sep not in source
+
+
+def unpacked_name(path: PurePath) -> PurePath:
+    """Give quiz.csv for both quiz.csv and quiz.csv.gz."""
+    return PurePath(path.stem if path.suffix.lower() == GZIP_SUFFIX else path.name)

@@ -98,6 +98,7 @@ class FileSettings:
     group_by: str | None = None
     kind: str | None = None
     split_options: str | None = None
+    delimiter: str | None = None  # it may be empty
 
     def __post_init__(self) -> None:
         _check_columns(self.columns or {})

@@ -153,6 +153,15 @@ FLAGS: dict[str, Any] = {
             FILES,
         ),
     ],
+    "delimiter": Annotated[
+        str | None,
+        option(
+            "--delimiter",
+            "TEXT",
+            "What joins a target to its context, such as '\\n'. With '', nothing is added.",
+            FILES,
+        ),
+    ],
     "answers": Annotated[
         str | None,
         option(

@@ -28,7 +28,8 @@ SUITES = {
     "core": "DCLM's CORE score over 22 tasks, as nanochat computes it",
 }
 _NUMBER_KEYS = ("shots", "variants", "limit", "sample", "seed")
-_TEXT_KEYS = ("split", "kind", "split_options", "answers", "sheet", "encoding", "group_by")
+_FILE_KEYS = ("kind", "split_options", "delimiter", "answers", "sheet", "encoding", "group_by")
+_TEXT_KEYS = ("split", *_FILE_KEYS)
 # Each is a field of TaskSettings, and means what its flag does.
 KEYS = ("formats", "rules", "examples", "columns", *_NUMBER_KEYS, *_TEXT_KEYS)
 

@@ -5,6 +5,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from zseval.errors import DownloadError, InputError, first_line
+from zseval.files import unpacked_name
 from zseval.tasks.download import is_allowed, not_allowed
 
 PREFIX = "hf://"
@@ -24,7 +25,7 @@ class HubAddress(NamedTuple):
         file = PurePosixPath(self.file)
         _, _, data_set = self.repository.partition("/")
         folders = [folder for folder in file.parent.parts if folder != "data"]
-        return "-".join([data_set, *folders, file.stem.removesuffix(_ONLY_SHARD)])
+        return "-".join([data_set, *folders, unpacked_name(file).stem.removesuffix(_ONLY_SHARD)])
 
     def __str__(self) -> str:
         revision = f"@{self.revision}" if self.revision else ""

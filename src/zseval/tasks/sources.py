@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from zseval.errors import InputError, check_name
-from zseval.files import is_name
+from zseval.files import is_name, unpacked_name
 from zseval.tasks.catalog import CATALOG, CORE_TASKS, PAPER_FIVE, CatalogEntry, CoreTask
 from zseval.tasks.hub_address import is_hub_address, parse_address
 from zseval.tasks.lm_eval.index import PREFIX, benchmark_name, lm_eval_has, names_lm_eval
@@ -121,7 +121,8 @@ def _sources_of(given: Any, suite_names: Sequence[str]) -> list[Source]:
     if isinstance(given, str) and "=" in given and not path.exists():
         return [named_source(*given.split("=", 1))]
     if not is_name(given):
-        name = path.name if path.stem.lower() in _RESERVED_NAMES else path.stem
+        stem = unpacked_name(path).stem
+        name = path.name if stem.lower() in _RESERVED_NAMES else stem
         return [Source(name, given)]
     name = check_benchmark_name(str(given), (*BUILT_IN_NAMES, SAMPLE, *suite_names))
     if name == SAMPLE:

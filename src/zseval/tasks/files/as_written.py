@@ -38,27 +38,38 @@ def read_document(path: Path, settings: FileSettings) -> QuestionRows:
     return record_table([("line 1", {"text": text})], settings)
 
 
-def items_as_written(table: QuestionRows) -> ReadItems:
+class _Target(NamedTuple):
+    item: Item  # with no whitespace between its context and its continuation
+    join: str  # the whitespace that the row has there
+
+
+def items_as_written(table: QuestionRows, delimiter: str | None) -> ReadItems:
     """Make an item of each good row, and say what is wrong with the others."""
     layout = table.layout
-    items = []
+    keeps_whitespace = table.keeps_whitespace or delimiter == ""
+    documents = []
+    targets = []
     faults = {}
-    written_joins = []
     for index, (_, row) in enumerate(table.rows):
         try:
             if isinstance(row, Unreadable):
                 raise BadRowError(row.reason)
             if layout.shape is Shape.TEXT:
-                items.append(_item(row, layout, _required(row, layout.question, "text")))
+                documents.append(_item(row, layout, _required(row, layout.question, "text")))
             else:
-                items.append(_target(row, layout))
-                written_joins.append(_written_join(row, layout))
+                targets.append(_target(row, layout, keeps_whitespace))
         except BadRowError as fault:
             faults[index] = str(fault)
     if layout.shape is Shape.TEXT:
-        return ReadItems(items, faults)
-    joined, note = _with_joins(items, written_joins)
-    return ReadItems(joined, faults, note)
+        return ReadItems(documents, faults)
+    if delimiter is None:
+        items, note = _with_usual_joins(targets)
+        return ReadItems(items, faults, note)
+    delimiter = delimiter.replace("\\n", "\n")
+    items = [
+        _joined(item, join + delimiter if keeps_whitespace else delimiter) for item, join in targets
+    ]
+    return ReadItems(items, faults)
 
 
 def _required(row: Mapping[str, Any], key: str, role: str) -> str:
@@ -73,47 +84,64 @@ def _item(row: Mapping[str, Any], layout: Layout, text: str, *options: str) -> I
     return Item(text, options, 0, id=identifier, group=group)
 
 
-def _target(row: Mapping[str, Any], layout: Layout) -> Item:
-    context = _required(row, layout.question, "context")
-    continuation = _required(row, layout.options[0], "continuation")
+def _written(row: Mapping[str, Any], key: str, role: str) -> str:
+    """Give a cell's text with the whitespace around it."""
+    stripped = _required(row, key, role)
+    cell = row[key]
+    return cell if isinstance(cell, str) and "\0" not in cell else stripped
+
+
+def _context_and_continuation(row: Mapping[str, Any], layout: Layout) -> tuple[str, str]:
+    if layout.shape is Shape.TARGET:
+        context = _written(row, layout.question, "context")
+        return context, _written(row, layout.options[0], "continuation")
+    context, space, last_word = _written(row, layout.question, "text").rstrip().rpartition(" ")
+    if not context.strip():
+        raise BadRowError("no space at which to cut off its last word")
+    return context, space + last_word
+
+
+def _target(row: Mapping[str, Any], layout: Layout, keeps_whitespace: bool) -> _Target:
+    context, continuation = _context_and_continuation(row, layout)
     if len(context) + len(continuation) > MAX_ITEM_CHARACTERS:
         raise BadRowError(f"longer than {MAX_ITEM_CHARACTERS:,} characters")
-    return _item(row, layout, context, continuation)
-
-
-def _written_join(row: Mapping[str, Any], layout: Layout) -> str:
-    """Return the whitespace that the row has between its context and its continuation."""
-    context = str(row[layout.question])
-    continuation = str(row[layout.options[0]])
-    after_context = context[len(context.rstrip()) :]
+    after_context = context.removeprefix(context.rstrip())
     before_continuation = continuation.removesuffix(continuation.lstrip())
-    join = with_newlines(after_context + before_continuation)
-    return " " if set(join) == {" "} else join  # several spaces are a table's padding
+    join = after_context + before_continuation
+    if keeps_whitespace:
+        return _Target(_item(row, layout, context.rstrip(), continuation.lstrip()), join)
+    # In a table, spaces around a cell are padding.
+    item = _item(row, layout, cell_text(context), cell_text(continuation))
+    return _Target(item, " " if set(join) == {" "} else with_newlines(join))
 
 
-def _with_joins(targets: list[Item], written_joins: list[str]) -> tuple[list[Item], str]:
+def _joined(target: Item, join: str) -> Item:
+    (continuation,) = target.options
+    return replace(target, options=(join + continuation,))
+
+
+def _with_usual_joins(targets: list[_Target]) -> tuple[list[Item], str]:
     """Put before each continuation what stands between it and its context, and give a note.
 
     Where most rows write their space, a row without one means it: "un" and "likely" make one word.
     In any other file, the spaces were left out or trimmed.
     """
-    writes_its_spaces = 2 * sum(map(bool, written_joins)) > len(written_joins)
-    joined = []
+    writes_its_spaces = 2 * sum(bool(target.join) for target in targets) > len(targets)
+    items = []
     added_count = 0
     unspaced_count = 0
-    for target, join in zip(targets, written_joins, strict=True):
-        (continuation,) = target.options
-        if not join and (space := space_between(target.question, continuation)):
+    for item, join in targets:
+        if not join and (space := space_between(item.question, item.options[0])):
             if writes_its_spaces:
                 unspaced_count += 1
             else:
                 join = space
                 added_count += 1
-        joined.append(replace(target, options=(join + continuation,)))
+        items.append(_joined(item, join))
     note = ""
     if added_count:
-        note = "a space is put between each context and its continuation"
+        note = "a space is put between each context and its continuation; --delimiter changes that"
     elif unspaced_count:
         rows = "1 row has" if unspaced_count == 1 else f"{unspaced_count:,} rows have"
         note = f"{rows} no space before the continuation, and none is added"
-    return joined, note
+    return items, note

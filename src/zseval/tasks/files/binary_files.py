@@ -1,10 +1,13 @@
 """Tables from Parquet files and Excel workbooks."""
 
+import gzip
 import re
+import tempfile
 import warnings
 import zipfile
+import zlib
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from decimal import ROUND_HALF_UP, Decimal
 from pathlib import Path
 from typing import Any
@@ -13,10 +16,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from zseval.errors import InputError, check_name, first_line
+from zseval.files import GZIP_SUFFIX
 from zseval.settings import FileSettings
 from zseval.tasks.files.cells import Unreadable, is_empty
 from zseval.tasks.files.errors import NoLayoutError
-from zseval.tasks.files.limits import MAX_UNPACKED_BYTES
+from zseval.tasks.files.limits import MAX_FILE_BYTES, MAX_UNPACKED_BYTES
 from zseval.tasks.files.tables import QuestionRows, check_row_count, grid_table, record_table
 
 _ESCAPE = re.compile(r"_x(00[01][0-9A-F])_")  # how a workbook holds a control character
@@ -27,6 +31,23 @@ _DIGITS_FORMAT = re.compile(r"(0+)(?:\.(0+))?(%?)")
 def _check_unpacked(size: int) -> None:
     if size > MAX_UNPACKED_BYTES:
         raise InputError(f"it unpacks to more than {MAX_UNPACKED_BYTES >> 20:,} MB. Split it.")
+
+
+@contextmanager
+def unpacked(path: Path) -> Iterator[Path]:
+    """Yield the file itself, or for NAME.gz, a file called NAME that holds its content."""
+    if path.suffix.lower() != GZIP_SUFFIX:
+        yield path
+        return
+    try:
+        with gzip.open(path) as packed:
+            content = packed.read(MAX_FILE_BYTES + 1)  # enough to show that it is too large
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError("it is not a whole gzip file. Download or pack it again.") from error
+    with tempfile.TemporaryDirectory() as folder:
+        inner = Path(folder, path.stem)
+        inner.write_bytes(content)
+        yield inner
 
 
 def _with_float32_as(replacement: pa.DataType, data_type: pa.DataType) -> pa.DataType:

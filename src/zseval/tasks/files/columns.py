@@ -76,9 +76,21 @@ class Columns:
             flags += ",NAME, or with --column correct=NAME and --column wrong=NAME"
         if role in ("question", "options") and "continuation" in self.keys:
             flags += ". To score a context and its continuation, give --kind target"
+        elif role == "options" and (target_flags := self._flags_for_targets()):
+            flags += f". To score its answers as they are written, give {target_flags}"
         elif role == "question" and "text" in self.keys:
             flags += ". For the perplexity of documents, give --kind text"
         return NoLayoutError(self._none_found(role, flags))
+
+    def _flags_for_targets(self) -> str | None:
+        """Return the flags that read each question and its written answer as a target."""
+        questions = [key for key in QUESTION_KEYS if key in self.keys]
+        answers = [key for key in ANSWER_KEYS if key in self.keys]
+        if not questions or not answers:
+            return None
+        context = column_flags("context", self.spelt(questions[:1]))
+        continuation = column_flags("continuation", self.spelt(answers[:1]))
+        return f"--kind target {context} {continuation}"
 
     def name_not_found(self, name: str, setting: str, flags: str) -> MissingColumnError:
         return MissingColumnError(self._none_found(f"'{name}'", flags), setting, name)

@@ -18,7 +18,7 @@ from zseval.tasks.benchmark import CAUSAL_QUESTIONS, Benchmark
 from zseval.tasks.files import repairs
 from zseval.tasks.files.answers import Answer, gold_positions
 from zseval.tasks.files.as_written import items_as_written, read_document
-from zseval.tasks.files.binary_files import read_parquet, read_workbook
+from zseval.tasks.files.binary_files import read_parquet, read_workbook, unpacked
 from zseval.tasks.files.cells import Unreadable
 from zseval.tasks.files.errors import BadRowError, UnfitSettingError
 from zseval.tasks.files.layout import Layout, Shape
@@ -45,9 +45,9 @@ def read_file(
     name: str, typed_path: PathLike, settings: FileSettings, shown_as: str | None = None
 ) -> Benchmark:
     """Read a user's file of questions. Messages call it `shown_as`, if that is given."""
-    path = Path(typed_path).expanduser()
-    suffix = path.suffix.lower()
-    with reading(shown_as or path):
+    given_path = Path(typed_path).expanduser()
+    with reading(shown_as or given_path), unpacked(given_path) as path:
+        suffix = path.suffix.lower()
         if path.stat().st_size > MAX_FILE_BYTES:
             raise InputError(f"it is larger than {MAX_FILE_BYTES >> 20} MB. Split it.")
         if settings.kind == TEXT and suffix in _PLAIN_TEXT_SUFFIXES:
@@ -62,9 +62,9 @@ def read_file(
             settings,
             name=name,
             source="file",
-            origin=f"your file {path.name}",
+            origin=f"your file {given_path.name}",
             path=shown_as or os.fspath(typed_path),
-            hashes=((path.name, sha256(path.read_bytes())),),
+            hashes=((given_path.name, sha256(given_path.read_bytes())),),
         )
 
 
@@ -87,14 +87,18 @@ def _check_fits_container(settings: FileSettings, suffix: str | None) -> None:
 
 
 def _item_kind(layout: Layout, settings: FileSettings) -> str:
-    if layout.shape is not Shape.SENTENCE_STARTS:
+    if layout.shape is Shape.SENTENCE_STARTS:
+        kind, rows = "blank", "sentences with a blank"
+    elif not layout.question:
+        kind, rows = "completion", "whole sentences with no question"
+    else:
         return settings.kind or "question"
-    if settings.kind not in (None, "blank"):
+    if settings.kind not in (None, kind):
         raise InputError(
-            f"its rows are sentences with a blank, so they cannot be of the kind {settings.kind}. "
-            "Drop --kind, or give another file."
+            f"its rows are {rows}, so they cannot be of the kind {settings.kind}. Drop --kind, or "
+            "give another file."
         )
-    return "blank"
+    return kind
 
 
 def _benchmark(table: QuestionRows, settings: FileSettings, **facts: Any) -> Benchmark:
@@ -104,6 +108,11 @@ def _benchmark(table: QuestionRows, settings: FileSettings, **facts: Any) -> Ben
     if settings.answers and layout.shape in _SHAPES_WITH_THE_RIGHT_OPTION_FIRST:
         message = "it gives the right option itself, so it has no answers to read. Drop --answers."
         raise UnfitSettingError(message, "answers")
+    if settings.delimiter is not None and layout.shape is not Shape.TARGET:
+        message = (
+            "it has no context and continuation to join, as --kind target has. Drop --delimiter."
+        )
+        raise UnfitSettingError(message, "delimiter")
     item_kind = _item_kind(layout, settings)
     has_options = item_kind not in (TARGET, TEXT)
     if has_options:
@@ -147,7 +156,7 @@ def _items_without_options(
         if getattr(settings, setting):
             flag = "--" + setting.replace("_", "-")
             raise UnfitSettingError(f"a {settings.kind} has no options. Drop {flag}.", setting)
-    items, faults, note = items_as_written(table)
+    items, faults, note = items_as_written(table, settings.delimiter)
     if faults:
         raise _faults_error(faults, table)
     return items, [note]
@@ -177,6 +186,12 @@ def _items(
             raise
         # Once the bad rows are mended, they may settle what the answers mean.
         raise _faults_error(faults, table) from None
+    # This comes after the answers are read, or a number among the new options might pass for one.
+    if item_kind == "question" and (
+        repaired := repairs.with_the_options_that_letters_stand_for(drafts)
+    ):
+        drafts = repaired.drafts
+        notes.append(repaired.note)
 
     items = []
     for index, draft, gold in zip(drafts_by_row, drafts, golds, strict=True):
@@ -246,7 +261,7 @@ def _golds(drafts: Sequence[Draft], layout: Layout, answer_kind: str | None) -> 
 
 def _item(draft: Draft, gold: int | str, item_kind: str) -> Item:
     question = draft.question
-    if not question:
+    if not question and item_kind != "completion":
         raise BadRowError("no question")
     if item_kind == "blank":
         question = re.sub(f"{BLANK}+", BLANK, question)

@@ -34,15 +34,6 @@ _KNOWN_NUMBERINGS = {
     frozenset({_STARTS_KEY, _SHARED_END_KEY, "gold"}): "from-0",
 }
 
-# The usual column keys of each role, for the kinds that have no options.
-_KEYS_BY_KIND_AND_ROLE: dict[str, dict[str, tuple[str, ...]]] = {
-    TARGET: {
-        "context": ("context", "prompt", "ctx", "input"),
-        "continuation": ("continuation", "target", "completion"),
-    },
-    TEXT: {"text": ("text", "document", "page", "content")},
-}
-
 CellsOf = Callable[[str], list[Any]]  # from a column's key to its cells
 
 
@@ -54,9 +45,21 @@ class Shape(Enum):
     SCORE_MAP = auto()
     IN_THE_QUESTION = auto()
     SENTENCE_STARTS = auto()  # each option is a sentence's start, and all share its end
-    # These two have no options. as_written.py reads them.
+    # These have no options. as_written.py reads them.
     TARGET = auto()  # `question` is the context, and `options` the continuation
+    LAST_WORD = auto()  # `question` is a target's context and continuation in one
     TEXT = auto()  # `question` is the document
+
+
+# The usual column keys of each role, for the shapes that have no options.
+_KEYS_BY_SHAPE_AND_ROLE: dict[Shape, dict[str, tuple[str, ...]]] = {
+    Shape.TARGET: {
+        "context": ("context", "prompt", "ctx", "input"),
+        "continuation": ("continuation", "target", "completion"),
+    },
+    Shape.LAST_WORD: {"text": ("text",)},
+    Shape.TEXT: {"text": ("text", "document", "page", "content")},
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,7 +67,7 @@ class Layout:
     """Column keys by role."""
 
     shape: Shape
-    question: str
+    question: str  # empty where each row is only a right sentence and wrong ones
     options: tuple[str, ...]  # beside a `correct` column, the wrong ones
     answer: str | None
     context: str | None
@@ -90,9 +93,11 @@ def find_layout(names: Sequence[str], settings: FileSettings, cells_of: CellsOf)
 
 def check_roles_fit_kind(settings: FileSettings) -> None:
     """Refuse a role that this kind of item lacks, since its column would go unread."""
-    for role in settings.columns or ():
+    named_roles = settings.columns or ()
+    for role in named_roles:
         if settings.kind in (TARGET, TEXT):
-            roles = [*_KEYS_BY_KIND_AND_ROLE[settings.kind], "id"]
+            is_one_text = settings.kind == TEXT or "text" in named_roles
+            roles = [*_KEYS_BY_SHAPE_AND_ROLE[Shape.TEXT if is_one_text else Shape.TARGET], "id"]
             if role in roles:
                 continue
             message = f"a {settings.kind} has no {role}. Its roles are {in_words(roles)}."
@@ -119,6 +124,8 @@ class _LayoutFinder:
         columns = self._columns
         has_starts = _STARTS_KEY in columns.keys and _SHARED_END_KEY in columns.keys
         question = self._single("question", (_SHARED_END_KEY,) if has_starts else QUESTION_KEYS)
+        if question is None and self._named.keys() >= {"correct", "wrong"}:
+            question = ""
         if question is None:
             raise columns.role_not_found("question")
         if has_starts and question == _SHARED_END_KEY:
@@ -149,15 +156,16 @@ class _LayoutFinder:
         )
 
     def find_without_options(self, kind: str) -> Layout:
+        shape = self._shape_without_options(kind)
         keys: list[str] = []
-        for role, usual_keys in _KEYS_BY_KIND_AND_ROLE[kind].items():
+        for role, usual_keys in _KEYS_BY_SHAPE_AND_ROLE[shape].items():
             # Beside a column that has the role's own name, the other usual names do not count.
             candidates = self._free_among([role]) or self._free_among(usual_keys)
             keys += self._required(role, candidates)
         self._check_group_exists()
         identifier = self._single("id", ID_KEYS)
         return Layout(
-            shape=Shape.TARGET if kind == TARGET else Shape.TEXT,
+            shape=shape,
             question=keys[0],
             options=tuple(keys[1:]),
             answer=None,
@@ -168,6 +176,17 @@ class _LayoutFinder:
             names=dict(zip(self._columns.keys, self._columns.names, strict=True)),
             unused=self._unused_names(),
         )
+
+    def _shape_without_options(self, kind: str) -> Shape:
+        if kind == TEXT:
+            return Shape.TEXT
+        has_text = "text" in self._named or "text" in self._columns.free
+        has_parts = any(
+            role in self._named or self._free_among(usual_keys)
+            for role, usual_keys in _KEYS_BY_SHAPE_AND_ROLE[Shape.TARGET].items()
+        )
+        is_one_text = "text" in self._named or (has_text and not has_parts)
+        return Shape.LAST_WORD if is_one_text else Shape.TARGET
 
     def _check_group_exists(self) -> None:
         if self._group_by and self._group not in self._columns.keys:
@@ -236,6 +255,8 @@ class _LayoutFinder:
 
     def _usual_context_keys(self, question: str) -> Sequence[str]:
         """Leave out a column called `text` that is no passage, but the whole prompt again."""
+        if not question:
+            return ()
         if "text" not in self._columns.free:
             return CONTEXT_KEYS
         pairs = zip(self._cells_of("text"), self._cells_of(question), strict=True)

@@ -16,6 +16,8 @@ def _shape_note(layout: Layout) -> str | None:
         return (
             f"read {layout.spelt(layout.answer)[0]} as right and {options} as wrong, {_REORDERED}"
         )
+    if layout.shape is Shape.LAST_WORD:
+        return "cut each text at its last space, as LAMBADA's are, and the last word is scored"
     if layout.shape is Shape.SCORE_MAP:
         return f"read the option that scores 1 as right, {_REORDERED}"
     if layout.shape is Shape.IN_THE_QUESTION:
@@ -30,6 +32,8 @@ def layout_notes(layout: Layout) -> list[str]:
     notes = []
     if note := _shape_note(layout):
         notes.append(note)
+    if not layout.question:
+        notes.append("it has no question, so each whole sentence is scored after an empty context")
     if layout.context == "text":
         notes.append(f"read the column {layout.names['text']} as a passage before the question")
     if layout.unused:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from urllib.parse import unquote, unquote_plus
 
 from zseval.errors import InputError
-from zseval.tasks.files.shapes import Draft
+from zseval.tasks.files.shapes import Draft, split_off_options
 from zseval.types import LETTERS
 
 _NO_BREAK_SPACE = "\u00a0"
@@ -22,7 +22,7 @@ _ENTITY = re.compile(r"&(?:[A-Za-z][A-Za-z0-9]+|#[0-9]+|#[xX][0-9A-Fa-f]+);")
 _ENTITY_IN_A_WORD = re.compile(rf"\w{_ENTITY.pattern}|{_ENTITY.pattern}\w")
 _ABOUT_ENTITIES = re.compile(r"HTML|XML|entity|entities|escape|encod|decod|markup", re.IGNORECASE)
 _QUESTION_LABEL = re.compile(r"^(?:Question|QUESTION|Q) ?:\s*(?=\S)", re.MULTILINE)
-_ANSWER_LABEL = re.compile(r"(?:\s+(?:Answer|ANSWER)|\s*\n\s*A) ?:\Z")
+_ANSWER_LABEL = re.compile(r"(?:\s+(?:Answer|ANSWER)|\s*\n\s*A|(?<=[?.!\"'])\s+A) ?:\Z")
 # In each, {} stands for the option's letter or number.
 _OPTION_LABEL_STYLES = (
     r"\({}\)",
@@ -176,6 +176,21 @@ def without_prompt_labels(drafts: Sequence[Draft]) -> Repaired | None:
         "--kind completion scores the text as it is"
     )
     return Repaired(repaired, note)
+
+
+def with_the_options_that_letters_stand_for(drafts: Sequence[Draft]) -> Repaired | None:
+    """Where the options are only the letters of a list in the question, take that list instead."""
+    repaired = []
+    for draft in drafts:
+        question, listed = split_off_options(draft.question)
+        letters = [option.strip("().") for option in draft.options]
+        are_its_letters = letters == list(LETTERS[: len(listed)])
+        repaired.append(
+            replace(draft, question=question, options=listed) if are_its_letters else draft
+        )
+    if repaired == list(drafts):
+        return None
+    return Repaired(repaired, "its options are letters, so their texts were read from the question")
 
 
 def without_option_labels(drafts: Sequence[Draft]) -> Repaired | None:

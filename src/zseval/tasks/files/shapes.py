@@ -105,15 +105,22 @@ def _score_map(question: str, row: Record, layout: Layout, separator: str | None
     return Draft(question, right + wrong, 0)
 
 
-def _in_the_question(text: str, row: Record, layout: Layout, separator: str | None) -> Draft:
-    """Read a question whose last lines are (A) ..., (B) ..., as in BIG-Bench Hard."""
-    text = _ANSWER_PROMPT.sub("", text)
-    lines = list(OPTION_LINE.finditer(text))
+def split_off_options(text: str) -> tuple[str, list[str]]:
+    """Part a question from the options on its last lines, (A) ..., (B) ..., if it has those."""
+    listing = _ANSWER_PROMPT.sub("", text)
+    lines = list(OPTION_LINE.finditer(listing))
     are_in_order = "".join(line["letter"] for line in lines) == LETTERS[: len(lines)]
-    if not lines or not are_in_order or not text.endswith("".join(line[0] for line in lines)):
+    if not lines or not are_in_order or not listing.endswith("".join(line[0] for line in lines)):
+        return text, []
+    question = listing[: lines[0].start()].strip().removesuffix("Options:").strip()
+    return question, [line["text"].strip() for line in lines]
+
+
+def _in_the_question(text: str, row: Record, layout: Layout, separator: str | None) -> Draft:
+    """Read a question that lists its own options, as in BIG-Bench Hard."""
+    question, options = split_off_options(text)
+    if not options:
         raise BadRowError("the question does not end in options on lines (A), (B) and so on")
-    options = [line["text"].strip() for line in lines]
-    question = text[: lines[0].start()].strip().removesuffix("Options:").strip()
     return Draft(question, options, _answer(row.get(str(layout.answer)), options))
 
 
@@ -158,7 +165,7 @@ def read_draft(row: Record, layout: Layout, separator: str | None) -> Draft:
         return cell_text(row.get(key)) if key else ""
 
     question = text_of(layout.question)
-    if not question:
+    if layout.question and not question:
         raise BadRowError("no question")
     draft = _READERS[layout.shape](question, row, layout, separator)
     return replace(

@@ -20,6 +20,7 @@ class QuestionRows(NamedTuple):
     layout: Layout
     rows: list[tuple[str, Row]]  # each after its place, such as "line 3"
     note: str = ""  # on how it was read
+    keeps_whitespace: bool = False  # as records do. A grid may pad its cells.
 
     def cells(self, key: str | None) -> list[Any]:
         """Return a column's cells, of the rows that could be read."""
@@ -126,4 +127,5 @@ def record_table(records: Iterable[tuple[str, Any]], settings: FileSettings) -> 
     def cells_of(key: str) -> list[Any]:
         return [row.get(key) for row in readable]
 
-    return QuestionRows(find_layout(list(names_by_key.values()), settings, cells_of), rows)
+    layout = find_layout(list(names_by_key.values()), settings, cells_of)
+    return QuestionRows(layout, rows, keeps_whitespace=True)
