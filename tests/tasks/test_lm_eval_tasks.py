@@ -1,6 +1,7 @@
 """`-b lm-eval:NAME` and `-b lm-eval:FILE.yaml`, held against lm-eval on made-up rows."""
 
 import json
+import logging
 import sys
 from functools import partial
 from pathlib import Path
@@ -14,6 +15,8 @@ from lm_eval_files import CLEAN, QUIZ, TASKS, run_lm_eval, write_task
 import zseval as package
 from zseval.store.lm_eval_logs import results_files
 from zseval.store.run_files import write_record
+from zseval.tasks.lm_eval.index import find
+from zseval.tasks.lm_eval.loading import calling_lm_eval
 from zseval.tasks.readers import json_lines
 from zseval.tasks.sources import SAMPLE_FOLDER
 
@@ -139,3 +142,61 @@ def test_a_group_is_without_its_task_that_generates(tasks, model_folder, caplog)
 def test_what_cannot_be_scored_is_refused_before_any_model(benchmark, message, zseval):
     write_task(Path(), "no_data", Path("missing.jsonl"), **QUIZ)
     assert message in zseval("run", "no-such-model", "-b", benchmark, code=2).err
+
+
+def test_a_tag_that_spans_folders_has_the_tasks_of_all():
+    manager, name = find("lm-eval:social_bias")
+    folders = {manager.task_index[task].yaml_path.parent for task in manager.task_index[name].tags}
+    assert len(manager.task_index[name].tags) == 14  # as in lm-eval's whole index
+    assert len(folders) > 1
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ("ABA", "In 3 of the 3 rows of lm-eval:keyed, the key matches no option: row 1"),
+        ([0, 2, 1], "row 2 of keyed has 2 and 2 options"),
+        ([0, 1, -1], "row 3 of keyed has -1 and 2 options"),
+        ([2, 0, 1], "cannot read row 1 of lm-eval:keyed.yaml"),
+    ],
+)
+def test_a_key_that_matches_no_option_is_refused_with_its_row(keys, message, zseval):
+    rows = json_lines(tiny.INPUTS / "wrong/letter_key.jsonl")
+    rows = [row | {"key": key} for row, key in zip(rows, keys, strict=True)]
+    columns = {"doc_to_text": "q", "doc_to_choice": "opts", "doc_to_target": "key"}
+    write_task(Path(), "keyed", rows, **QUIZ | columns)
+    refusal = zseval("run", "no-such-model", "-b", "lm-eval:keyed.yaml", code=2).err
+    assert message in " ".join(refusal.split())
+    assert "network" not in refusal
+
+
+def test_lm_evals_warnings_about_the_data_are_passed_on(caplog):
+    with calling_lm_eval("", ""):
+        for message in ("3 rows were dropped", "metric acc is defined, but aggregation is not") * 2:
+            logging.getLogger("lm_eval.api.task").warning(message)
+    assert caplog.messages == ["lm-eval warns: 3 rows were dropped"]
+
+
+def test_inputs_that_only_lm_eval_would_cut_are_counted():
+    rows = [{"question": "Ice is cold. " * n, "choices": ["a", "b"], "answer": 0} for n in (1, 12)]
+    write_task(Path(), "lengths", rows, **QUIZ)
+    rope = {"rope_type": "dynamic", "factor": 4.0, "rope_theta": 10000.0}
+    model = tiny.model("llama", max_position_embeddings=32, rope_parameters=rope)
+    run = package.evaluate(model, tokenizer=tiny.tokenizer(), benchmarks="lm-eval:lengths.yaml")
+    assert run.info["counts"]["unlike_lm_eval"]["cut_by_lm_eval"] == 2
+    assert "in 2 requests lm-eval would cut" in run._repr_html_()
+
+
+def test_a_task_with_two_right_answers_passes_only_within_a_margin(zseval):
+    rows = [{"question": f"Is {n} odd?", "choices": [*"abc"], "answer": [0, 1]} for n in range(6)]
+    write_task(Path(), "two", rows, **QUIZ | {"metric_list": [{"metric": "acc"}]})
+    evaluator = package.Evaluator(tokenizer=tiny.tokenizer(), benchmarks="lm-eval:two.yaml")
+    for name in ("base", "same"):
+        write_record(evaluator(tiny.model())._analysis.record, Path(name))
+    assert "Give --margin" in zseval("compare", "base", "same", "--check", code=2).err
+    narrow = zseval("compare", "base", "same", "--check", "--margin", 5, "--json", code=3).json
+    assert (narrow["check"][0]["outcome"], narrow["measures"][0]["no_worse"]) == (
+        "undecided",
+        False,
+    )
+    zseval("compare", "base", "same", "--check", "--margin", 40)

@@ -47,6 +47,24 @@ def _chosen_questions(
     return questions
 
 
+def _check_keys(name: str, questions: Sequence[Question], is_from_file: bool) -> None:
+    """Refuse keys that match no option. A few in one of lm-eval's own tasks get a warning."""
+    unmatched = [question for question in questions if question.has_unmatched_key]
+    if not unmatched:
+        return
+    first = unmatched[0]
+    fault = (
+        f"In {len(unmatched):,} of the {len(questions):,} rows of {name}, the key matches no "
+        f"option: row {first.doc_id + 1} of {first.task.task_name} has {first.key!r} and "
+        f"{len(first.choices)} options."
+    )
+    if is_from_file or len(unmatched) == len(questions):
+        raise InputError(
+            f"{fault} Its doc_to_target must give an option's text, or its number counting from 0."
+        )
+    log.warning("%s As in lm-eval, they count as wrong for every model.", fault)
+
+
 def _item(question: Question, item_kind: str) -> Item:
     if item_kind == TEXT:
         return Item(text_to_count(question) or "", (), 0)
@@ -127,6 +145,7 @@ def benchmark_of(
     with calling_lm_eval(f"lm-eval cannot build the requests of {name}", fix):
         shots = max(shots_of(task, prompting.shots) for task in loaded.tasks)
         questions = _chosen_questions(loaded.tasks, settings, prompting)
+        _check_keys(name, list(questions.values()), loaded.is_from_file)
         judging = judging_of(loaded, list(questions.values()))
         info = _info(name, loaded, judging, next(iter(questions.values())))
         hashed_items = []

@@ -75,7 +75,20 @@ def _manager_of(folders: Collection[Path], users_folder: Path | None = None) -> 
     paths = sorted(folders, reverse=True)
     if users_folder:
         paths.append(users_folder)
-    return tasks.TaskManager(include_path=paths, include_defaults=False)
+    manager = tasks.TaskManager(include_path=paths, include_defaults=False)
+    _gather_tags(manager.task_index)
+    return manager
+
+
+def _gather_tags(index: Mapping[str, Any]) -> None:
+    """Give each tag its tasks from every folder. lm-eval keeps only those of the last."""
+    tags = {name: entry for name, entry in index.items() if entry.kind.name == "TAG"}
+    for tag in tags.values():
+        tag.tags.clear()
+    for name, entry in index.items():
+        if entry.kind.name in ("TASK", "PY_TASK"):
+            for tag_name in entry.tags & tags.keys():
+                tags[tag_name].tags.add(name)
 
 
 def lm_eval_has(name: str) -> bool:

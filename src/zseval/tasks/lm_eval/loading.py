@@ -2,6 +2,7 @@
 
 import logging
 import random
+import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
@@ -12,6 +13,7 @@ import numpy as np
 
 from zseval.errors import InputError, TaskDataError, ZsevalError, first_line
 from zseval.names import in_words
+from zseval.patches import replaced
 from zseval.tasks.lm_eval.index import PREFIX, find
 from zseval.tasks.lm_eval.metrics import averaged_metrics
 
@@ -22,6 +24,11 @@ _GENERATES = "generates text"
 # lm-eval seeds the global generators with these, and some tasks shuffle their options with them.
 _PYTHON_SEED = 0
 _NUMPY_SEED = 1234
+# lm-eval's warnings about its defaults and its index. Keys that match no option have our own.
+_ABOUT_DEFINITIONS = re.compile(
+    "is defined, but|overrides existing task|Duplicate task name|fewshot_split is None|"
+    "Custom kwargs|generation_kwargs|No filter defined|Label index was not"
+)
 
 
 @dataclass(frozen=True)
@@ -44,16 +51,32 @@ class _Skipped:
         self.reason = config["reason"]
 
 
+class _WarningsAboutData(logging.Handler):
+    """Passes each of lm-eval's warnings on once, but for those that a user can do nothing about."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self._seen: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        message = record.getMessage().strip().partition("\n")[0]
+        if message not in self._seen and not _ABOUT_DEFINITIONS.search(message):
+            self._seen.add(message)
+            log.warning("lm-eval warns: %s", message)
+
+
 @contextmanager
 def calling_lm_eval(
     failure: str, fix: str, error_type: type[InputError] = InputError
 ) -> Iterator[None]:
     """Keep lm-eval's notices off the output, and explain any error of a task's code or data."""
     logger = logging.getLogger("lm_eval")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
     try:
-        with redirect_stdout(sys.stderr):  # a task that prints would spoil --json
+        with (
+            replaced(logger, "handlers", [_WarningsAboutData()]),
+            replaced(logger, "propagate", False),
+            redirect_stdout(sys.stderr),  # a task that prints would spoil --json
+        ):
             yield
     except ZsevalError:
         raise
@@ -61,8 +84,18 @@ def calling_lm_eval(
         raise error_type(
             f"{failure} ({type(error).__name__}: {first_line(error)}). {fix}"
         ) from error
-    finally:
-        logger.setLevel(level)
+
+
+@contextmanager
+def _blaming_the_first_row(given: str) -> Iterator[None]:
+    """lm-eval tries a task on its first row as it loads it, and looks its key up unchecked."""
+    try:
+        yield
+    except IndexError as error:
+        raise InputError(
+            f"lm-eval cannot read row 1 of {given} ({first_line(error)}). Its key must be the "
+            "number of one of its options, counting from 0, and no option may be empty."
+        ) from error
 
 
 def _reason_in_definition(definition: Mapping[str, Any]) -> str | None:
@@ -165,7 +198,8 @@ def load(given: str, is_from_file: bool) -> list[LoadedTasks]:
         f"{PREFIX}FILE.yaml, with `dataset_path` and `dataset_kwargs` that name your files."
     )
     with calling_lm_eval(f"lm-eval cannot load {given} or its data", fix, TaskDataError):
-        loaded = manager.load(name)
+        with _blaming_the_first_row(given):
+            loaded = manager.load(name)
         group = loaded["groups"].get(name)
         members = list(loaded["tasks"].values()) if group is None else [group]
         tasks = [task for member in members for task in _tasks_in(member)]

@@ -68,12 +68,26 @@ class Question:
         return str(self.task.doc_to_text(self.doc))
 
     @cached_property
+    def key(self) -> Any:
+        """The right answer as the task gives it: an option's text, its number, or several."""
+        if self.has_several_inputs:
+            return self.task.doc_to_text(self.doc)
+        return self.task.doc_to_target(self.doc)
+
+    @property
+    def has_unmatched_key(self) -> bool:
+        """Whether lm-eval's own code would count it as wrong, whichever option a model picks."""
+        if not self.is_multiple_choice:
+            return False
+        numbers = range(len(self.choices))
+        if isinstance(self.key, list):
+            return not any(number in numbers for number in self.key)
+        return self.key not in numbers and self.key not in self.choices
+
+    @cached_property
     def gold(self) -> int | None:
         """The right option, or None unless the task names exactly one."""
-        if self.has_several_inputs:
-            answer = self.task.doc_to_text(self.doc)
-        else:
-            answer = self.task.doc_to_target(self.doc)
+        answer = self.key
         if isinstance(answer, str) and answer in self.choices:
             return self.choices.index(answer)
         if isinstance(answer, int) and 0 <= answer < len(self.choices):
