@@ -3,6 +3,7 @@
 import base64
 import http.server
 import json
+import os
 import shutil
 import threading
 from pathlib import Path
@@ -18,6 +19,7 @@ from safetensors.torch import load_file, save_file
 import zseval
 from zseval.backends.local.backend import LocalBackend
 from zseval.errors import InputError
+from zseval.models.loader import choose_device
 from zseval.models.source import ModelSource
 from zseval.settings import ModelSettings
 
@@ -91,10 +93,30 @@ def test_a_folder_without_a_tokenizer_needs_one_named(tmp_path, model_folder):
 )
 def test_the_device_and_its_default_dtype(asked, gpus, device, dtype, tmp_path, monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: gpus > 0)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
     folder = tiny.save(tiny.model().to(torch.bfloat16), tmp_path / "model")
     info = LocalBackend.stored(ModelSource(str(folder), ModelSettings(device=asked))).info
     assert (info.device, info.dtype) == (device, dtype)
+
+
+def test_a_gpu_whose_driver_is_too_old_is_not_the_default(monkeypatch, caplog):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert choose_device(None) == "cpu"
+    assert "Update the driver" in caplog.text
+
+
+def test_no_kernel_is_fetched_from_the_hub(model_folder, monkeypatch):
+    """transformers fetches them only for a GPU, so this watches what it is told to do."""
+    asked = []
+    monkeypatch.setattr(
+        transformers.PreTrainedModel, "set_use_kernels", lambda _, use, *rest: asked.append(use)
+    )
+    monkeypatch.delenv("USE_HUB_KERNELS", raising=False)
+    zseval.evaluate(model_folder, **SMALL)
+    assert asked == [False]
+    assert "USE_HUB_KERNELS" not in os.environ
 
 
 @pytest.mark.parametrize(("kind", "path"), [("llama", "tree"), ("t5", "padded")])
@@ -238,7 +260,7 @@ def test_a_hub_that_answers_503_is_asked_once(tmp_path, monkeypatch):
             monkeypatch.setattr(f"huggingface_hub.constants.{name}", value)
         assert len(scores("team/tiny")) == 24
         server.shutdown()
-    assert len(asked) == 1
+    assert len([path for path in asked if "team/tiny" in path]) == 1
 
 
 def save_as(form, model, folder):

@@ -14,6 +14,7 @@ from zseval.backends.servers.backend import ServerBackend
 from zseval.backends.servers.source import ServedSource
 from zseval.errors import InputError, import_extra
 from zseval.models.live import borrowed, describe, tokenizer_key
+from zseval.models.loader import without_hub_kernels
 from zseval.models.source import ModelSource
 from zseval.scoring.backend import Backend
 from zseval.scoring.encoder_cache import EncoderCache
@@ -49,7 +50,7 @@ def stored_scorer(source: ModelSource, encoders: EncoderCache | None = None) -> 
     if tokenizer is None:
         tokenizer = source.load_tokenizer()
     source.use_tokenizer(tokenizer)
-    with closing(_backend_for(source)) as backend:
+    with without_hub_kernels(), closing(_backend_for(source)) as backend:
         encoder = encoders.encoder_for(key, tokenizer, backend.info, source.settings)
         yield Scorer(backend, encoder, source.settings)
 

@@ -14,6 +14,7 @@ from tqdm import tqdm
 from zseval.backends.local.runner import Runner
 from zseval.errors import InputError
 from zseval.models.live import borrowed, modes_restored
+from zseval.models.loader import without_hub_kernels
 from zseval.patches import replaced
 from zseval.scoring.backend import until_checks_pass
 from zseval.types import Score, TokenRequest
@@ -44,7 +45,8 @@ class ZsevalLM(HFLM):  # type: ignore[misc]
             raise InputError("zseval takes the softmax in float32. Drop softmax_dtype.")
 
     def _create_model(self, *args: Any, **kwargs: Any) -> None:
-        super()._create_model(*args, **kwargs)
+        with without_hub_kernels():
+            super()._create_model(*args, **kwargs)
         self._forbid_tying(self.model)
 
     def _forbid_tying(self, model: Any) -> None:

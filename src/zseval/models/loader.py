@@ -1,7 +1,9 @@
 """Put a stored model on a device, whole."""
 
 import logging
+import os
 from collections.abc import Collection
+from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
@@ -14,6 +16,7 @@ from zseval.models.failures import explained
 from zseval.models.location import Location
 from zseval.models.source import ModelSource
 from zseval.models.weight_files import check_savings_agree, is_irrelevant
+from zseval.patches import environment
 
 log = logging.getLogger(__name__)
 
@@ -22,9 +25,10 @@ _MOST_NAMES_SHOWN = 5
 
 def _available_devices() -> list[str]:
     devices = ["cpu"]
-    if gpu_count := torch.cuda.device_count():
+    # The count alone takes in GPUs whose driver is too old for this build of torch.
+    if torch.cuda.is_available():
         devices += ["cuda", "auto"]
-        devices += [f"cuda:{index}" for index in range(gpu_count)]
+        devices += [f"cuda:{index}" for index in range(torch.cuda.device_count())]
     if torch.backends.mps.is_available():
         devices.append("mps")
     return devices
@@ -33,6 +37,12 @@ def _available_devices() -> list[str]:
 def choose_device(requested: str | None) -> str:
     """The requested device, if this machine has it. The default is a GPU where there is one."""
     available = _available_devices()
+    if requested in (None, "auto") and "cuda" not in available and torch.cuda.device_count() > 0:
+        log.warning(
+            "Using the CPU: this machine has a GPU, but torch cannot start CUDA %s on it. Update "
+            "the driver, or install a build of torch for an older CUDA.",
+            torch.version.cuda,
+        )
     if requested is None:
         return "cuda" if "cuda" in available else "cpu"
     if requested == "auto" and "cuda" not in available:
@@ -42,6 +52,14 @@ def choose_device(requested: str | None) -> str:
             f"This machine has no device {requested}. Use --device {' or '.join(available)}."
         )
     return requested
+
+
+def without_hub_kernels() -> AbstractContextManager[None]:
+    """Keep transformers from fetching code, as it does for a GPU on loading and in a first pass.
+
+    A user who sets the variable is obeyed, since some quantised models run only with such code.
+    """
+    return environment({"USE_HUB_KERNELS": os.environ.get("USE_HUB_KERNELS", "NO")})
 
 
 def _count_of(tensor_names: Collection[str]) -> str:
@@ -117,7 +135,7 @@ def load_model(source: ModelSource, device: str, dtype: str) -> Any:
     log.info("Loading %s on %s in %s", source.name, device, dtype)
     base = source.base
     arguments = dict(source.base.arguments)
-    with explained(f"load {source.name}"):
+    with explained(f"load {source.name}"), without_hub_kernels():
         if base.gguf_file:  # Left packed, it would pick its own device and kernels.
             arguments["quantization_config"] = transformers.GgufConfig(dequantize=True)
         if base.is_local_folder and len(base.saved_weights()) > 1:
@@ -129,6 +147,7 @@ def load_model(source: ModelSource, device: str, dtype: str) -> Any:
             device_map=None if device == "cpu" else device,
             trust_remote_code=source.settings.trust_remote_code,
             output_loading_info=True,
+            use_kernels=False,  # they would move scores, and are in no record of the run
             # Its search for an adapter ignores local_files_only, and would wait on the Hub.
             adapter_kwargs={"local_files_only": base.offline},
         )
