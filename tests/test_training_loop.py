@@ -1,10 +1,12 @@
 """An Evaluator in a training loop: what it leaves alone, and the curve that it writes."""
 
 import runpy
+import subprocess
 import sys
 from datetime import datetime
 from pathlib import Path
 
+import filelock
 import own_models
 import pytest
 import tiny
@@ -95,6 +97,69 @@ def test_a_resumed_training_keeps_both_runs_of_a_step_and_draws_the_later(pages,
     (series,) = learning_curves(analyse(read_runs([Path("d12")]))).series
     for drawn in (series.runs, pages[-1].analyses):
         assert [run.record.folder.name for run in drawn] == ["step-0", "step-10-take-3"]
+
+
+def train(seeds_by_step, out="d12", **options):
+    evaluator = Evaluator(**SMALL | options, out=out)
+    for step, seed in seeds_by_step.items():
+        evaluator(model(seed), step=step)
+    return evaluator
+
+
+def test_a_step_that_comes_again_sets_aside_the_old_later_steps(pages, zseval):
+    for seed in (0, 1):
+        train({0: seed, 10: 2, 20: 3}, f"recipe/seed-{seed}")
+    train({0: 0, 10: 4}, "recipe/seed-0")
+
+    stored = sorted(path.name for path in Path("recipe/seed-0").glob("step-*"))
+    assert stored == ["step-0", "step-10", "step-10-take-2", "step-20"]
+    assert [run.record.folder.name for run in pages[-1].analyses] == ["step-0", "step-10-take-2"]
+    assert "sets aside step-20" in pages[-1].caveats[-1]
+    alone = zseval("report", "recipe/seed-0", "--json")
+    assert [result["step"] for result in alone.json["results"]] == [0, 10]
+    of_seeds = zseval("report", "recipe", "--seeds", "--json")
+    assert {result["step"] for result in of_seeds.json["comparison"]["recipe_results"]} == {10}
+    assert "sets aside step-20" in alone.err
+    assert "sets aside step-20" in of_seeds.err
+
+
+def test_a_step_that_comes_again_with_the_same_scores_changes_nothing(pages):
+    train({0: 0, 10: 1, 20: 2})
+    train({10: 1})
+    assert len(list(Path("d12").glob("step-*"))) == 3
+    assert [run.info.step for run in pages[-1].analyses] == [0, 10, 20]
+
+
+@pytest.mark.parametrize(
+    ("options", "sizes", "named"),
+    [
+        ({}, {"layers": 1}, "model's size"),
+        ({"bos_token_id": 1}, {}, "bos_token_id"),
+        ({"max_length": 64}, {}, "max_length"),
+    ],
+)
+def test_a_resume_with_another_model_is_refused(options, sizes, named, pages):
+    train({0: 0})
+    other = own_models.built(own_models.NanoGptLike, **sizes)
+    with pytest.raises(InputError, match=f"differ from this evaluation in their {named}"):
+        Evaluator(**SMALL | options, out="d12")(other, step=10)
+    assert not Path("d12/step-10").exists()
+
+
+def test_two_trainings_cannot_share_a_folder(pages):
+    first = train({0: 0})
+    try_the_lock = "import filelock; filelock.FileLock('d12/.training.lock').acquire(timeout=0)"
+    assert (
+        b"Timeout"
+        in subprocess.run([sys.executable, "-c", try_the_lock], capture_output=True).stderr
+    )
+    train({5: 1})
+    with pytest.raises(InputError, match="Another training is writing"):
+        first(model(), step=10)
+
+    Path("d20").mkdir()
+    with filelock.FileLock("d20/.training.lock"), pytest.raises(InputError, match="Another"):
+        train({0: 0}, "d20")
 
 
 def test_a_long_trainings_page_has_some_steps_and_says_so(pages, monkeypatch):

@@ -51,7 +51,7 @@ class Evaluator:
     `distributed`, every rank must make and call the Evaluator, and the ranks share the work.
 
     With `time`, the first call scores as many items as fit, and later calls get the same ones.
-    With `against`, each Run has a `comparison`, and `check` raises `CheckFailedError` on a loss.
+    With `against`, each Run has a `comparison`. With `check`, all but a pass raises an error.
     """
 
     @generators_restored()
@@ -184,6 +184,10 @@ class Evaluator:
                 *_, record = self._records(scorer, plan, label, step)
         if items is None:
             self.keep_to_the_items_of(record)
+        if self._training_name is not None:
+            with _on_every_rank(self._is_distributed):  # a refusal must end them all
+                if self._folder:
+                    self._folder.check_belongs(record.info)
         if self._folder:
             self._folder.add(record)
         return self.base.judged_run(record) if self.base else Run(record)

@@ -183,9 +183,9 @@ def _score_into(
     )
     with closing(records):
         for record in records:
-            write_record(record, folder, replacing=latest.info if latest else None)
-            if latest:
+            if latest:  # first, so that no kill leaves a page beside a run that it does not show
                 remove_pages(folder)
+            write_record(record, folder, replacing=latest.info if latest else None)
             latest = replace(record, folder=folder)
     assert latest is not None, "a first round is always scored"
     if latest is stored:

@@ -1,12 +1,12 @@
 """The folder of an Evaluator's `out`: a run for each step, and a page with their curve."""
 
 import logging
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
-from itertools import count
 from pathlib import Path
-from typing import NamedTuple
 
+import filelock
 import msgspec
 
 from zseval.analysis.run_analysis import Analysis
@@ -19,16 +19,14 @@ from zseval.report.html import as_html
 from zseval.report.reports import run_report
 from zseval.results.steps import step_label, steps_to_show
 from zseval.store.folders import REPORT_FILE, check_takes_several_runs, run_folders
-from zseval.store.record import RunRecord
+from zseval.store.record import RunInfo, RunRecord
 from zseval.store.reuse import as_far_as_scored, differences_in_plan
 from zseval.store.run_files import read_info, read_record, write_record
+from zseval.store.takes import Takes, free_folder, have_the_same_scores, sort_out_takes
 
 log = logging.getLogger(__name__)
 
-
-class _Stored(NamedTuple):
-    folder: Path
-    created: datetime
+_LOCK_FILE = ".training.lock"
 
 
 class CurveFolder:
@@ -36,40 +34,77 @@ class CurveFolder:
         """Check the folder and find its runs, as of a training that resumes. Nothing is written."""
         check_takes_several_runs(path)
         self._path = path
-        self._latest_by_step: dict[int, _Stored] = {}
+        self._name = name
+        # It is held until this object or its process ends.
+        self._lock = filelock.FileLock(path / _LOCK_FILE, is_singleton=True, thread_local=False)
+        self._holds_the_lock = False
+        self._has_a_step_of_its_own = False
         self._unsaved: list[RunRecord] = []
         self._shown: dict[Path, Analysis] = {}
-        for folder in run_folders(path):
-            info = read_info(folder)
-            if info.step is None or info.label != step_label(name, info.step):
-                raise InputError(
-                    f"{path} holds {info.label}, which is no step of the training {name}. Pick "
-                    "another out=, or to go on with a training, pass its name as label=."
-                )
-            self._remember(info.step, _Stored(folder, datetime.fromisoformat(info.created)))
+        self._find_runs()
         self.timed_size: int | None = None  # the sample that time= gave the earlier steps
         self._check_same_questions(plan, is_timed)
 
-    def _remember(self, step: int, stored: _Stored) -> None:
-        earlier = self._latest_by_step.get(step)
-        if earlier is None or stored.created >= earlier.created:
-            self._latest_by_step[step] = stored
+    def _find_runs(self) -> None:
+        self._infos = {folder: read_info(folder) for folder in run_folders(self._path)}
+        takes = sort_out_takes(list(self._infos))
+        self._set_aside = takes.set_aside
+        self._by_step: dict[int, Path] = {}
+        for folder in takes.current:
+            info = self._infos[folder]
+            if info.step is None or info.label != step_label(self._name, info.step):
+                raise InputError(
+                    f"{self._path} holds {info.label}, which is no step of the training "
+                    f"{self._name}. Pick another out=, or to go on with a training, pass its name "
+                    "as label=."
+                )
+            self._by_step[info.step] = folder
+
+    def check_belongs(self, info: RunInfo) -> None:
+        """Refuse a run that would make one curve of two trainings."""
+        has_new_runs = not self._infos.keys() >= set(run_folders(self._path))
+        if not self._take_the_lock() or (has_new_runs and self._has_a_step_of_its_own):
+            raise InputError(
+                f"Another training is writing to {self._path}. Give each an out= of its own. If "
+                "these are the ranks of one training, pass distributed=True."
+            )
+        if has_new_runs:
+            self._find_runs()
+        if self._by_step and not self._has_a_step_of_its_own:
+            last = self._infos[self._by_step[max(self._by_step)]]
+            if differing := _differences_in_model(last, info):
+                raise self._would_not_make_one_curve(differing)
+
+    def _take_the_lock(self) -> bool:
+        """Say whether no other process has it. A folder that cannot be written is told of later."""
+        with suppress(OSError, NotImplementedError):
+            if not self._holds_the_lock:
+                try:
+                    self._lock.acquire(blocking=False)
+                except filelock.Timeout:
+                    return False
+                self._holds_the_lock = True
+        return True
+
+    def _would_not_make_one_curve(self, differing: list[str]) -> InputError:
+        return InputError(
+            f"The runs in {self._path} differ from this evaluation in their "
+            f"{in_words(differing)}, so they would not make one curve. Pick another out=."
+        )
 
     def _check_same_questions(self, plan: Plan, is_timed: bool) -> None:
-        if not self._latest_by_step:
+        if not self._by_step:
             return
-        last = read_record(self._latest_by_step[max(self._latest_by_step)].folder)
+        last = read_record(self._by_step[max(self._by_step)])
         if is_timed:
             plan = as_far_as_scored(plan, last)
             self.timed_size = sample_size(last.info.plan)
         if differing := differences_in_plan(last, plan):
-            raise InputError(
-                f"The runs in {self._path} differ from this evaluation in their "
-                f"{in_words(differing)}, so they would not make one curve. Pick another out=."
-            )
+            raise self._would_not_make_one_curve(differing)
 
     def add(self, record: RunRecord) -> None:
         """Save a step's run and draw the page again. A failure is logged, so training goes on."""
+        self._has_a_step_of_its_own = True
         self._unsaved.append(record)
         try:
             while self._unsaved:
@@ -98,38 +133,58 @@ class CurveFolder:
     def _save(self, record: RunRecord) -> None:
         step = record.info.step
         assert step is not None, "the Evaluator asks for a step"
-        created = datetime.fromisoformat(record.info.created)
-        earlier = self._latest_by_step.get(step)
-        if earlier and created <= earlier.created:
-            # Curves take a repeated step's later run. It must be the later one even within one
-            # second, or after a move to a machine whose clock is behind.
-            created = earlier.created + timedelta(microseconds=1)
-            info = msgspec.structs.replace(record.info, created=created.isoformat())
-            record = replace(record, info=info)
-        folder = self._free_folder(step)
+        earlier = self._by_step.get(step)
+        if earlier and have_the_same_scores(read_record(earlier), record):
+            return
+        record = self._as_the_newest(record)
+        folder = free_folder(self._path, step)
         write_record(record, folder)
-        self._remember(step, _Stored(folder, created))
+        self._infos[folder] = record.info
+        self._by_step[step] = folder
         self._shown[folder] = Analysis(replace(record, folder=folder))
+        if earlier and max(self._by_step) > step:
+            self._find_runs()
+            log.warning("%s", self._note_on_what_is_set_aside)
 
-    def _free_folder(self, step: int) -> Path:
-        folder = self._path / f"step-{step}"
-        repeats = count(2)
-        while folder.exists():
-            folder = self._path / f"step-{step}-take-{next(repeats)}"
-        return folder
+    def _as_the_newest(self, record: RunRecord) -> RunRecord:
+        """Date a run after all the others, also within one second or on a clock that is behind."""
+        times = [datetime.fromisoformat(info.created) for info in self._infos.values()]
+        if not times or datetime.fromisoformat(record.info.created) > max(times):
+            return record
+        created = max(times) + timedelta(microseconds=1)
+        return replace(
+            record, info=msgspec.structs.replace(record.info, created=created.isoformat())
+        )
+
+    @property
+    def _note_on_what_is_set_aside(self) -> str:
+        return Takes([], self._set_aside).note
 
     def _write_page(self) -> None:
-        steps = steps_to_show(sorted(self._latest_by_step))
+        steps = steps_to_show(sorted(self._by_step))
         shown = {}
         for step in steps:
-            folder = self._latest_by_step[step].folder
+            folder = self._by_step[step]
             shown[folder] = self._shown.get(folder) or Analysis(read_record(folder))
         self._shown = shown
         report = run_report(list(shown.values()))
-        if len(steps) < len(self._latest_by_step):
+        if len(steps) < len(self._by_step):
             note = (
-                f"This page shows {len(steps)} of the {len(self._latest_by_step):,} saved steps. "
+                f"This page shows {len(steps)} of the {len(self._by_step):,} saved steps. "
                 f"`zseval report {self._path}` shows them all."
             )
             report = replace(report, caveats=[*report.caveats, note])
+        if self._set_aside:
+            report = replace(report, caveats=[*report.caveats, self._note_on_what_is_set_aside])
         write_whole(self._path / REPORT_FILE, as_html(report, self._path))
+
+
+def _differences_in_model(stored: RunInfo, new: RunInfo) -> list[str]:
+    """Name what a resumed training may not change. Its device and its precision may."""
+    found = stored.identity.differences_from(new.identity)
+    found = [name for name in found if name not in ("dtype", "autocast")]
+    if stored.model.parameters != new.model.parameters:
+        found.append("model's size")
+    if stored.model.family != new.model.family:
+        found.append("model's class")
+    return found

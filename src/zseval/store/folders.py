@@ -1,6 +1,7 @@
 """Name run folders, and find the runs in them."""
 
 import json
+import logging
 import secrets
 import tempfile
 from collections.abc import Sequence
@@ -18,6 +19,9 @@ from zseval.scoring.cache import SCORING_VERSION
 from zseval.store.lm_eval_logs import read_log, results_files
 from zseval.store.record import RunRecord
 from zseval.store.run_files import INFO_FILE, TABLE_FILES, is_run, read_record
+from zseval.store.takes import sort_out_takes
+
+log = logging.getLogger(__name__)
 
 RUNS_FOLDER = Path("runs")
 REPORT_FILE = "report.html"
@@ -50,7 +54,7 @@ def newest(folder: Path) -> Path:
 
 
 def remove_pages(folder: Path) -> None:
-    """Delete the pages that zseval wrote on a run, once a larger sample has replaced it."""
+    """Delete the pages that zseval wrote on a run, when a larger sample replaces it."""
     for name in (REPORT_FILE, CUSTOM_REPORT_FILE, COMPARISON_FILE):
         (folder / name).unlink(missing_ok=True)
 
@@ -59,7 +63,19 @@ def run_folders(folder: Path) -> list[Path]:
     """List the folder itself if it is a run, and otherwise the runs directly inside it."""
     if is_run(folder):
         return [folder]
-    return sorted(filter(is_run, folder.iterdir())) if folder.is_dir() else []
+    if not folder.is_dir():
+        return []
+    # A save that was killed may have left its files in a hidden folder.
+    visible = [inner for inner in folder.iterdir() if not inner.name.startswith(".saving-")]
+    return sorted(filter(is_run, visible))
+
+
+def current_run_folders(folder: Path) -> list[Path]:
+    """List those runs, less the steps that a training has gone back on. Say so if there are any."""
+    takes = sort_out_takes(run_folders(folder))
+    if takes.set_aside:
+        log.warning("%s", takes.note)
+    return takes.current
 
 
 def _stored_order(parent: Path) -> list[str]:
@@ -87,7 +103,7 @@ def remember_order(parent: Path, folders: Sequence[Path]) -> None:
 def _in_named_order(parent: Path) -> list[tuple[Path, RunRecord]]:
     """Read the runs in a folder. Those that its order does not list follow, the oldest first."""
     order = _stored_order(parent)
-    runs = [(folder, read_record(newest(folder))) for folder in run_folders(parent)]
+    runs = [(folder, read_record(newest(folder))) for folder in current_run_folders(parent)]
 
     def position(run: tuple[Path, RunRecord]) -> tuple[int, str]:
         folder, record = run

@@ -11,7 +11,7 @@ from zseval.errors import InputError
 from zseval.grouping import grouped
 from zseval.models.targets import distinct_ending
 from zseval.names import unique_names
-from zseval.store.folders import newest, run_folders
+from zseval.store.folders import current_run_folders, newest
 from zseval.store.lm_eval_logs import read_log, results_files
 from zseval.store.record import RunInfo, RunRecord
 from zseval.store.run_files import is_run, read_info, read_record
@@ -51,7 +51,7 @@ class RecipeFolder:
 def _stored_runs(folder: Path) -> list[StoredRun]:
     """List the runs in or directly under a folder."""
     runs = []
-    for path in run_folders(folder):
+    for path in current_run_folders(folder):
         latest = newest(path)
         runs.append(StoredRun(path, read_info(latest), partial(read_record, latest)))
     return runs
@@ -71,9 +71,8 @@ def _seed_in(folder: Path, runs: Sequence[StoredRun]) -> Seed:
     """Make one seed of the runs under its folder. Any base model and final model are left out."""
     checkpoints = [run for run in runs if run.info.step is not None]
     trainings = {run.info.series for run in checkpoints}
-    # Runs of one step with like labels are several seeds, unless an Evaluator saved a step again.
     steps = {run.info.step for run in checkpoints}
-    are_seeds = len(steps) == 1 and sum("-take-" not in run.path.name for run in checkpoints) > 1
+    are_seeds = len(steps) == 1 and len(checkpoints) > 1
     if len(trainings) == 1 and not are_seeds:
         return _series(folder.name, checkpoints)
     if len(runs) == 1:

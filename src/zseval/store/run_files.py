@@ -1,7 +1,7 @@
 """Write a run's folder whole and only once; read it, and refuse it if it is damaged."""
 
 import json
-import tempfile
+import shutil
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -27,10 +27,30 @@ METRICS_FILE = "metrics.parquet"  # only where a task of lm-eval's has metrics o
 TABLE_FILES = (ITEMS_FILE, SCORES_FILE, WINDOWS_FILE, METRICS_FILE)
 _HASHES = "table_sha256"  # a key of run.json that describes the files, not the run
 _LOCK_FILE = ".saving.lock"
+# A run is written into the first of these subfolders, which is then renamed to the second. From
+# that one rename on it is the folder's run, and its files move up one by one.
+_BEING_WRITTEN = ".saving-files"
+_WRITTEN = ".saved"
+
+
+def _path_of(folder: Path, file: str) -> Path:
+    """Find one of a run's files, also if the process that saved it was killed before it moved."""
+    waiting = folder / _WRITTEN / file
+    return waiting if waiting.exists() else folder / file
 
 
 def is_run(folder: Path) -> bool:
-    return (folder / INFO_FILE).is_file()
+    return _path_of(folder, INFO_FILE).is_file()
+
+
+def _move_into_place(folder: Path) -> None:
+    written = folder / _WRITTEN
+    if not written.exists():
+        return
+    for file in (*TABLE_FILES, INFO_FILE):
+        if (written / file).exists():
+            (written / file).replace(folder / file)
+    written.rmdir()
 
 
 def _check_is_free(folder: Path, replacing: RunInfo | None) -> None:
@@ -50,22 +70,26 @@ def _is_same_run(first: RunInfo, second: RunInfo) -> bool:
 
 
 def write_record(record: RunRecord, folder: Path, replacing: RunInfo | None = None) -> None:
-    """Write a run into `folder`, which counts as one only when run.json arrives, last.
+    """Write a run into `folder`. A kill at any moment leaves the earlier run or this one, whole.
 
     `replacing` describes the smaller sample of this run that the folder holds.
     """
     _check_is_free(folder, replacing)
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        # Staged inside the folder, since it may be a mount point and so cannot be renamed.
-        with tempfile.TemporaryDirectory(dir=folder, prefix=".saving-") as name:
-            _write_files(record, Path(name))
-            with filelock.FileLock(folder / _LOCK_FILE):
-                _check_is_free(folder, replacing)
-                # A kill from here on leaves no run, and never one whose tables are another's.
-                (folder / INFO_FILE).unlink(missing_ok=True)
-                for file in (*_tables_by_file(record), INFO_FILE):
-                    Path(name, file).replace(folder / file)
+        with filelock.FileLock(folder / _LOCK_FILE):
+            _check_is_free(folder, replacing)
+            _move_into_place(folder)
+            # Staged inside the folder, since it may be a mount point and so cannot be renamed.
+            staged = folder / _BEING_WRITTEN
+            shutil.rmtree(staged, ignore_errors=True)  # what a killed process left
+            try:
+                staged.mkdir()
+                _write_files(record, staged)
+                staged.rename(folder / _WRITTEN)
+            finally:
+                shutil.rmtree(staged, ignore_errors=True)
+            _move_into_place(folder)
     except OSError as error:
         raise ZsevalError(
             f"Cannot save the run in {folder}: {first_line(error)}. Free some space or pick "
@@ -111,14 +135,12 @@ def _as_damage_to(path: Path) -> Iterator[None]:
         ) from error
 
 
-def _read_info(path: Path) -> tuple[RunInfo, dict[str, str]]:
+def _read_info(folder: Path) -> tuple[RunInfo, dict[str, str]]:
     """Read run.json: the run's description, and the hashes of its tables."""
-    stored = json.loads(path.read_bytes())
+    stored = json.loads(_path_of(folder, INFO_FILE).read_bytes())
     version = stored["format_version"]
     if version > FORMAT_VERSION:
-        raise InputError(
-            f"{path.parent} is in format {version}, newer than this zseval. Upgrade it."
-        )
+        raise InputError(f"{folder} is in format {version}, newer than this zseval. Upgrade it.")
     info = RunInfo.from_json(migrated_info(stored))
     files = _table_files(info)
     hashes = {file: stored[_HASHES][file] for file in files} if version > 1 else {}
@@ -168,7 +190,7 @@ def _check_scores_fit(info: RunInfo, items: pa.Table, scores: pa.Table, windows:
 def read_info(folder: Path) -> RunInfo:
     """Read a run's description alone, which is far quicker than reading its tables."""
     with _as_damage_to(folder / INFO_FILE):
-        info, _ = _read_info(folder / INFO_FILE)
+        info, _ = _read_info(folder)
     return info
 
 
@@ -176,20 +198,22 @@ def read_record(folder: Path) -> RunRecord:
     if not is_run(folder):
         raise InputError(f"{folder} has no {INFO_FILE}. Give a folder that holds one run.")
     with _as_damage_to(folder / INFO_FILE):
-        info, hashes = _read_info(folder / INFO_FILE)
+        info, hashes = _read_info(folder)
     # Format 1 has no hashes, so the tables are also checked against their description.
     with _as_damage_to(folder / ITEMS_FILE):
-        items = _read_table(folder / ITEMS_FILE, hashes.get(ITEMS_FILE))
+        items = _read_table(_path_of(folder, ITEMS_FILE), hashes.get(ITEMS_FILE))
         _check_items_fit(info, items)
     windows = WINDOW_SCHEMA.empty_table()
     if WINDOWS_FILE in hashes:
         with _as_damage_to(folder / WINDOWS_FILE):
-            windows = _read_table(folder / WINDOWS_FILE, hashes[WINDOWS_FILE])
+            windows = _read_table(_path_of(folder, WINDOWS_FILE), hashes[WINDOWS_FILE])
     metrics = METRIC_SCHEMA.empty_table()
     if METRICS_FILE in hashes:
         with _as_damage_to(folder / METRICS_FILE):
-            metrics = _read_table(folder / METRICS_FILE, hashes[METRICS_FILE])
+            metrics = _read_table(_path_of(folder, METRICS_FILE), hashes[METRICS_FILE])
     with _as_damage_to(folder / SCORES_FILE):
-        scores = migrated_scores(_read_table(folder / SCORES_FILE, hashes.get(SCORES_FILE)))
+        scores = migrated_scores(
+            _read_table(_path_of(folder, SCORES_FILE), hashes.get(SCORES_FILE))
+        )
         _check_scores_fit(info, items, scores, windows)
     return RunRecord(info, items, scores, folder, windows, metrics)
