@@ -1,7 +1,7 @@
 """Time CORE beside a loop that scores one item per pass, as the usual script does.
 
 The loop is given token ids. zseval's time is its whole call, with reading the files, tokenising,
-the probe and the statistics. With --prepare, no model runs: it gives the time and the memory that
+the checks and the statistics. With --prepare, no model runs: it gives the time and the memory that
 the prompts and tokens of all items take.
 """
 

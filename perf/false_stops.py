@@ -1,7 +1,7 @@
-"""How often `--stop-early` decides wrongly, in seeded simulations through zseval's stopping code.
+"""How often `--check` and `--stop-early` decide wrongly, in seeded simulations of their code.
 
 Each item is right for the base with a chance of a half. The other model fixes some and breaks
-some, and its bits per byte differ from the base's by noise alone.
+some, and its bits per byte differ from the base's by noise and by the case's rise.
 """
 
 import argparse
@@ -16,7 +16,7 @@ import msgspec
 import numpy as np
 from measurements import print_row, print_table
 
-from zseval.analysis.check import failures
+from zseval.analysis.check import Outcome, check
 from zseval.analysis.comparison import Comparison
 from zseval.analysis.looks import Looks, is_settled
 from zseval.analysis.measures import ACCURACY
@@ -34,6 +34,8 @@ class Case(NamedTuple):
     budget: BudgetSettings
     loss: float  # in points of accuracy
     changed_share: float = 0.2  # of the items, which only one of the two models gets right
+    rise: float = 0.0  # of bits per byte, in percent
+    bits_noise: float = 0.02
 
 
 CASES = {
@@ -44,6 +46,9 @@ CASES = {
     ),
     "The same, where no item is fixed": Case(
         BudgetSettings(against="base", check=True, margin=MARGIN), MARGIN, MARGIN / 100
+    ),
+    "A rise in bits of exactly the limit passes": Case(
+        BudgetSettings(against="base", check=True), 0, rise=5.0, bits_noise=0.5
     ),
 }
 
@@ -63,8 +68,10 @@ def draw_pair(size, case, generator):
     chance_of_change = np.where(correct, 2 * broken_share, 2 * fixed_share)
     is_changed = generator.random(size) < chance_of_change
     bits = generator.uniform(1, 3, size)
-    noise = generator.normal(0, 0.02, size)
-    return Outcomes(correct, bits), Outcomes(correct != is_changed, bits + noise)
+    noise = generator.normal(0, case.bits_noise, size)
+    return Outcomes(correct, bits), Outcomes(
+        correct != is_changed, bits * (1 + case.rise / 100) + noise
+    )
 
 
 def stand_in(label, benchmarks, size, record):
@@ -82,9 +89,12 @@ def stand_in(label, benchmarks, size, record):
     return SimpleNamespace(label=label, record=record, all_cells=cells, all_headlines=cells)
 
 
-def final_comparison(sizes, case, generator, record):
+def final_comparison(sizes, case, generator, record, stops_early):
     """Look at ever more items, and give the comparison at which the run stops."""
     base, other = zip(*(draw_pair(size, case, generator) for size in sizes), strict=True)
+    if not stops_early:
+        runs = [stand_in("base", base, None, record), stand_in("other", other, None, record)]
+        return Comparison(runs, margin=case.budget.margin)
     looks = Looks(max(sizes))
     for size in looks.sizes:
         rounds = RoundsInfo(items_available=sum(sizes), level=looks.level_at(size))
@@ -99,16 +109,17 @@ def final_comparison(sizes, case, generator, record):
 def is_wrong(comparison, case):
     if not case.budget.check:
         return comparison.pairs[0].overall(ACCURACY).test.is_significant
-    has_passed = not failures(comparison)
-    return has_passed if case.loss > 0 else not has_passed
+    (checked,) = check(comparison)
+    is_harmed = case.loss > 0 or case.rise > 0
+    return checked.outcome is (Outcome.PASSED if is_harmed else Outcome.FAILED)
 
 
-def wrong_share(sizes, case, trials):
+def wrong_share(sizes, case, trials, stops_early=True):
     generator = np.random.default_rng(0)
     record = scripted.record(scripted.questions([0]), formats="cloze", rules="sum")
     wrong = 0
     for _ in range(trials):
-        if is_wrong(final_comparison(sizes, case, generator, record), case):
+        if is_wrong(final_comparison(sizes, case, generator, record, stops_early), case):
             wrong += 1
     return wrong / trials
 
@@ -117,11 +128,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=1000)
     trials = parser.parse_args().trials
-    print_table(["How often", "The paper's five sets", "One set of 2,000"])
+    print_table(["How often", "The paper's five sets", "One set of 2,000", "Five of 200, one look"])
     for name, case in CASES.items():
         row = [name]
-        for sizes in (PAPER_SIZES, (2000,)):
-            share = wrong_share(sizes, case, trials)
+        for sizes, stops_early in ((PAPER_SIZES, True), ((2000,), True), ((200,) * 5, False)):
+            share = wrong_share(sizes, case, trials, stops_early)
             error = math.sqrt(share * (1 - share) / trials)
             row.append(f"{share:.1%} ± {100 * error:.1f}")
         print_row(row)

@@ -17,7 +17,8 @@ import torch
 import transformers
 from measurements import GPT2, hardware, in_new_process, print_table, timed
 
-from zseval.backends.local import head, log_softmax, probe, transfers
+from zseval.backends.local import head, log_softmax, transfers
+from zseval.backends.local.checks.self_check import SelfCheck
 from zseval.backends.local.cpu import lanes
 from zseval.backends.local.cpu.process import tune_process
 from zseval.backends.local.runner import GPU_BATCH_TOKENS
@@ -69,7 +70,8 @@ def measure(model_folder, seconds_per_token, overlaps, data_dir):
     with (
         tempfile.TemporaryDirectory() as empty_home,
         patch.dict(os.environ, ZSEVAL_HOME=empty_home),
-        patch.object(probe.Probe, "passes", return_value=True),
+        patch.object(SelfCheck, "objection_to", return_value=None),
+        patch.object(SelfCheck, "checked", lambda _self, _path, _sequences, batches: batches),
         patch.object(lanes, "are_possible", return_value=False),  # a GPU takes one lane
         patch.object(transfers, "works_in_background", return_value=overlaps),
         patch.object(head.Head, "score_pass", staticmethod(device.score_pass)),

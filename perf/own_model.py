@@ -2,7 +2,7 @@
 
 The loop is the usual one: it pads an item's options into a batch, takes every position's logits,
 and sums the options' losses. It is given token ids. zseval's time is its whole call, with reading
-the items, tokenising, the probe and the statistics. The process is not tuned, as a user's is not.
+the items, tokenising, the checks and the statistics. The process is not tuned, as a user's is not.
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """Time zseval and lm-eval side by side on a sample of each benchmark of the suite `pretraining`.
 
-Both get the same requests as text, and a loaded model. zseval's time has its probe in it, for each
+Both get the same requests as text, and a loaded model. zseval's time has its checks in it, for each
 benchmark anew. lm-eval's is that of its better batch size.
 """
 

@@ -2,7 +2,7 @@
 
 Both get the paper's requests for a seeded share of every benchmark, as text, with no cache. Each
 timing is a first call in a new process, from loaded model to scores, with tokenising included. For
-zseval that also covers its probe and its choice of kernels. Reading and rendering the items, which
+zseval that also covers its checks and its choice of kernels. Reading and rendering the items, which
 neither timing covers, counts in the share of zseval's time that is spent in the engine.
 """
 

@@ -40,7 +40,7 @@ class TaskDataError(DownloadError, InputError):
 
 
 class CheckFailedError(ZsevalError):
-    """A model failed `--check`. After `check=True`, `run` is its Run."""
+    """A model failed `--check`, or left it undecided. After `check=True`, `run` is its Run."""
 
     exit_code = 3
 

@@ -4,6 +4,8 @@ import math
 from dataclasses import replace
 from pathlib import Path
 
+import false_stops
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -11,7 +13,7 @@ import scripted
 from scripted import saved
 from tiny import INPUTS
 
-from zseval.analysis.check import failures
+from zseval.analysis.check import check
 from zseval.analysis.comparison import Comparison
 from zseval.store.run_files import write_record
 
@@ -20,16 +22,18 @@ def test_the_check_names_its_cause(zseval):
     base = saved("base", range(60))
     passed = zseval("compare", base, saved("same", range(2, 61)), "--check").err
     assert "The check passed" in passed
-    assert "would show a loss of about 6.1 points" in passed
+    assert "A loss under about 6.1 points could have been missed" in passed
     failed = zseval("compare", base, saved("worse", range(40)), "--check", code=3)
     assert "worse: Accuracy on quiz is significantly worse: -20.0" in failed.err
     vague = saved("vague", range(60), floor=-4.0)
     failed = zseval("compare", base, vague, "--check", code=3)
-    assert "Bits per byte on quiz rose by 83.3%" in failed.err
+    assert (
+        "Bits per byte on quiz rose by more than the limit of +5% (--max-bits): +83.3" in failed.err
+    )
     assert "it needs 83.3% more bits per byte" in failed.text
     zseval("compare", base, vague, "--check", "--margin", 50, code=3)
     passed = zseval("compare", base, vague, "--check", "--max-bits", 100).err
-    assert "more than 100% (--max-bits)" in passed
+    assert "are within the limit of +100% (--max-bits): +83.3" in passed
     zseval("compare", base, vague)
 
 
@@ -41,7 +45,7 @@ def test_a_margin_excuses_a_small_loss_and_needs_enough_items(zseval):
     assert printed["effects"][0]["no_worse"]
     few = saved("few", range(30), n=50)
     failed = zseval("compare", few, few, "--check", "--margin", 1, code=3)
-    assert "it needs 276 per benchmark" in failed.err
+    assert "About 280 items would decide" in failed.err
     enough = saved("enough", range(30), n=276)
     zseval("compare", enough, enough, "--check", "--margin", 1)
 
@@ -123,9 +127,64 @@ def test_49_equally_good_checkpoints_fail_at_most_one_time_in_twenty():
         runs = [scripted.simulated(str(step), eases, generator) for step in range(50)]
         comparison = Comparison(runs)
         for max_bits in failed:
-            failed[max_bits] += bool(failures(comparison, max_bits))
+            failed[max_bits] += any(one.outcome == "failed" for one in check(comparison, max_bits))
     assert max(failed.values()) / trials <= 0.05 + 2 * math.sqrt(0.05 * 0.95 / trials)
     worse = scripted.simulated("worse", eases - 1.5, generator)
-    assert {f.change.other_cells[0].model for f in failures(Comparison([*runs, worse]))} >= {
-        "worse"
-    }
+    assert check(Comparison([*runs, worse]))[-1].outcome == "failed"
+
+
+def with_bits(name, rise, spread, n=200):
+    """Store a run that gets all right, with `rise` percent more bits than one that has none."""
+    noise = np.random.default_rng(0).normal(size=n)
+    factors = 1 + (rise + spread * (noise - noise.mean())) / 100
+
+    def logprob(context, text):
+        number = int(context.split()[2].rstrip("?"))
+        return -2 * factors[number] - ("wrong" in text)
+
+    questions = {"quiz": scripted.questions(range(n))}
+    write_record(scripted.record(questions, logprob, "cloze", "sum", name), Path(name))
+    return name
+
+
+@pytest.mark.parametrize(
+    ("rise", "spread", "n", "outcome"),
+    [
+        (6.3, 15, 200, "failed"),  # its interval starts under the limit
+        (4.0, 15, 200, "undecided"),
+        (2.0, 15, 200, "passed"),
+        (119, 200, 2, "undecided"),
+        (119, 0, 1, "undecided"),
+    ],
+)
+def test_a_pass_needs_evidence(rise, spread, n, outcome, zseval):
+    runs = [with_bits("base", 0, 0, n), with_bits("other", rise, spread, n)]
+    printed = zseval("compare", *runs, "--check", "--json", code=0 if outcome == "passed" else 3)
+    (record,) = printed.json["check"]
+    assert (record["model"], record["outcome"]) == ("other", outcome)
+    assert f"other: {record['reasons'][-1]}" in printed.err
+
+
+def test_an_undecided_check_says_how_many_items_would_decide(zseval):
+    runs = [with_bits("base", 0, 0), with_bits("other", 4, 15)]
+    assert "About 820 items would decide" in zseval("compare", *runs, "--check", code=3).err
+    zseval("compare", with_bits("b", 0, 0, 900), with_bits("o", 4, 15, 900), "--check")
+
+
+def test_runs_whose_tokens_differ_by_their_versions_cannot_be_checked(zseval):
+    record = scripted.record({"quiz": scripted.questions(range(9))}, None, "cloze", "sum")
+    changed = msgspec.structs.replace
+    write_record(replace(record, info=changed(record.info, scoring_version=3)), Path("old"))
+    write_record(record, Path("same"))
+    counts = changed(record.info.counts, rebuilt_ids=2)
+    write_record(replace(record, info=changed(record.info, counts=counts)), Path("new"))
+    zseval("compare", "old", "same", "--check")
+    assert "an older zseval" in zseval("compare", "old", "new", "--check", code=2).err
+
+
+@pytest.mark.parametrize(
+    "name", ["A rise in bits of exactly the limit passes", "Equal models fail --check"]
+)
+def test_the_check_is_wrong_at_most_one_time_in_twenty(name):
+    case = false_stops.CASES[name]
+    assert false_stops.wrong_share((200,) * 3, case, 300, stops_early=False) <= 0.05

@@ -18,7 +18,7 @@ from scipy import stats
 from scripted import saved
 
 from zseval import InputError, compare
-from zseval.analysis.check import Cause, failures
+from zseval.analysis.check import check
 from zseval.analysis.comparison import Comparison
 from zseval.analysis.comparison_records import comparison_json
 from zseval.analysis.curves import learning_curves
@@ -135,11 +135,12 @@ def test_report_compare_the_check_and_the_curve_agree(drawn):
 
     if max(overlaps) > 4:  # they share under nine tenths of some benchmark
         with pytest.raises(InputError, match="cannot be checked"):
-            failures(comparison)
+            check(comparison)
         return
     headlines = [effect for effect in printed["effects"] if effect["rule"] == "sum"]
     worse = {e["benchmark"] for e in [*headlines, overall] if e["verdict"] == "hurts"}
-    failed = [f.change for f in failures(comparison) if f.cause is Cause.ACCURACY_FELL]
+    (checked,) = check(comparison)
+    failed = [f.change for f in checked.findings if f.outcome == "failed" and f.limit is None]
     assert {"mean" if c.is_mean else c.base_cells[0].benchmark.name for c in failed} == worse
 
 

@@ -12,7 +12,7 @@ import scripted
 from scipy import stats
 
 from zseval.analysis import looks
-from zseval.analysis.check import Cause, failures
+from zseval.analysis.check import check
 from zseval.analysis.looks import Looks, is_settled
 from zseval.results.differences import against_first
 from zseval.settings import BudgetSettings
@@ -40,19 +40,25 @@ def run_of(label, right, level=None, floor=-2.0):
     return replace(record, info=msgspec.structs.replace(record.info, rounds=rounds))
 
 
+def objections(comparison):
+    (checked,) = check(comparison)
+    reasons = [] if checked.outcome == "passed" else checked.reasons
+    return [f"{reason.outcome} {reason.change.measure.name}" for reason in reasons]
+
+
 @pytest.mark.parametrize(
     ("right", "floor", "options", "settled", "causes"),
     [
         (230, -2.0, {}, True, []),
         (207, -2.0, {}, False, []),  # p is 0.016, which would do at the usual level
         (230, -2.0, {"check": True}, False, []),
-        (170, -2.0, {"check": True}, True, [Cause.ACCURACY_FELL]),
-        (200, -3.0, {"check": True}, True, [Cause.BITS_ROSE]),
+        (170, -2.0, {"check": True}, True, ["failed accuracy"]),
+        (200, -3.0, {"check": True}, True, ["failed bits_per_byte"]),
         (200, -2.0, {"margin": 3}, True, []),
-        (195, -2.0, {"margin": 3}, False, [Cause.NOT_SHOWN_WITHIN_MARGIN]),
-        (188, -2.0, {"margin": 4}, False, [Cause.ACCURACY_FELL]),  # it may yet be within 4 points
-        (150, -2.0, {"margin": 3}, True, [Cause.ACCURACY_FELL]),
-        (195, -3.0, {"margin": 3}, True, [Cause.BITS_ROSE]),
+        (195, -2.0, {"margin": 3}, False, ["undecided accuracy"]),
+        (188, -2.0, {"margin": 4}, False, ["failed accuracy"]),  # it may yet be within 4 points
+        (150, -2.0, {"margin": 3}, True, ["failed accuracy"]),
+        (195, -3.0, {"margin": 3}, True, ["failed bits_per_byte"]),
     ],
 )
 def test_what_settles_an_early_look(right, floor, options, settled, causes):
@@ -60,7 +66,7 @@ def test_what_settles_an_early_look(right, floor, options, settled, causes):
     records = [run_of("base", range(200)), run_of("other", range(right), 0.005, floor)]
     comparison = against_first(records, budget.margin)
     assert is_settled(comparison, budget) == settled
-    assert [failure.cause for failure in failures(comparison)] == causes
+    assert objections(comparison) == causes
 
 
 def test_no_early_pass_while_bits_per_byte_may_be_over_their_limit():
@@ -71,7 +77,7 @@ def test_no_early_pass_while_bits_per_byte_may_be_over_their_limit():
     questions = {"quiz": scripted.questions(range(400))}
     unsteady = scripted.record(questions, logprob, "cloze", "sum", "other")
     comparison = against_first([run_of("base", range(400)), unsteady], margin=3)
-    assert failures(comparison) == []
+    assert objections(comparison) == ["undecided bits_per_byte"]
     assert not is_settled(comparison, BudgetSettings(against="base", margin=3))
     assert is_settled(comparison, BudgetSettings(against="base", check=True, margin=3, max_bits=20))
 

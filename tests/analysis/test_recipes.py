@@ -126,7 +126,8 @@ def test_a_texts_error_over_documents_is_that_of_two_single_runs(measure):
 def test_a_lucky_seed_wins_alone_but_not_for_its_recipe(zseval):
     folders = recipe("a", [20, 30, 25]), recipe("b", [34, 22, 28])
     assert "significantly more accurate" in zseval("compare", "a/seed0", "b/seed0").text
-    shown = zseval("compare", *folders, "--seeds", "--check")
+    shown = zseval("compare", *folders, "--seeds", "--check", code=3)
+    assert "About 2 times as many seeds and items would decide" in shown.err
     assert shown.text.startswith(
         "b scores 70.0% and a 62.5% on quiz. 3 seeds of each on 40 items cannot tell the recipes "
         "apart on accuracy (+7.5 points"
@@ -151,7 +152,8 @@ def test_compare_report_python_and_the_exports_agree(zseval):
     assert {record["rule"] for record in checked.json["recipe_methods"]} == {"pmi"}
 
     reported = zseval("report", *folders, "--seeds", "--json").json
-    assert (reported["recipes"], reported["comparison"]) == (records, checked.json)
+    assert reported["recipes"] == records
+    assert reported["comparison"] | {"check": checked.json["check"]} == checked.json
     in_python = compare(*folders, seeds=True)
     assert in_python.recipes == records
     assert in_python.failures()[0] in checked.err

@@ -129,7 +129,7 @@ def test_only_runs_that_cut_a_text_alike_are_paired_by_token_or_window(runs, zse
 
 def test_the_check_allows_a_text_one_percent(runs, zseval):
     base, damaged = runs / "docs/base", runs / "docs/damaged"
-    assert "than the 1% that" in zseval("compare", base, damaged, "--check", code=3).err
+    assert "than the limit of +1%" in zseval("compare", base, damaged, "--check", code=3).err
     zseval("compare", base, damaged, "--check", "--max-bits", 200)
     zseval("compare", damaged, base, "--check", "--items", "documents.jsonl")
     documents = [json.loads(line) for line in Path("documents.jsonl").read_text().splitlines()]

@@ -87,6 +87,11 @@ def test_a_text_that_the_tokenizer_loses_has_no_figure_per_byte(unknown):
     assert "ж" in run._repr_html_().partition("in characters such as")[2][:30]
 
 
+def test_a_text_without_bits_per_byte_cannot_be_checked(zseval):
+    scored(latin_only(), [{"text": RUSSIAN * 9}], "text").save("run")
+    assert "has no bits per byte there" in zseval("compare", "run", "run", "--check", code=2).err
+
+
 def test_a_few_lost_characters_leave_the_figure():
     run = scored(latin_only(), [{"text": "ice is cold. " * 200 + "ж"}], "text")
     assert "b/bits_per_byte" in run.metrics()

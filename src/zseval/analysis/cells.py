@@ -63,6 +63,11 @@ class Cell:
         return ACCURACY in self.measures
 
     @property
+    def main_measure(self) -> Measure:
+        """Give the measure whose verdict is told."""
+        return self.measures[0]
+
+    @property
     def has_options(self) -> bool:
         return self.benchmark.item_kind in CHOICE_KINDS
 

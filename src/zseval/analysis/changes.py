@@ -80,6 +80,23 @@ class Change:
         """Give the difference as a percentage of the base's figure, unless that is zero."""
         return self.measure.percent_change(self.base_cells, self.other_cells, self.difference.level)
 
+    @cached_property
+    def loss_in_points(self) -> Estimate | None:
+        """Give how much worse the other is, in the points of `--margin`, if that applies."""
+        scale = self.measure.points_scale([*self.base_cells, *self.other_cells])
+        if scale is None:
+            return None
+        value, low, high, error, p, level = self.difference.scaled(scale)
+        if self.measure.higher_is_better:
+            return Estimate(-value, -high, -low, error, p, level)
+        return Estimate(value, low, high, error, p, level)
+
+    @property
+    def least_error_share(self) -> float:
+        """Give the share of its standard error that two runs with equal answers would have too."""
+        least = self.measure.least_error(self.base_cells)
+        return min(1.0, least / self.difference.standard_error) if least > 0 else 0.0
+
     @property
     def flips(self) -> Flips:
         fixed = broken = changed = 0

@@ -23,6 +23,7 @@ from zseval.analysis.effects import means_over_benchmarks
 from zseval.analysis.measures import ACCURACY, BITS_PER_BYTE, Measure, measures_of_any
 from zseval.analysis.run_analysis import Analysis
 from zseval.analysis.statistics import ALPHA, Estimate, Test, Verdict, judge
+from zseval.analysis.summaries import summaries_of
 from zseval.errors import InputError
 from zseval.grouping import grouped
 from zseval.settings import check_margin
@@ -94,6 +95,15 @@ class ModelPair:
     def overall(self, measure: Measure) -> Change:
         """Give the change in the mean of the headlines, or in the only one."""
         return self.changes[measure, Family.OVERALL][0]
+
+    @cached_property
+    def summary_changes(self) -> list[Change]:
+        """Give the change in each summary that could be tested."""
+        changes = []
+        for summary in summaries_of(self.all_headline_pairs):
+            tested = [*self.mean(summary.measure), *self.headlines(summary.measure)]
+            changes += [change for change in tested if change.pairs == summary.pairs][:1]
+        return changes
 
     @property
     def overall_bits(self) -> Change | None:
@@ -216,11 +226,6 @@ class Comparison:
             run_pairs = [(analyses[0], other) for other in analyses[1:]]
         self.pairs = self._model_pairs(run_pairs)
         self.accuracy_pairs = [pair for pair in self.pairs if pair.columns]
-        if margin is not None and self.pairs and not self.accuracy_pairs:
-            raise InputError(
-                "--margin is in points of accuracy, and nothing here has an accuracy. Drop it; "
-                "--check --max-bits PERCENT sets a limit for a text."
-            )
         self._ranking_pairs = []  # tested only to say who is significantly behind the best
         if ranks:
             remaining = [pair for pair in combinations(analyses, 2) if pair not in run_pairs]
@@ -230,6 +235,17 @@ class Comparison:
         for measure in [*measures_of_any(all_cells), *CORE_MEASURES]:
             for family in Family:
                 self._test_family(measure, family)
+        self._check_margin_applies()
+
+    def _check_margin_applies(self) -> None:
+        if self.margin is None or not self.pairs:
+            return
+        changes = [change for pair in self.pairs for change in pair.summary_changes]
+        if all(change.loss_in_points is None for change in changes):
+            raise InputError(
+                "--margin is in points of accuracy, and nothing here has an accuracy or a metric "
+                "from 0 to 1. Drop it; --check --max-bits PERCENT sets a limit for a text."
+            )
 
     def _model_pairs(self, run_pairs: Sequence[RunPair]) -> list[ModelPair]:
         """Give each pair of runs its shared columns, and leave out a pair that has none."""
@@ -274,8 +290,10 @@ class Comparison:
         return any(info.level is not None and info.has_items_left for info in infos)
 
     def is_within_margin(self, change: Change) -> bool | None:
-        """Whether a loss of accuracy is shown to be under the margin. None without a margin."""
-        return None if self.margin is None else change.difference.low > -self.margin
+        """Whether a loss is shown to be under the margin. None where no margin applies."""
+        if self.margin is None or change.loss_in_points is None:
+            return None
+        return change.loss_in_points.high < self.margin
 
     @cached_property
     def mean_columns(self) -> list[Column]:

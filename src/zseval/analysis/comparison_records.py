@@ -25,7 +25,7 @@ def overall_effect_record(comparison: Comparison, pair: ModelPair) -> Json:
     return record | {"format": HEADLINE, "rule": HEADLINE} if change.is_mean else record
 
 
-def measure_record(change: Change) -> Json:
+def measure_record(comparison: Comparison, change: Change) -> Json:
     base, other = change.pairs[0]
     return {
         "model": other.model,
@@ -45,15 +45,18 @@ def measure_record(change: Change) -> Json:
         "p_adjusted": change.test.p_adjusted,
         "verdict": change.test.verdict.value,
         "family_size": change.test.family_size,
+        "no_worse": comparison.is_within_margin(change),
     }
 
 
-def core_change_records(pair: ModelPair) -> list[Json]:
+def core_change_records(comparison: Comparison, pair: ModelPair) -> list[Json]:
     """Give the changes in CORE and its corrected form, under the names that `metrics()` has."""
     records = []
     for measure in CORE_MEASURES:
         for change in pair.headlines(measure):
-            records.append(measure_record(change) | {"measure": measure.key(change.base_cells)})
+            records.append(
+                measure_record(comparison, change) | {"measure": measure.key(change.base_cells)}
+            )
     return records
 
 
@@ -68,8 +71,9 @@ def comparison_json(comparison: Comparison) -> Json:
         mean_effects += [model_effect_record(comparison, change) for change in pair.means(ACCURACY)]
         for measure in pair.measures:
             if measure is not ACCURACY:
-                measures += map(measure_record, pair.cells(measure) + pair.mean(measure))
-        measures += core_change_records(pair)
+                changes = pair.cells(measure) + pair.mean(measure)
+                measures += [measure_record(comparison, change) for change in changes]
+        measures += core_change_records(comparison, pair)
         shared_items |= {base.benchmark.name: len(base) for base, _ in pair.all_headline_pairs}
     return {
         "effects": effects,

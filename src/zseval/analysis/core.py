@@ -109,6 +109,7 @@ def _measure(name: str, title: str, baseline_of: Callable[[Cell], float]) -> Cor
         baseline_of=baseline_of,
         lowest=-math.inf,
         decimals=4,
+        points_in_a_unit=100.0,
     )
 
 

@@ -3,12 +3,9 @@
 The looks' levels add up to the usual one, so stopping at any of them keeps every error rate.
 """
 
-from zseval.analysis.changes import Change
-from zseval.analysis.check import Cause, bits_are_within_limits, failures
+from zseval.analysis.check import Finding, Outcome, Rule, check
 from zseval.analysis.comparison import Comparison, ModelPair
-from zseval.analysis.measures import ACCURACY
-from zseval.analysis.statistics import ALPHA
-from zseval.analysis.texts import TEXT_BITS_PER_BYTE
+from zseval.analysis.statistics import ALPHA, judge
 from zseval.settings import BudgetSettings
 
 FIRST_LOOK = 50  # items of each benchmark
@@ -41,26 +38,21 @@ class Looks:
 def is_settled(comparison: Comparison, budget: BudgetSettings) -> bool:
     """Whether an early look at one model against its base answers the user's question."""
     (pair,) = comparison.pairs
-    if comparison.margin is not None:
-        return _is_margin_settled(comparison, comparison.margin, budget.max_bits)
-    if budget.check:
-        return len(failures(comparison, budget.max_bits)) > 0
-    return any(change.test.is_significant for change in _main_changes(pair))
-
-
-def _is_margin_settled(comparison: Comparison, margin: float, max_bits: float | None) -> bool:
-    (pair,) = comparison.pairs
-    found = failures(comparison, max_bits)
-    if any(failure.cause is Cause.BITS_ROSE for failure in found):
+    if not budget.check and comparison.margin is None:
+        differences = [change.difference for change in pair.summary_changes]
+        return any(test.is_significant for test in judge(differences))
+    (checked,) = check(comparison, budget.max_bits)
+    if comparison.margin is None:
+        return checked.outcome is Outcome.FAILED
+    if checked.outcome is Outcome.PASSED:
         return True
-    if pair.overall(ACCURACY).difference.high < -margin:
+    return any(_fails_for_good(finding, pair) for finding in checked.findings)
+
+
+def _fails_for_good(finding: Finding, pair: ModelPair) -> bool:
+    """Any other failure may go away, once more items show the loss to be within the margin."""
+    if finding.outcome is not Outcome.FAILED:
+        return False
+    if finding.limit is None or finding.rule is Rule.RISE_WITHIN_LIMIT:
         return True
-    # Any other failure may go away, once more items show the loss to be within the margin.
-    return not found and bits_are_within_limits(pair, max_bits)
-
-
-def _main_changes(pair: ModelPair) -> list[Change]:
-    """Give the change in mean accuracy, or where nothing has an accuracy, each text's."""
-    if pair.columns:
-        return [pair.overall(ACCURACY)]
-    return pair.headlines(TEXT_BITS_PER_BYTE)
+    return finding.change in pair.summary_changes and finding.harm.low > finding.limit

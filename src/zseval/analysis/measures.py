@@ -22,6 +22,7 @@ from zseval.analysis.statistics import (
     exponential,
     exponential_difference,
     exponential_estimate,
+    mean_standard_error,
     paired_difference,
 )
 
@@ -41,6 +42,8 @@ class Measure:
     counts_tokens: bool = False  # so it means something else under another tokenizer
     counts_text: bool = False  # bytes or words, so it is wrong where the tokenizer loses some
     decimals: int = 3
+    max_rise: float | None = None  # the usual limit of `--check`, in percent
+    points_in_a_unit: float | None = None  # if `--margin` applies to it
     # No interval passes the values that the figure can take.
     lowest: float = 0.0
     highest: float = math.inf
@@ -49,6 +52,21 @@ class Measure:
     def span(self) -> float:
         """The most by which two figures can differ."""
         return self.highest - self.lowest
+
+    def points_scale(self, cells: Sequence[Cell]) -> float | None:
+        """Give the points of `--margin` in one unit of these cells' figure, if that applies."""
+        return self.points_in_a_unit
+
+    def least_error(self, cells: Sequence[Cell]) -> float:
+        """Give the standard error of a difference between runs that agree on every item.
+
+        Without this floor, runs that agree on five items would be shown to agree exactly.
+        """
+        scale = self.points_scale(cells)
+        if scale is None:
+            return 0.0
+        in_points = mean_standard_error([100 * math.sqrt(2) / (len(cell) + 2) for cell in cells])
+        return in_points / scale
 
     def of(self, cells: Sequence[Cell]) -> float:
         """Give the figure of one cell, or the mean over several benchmarks' cells."""
@@ -116,6 +134,7 @@ ACCURACY = Measure(
     item_values=lambda cell: ItemValues(cell.correct, cell.item_weights),
     decimals=1,
     highest=100.0,
+    points_in_a_unit=1.0,
 )
 GOLD_PROBABILITY = Measure(
     name="gold_probability",
@@ -130,5 +149,6 @@ BITS_PER_BYTE = Measure(
     higher_is_better=False,
     depends_on_rule=False,
     counts_text=True,
+    max_rise=5.0,
 )
 MEASURES = (ACCURACY, GOLD_PROBABILITY, BITS_PER_BYTE)  # those of multiple choice

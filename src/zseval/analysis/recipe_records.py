@@ -6,7 +6,6 @@ docs/seeds.md lists their keys.
 from zseval.analysis.cells import item_count
 from zseval.analysis.comparison_records import measure_record
 from zseval.analysis.core import CoreMeasure
-from zseval.analysis.measures import ACCURACY
 from zseval.analysis.recipe_comparison import RecipeChange, RecipeComparison
 from zseval.analysis.recipes import RecipeFigure
 from zseval.analysis.record_parts import HEADLINE, Json, finite
@@ -19,15 +18,13 @@ def _measure_name(figure: RecipeFigure) -> str:
 
 
 def _change_record(comparison: RecipeComparison, change: RecipeChange) -> Json:
-    is_accuracy = change.measure is ACCURACY
-    return measure_record(change) | {
+    return measure_record(comparison, change) | {
         "model": change.other.recipe.name,
         "baseline": change.base.recipe.name,
         "measure": _measure_name(change.base),
         "step": comparison.step,
         "seed_sd": finite(change.seed_deviation),
         "signal": change.signal,
-        "no_worse": comparison.is_within_margin(change) if is_accuracy else None,
     }
 
 

@@ -14,7 +14,6 @@ from zseval.analysis.measures import ACCURACY, Measure, measures_of_all
 from zseval.analysis.run_analysis import Analysis
 from zseval.analysis.seed_statistics import (
     NoisyFigure,
-    least_error_in_points,
     recipe_difference,
     recipe_mean,
     seed_deviation,
@@ -81,10 +80,7 @@ class RecipeFigure:
 
     @property
     def least_error(self) -> float:
-        points = least_error_in_points([len(cell) for cell in self.cells])
-        if self.measure in CORE_MEASURES:
-            return points / 100  # a point of accuracy is at least this much of CORE
-        return points if self.measure is ACCURACY else 0.0
+        return self.measure.least_error(self.cells)
 
     @cached_property
     def estimate(self) -> Estimate:

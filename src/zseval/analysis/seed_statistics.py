@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zseval.analysis.statistics import ALPHA, Estimate, ItemValues, mean_standard_error
+from zseval.analysis.statistics import ALPHA, Estimate, ItemValues
 from zseval.prompts.rules import Floats
 
 _POWER = 0.8
@@ -67,14 +67,6 @@ def table_row(run: ItemValues, is_exponential: bool) -> Floats:
         with np.errstate(over="ignore", invalid="ignore"):
             return np.asarray(np.exp(run.mean) * (1 + run.contributions - run.mean))
     return run.contributions
-
-
-def least_error_in_points(item_counts: Sequence[int]) -> float:
-    """Give the standard error that two single runs get where no item differs between them.
-
-    Without this floor, recipes that agree on five items would be shown to agree exactly.
-    """
-    return mean_standard_error([100 * math.sqrt(2) / (count + 2) for count in item_counts])
 
 
 @np.errstate(over="ignore", invalid="ignore")  # a perplexity can be too large to square

@@ -1,6 +1,7 @@
 """The measures whose values a task of lm-eval's gave with its own code."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 
@@ -10,9 +11,39 @@ import pyarrow.compute as pc
 
 from zseval.analysis.cells import Cell
 from zseval.analysis.measures import Measure
-from zseval.analysis.statistics import Counts, ItemValues
+from zseval.analysis.statistics import ALPHA, Counts, Estimate, ItemValues, count_difference
 from zseval.prompts.schema import BenchmarkInfo
 from zseval.tasks.lm_eval.metrics import TaskMetric
+
+
+class _TaskMeasure(Measure):
+    """A task does not say what values its metric can take, so those of the items must tell."""
+
+    def points_scale(self, cells: Sequence[Cell]) -> float | None:
+        is_from_0_to_1 = all(
+            values.min() >= 0 and values.max() <= 1 for values, _ in self._values(cells)
+        )
+        return 100.0 if is_from_0_to_1 and not self.is_exponential else None
+
+    def least_error(self, cells: Sequence[Cell]) -> float:
+        return super().least_error(cells) if self._is_right_or_wrong(cells) else 0.0
+
+    def difference(
+        self, base: Sequence[Cell], other: Sequence[Cell], level: float = ALPHA
+    ) -> Estimate:
+        """Test values of 0 and 1 as an accuracy. A t interval has no width where they all agree."""
+        if not self._is_right_or_wrong([*base, *other]):
+            return super().difference(base, other, level)
+        (before,), (after,) = self._values(base), self._values(other)
+        changes = np.asarray(after.values - before.values, np.int64)
+        return count_difference([changes], level).scaled(1 / 100)
+
+    def _is_right_or_wrong(self, cells: Sequence[Cell]) -> bool:
+        """Whether every item has a 0 or a 1, and they all weigh the same."""
+        return not self.is_exponential and all(
+            np.isin(values, (0, 1)).all() and (weights is None or np.ptp(weights) == 0)
+            for values, weights in self._values(cells)
+        )
 
 
 @cache  # so that two runs have the very same measure
@@ -21,7 +52,7 @@ def _measure_of(metric: TaskMetric) -> Measure:
         values, weights = cell.task_values[measure]
         return ItemValues(values, cell.with_subtasks_weighted(weights))
 
-    measure = Measure(
+    measure = _TaskMeasure(
         name=metric.name,
         title=metric.name,
         item_values=item_values,

@@ -57,6 +57,7 @@ TEXT_BITS_PER_BYTE = Measure(
     depends_on_rule=False,
     has_mean=False,
     counts_text=True,
+    max_rise=1.0,
     decimals=4,
 )
 WORD_PERPLEXITY = _perplexity("word")
@@ -81,6 +82,10 @@ class TextCell(Cell):
     @cached_property
     def predictions(self) -> Counts:
         raise TypeError(f"{self.benchmark.name} is a text, which has no predictions")
+
+    @property
+    def main_measure(self) -> Measure:
+        return TEXT_BITS_PER_BYTE if TEXT_BITS_PER_BYTE in self.measures else TOKEN_PERPLEXITY
 
     @property
     def window(self) -> int:

@@ -53,8 +53,8 @@ Skip = Annotated[
 ]
 # `compare` has these three flags too.
 CHECK_HELP = (
-    "Exit with code 3 on a significant loss of accuracy, or if the right answers become less "
-    "likely than --max-bits allows."
+    "Exit with code 3 on a significant loss of accuracy, or unless the items show that bits per "
+    "byte rose by less than --max-bits."
 )
 MARGIN_HELP = "Also test whether any loss of accuracy is smaller than this many points."
 MAX_BITS_HELP = (

@@ -10,16 +10,17 @@ from typing import Annotated
 
 import typer
 
-from zseval.analysis.check import failures
+from zseval.analysis.check import check
 from zseval.analysis.run_records import runs_json
 from zseval.cli import flags
 from zseval.cli.flag_values import with_settings
-from zseval.cli.report_commands import print_comparison, report_the_check, show
+from zseval.cli.report_commands import print_comparison, show
 from zseval.cli.request_file import read_requests
 from zseval.errors import ZsevalError, import_extra
 from zseval.evaluation import Evaluator
 from zseval.models.targets import expand
 from zseval.names import in_words
+from zseval.report.check_outcome import check_records, passing_message
 from zseval.report.document import printable
 from zseval.report.terminal import say
 from zseval.scoring.backend import FailedSelfCheckError
@@ -81,12 +82,15 @@ def run(
         return
     comparison = report.comparison
     assert comparison is not None, "the sweep compares with the run that --against names"
-    found = failures(comparison, budget.max_bits) if budget.check else []
+    checks = check(comparison, budget.max_bits) if budget.check else []
     _base, *scored = comparison.analyses
-    print_comparison(report, runs_json(scored, comparison) if as_json else None)
+    records = runs_json(scored, comparison) if as_json else None
+    if records and checks:
+        records["comparison"]["check"] = check_records(checks)
+    print_comparison(report, records)
     log.info("Details: %s", page)
-    if budget.check:
-        report_the_check(comparison, found, budget.max_bits)
+    if checks:
+        log.info("%s", passing_message(comparison, checks))
 
 
 @with_settings

@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from zseval.analysis.check import Failure, failures
+from zseval.analysis.check import check as run_check
 from zseval.analysis.comparison import Comparison
 from zseval.analysis.comparison_records import comparison_json
 from zseval.analysis.recipe_comparison import RecipeComparison
@@ -18,9 +18,9 @@ from zseval.analysis.recipe_records import recipes_json
 from zseval.analysis.run_analysis import Analysis, analyse
 from zseval.analysis.run_records import runs_json
 from zseval.cli import flags
-from zseval.errors import CheckFailedError, InputError, ZsevalError
+from zseval.errors import InputError, ZsevalError
 from zseval.files import sha256, write_whole
-from zseval.report.check_outcome import failure_message, pass_sentences
+from zseval.report.check_outcome import check_records, passing_message
 from zseval.report.document import Report
 from zseval.report.exports import ITEM_EXPORTS, only, writer_for, writers_under
 from zseval.report.html import as_html
@@ -293,11 +293,12 @@ def compare(
         whole = comparison_report(comparison)
         item_records = partial(changed_items, comparison)
         json_of = partial(comparison_json, comparison)
-    found = failures(comparison, max_bits) if check else []
+    checks = run_check(comparison, max_bits) if check else []
     _export(whole, exports or (), items, item_records, name)
-    print_comparison(whole, json_of() if as_json else None)
-    if check:
-        report_the_check(comparison, found, max_bits)
+    of_the_check = {"check": check_records(checks)} if checks else {}
+    print_comparison(whole, json_of() | of_the_check if as_json else None)
+    if checks:
+        log.info("%s", passing_message(comparison, checks))
 
 
 def print_comparison(report: Report, as_json: Record | None) -> None:
@@ -308,15 +309,6 @@ def print_comparison(report: Report, as_json: Record | None) -> None:
     for caveat in (*report.flags, *report.caveats):
         log.warning("%s", caveat)
     print_json(as_json)
-
-
-def report_the_check(
-    comparison: Comparison, found: Sequence[Failure], max_bits: float | None
-) -> None:
-    """Say what a pass shows, or end the command with the causes of a failure."""
-    if found:
-        raise CheckFailedError(failure_message(comparison, found, max_bits))
-    log.info("%s", pass_sentences(comparison, max_bits))
 
 
 def _without(base: RunRecord, records: list[RunRecord]) -> list[RunRecord]:

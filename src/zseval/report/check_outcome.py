@@ -1,99 +1,125 @@
 """The outcome of `--check`, in sentences."""
 
+import math
 from collections.abc import Sequence
 
-from zseval.analysis.check import Cause, Failure, allowed_rise, items_needed, own_metric_changes
+from zseval.analysis.changes import Change
+from zseval.analysis.check import Checked, Finding, Outcome, Rule
 from zseval.analysis.comparison import Comparison
-from zseval.analysis.measures import ACCURACY, BITS_PER_BYTE
-from zseval.analysis.recipe_comparison import RecipeComparison
-from zseval.analysis.texts import TEXT_BITS_PER_BYTE
+from zseval.analysis.core import CORE_SCORE
+from zseval.analysis.measures import ACCURACY
+from zseval.analysis.recipe_comparison import RecipeChange
+from zseval.errors import CheckFailedError
 from zseval.report import perplexities, phrases
 from zseval.report.core import change_in_words
 from zseval.report.core_tables import figure_name
-from zseval.report.phrases import joined, scope
+from zseval.report.phrases import capitalised, joined, scope
+from zseval.types import Record
+
+_HEADINGS = {
+    Outcome.FAILED: "The check failed.",
+    Outcome.UNDECIDED: "The check is undecided: there is too little evidence for a pass.",
+    Outcome.PASSED: "The check passed.",
+}
 
 
-def failure_sentence(failure: Failure, margin: float | None, max_bits: float | None) -> str:
-    change = failure.change
-    where = scope(change.base_cells)
-    if failure.cause is Cause.OWN_METRIC_WORSENED:
-        return (
-            f"The task's own {change.measure.title} {where} is significantly worse "
-            f"({perplexities.percent(change)})."
-        )
-    figures = phrases.points(change.test)
-    if failure.cause is Cause.ACCURACY_FELL:
-        return f"Accuracy {where} is significantly worse: {figures}."
-    if failure.cause is Cause.CORE_FELL:
-        name = phrases.capitalised(figure_name(change.base_cells))
-        return f"{name} is significantly worse: {change_in_words(change.test)}."
-    if failure.cause is Cause.BITS_ROSE:
-        assert change.in_percent is not None, "the check refuses a base of 0 bits"
-        if change.measure is TEXT_BITS_PER_BYTE:
-            where = f"on {perplexities.place(change.base_cells)},"
-        return (
-            f"Bits per byte {where} rose by {change.in_percent.value:.1f}%, significantly more "
-            f"than the {allowed_rise(change.measure, max_bits):g}% that --max-bits allows."
-        )
-    assert margin is not None, "only a margin gives the remaining cause"
-    sentence = f"Accuracy {where} may be over {margin:g} points worse: {figures}."
-    sizes = [len(cell) for cell in change.base_cells]
-    needed = items_needed(sizes, margin, change.difference.level)
-    if needed is None:
-        return sentence
-    return f"{sentence} No model can meet that on so few items: it needs {needed:,} per benchmark."
+def _subject(change: Change) -> str:
+    if change.measure is CORE_SCORE:
+        return capitalised(figure_name(change.base_cells))
+    return f"{capitalised(change.measure.title)} {scope(change.base_cells)}"
 
 
-def failure_message(
-    comparison: Comparison, found: Sequence[Failure], max_bits: float | None
-) -> str:
-    """Say that the check failed, with a line for each cause."""
-    lines = ["The check failed."]
-    for failure in found:
-        sentence = failure_sentence(failure, comparison.margin, max_bits)
-        lines.append(f"{failure.change.other_name}: {sentence}")
+def _figures(change: Change) -> str:
+    if change.measure is ACCURACY:
+        return phrases.points(change.test)
+    return change_in_words(change.test)
+
+
+def _rounded_up(count: float) -> int:
+    """Keep two digits, since it is only an estimate."""
+    unit = 10 ** max(0, len(str(int(count))) - 2)
+    return int(math.ceil(count / unit) * unit)
+
+
+def _what_would_decide(finding: Finding) -> str:
+    growth = finding.growth_needed
+    change = finding.change
+    if growth is None:
+        return "Score more items."
+    if isinstance(change, RecipeChange):
+        return f"About {_rounded_up(growth):,} times as many seeds and items would decide."
+    if change.base_cells[0].window:
+        return f"About {_rounded_up(growth):,} times as much text would decide."
+    needed = _rounded_up(growth * (change.n + 2 * len(change.pairs)))
+    return f"About {needed:,} items would decide, in place of these {change.n:,}."
+
+
+def _of_a_rise(finding: Finding) -> str:
+    change = finding.change
+    limit = f"the limit of +{finding.limit:g}% (--max-bits)"
+    relation = {
+        Outcome.FAILED: f"rose by more than {limit}",
+        Outcome.UNDECIDED: f"may have risen by more than {limit}",
+        Outcome.PASSED: f"are within {limit}",
+    }[finding.outcome]
+    return f"{_subject(change)} {relation}: {perplexities.percent(change)}."
+
+
+def _of_a_loss(finding: Finding) -> str:
+    change = finding.change
+    if finding.outcome is Outcome.FAILED:
+        return f"{_subject(change)} is significantly worse: {_figures(change)}."
+    if finding.rule is Rule.LOSS_WITHIN_MARGIN:
+        relation = "is less than" if finding.outcome is Outcome.PASSED else "may be over"
+        margin = "1 point" if finding.limit == 1 else f"{finding.limit:g} points"
+        return f"{_subject(change)} {relation} {margin} worse: {_figures(change)}."
+    sentence = f"{_subject(change)} is not significantly worse: {_figures(change)}."
+    if change.detectable >= change.measure.span:
+        return f"{sentence} This is too little evidence to show any loss in it."
+    missed = f"{change.detectable:.{change.measure.decimals}f}"
+    unit = " points" if change.measure is ACCURACY else ""
+    return f"{sentence} A loss under about {missed}{unit} could have been missed."
+
+
+def reason_in_words(finding: Finding) -> str:
+    is_rise = finding.rule is Rule.RISE_WITHIN_LIMIT
+    sentence = _of_a_rise(finding) if is_rise else _of_a_loss(finding)
+    if finding.outcome is Outcome.UNDECIDED:
+        return joined([sentence, _what_would_decide(finding)])
+    return sentence
+
+
+def objections(checks: Sequence[Checked]) -> list[str]:
+    """Give the reasons of every model that does not pass."""
+    return [
+        reason_in_words(finding)
+        for checked in checks
+        if checked.outcome is not Outcome.PASSED
+        for finding in checked.reasons
+    ]
+
+
+def check_records(checks: Sequence[Checked]) -> list[Record]:
+    return [
+        {
+            "model": checked.model,
+            "outcome": checked.outcome.value,
+            "reasons": [reason_in_words(finding) for finding in checked.reasons],
+        }
+        for checked in checks
+    ]
+
+
+def passing_message(comparison: Comparison, checks: Sequence[Checked], run: object = None) -> str:
+    """Say what a pass shows. Any other outcome is raised, with its reasons and with `run`."""
+    outcome = Checked("", [finding for one in checks for finding in one.findings]).outcome
+    lines = [_HEADINGS[outcome]]
+    for checked in checks:
+        if outcome is Outcome.PASSED or checked.outcome is not Outcome.PASSED:
+            lines += [f"{checked.model}: {reason_in_words(reason)}" for reason in checked.reasons]
+    if outcome is Outcome.PASSED:
+        return "\n".join(lines)
     is_cut_short = any(analysis.info.has_items_left for analysis in comparison.analyses[1:])
-    if is_cut_short and all(failure.cause is Cause.NOT_SHOWN_WITHIN_MARGIN for failure in found):
+    if is_cut_short and outcome is Outcome.UNDECIDED:
         lines.append("Some items were not scored. To go on, give the same `zseval run` again.")
-    return "\n".join(lines)
-
-
-def pass_sentences(comparison: Comparison, max_bits: float | None) -> str:
-    """Say what a pass shows, and what loss it could have missed."""
-    sentences = ["The check passed."]
-    if comparison.accuracy_pairs:
-        sentences.append(_accuracy_passed(comparison, allowed_rise(BITS_PER_BYTE, max_bits)))
-    changes = [c for pair in comparison.pairs for c in pair.headlines(TEXT_BITS_PER_BYTE)]
-    if changes:
-        limit = allowed_rise(TEXT_BITS_PER_BYTE, max_bits)
-        detectable = max(100 * change.detectable / change.before for change in changes)
-        sentences.append(
-            f"On no text did bits per byte rise by significantly more than {limit:g}% "
-            f"(--max-bits). This much text would show a rise of about {limit + detectable:.2f}%."
-        )
-    own_changes = [change for pair in comparison.pairs for change in own_metric_changes(pair)]
-    if own_changes:
-        names = phrases.titles([change.base_cells[0] for change in own_changes])
-        sentences.append(
-            f"On {phrases.listed(list(dict.fromkeys(names)))}, the task's own metric is not "
-            "significantly worse."
-        )
-    return joined(sentences)
-
-
-def _accuracy_passed(comparison: Comparison, max_bits: float) -> str:
-    if comparison.margin is not None:
-        accuracy = f"Any loss of mean accuracy is shown to be under {comparison.margin:g} points."
-    else:
-        evidence = "seeds and items" if isinstance(comparison, RecipeComparison) else "items"
-        detectable = max(pair.overall(ACCURACY).detectable for pair in comparison.accuracy_pairs)
-        accuracy = (
-            f"Accuracy is not significantly worse, but there are too few {evidence} to show a loss."
-        )
-        if detectable < 100:
-            accuracy = (
-                f"Accuracy is not significantly worse. These {evidence} would show a loss of about "
-                f"{detectable:.1f} points; a smaller one may pass."
-            )
-    bits = f"Bits per byte did not rise by significantly more than {max_bits:g}% (--max-bits)."
-    return joined([accuracy, bits])
+    raise CheckFailedError("\n".join(lines), run)

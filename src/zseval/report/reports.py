@@ -275,8 +275,9 @@ def _comparison_rows(comparison: Comparison) -> list[Record]:
     for pair in comparison.pairs:
         for measure in pair.measures:
             if measure not in MEASURES:
-                rows += map(comparison_records.measure_record, pair.cells(measure))
-        rows += comparison_records.core_change_records(pair)
+                for change in pair.cells(measure):
+                    rows.append(comparison_records.measure_record(comparison, change))
+        rows += comparison_records.core_change_records(comparison, pair)
     for row in rows:
         row.pop("benchmarks", None)
     return with_the_same_keys(rows)

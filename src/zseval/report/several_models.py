@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 from zseval.analysis.changes import Change
-from zseval.analysis.check import MAX_BITS_PERCENT
 from zseval.analysis.comparison import Comparison, ModelPair
-from zseval.analysis.measures import ACCURACY
+from zseval.analysis.measures import ACCURACY, BITS_PER_BYTE
 from zseval.analysis.statistics import Verdict
 from zseval.grouping import grouped
 from zseval.report import perplexities, perplexity_tables, phrases
@@ -118,7 +117,7 @@ def _hidden_losses(comparison: Comparison) -> str:
         if bits is None:
             continue
         rise = bits.in_percent.value if bits.in_percent else 0.0
-        if bits.test.verdict == Verdict.WORSE and rise > MAX_BITS_PERCENT:
+        if bits.test.verdict == Verdict.WORSE and rise > (BITS_PER_BYTE.max_rise or 0):
             in_bits.append(f"{pair.other.label} ({signed(rise)}%)")
     base = comparison.analyses[0].label
     sentences = []

@@ -3,12 +3,12 @@
 import logging
 from dataclasses import fields, replace
 
-from zseval.analysis.check import failures
+from zseval.analysis.check import check
 from zseval.analysis.comparison import Comparison
-from zseval.errors import CheckFailedError, InputError
+from zseval.errors import InputError
 from zseval.names import in_words
 from zseval.prompts.plan import Plan
-from zseval.report.check_outcome import failure_message, failure_sentence
+from zseval.report.check_outcome import objections, passing_message
 from zseval.results.differences import Differences, against_first, one_run
 from zseval.results.run import Run
 from zseval.settings import BudgetSettings, ModelSettings, TaskSettings
@@ -31,9 +31,8 @@ class BaseRun:
         plan = stored_plan(self.record, settings.chat)
         if self._budget.check or self._budget.margin is not None:
             with_itself = self.compared_with(self.record)
-            for failure in failures(with_itself, self._budget.max_bits):
-                sentence = failure_sentence(failure, self._budget.margin, self._budget.max_bits)
-                log.warning("Even an unchanged model would miss the margin. %s", sentence)
+            for objection in objections(check(with_itself, self._budget.max_bits)):
+                log.warning("Even an unchanged model would not pass the check. %s", objection)
         return plan
 
     def with_its_prompting(self, settings: ModelSettings) -> ModelSettings:
@@ -64,10 +63,10 @@ class BaseRun:
     def judged_run(self, record: RunRecord) -> Run:
         """Give the record's Run with its comparison, or raise if it fails the check."""
         comparison = self.compared_with(record)
-        run = Run(record, Differences(comparison))
-        max_bits = self._budget.max_bits
-        if self._budget.check and (found := failures(comparison, max_bits)):
-            raise CheckFailedError(failure_message(comparison, found, max_bits), run)
+        checks = check(comparison, self._budget.max_bits) if self._budget.check else []
+        run = Run(record, Differences(comparison, checks))
+        if checks:
+            log.info("%s", passing_message(comparison, checks, run))
         return run
 
 

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, overload
 
-from zseval.analysis.check import failures
+from zseval.analysis.check import Checked, check
 from zseval.analysis.comparison import Comparison
 from zseval.analysis.comparison_records import comparison_json
 from zseval.analysis.mismatches import share_an_item
 from zseval.analysis.run_analysis import analyse
 from zseval.errors import InputError
-from zseval.report.check_outcome import failure_sentence
+from zseval.report.check_outcome import check_records, objections
 from zseval.report.html import as_fragment
 from zseval.report.reports import comparison_report
 from zseval.results.recipes import RecipeDifferences, compare_recipes
@@ -26,8 +26,9 @@ from zseval.types import PathLike
 class Differences:
     """One model minus a base. Its attributes are the lists of `zseval compare --json`."""
 
-    def __init__(self, comparison: Comparison) -> None:
+    def __init__(self, comparison: Comparison, checks: Sequence[Checked] = ()) -> None:
         self._comparison = comparison
+        self.check = check_records(checks)
         records = comparison_json(comparison)
         self.effects: list[dict[str, Any]] = records["effects"]
         self.mean_effects: list[dict[str, Any]] = records["mean_effects"]
@@ -43,11 +44,8 @@ class Differences:
         return as_fragment(comparison_report(self._comparison))
 
     def failures(self, max_bits: float | None = None) -> list[str]:
-        """Give what `compare --check` would fail on, as sentences."""
-        return [
-            failure_sentence(failure, self._comparison.margin, max_bits)
-            for failure in failures(self._comparison, max_bits)
-        ]
+        """Give what `compare --check` would not pass, as sentences."""
+        return objections(check(self._comparison, max_bits))
 
 
 def against_first(records: Sequence[RunRecord], margin: float | None) -> Comparison:

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from zseval.analysis.check import failures
+from zseval.analysis.check import Checked, check
 from zseval.analysis.mismatches import share_an_item
 from zseval.analysis.recipe_comparison import RecipeComparison
 from zseval.analysis.recipe_records import recipes_json
 from zseval.analysis.recipes import Recipe
 from zseval.analysis.run_analysis import Analysis
 from zseval.errors import InputError
-from zseval.report.check_outcome import failure_sentence
+from zseval.report.check_outcome import check_records, objections
 from zseval.report.html import as_fragment
 from zseval.report.recipes import answer_sentences, recipe_report
 from zseval.results.steps import step_label, steps_to_show
@@ -21,8 +21,9 @@ from zseval.store.recipes import RecipeFolder, Seed, compared_step, recipe_folde
 class RecipeDifferences:
     """One recipe minus a base. Its attributes are the lists of `zseval compare --seeds --json`."""
 
-    def __init__(self, comparison: RecipeComparison) -> None:
+    def __init__(self, comparison: RecipeComparison, checks: Sequence[Checked] = ()) -> None:
         self._comparison = comparison
+        self.check = check_records(checks)
         records = recipes_json(comparison)
         self.recipes: list[dict[str, Any]] = records["recipes"]
         self.recipe_methods: list[dict[str, Any]] = records["recipe_methods"]
@@ -36,11 +37,8 @@ class RecipeDifferences:
         return as_fragment(recipe_report(self._comparison))
 
     def failures(self, max_bits: float | None = None) -> list[str]:
-        """Give what `compare --seeds --check` would fail on, as sentences."""
-        return [
-            failure_sentence(failure, self._comparison.margin, max_bits)
-            for failure in failures(self._comparison, max_bits)
-        ]
+        """Give what `compare --seeds --check` would not pass, as sentences."""
+        return objections(check(self._comparison, max_bits))
 
 
 def compare_recipes(
