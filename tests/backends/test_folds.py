@@ -117,6 +117,22 @@ def test_layers_compute_each_distinct_token_once_and_the_head_only_predictors(mo
     assert head_rows == [12]
 
 
+def test_attention_runs_the_shared_examples_once():
+    runner = Runner(built(NanochatLike))
+    tiny.all_scores(runner, REQUESTS[8:9])
+    query_counts = []
+
+    class CountsQueries(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, func, types, args=(), kwargs=None):
+            if func is functional.scaled_dot_product_attention:
+                query_counts.append(args[0].shape[0] * args[0].shape[2])
+            return func(*args, **(kwargs or {}))
+
+    with CountsQueries():
+        tiny.all_scores(runner, REQUESTS[8:])
+    assert query_counts == [len(EXAMPLES), 4 * 6] * 2
+
+
 def test_an_mlp_is_folded_whole_and_a_layer_on_shifted_positions_is_not():
     names = folded_names(shared_model(NanochatLike))
     assert {"blocks.0.mlp", "blocks.0.query", "head"} <= names

@@ -7,8 +7,10 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
+from zseval.backends.local.folds.attention import attend_with_shared_start
 from zseval.backends.local.folds.layout import FoldedBatch
 from zseval.backends.local.folds.operations import Operation, has_slots
 from zseval.backends.local.folds.survey import Survey
@@ -40,6 +42,7 @@ class _Fold(TorchFunctionMode):
         self._is_inside_part = False
         self._shape = batch.tokens.shape
         self._has_repeats = len(batch.distinct) < batch.tokens.size
+        self._shared_start = batch.shared_start
         self._distinct = upload(batch.distinct, device)
         self._places = upload(batch.places.ravel(), device)
         self._needed = upload(batch.needed, device)
@@ -48,10 +51,20 @@ class _Fold(TorchFunctionMode):
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         operation = Operation(func, args, kwargs or {})
+        if func is functional.scaled_dot_product_attention and self._is_mostly_shared:
+            return attend_with_shared_start(
+                self._shape, self._shared_start, *args, **operation.kwargs
+            )
         kind = operation.product_kind
         if kind is None or kind not in self._survey.parts:
             return operation.run()
         return self.run_part(kind, operation.run_on, args[0])
+
+    @property
+    def _is_mostly_shared(self) -> bool:
+        """Below a half, torch's causal kernel on whole rows is faster than a mask on the rest."""
+        _, length = self._shape
+        return length / 2 <= self._shared_start < length
 
     def run_part(self, part: Part, layer: Layer, inputs: Tensor) -> Tensor:
         """Run a part folded, unless it lies within one that is folded already."""

@@ -30,6 +30,9 @@ class FoldedBatch(Batch):
             self.places[line, shared : len(row)] = len(distinct) + np.arange(len(row) - shared)
             distinct += range(line * width + shared, line * width + len(row))
         self.distinct = np.array(distinct)
+        # How many tokens all of several rows start with, such as their examples.
+        first, last = sorted_rows[0].tokens, sorted_rows[-1].tokens
+        self.shared_start = common_prefix(first, last) if len(sorted_rows) > 1 else 0
         super().__init__(sorted_rows, width)
 
     def _predictors(self) -> Integers:
