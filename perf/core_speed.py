@@ -15,7 +15,7 @@ from own_model import nanochat_like, score_item_by_item
 
 import zseval
 from zseval.backends.scorers import live_scorer
-from zseval.prompts.plan import make_plan
+from zseval.plans.plan import make_plan
 from zseval.settings import ModelSettings, TaskSettings
 
 MAX_LENGTH = 1024  # GPT-2's limit, so that both models get the same tokens

@@ -17,7 +17,7 @@ from local_tasks import TASKS, evaluate_locally
 from measurements import print_table
 
 import zseval
-from zseval.prompts.plan import make_plan
+from zseval.plans.plan import make_plan
 from zseval.settings import TaskSettings
 from zseval.tasks.download import data_folder
 

@@ -23,7 +23,7 @@ from zseval.backends.local.cpu import lanes
 from zseval.backends.local.cpu.process import tune_process
 from zseval.backends.local.runner import GPU_BATCH_TOKENS
 from zseval.backends.scorers import open_source, stored_scorer
-from zseval.prompts.plan import make_plan
+from zseval.plans.plan import make_plan
 from zseval.settings import ModelSettings, TaskSettings
 
 

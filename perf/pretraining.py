@@ -14,7 +14,7 @@ from lm_eval.models.huggingface import HFLM
 from measurements import hardware, largest_gap, print_row, print_table, timed
 
 from zseval.backends.scorers import live_scorer
-from zseval.prompts.plan import make_plan
+from zseval.plans.plan import make_plan
 from zseval.settings import ModelSettings, TaskSettings
 from zseval.types import ROLLING
 

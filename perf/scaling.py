@@ -21,7 +21,7 @@ from zseval.backends.local.rows import tree_rows
 from zseval.backends.local.runner import CPU_BATCH_TOKENS
 from zseval.backends.local.tiles import TileStack
 from zseval.models.source import ModelSource
-from zseval.prompts.plan import make_plan
+from zseval.plans.plan import make_plan
 from zseval.scoring.encoder import RequestEncoder
 from zseval.scoring.prefixes import sorted_sequences
 from zseval.settings import ModelSettings, TaskSettings

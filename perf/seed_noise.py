@@ -11,8 +11,10 @@ from collections import Counter
 
 import numpy as np
 
-from zseval.analysis.seed_statistics import recipe_difference, table_row
-from zseval.analysis.statistics import ItemValues, judge, t_estimate
+from zseval.stats.estimates import ItemValues
+from zseval.stats.paired import t_estimate
+from zseval.stats.seeds import recipe_difference, table_row
+from zseval.stats.verdicts import judge
 
 ITEMS = 500
 SKILL_DEVIATION = 0.15  # between seeds, which is about 4 points of accuracy

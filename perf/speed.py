@@ -40,7 +40,7 @@ from shapes import FAMILIES, SHAPES, load
 
 from zseval.backends.local.cpu import onednn
 from zseval.backends.scorers import live_scorer
-from zseval.prompts.plan import make_plan
+from zseval.plans.plan import make_plan
 from zseval.settings import ModelSettings
 
 

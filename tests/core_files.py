@@ -8,7 +8,7 @@ from pathlib import Path
 import scripted
 
 from zseval.files import sha256
-from zseval.prompts.plan import make_plan
+from zseval.plans.plan import make_plan
 from zseval.settings import TaskSettings
 from zseval.tasks.catalog import CATALOG, CORE_TASKS
 from zseval.tasks.hub import items_digest

@@ -18,7 +18,7 @@ from zseval.analysis.run_records import runs_json
 from zseval.analysis.texts import TextCell
 from zseval.files import sha256
 from zseval.models.info import ModelInfo
-from zseval.prompts.plan import make_plan
+from zseval.plans.plan import make_plan
 from zseval.prompts.schema import BenchmarkInfo
 from zseval.prompts.suites import tasks_of
 from zseval.scoring.identity import Identity

@@ -14,8 +14,8 @@ import zseval as package
 from zseval import sweep
 from zseval.backends.local import backend
 from zseval.backends.local.runner import Runner
-from zseval.prompts.plan import make_plan
-from zseval.prompts.samples import NestedSamples
+from zseval.plans.plan import make_plan
+from zseval.plans.samples import NestedSamples
 from zseval.scoring import scorer
 from zseval.settings import TaskSettings
 from zseval.store.run_files import read_record, write_record

@@ -19,7 +19,7 @@ from core_files import BUNDLE
 
 import zseval as package
 from zseval.errors import InputError
-from zseval.prompts.plan import make_plan
+from zseval.plans.plan import make_plan
 from zseval.settings import TaskSettings
 from zseval.store.run_files import write_record
 from zseval.tasks.catalog import CORE_TASKS

@@ -13,8 +13,10 @@ from zseval.backends.local.checks.history import HistoryKeeper
 from zseval.errors import InputError
 from zseval.models.generators import generators_restored
 from zseval.models.targets import Target, checkpoints, holds_model, single_target
-from zseval.prompts.plan import Plan, make_plan
-from zseval.prompts.samples import sample_size
+from zseval.plans.plan import Plan, make_plan
+from zseval.plans.samples import sample_size
+from zseval.plans.unreadable_options import unreadable_options
+from zseval.plans.unscored_bytes import unscored_bytes
 from zseval.results.base_run import BaseRun
 from zseval.results.curve_folder import CurveFolder
 from zseval.results.run import Run
@@ -25,8 +27,6 @@ from zseval.scoring.encoder_cache import EncoderCache
 from zseval.scoring.scored import Scored
 from zseval.scoring.scorer import Scorer
 from zseval.scoring.tally import Tally
-from zseval.scoring.unreadable_options import unreadable_options
-from zseval.scoring.unscored_bytes import unscored_bytes
 from zseval.settings import BudgetSettings, ModelSettings, TaskSettings, gather
 from zseval.store.record import RunRecord, build_record
 from zseval.types import PathLike

@@ -11,8 +11,8 @@ import msgspec
 
 from zseval.analysis.looks import Looks, is_settled
 from zseval.errors import InputError
-from zseval.prompts.plan import Plan
-from zseval.prompts.samples import NestedSamples, sample_size
+from zseval.plans.plan import Plan
+from zseval.plans.samples import NestedSamples, sample_size
 from zseval.report.phrases import counted
 from zseval.results.base_run import BaseRun
 from zseval.scoring.scorer import Scorer

@@ -17,7 +17,7 @@ from zseval.evaluation import Evaluator
 from zseval.files import write_whole
 from zseval.models.targets import Target
 from zseval.names import in_words
-from zseval.prompts.samples import sample_size
+from zseval.plans.samples import sample_size
 from zseval.report.document import Report
 from zseval.report.html import as_html
 from zseval.report.phrases import counted

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from string import ascii_uppercase
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 LETTERS = ascii_uppercase
 MEAN = "mean"  # stands in place of a benchmark's name
 CHOICE_KINDS = ("question", "completion", "blank")  # of items that have options to choose from
@@ -28,6 +31,8 @@ CORE_TOKENISATIONS = (AFTER_SHARED_START, SHARED_END, AFTER_PROMPT)
 
 Record = Mapping[str, Any]  # any record, to code that only prints it
 Tokens = tuple[int, ...]
+Floats = NDArray[np.float64]
+Counts = NDArray[np.int64]
 PathLike = str | os.PathLike[str]
 
 

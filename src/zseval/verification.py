@@ -11,7 +11,7 @@ from zseval.backends.scorers import open_source, stored_scorer
 from zseval.models.architectures import attention_window
 from zseval.models.info import ModelInfo
 from zseval.models.source import ModelSource
-from zseval.prompts.plan import make_plan
+from zseval.plans.plan import make_plan
 from zseval.scoring.encoder import length_limit
 from zseval.settings import ModelSettings, TaskSettings
 from zseval.types import TokenRequest

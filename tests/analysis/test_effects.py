@@ -9,7 +9,7 @@ import tiny
 
 from zseval.analysis.effects import study_effects
 from zseval.analysis.run_records import effect_record
-from zseval.analysis.study import STRATEGIES
+from zseval.prompts.strategies import STRATEGIES
 from zseval.report.study import questions
 from zseval.results.run import Run
 from zseval.scoring.identity import ChatInfo

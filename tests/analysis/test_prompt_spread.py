@@ -9,7 +9,7 @@ from statsmodels.stats.contingency_tables import cochrans_q
 from zseval.analysis.best import best_of, held_out
 from zseval.analysis.cells import Method
 from zseval.analysis.prompt_spread import cochran, prompt_spreads, spread
-from zseval.analysis.statistics import Verdict
+from zseval.stats.verdicts import Verdict
 
 
 def prompts(generator, gains, n=500):

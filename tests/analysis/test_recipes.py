@@ -12,13 +12,13 @@ from scipy import stats
 
 from zseval import InputError, compare
 from zseval.analysis.recipes import Recipe, RecipeFigure, noisy_difference
-from zseval.analysis.seed_statistics import recipe_difference
 from zseval.analysis.texts import TEXT_BITS_PER_BYTE, TOKEN_PERPLEXITY
 from zseval.report import canvas
 from zseval.report.document import Figure
 from zseval.report.recipes import recipe_report
 from zseval.results.recipes import compare_recipes
 from zseval.results.run import Run
+from zseval.stats.seeds import recipe_difference
 from zseval.store.run_files import write_record
 
 SIMULATION = runpy.run_path(str(Path(__file__).parents[2] / "perf/seed_noise.py"))

@@ -12,17 +12,10 @@ from statsmodels.stats.proportion import proportion_confint
 
 from zseval.analysis.measures import BITS_PER_BYTE, GOLD_PROBABILITY
 from zseval.analysis.run_analysis import Analysis
-from zseval.analysis.statistics import (
-    ItemValues,
-    count_difference,
-    estimate,
-    holm,
-    paired_difference,
-    sign_flip_p,
-    smaller_difference,
-    t_estimate,
-    wilson,
-)
+from zseval.stats.counts import count_difference, sign_flip_p, smaller_difference, wilson
+from zseval.stats.estimates import ItemValues
+from zseval.stats.paired import estimate, paired_difference, t_estimate
+from zseval.stats.verdicts import holm
 
 
 def differences(wins, losses, n=500):

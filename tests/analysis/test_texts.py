@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 import scripted
 
-from zseval.analysis.statistics import ItemValues, exponential_difference
 from zseval.analysis.texts import TEXT_BITS_PER_BYTE, TOKEN_PERPLEXITY, WORD_PERPLEXITY
+from zseval.stats.estimates import ItemValues
+from zseval.stats.paired import exponential_difference
 
 TRIALS = 1000
 MEASURES = (TEXT_BITS_PER_BYTE, WORD_PERPLEXITY, TOKEN_PERPLEXITY)

@@ -11,7 +11,7 @@ from zseval.analysis.sizes import model_families
 from zseval.paper import published
 from zseval.paper.findings import Support, findings
 from zseval.paper.study_report import study_report
-from zseval.prompts.plan import make_plan
+from zseval.plans.plan import make_plan
 from zseval.report.canvas import sheet
 from zseval.settings import TaskSettings
 from zseval.tasks import selection

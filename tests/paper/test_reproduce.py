@@ -5,9 +5,9 @@ import pytest
 import tiny
 import torch
 
-from zseval.analysis.study import STRATEGIES
 from zseval.backends.local.runner import Runner
 from zseval.paper import published, replay
+from zseval.prompts.strategies import STRATEGIES
 from zseval.scoring.cache import cache_path
 from zseval.tasks import selection
 from zseval.types import TokenRequest

@@ -6,8 +6,8 @@ import pytest
 import scripted
 from tiny import FIXTURES, INPUTS
 
+from zseval.plans.plan import make_plan
 from zseval.prompts.formats import load_formats
-from zseval.prompts.plan import make_plan
 from zseval.settings import TaskSettings
 
 

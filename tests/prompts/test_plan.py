@@ -3,8 +3,8 @@ import weakref
 
 import pytest
 
-from zseval.prompts import plan as plan_module
-from zseval.prompts.plan import make_plan
+from zseval.plans import plan as plan_module
+from zseval.plans.plan import make_plan
 from zseval.settings import TaskSettings
 
 BENCHMARKS = ["sample:copa", "sample:csqa", "sample:winogrande"]

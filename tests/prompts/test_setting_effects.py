@@ -9,8 +9,8 @@ import pytest
 from tiny import INPUTS
 
 from zseval.errors import InputError
+from zseval.plans.plan import make_plan
 from zseval.prompts import suites
-from zseval.prompts.plan import make_plan
 from zseval.settings import TaskSettings
 from zseval.tasks import catalog, selection
 from zseval.tasks.sources import SAMPLE_FOLDER

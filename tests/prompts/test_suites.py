@@ -7,7 +7,7 @@ import scripted
 import tiny
 from tiny import FIXTURES, INPUTS
 
-from zseval.prompts.plan import make_plan
+from zseval.plans.plan import make_plan
 from zseval.prompts.suites import tasks_of
 from zseval.results.run import load_run
 from zseval.settings import TaskSettings

@@ -7,7 +7,7 @@ import scripted
 from tiny import INPUTS
 
 from zseval.analysis.run_analysis import Analysis
-from zseval.prompts.plan import make_plan
+from zseval.plans.plan import make_plan
 from zseval.settings import TaskSettings
 from zseval.store.run_files import write_record
 

@@ -11,7 +11,7 @@ import scripted
 import tiny
 
 from zseval.errors import InputError
-from zseval.prompts.plan import make_plan
+from zseval.plans.plan import make_plan
 from zseval.settings import TaskSettings
 from zseval.tasks import wikitext
 from zseval.tasks.catalog import CATALOG

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tiny import INPUTS
 
-from zseval.prompts.plan import make_plan
+from zseval.plans.plan import make_plan
 from zseval.settings import TaskSettings
 from zseval.tasks.catalog import CATALOG
 from zseval.tasks.repeats import question_key

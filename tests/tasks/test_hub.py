@@ -13,7 +13,7 @@ import pytest
 import scripted
 
 from zseval.files import sha256
-from zseval.prompts.plan import make_plan
+from zseval.plans.plan import make_plan
 from zseval.settings import TaskSettings
 from zseval.store.run_files import write_record
 from zseval.tasks.catalog import CATALOG

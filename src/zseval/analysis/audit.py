@@ -16,7 +16,7 @@ from zseval.analysis.cells import is_users_own
 from zseval.analysis.measures import ACCURACY
 from zseval.analysis.run_analysis import Analysis
 from zseval.grouping import grouped
-from zseval.prompts.plan import Plan
+from zseval.plans.plan import Plan
 from zseval.prompts.schema import BenchmarkInfo
 from zseval.tasks.repeats import comparable_text, question_key
 from zseval.types import CHOICE_KINDS

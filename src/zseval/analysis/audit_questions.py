@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 from zseval.analysis.grid import rows_where
 from zseval.names import in_words
 from zseval.prompts.places import place_of
-from zseval.prompts.rules import Floats
 from zseval.prompts.schema import BenchmarkInfo
-from zseval.types import Item
+from zseval.types import Floats, Item
 
 _MOST_NAMED = 6  # of more lines, a sentence counts the rest
 

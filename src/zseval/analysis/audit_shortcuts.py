@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from zseval.analysis.audit_questions import Finding, QuestionFile, places_in_words
 from zseval.analysis.grid import rows_where
 from zseval.analysis.run_analysis import Analysis
-from zseval.analysis.statistics import Estimate, Verdict, judge
-from zseval.prompts.rules import Floats
-from zseval.types import LETTERS
+from zseval.stats.estimates import Estimate
+from zseval.stats.verdicts import Verdict, judge
+from zseval.types import LETTERS, Floats
 
 _NEGLIGIBLE = 1e-30  # chances below this are dropped, which keeps a long file's test quick
 

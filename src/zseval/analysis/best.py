@@ -8,8 +8,8 @@ import numpy as np
 from zseval.analysis.cells import Cell
 from zseval.analysis.changes import CellPair, Change, judge_changes
 from zseval.analysis.measures import ACCURACY
-from zseval.analysis.statistics import Counts
 from zseval.prompts.rules import RULES
+from zseval.types import Counts
 
 FOLDS = 10
 

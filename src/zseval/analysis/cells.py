@@ -12,11 +12,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from zseval.analysis.measures import ACCURACY, MEASURES, Measure
-from zseval.analysis.statistics import Counts, ItemValues
-from zseval.analysis.study import Strategy
-from zseval.prompts.rules import RULES, Floats, log_softmax
+from zseval.prompts.rules import RULES, log_softmax
 from zseval.prompts.schema import BenchmarkInfo
-from zseval.types import CHOICE_KINDS
+from zseval.prompts.strategies import Strategy
+from zseval.stats.estimates import ItemValues
+from zseval.types import CHOICE_KINDS, Counts, Floats
 
 _USERS_SOURCES = ("file", "records")
 

@@ -13,8 +13,9 @@ import numpy as np
 
 from zseval.analysis.cells import Cell, item_count
 from zseval.analysis.measures import Measure
-from zseval.analysis.statistics import Estimate, Test, judge
 from zseval.prompts.rules import log_softmax
+from zseval.stats.estimates import Estimate
+from zseval.stats.verdicts import Test, judge
 
 
 class CellPair(NamedTuple):

@@ -12,9 +12,10 @@ from zseval.analysis.changes import Change
 from zseval.analysis.checkable import require_checkable
 from zseval.analysis.comparison import Comparison, ModelPair
 from zseval.analysis.measures import ACCURACY
-from zseval.analysis.statistics import Estimate, Verdict, critical_z
 from zseval.errors import InputError
 from zseval.settings import check_max_bits
+from zseval.stats.estimates import Estimate, critical_z
+from zseval.stats.verdicts import Verdict
 
 _LEAST_GROWTH = 1.5
 

@@ -22,11 +22,12 @@ from zseval.analysis.core import CORE_MEASURES, CORE_SCORE, core_cells, core_pai
 from zseval.analysis.effects import means_over_benchmarks
 from zseval.analysis.measures import ACCURACY, BITS_PER_BYTE, Measure, measures_of_any
 from zseval.analysis.run_analysis import Analysis
-from zseval.analysis.statistics import ALPHA, Estimate, Test, Verdict, judge
 from zseval.analysis.summaries import summaries_of
 from zseval.errors import InputError
 from zseval.grouping import grouped
 from zseval.settings import check_margin
+from zseval.stats.estimates import ALPHA, Estimate
+from zseval.stats.verdicts import Test, Verdict, judge
 
 RunPair = tuple[Analysis, Analysis]  # a base, and another run
 Tested = list[CellPair]  # what one test is of: one benchmark's pair, or several for their mean

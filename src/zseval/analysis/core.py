@@ -8,10 +8,11 @@ from enum import Enum, auto
 from zseval.analysis.cells import Cell
 from zseval.analysis.changes import CellPair
 from zseval.analysis.measures import ACCURACY, Measure
-from zseval.analysis.statistics import ALPHA, Counts, Estimate, ItemValues, count_difference
-from zseval.analysis.weighted_means import Part, weighted_mean
+from zseval.stats.counts import count_difference
+from zseval.stats.estimates import ALPHA, Estimate, ItemValues
+from zseval.stats.weighted_means import Part, weighted_mean
 from zseval.tasks.catalog import CORE_TASKS
-from zseval.types import CORE
+from zseval.types import CORE, Counts
 
 
 def core_cells(cells: Iterable[Cell]) -> list[Cell]:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from zseval.analysis.cells import Cell
-from zseval.analysis.statistics import Counts
 from zseval.prompts.rules import RULES
+from zseval.types import Counts
 
 CONFIDENCE_BINS = 10
 

@@ -9,17 +9,13 @@ import numpy as np
 from zseval.analysis.cells import Cell
 from zseval.analysis.changes import CellPair, Change, judge_changes
 from zseval.analysis.measures import ACCURACY
-from zseval.analysis.statistics import (
-    Counts,
-    Estimate,
-    Test,
-    count_difference,
-    judge,
-    smaller_difference,
-)
-from zseval.analysis.study import EFFECTS, STRATEGIES, Effect
 from zseval.errors import check_name
 from zseval.grouping import grouped
+from zseval.prompts.strategies import EFFECTS, STRATEGIES, Effect
+from zseval.stats.counts import count_difference, smaller_difference
+from zseval.stats.estimates import Estimate
+from zseval.stats.verdicts import Test, judge
+from zseval.types import Counts
 
 log = logging.getLogger(__name__)
 

@@ -13,27 +13,18 @@ from numpy.typing import NDArray
 
 from zseval.analysis.cells import Cell, Method, is_users_own
 from zseval.analysis.measures import ACCURACY, BITS_PER_BYTE, MEASURES, Measure
-from zseval.analysis.study import strategy_of
 from zseval.analysis.targets import TargetCell
 from zseval.analysis.task_metrics import OwnMetricCell, task_values
 from zseval.analysis.texts import BYTE_PERPLEXITY, TEXT_MEASURES, TextCell
 from zseval.errors import InputError
-from zseval.prompts.rules import (
-    GREEDY,
-    RULES,
-    Floats,
-    Offer,
-    Views,
-    announce_left_out,
-    applies,
-    rule_names,
-)
+from zseval.prompts.rules import GREEDY, RULES, Offer, Views, announce_left_out, applies, rule_names
 from zseval.prompts.schema import BenchmarkInfo, TemplateInfo
+from zseval.prompts.strategies import strategy_of
 from zseval.scoring.identity import ChatInfo
 from zseval.store.record import SCORED_BYTES, RunRecord
 from zseval.tasks.benchmark import LM_EVAL
 from zseval.tasks.catalog import CORE_TASKS
-from zseval.types import CHOICE_KINDS, CORE_TOKENISATIONS, OWN_METRIC, ROLLING, TARGET, TEXT
+from zseval.types import CHOICE_KINDS, CORE_TOKENISATIONS, OWN_METRIC, ROLLING, TARGET, TEXT, Floats
 
 log = logging.getLogger(__name__)
 

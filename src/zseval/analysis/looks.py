@@ -5,8 +5,9 @@ The looks' levels add up to the usual one, so stopping at any of them keeps ever
 
 from zseval.analysis.check import Finding, Outcome, Rule, check
 from zseval.analysis.comparison import Comparison, ModelPair
-from zseval.analysis.statistics import ALPHA, judge
 from zseval.settings import BudgetSettings
+from zseval.stats.estimates import ALPHA
+from zseval.stats.verdicts import judge
 
 FIRST_LOOK = 50  # items of each benchmark
 

@@ -14,15 +14,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from zseval.analysis.statistics import (
-    ALPHA,
-    Estimate,
-    ItemValues,
+from zseval.stats.estimates import ALPHA, Estimate, ItemValues, exponential, mean_standard_error
+from zseval.stats.paired import (
     estimate,
-    exponential,
     exponential_difference,
     exponential_estimate,
-    mean_standard_error,
     paired_difference,
 )
 

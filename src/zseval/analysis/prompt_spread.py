@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from zseval.analysis.cells import Cell
-from zseval.analysis.statistics import Z_95, Counts, Estimate, Test, judge
 from zseval.grouping import grouped
-from zseval.prompts.rules import Floats
+from zseval.stats.estimates import Z_95, Estimate
+from zseval.stats.verdicts import Test, judge
+from zseval.types import Counts, Floats
 
 FLIPS = 4000
 _FLIPS_AT_ONCE = 250

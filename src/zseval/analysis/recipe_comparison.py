@@ -25,8 +25,9 @@ from zseval.analysis.recipes import (
     noisy_difference,
     shared_measures,
 )
-from zseval.analysis.seed_statistics import seed_deviation
-from zseval.analysis.statistics import Estimate, Test
+from zseval.stats.estimates import Estimate
+from zseval.stats.seeds import seed_deviation
+from zseval.stats.verdicts import Test
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,16 +12,17 @@ from zseval.analysis.columns import Column
 from zseval.analysis.core import CORE_MEASURES
 from zseval.analysis.measures import ACCURACY, Measure, measures_of_all
 from zseval.analysis.run_analysis import Analysis
-from zseval.analysis.seed_statistics import (
+from zseval.grouping import grouped
+from zseval.stats.counts import wilson
+from zseval.stats.estimates import Estimate
+from zseval.stats.seeds import (
     NoisyFigure,
     recipe_difference,
     recipe_mean,
     seed_deviation,
     table_row,
 )
-from zseval.analysis.statistics import Estimate, wilson
-from zseval.grouping import grouped
-from zseval.prompts.rules import Floats
+from zseval.types import Floats
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from typing import Any
 
 from zseval.analysis.cells import Cell, item_count
 from zseval.analysis.changes import Change
-from zseval.analysis.statistics import Test
+from zseval.stats.verdicts import Test
 from zseval.types import MEAN
 
 Json = dict[str, Any]

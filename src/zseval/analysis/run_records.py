@@ -20,7 +20,7 @@ from zseval.analysis.measures import ACCURACY, MEASURES, Measure, measures_of_al
 from zseval.analysis.prompt_spread import PromptSpread
 from zseval.analysis.record_parts import Json, accuracy_test, benchmark_name, change_record, finite
 from zseval.analysis.run_analysis import Analysis, FormatRange
-from zseval.analysis.statistics import Verdict
+from zseval.stats.verdicts import Verdict
 
 _BESIDE_ACCURACY = [measure for measure in MEASURES if measure is not ACCURACY]
 _SPREAD_VERDICTS = {Verdict.BETTER: "narrows", Verdict.WORSE: "widens"}

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from zseval.analysis.cells import Cell
 from zseval.analysis.measures import ACCURACY, BITS_PER_BYTE, Measure
-from zseval.analysis.statistics import Counts, ItemValues
+from zseval.stats.estimates import ItemValues
+from zseval.types import Counts
 
 OTHER_TEXT = -1  # the prediction where the model would have written something else
 

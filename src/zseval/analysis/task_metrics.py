@@ -11,9 +11,11 @@ import pyarrow.compute as pc
 
 from zseval.analysis.cells import Cell
 from zseval.analysis.measures import Measure
-from zseval.analysis.statistics import ALPHA, Counts, Estimate, ItemValues, count_difference
 from zseval.prompts.schema import BenchmarkInfo
+from zseval.stats.counts import count_difference
+from zseval.stats.estimates import ALPHA, Estimate, ItemValues
 from zseval.tasks.lm_eval.metrics import TaskMetric
+from zseval.types import Counts
 
 
 class _TaskMeasure(Measure):

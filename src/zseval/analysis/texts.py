@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 
 from zseval.analysis.cells import Cell
 from zseval.analysis.measures import Measure
-from zseval.analysis.statistics import Counts, ItemValues
-from zseval.prompts.rules import Floats
+from zseval.stats.estimates import ItemValues
+from zseval.types import Counts, Floats
 
 FEWEST_DOCUMENTS = 10  # with fewer, the windows are the units of intervals and tests
 

@@ -9,8 +9,8 @@ from zseval.analysis.audit import audit_plan
 from zseval.cli import flags
 from zseval.cli.flag_values import with_settings
 from zseval.paper.published import paper_models
+from zseval.plans.plan import make_plan
 from zseval.prompts.formats import BUILT_IN
-from zseval.prompts.plan import make_plan
 from zseval.prompts.rules import RULES
 from zseval.prompts.suites import SUITES, tasks_of
 from zseval.report.document import Table

@@ -8,9 +8,9 @@ from enum import Enum
 from typing import NamedTuple
 
 from zseval.analysis.sizes import ModelFamily, SizedModel
-from zseval.analysis.statistics import Verdict
 from zseval.names import in_words
 from zseval.paper.published import model_title
+from zseval.stats.verdicts import Verdict
 
 # Flan-T5-Base is in neither group, since the paper's own figures for it are mixed.
 _LARGER_FLAN = ("google/flan-t5-large", "google/flan-t5-xl")

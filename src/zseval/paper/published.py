@@ -11,8 +11,8 @@ from zseval.analysis.effects import EffectResult
 from zseval.analysis.run_analysis import Analysis
 from zseval.analysis.run_records import result_record
 from zseval.analysis.sizes import SizedModel
-from zseval.analysis.study import STRATEGIES
 from zseval.errors import check_name
+from zseval.prompts.strategies import STRATEGIES
 from zseval.report.document import Entry, Row, Table
 from zseval.report.phrases import signed
 from zseval.report.vocabulary import benchmark_title

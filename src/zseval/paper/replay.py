@@ -17,7 +17,7 @@ from zseval.backends.local.backend import LocalBackend
 from zseval.evaluation import Evaluator
 from zseval.grouping import grouped
 from zseval.models.source import ModelSource
-from zseval.prompts.plan import Plan
+from zseval.plans.plan import Plan
 from zseval.scoring.backend import until_checks_pass
 from zseval.scoring.identity import Identity
 from zseval.scoring.prefixes import token_costs

@@ -6,13 +6,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from zseval.errors import InputError, check_name
+from zseval.types import Floats
 
 log = logging.getLogger(__name__)
-
-Floats = NDArray[np.float64]
 
 DEFAULT_RULES = ("sum", "pmi")
 GREEDY = "greedy"

@@ -10,7 +10,6 @@ from zseval.analysis.measures import ACCURACY
 from zseval.analysis.mismatches import mismatches
 from zseval.analysis.recipe_comparison import RecipeComparison
 from zseval.analysis.run_analysis import Analysis
-from zseval.analysis.statistics import ALPHA
 from zseval.grouping import grouped
 from zseval.names import in_words
 from zseval.prompts.schema import BenchmarkInfo
@@ -18,6 +17,7 @@ from zseval.report.core_tables import tasks_in_words
 from zseval.report.lm_eval_caveats import lm_eval_caveats
 from zseval.report.phrases import confidence, counted, listed
 from zseval.report.vocabulary import benchmark_title
+from zseval.stats.estimates import ALPHA
 from zseval.store.folders import HOW_TO_COMPARE_RECIPES
 from zseval.store.recipes import look_like_repeats
 from zseval.tasks.benchmark import LM_EVAL

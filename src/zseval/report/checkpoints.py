@@ -7,13 +7,14 @@ from zseval.analysis.comparison import ModelPair
 from zseval.analysis.curves import Curves, Series, last_shared_step
 from zseval.analysis.measures import ACCURACY, MEASURES, measures_of_all
 from zseval.analysis.run_analysis import Analysis
-from zseval.analysis.statistics import ALPHA, Verdict
 from zseval.report import perplexities, perplexity_tables, phrases
 from zseval.report.curve_figures import curve_figure
 from zseval.report.document import Answer, Block, Entry, Row, Table
 from zseval.report.phrases import accuracy, capitalised, joined, scope
 from zseval.report.several_models import benchmarks_that_differ, bits_sentence
 from zseval.report.vocabulary import BITS_EXPLAINED, terms_explained
+from zseval.stats.estimates import ALPHA
+from zseval.stats.verdicts import Verdict
 
 MOST_SERIES_IN_PAIRS = 3  # of more, only the pairs that differ significantly get a sentence
 TRENDS = {

@@ -16,7 +16,6 @@ from zseval.analysis.core import (
 )
 from zseval.analysis.curves import Curves, last_shared_step
 from zseval.analysis.run_analysis import Analysis
-from zseval.analysis.statistics import Estimate, Test, Verdict
 from zseval.report import checkpoints, core_tables, phrases
 from zseval.report.core_tables import (
     DECIMALS,
@@ -30,6 +29,8 @@ from zseval.report.document import Answer, Block, Section
 from zseval.report.phrases import counted, joined, listed, signed
 from zseval.report.several_models import bits_sentence
 from zseval.report.vocabulary import BITS_EXPLAINED
+from zseval.stats.estimates import Estimate
+from zseval.stats.verdicts import Test, Verdict
 
 _MOST_TASKS_NAMED = 3
 RELATIONS = {

@@ -14,7 +14,6 @@ from zseval.analysis.measures import (
     Measure,
     measures_of_all,
 )
-from zseval.analysis.statistics import Estimate
 from zseval.report import phrases
 from zseval.report.document import Figure, Panel
 from zseval.report.drawing import (
@@ -24,6 +23,7 @@ from zseval.report.drawing import (
     series_style,
     values_and_bounds,
 )
+from zseval.stats.estimates import Estimate
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from zseval.analysis.audit_questions import Finding
 from zseval.analysis.comparison import Comparison
 from zseval.analysis.run_analysis import Analysis
-from zseval.analysis.statistics import ALPHA
+from zseval.stats.estimates import ALPHA
 from zseval.types import Record
 
 if TYPE_CHECKING:

@@ -13,11 +13,11 @@ from zseval.analysis.measures import (
     GOLD_PROBABILITY,
     Measure,
 )
-from zseval.analysis.statistics import Estimate
 from zseval.names import in_words
 from zseval.report.document import one_line
 from zseval.report.perplexities import window_lengths
 from zseval.report.vocabulary import benchmark_title
+from zseval.stats.estimates import Estimate
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -16,7 +16,6 @@ from zseval.analysis.diagnostics import choices, confidence_bins
 from zseval.analysis.effects import EffectResult
 from zseval.analysis.prompt_spread import PromptSpread
 from zseval.analysis.run_analysis import Analysis
-from zseval.analysis.statistics import Counts, Verdict
 from zseval.grouping import grouped
 from zseval.names import in_words
 from zseval.prompts.rules import RULES
@@ -32,7 +31,8 @@ from zseval.report.drawing import (
     series_style,
 )
 from zseval.report.vocabulary import EFFECT_WORDS, benchmark_title, family_title, method_title
-from zseval.types import LETTERS
+from zseval.stats.verdicts import Verdict
+from zseval.types import LETTERS, Counts
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

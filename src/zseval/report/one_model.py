@@ -7,12 +7,12 @@ from zseval.analysis.cells import Cell, is_users_own, item_count, mean_chance
 from zseval.analysis.comparison import Comparison
 from zseval.analysis.measures import ACCURACY
 from zseval.analysis.run_analysis import Analysis
-from zseval.analysis.statistics import Verdict
 from zseval.report import perplexities, perplexity_tables, phrases, study, wordings
 from zseval.report.document import BEST, Answer, Entry, Row, Sentences, Table
 from zseval.report.model_tables import accuracy_table
 from zseval.report.phrases import accuracy, accuracy_entry, counted, joined
 from zseval.report.vocabulary import benchmark_title, flags_of, method_title, terms_explained
+from zseval.stats.verdicts import Verdict
 
 SIDE_BY_SIDE = 4  # methods that fit beside each other on a phone
 

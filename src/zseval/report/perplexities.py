@@ -7,7 +7,6 @@ from zseval.analysis.changes import CellPair, Change
 from zseval.analysis.comparison import Comparison, ModelPair
 from zseval.analysis.measures import Measure
 from zseval.analysis.run_analysis import Analysis
-from zseval.analysis.statistics import Verdict
 from zseval.analysis.texts import (
     FEWEST_DOCUMENTS,
     TEXT_BITS_PER_BYTE,
@@ -20,6 +19,7 @@ from zseval.names import in_words
 from zseval.report import phrases
 from zseval.report.phrases import joined, listed, signed
 from zseval.report.vocabulary import benchmark_title
+from zseval.stats.verdicts import Verdict
 
 PERCENT_DECIMALS = 2  # a text's bits per byte often move by less than a tenth of a percent
 _LARGEST_PLAIN_FIGURE = 1e7

@@ -6,10 +6,11 @@ from zseval.analysis.cells import Cell, item_count
 from zseval.analysis.changes import Change
 from zseval.analysis.measures import ACCURACY, Measure, measures_of_all
 from zseval.analysis.run_analysis import Analysis
-from zseval.analysis.statistics import Estimate, Test, Verdict
 from zseval.names import in_words
 from zseval.report.document import BAD, GOOD, Entry
 from zseval.report.vocabulary import benchmark_title
+from zseval.stats.estimates import Estimate
+from zseval.stats.verdicts import Test, Verdict
 
 TOO_FEW = "too few items to tell"
 _MOST_NAMED = 5  # of a longer list, the rest are counted

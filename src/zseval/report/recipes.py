@@ -9,7 +9,6 @@ from zseval.analysis.measures import ACCURACY
 from zseval.analysis.recipe_comparison import RecipeChange, RecipeComparison, RecipePair
 from zseval.analysis.recipe_records import recipe_rows
 from zseval.analysis.recipes import headline_figure, shared_measures
-from zseval.analysis.statistics import Verdict
 from zseval.analysis.texts import FEWEST_DOCUMENTS
 from zseval.names import in_words
 from zseval.report import (
@@ -29,6 +28,7 @@ from zseval.report.perplexities import number
 from zseval.report.phrases import counted, joined, listed, scope
 from zseval.report.recipe_caveats import recipe_caveats
 from zseval.report.several_models import benchmarks_that_differ, bits_sentence
+from zseval.stats.verdicts import Verdict
 
 _MOST_SIGNALS_NAMED = 3
 

@@ -8,10 +8,9 @@ from zseval.analysis.changes import Change
 from zseval.analysis.diagnostics import brier_score, calibration_error
 from zseval.analysis.measures import MEASURES
 from zseval.analysis.run_analysis import Analysis
-from zseval.analysis.statistics import ALPHA, Test
-from zseval.analysis.study import CREDIT
 from zseval.grouping import grouped
 from zseval.names import in_words
+from zseval.prompts.strategies import CREDIT
 from zseval.report import phrases
 from zseval.report.document import BEST, Entry, Row, Table
 from zseval.report.phrases import accuracy_entry, capitalised, counted, joined
@@ -25,6 +24,8 @@ from zseval.report.vocabulary import (
     rule_title,
     terms_explained,
 )
+from zseval.stats.estimates import ALPHA
+from zseval.stats.verdicts import Test
 from zseval.store.record import RunInfo
 
 _GROUP_METHODS = 4  # that fit beside each other in 80 columns

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from zseval.analysis.changes import Change
 from zseval.analysis.comparison import Comparison, ModelPair
 from zseval.analysis.measures import ACCURACY, BITS_PER_BYTE
-from zseval.analysis.statistics import Verdict
 from zseval.grouping import grouped
 from zseval.report import perplexities, perplexity_tables, phrases
 from zseval.report.document import Answer, Block
@@ -16,6 +15,7 @@ from zseval.report.model_tables import (
     wordings_ahead_tables,
 )
 from zseval.report.phrases import accuracy, counted, joined, listed, scope, signed
+from zseval.stats.verdicts import Verdict
 
 
 def two_models(comparison: Comparison) -> Answer:

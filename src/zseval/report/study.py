@@ -4,12 +4,12 @@ from collections.abc import Collection
 
 from zseval.analysis.effects import EffectResult
 from zseval.analysis.run_analysis import Analysis
-from zseval.analysis.statistics import Verdict
 from zseval.report import phrases
 from zseval.report.document import Table
 from zseval.report.phrases import accuracy, joined, signed
 from zseval.report.run_tables import NamedTest, table_of_tests
 from zseval.report.vocabulary import EFFECT_WORDS
+from zseval.stats.verdicts import Verdict
 
 MAIN_EFFECTS = ("calibration", "prompt", "both-vs-best")
 

@@ -10,7 +10,6 @@ from zseval.analysis.cells import Cell
 from zseval.analysis.measures import ACCURACY
 from zseval.analysis.prompt_spread import PromptSpread
 from zseval.analysis.run_analysis import Analysis
-from zseval.analysis.statistics import Verdict
 from zseval.report import phrases
 from zseval.report.document import BEST, Answer, Block, Entry, Row, Sentences, Table
 from zseval.report.figures import prompt_figure
@@ -23,6 +22,7 @@ from zseval.report.vocabulary import (
     method_title,
     terms_explained,
 )
+from zseval.stats.verdicts import Verdict
 
 
 def _place(spread: PromptSpread) -> str:

@@ -7,7 +7,7 @@ from zseval.analysis.check import check
 from zseval.analysis.comparison import Comparison
 from zseval.errors import InputError
 from zseval.names import in_words
-from zseval.prompts.plan import Plan
+from zseval.plans.plan import Plan
 from zseval.report.check_outcome import objections, passing_message
 from zseval.results.differences import Differences, against_first, one_run
 from zseval.results.run import Run

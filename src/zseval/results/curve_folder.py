@@ -13,8 +13,8 @@ from zseval.analysis.run_analysis import Analysis
 from zseval.errors import InputError, ZsevalError, first_line
 from zseval.files import write_whole
 from zseval.names import in_words
-from zseval.prompts.plan import Plan
-from zseval.prompts.samples import sample_size
+from zseval.plans.plan import Plan
+from zseval.plans.samples import sample_size
 from zseval.report.html import as_html
 from zseval.report.reports import run_report
 from zseval.results.steps import step_label, steps_to_show

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from zseval.files import sha256
 from zseval.grouping import grouped
-from zseval.prompts.plan import Plan
+from zseval.plans.plan import Plan
 from zseval.prompts.schema import PlanInfo
 from zseval.scoring.cache import SCORING_VERSION
 from zseval.scoring.scored import Scored, ScoringInfo

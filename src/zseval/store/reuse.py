@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from zseval.prompts.plan import Plan
-from zseval.prompts.samples import NestedSamples, sample_size
+from zseval.plans.plan import Plan
+from zseval.plans.samples import NestedSamples, sample_size
 from zseval.prompts.schema import have_same_requests
 from zseval.scoring.cache import SCORING_VERSION
 from zseval.scoring.identity import Identity

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from zseval.errors import InputError
-from zseval.prompts.plan import Plan
+from zseval.plans.plan import Plan
 from zseval.prompts.schema import REQUEST_SCHEMA, BenchmarkInfo
 from zseval.store.record import RunRecord, lead_key
 from zseval.tasks.benchmark import LM_EVAL, Benchmark

@@ -64,7 +64,7 @@ class _Fold(TorchFunctionMode):
     def _is_mostly_shared(self) -> bool:
         """Below a half, torch's causal kernel on whole rows is faster than a mask on the rest."""
         _, length = self._shape
-        return length / 2 <= self._shared_start < length
+        return bool(length / 2 <= self._shared_start < length)
 
     def run_part(self, part: Part, layer: Layer, inputs: Tensor) -> Tensor:
         """Run a part folded, unless it lies within one that is folded already."""

@@ -32,7 +32,7 @@ class FoldedBatch(Batch):
         self.distinct = np.array(distinct)
         # How many tokens all of several rows start with, such as their examples.
         first, last = sorted_rows[0].tokens, sorted_rows[-1].tokens
-        self.shared_start = common_prefix(first, last) if len(sorted_rows) > 1 else 0
+        self.shared_start: int = common_prefix(first, last) if len(sorted_rows) > 1 else 0
         super().__init__(sorted_rows, width)
 
     def _predictors(self) -> Integers:

@@ -15,12 +15,12 @@ from numpy.typing import NDArray
 
 from zseval.errors import InputError
 from zseval.names import in_words, unique_names
+from zseval.plans.core_format import CoreFormat, check_core_is_unchanged
+from zseval.plans.lm_eval_format import HARNESS, LmEvalFormat, check_lm_eval_settings
+from zseval.plans.rendering import Pairing, render
 from zseval.prompts.as_written import AsWritten, check_what_was_asked
-from zseval.prompts.core_format import CoreFormat, check_core_is_unchanged
 from zseval.prompts.formats import Format, load_formats
-from zseval.prompts.lm_eval_format import HARNESS, LmEvalFormat, check_lm_eval_settings
 from zseval.prompts.places import stored_places
-from zseval.prompts.rendering import Pairing, render
 from zseval.prompts.rules import (
     RULES,
     Offer,

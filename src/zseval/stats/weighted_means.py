@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zseval.analysis.statistics import Estimate, critical_z
-from zseval.prompts.rules import Floats
+from zseval.stats.estimates import Estimate, critical_z
+from zseval.types import Floats
 
 
 class Part(NamedTuple):

@@ -5,7 +5,7 @@ from dataclasses import replace
 import msgspec
 import pyarrow.compute as pc
 
-from zseval.prompts.plan import Plan
+from zseval.plans.plan import Plan
 from zseval.prompts.schema import PlanInfo
 from zseval.tasks.examples import shuffled
 

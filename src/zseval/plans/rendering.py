@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from zseval.plans.core_format import CoreFormat
+from zseval.plans.lm_eval_format import LmEvalFormat
 from zseval.prompts.as_written import AsWritten
-from zseval.prompts.core_format import CoreFormat
-from zseval.prompts.lm_eval_format import LmEvalFormat
 from zseval.prompts.schema import ITEM_SCHEMA, REQUEST_SCHEMA
 from zseval.prompts.template import Template
 from zseval.tasks.benchmark import Benchmark

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zseval.analysis.statistics import ALPHA, Estimate, ItemValues
-from zseval.prompts.rules import Floats
+from zseval.stats.estimates import ALPHA, Estimate, ItemValues
+from zseval.types import Floats
 
 _POWER = 0.8
 

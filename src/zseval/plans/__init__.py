@@ -1,0 +1,1 @@
+"""Every request that a run needs, and samples of them."""
