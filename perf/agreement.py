@@ -4,8 +4,8 @@ import json
 import math
 from dataclasses import dataclass, field
 
-from zseval.analysis.run_analysis import Analysis
-from zseval.analysis.texts import TextCell
+from zseval.analysis.run.analysis import Analysis
+from zseval.kinds.text import TextCell
 from zseval.store.run_files import read_record
 from zseval.tasks.lm_eval.metrics import RULE_OF_METRIC
 
@@ -30,7 +30,7 @@ class Agreement:
 
 def _figure(cells, metric):
     """Give our figure for one of lm-eval's metrics, on its scale."""
-    for measure in cells[0].further_measures:
+    for measure in cells[0].measures:
         if measure.name == metric:
             return measure.of(cells[:1])
     return _cell_of_rule(cells, metric).accuracy / 100
@@ -47,11 +47,11 @@ def _item_value(cells, row, metric):
     if isinstance(first, TextCell):
         counts = first.by_document.words if metric == "word_perplexity" else first.by_document.bytes
         return [-first.by_document.nats[row], counts[row]]
-    for measure, (values, _) in first.task_values.items():
+    for measure, (values, _) in first.given_values.items():
         if measure.name == metric:
             return [values[row]]
     if metric == "perplexity":
-        return [first.logprobs[row, 0]]
+        return [first.results[row, 0]]
     return [_cell_of_rule(cells, metric).correct[row]]
 
 
@@ -97,12 +97,12 @@ def agreements(run_folder, results_file):
     analysis = Analysis(record)
     found = []
     for benchmark in record.info.plan.benchmarks:
-        cells = [cell for cell in analysis.all_cells if cell.benchmark is benchmark]
+        cells = [cell for cell in analysis.cells if cell.benchmark is benchmark]
         figures = _logged_figures(results, benchmark.lm_eval.name)
         agreement = Agreement(benchmark.name, metrics=list(figures))
         for metric, figure in figures.items():
             agreement.compare(metric, _figure(cells, metric), figure)
-        for subtask, subtask_cells in analysis.all_groups:
+        for subtask, subtask_cells in analysis.groups:
             if subtask_cells[0].benchmark is benchmark:
                 for metric in figures:
                     theirs = _logged_figures(results, subtask)[metric]

@@ -9,17 +9,15 @@ import math
 import sys
 from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 from measurements import print_row, print_table
 
-from zseval.analysis.check import Outcome, check
-from zseval.analysis.comparison import Comparison
-from zseval.analysis.looks import Looks, is_settled
-from zseval.analysis.measures import ACCURACY
+from zseval.analysis.compare.check import Outcome, check
+from zseval.analysis.compare.comparison import Comparison
+from zseval.analysis.compare.looks import Looks, is_settled
 from zseval.settings import BudgetSettings
 from zseval.store.record import RoundsInfo
 
@@ -86,7 +84,7 @@ def stand_in(label, benchmarks, size, record):
         )
         for index, outcomes in enumerate(benchmarks)
     ]
-    return SimpleNamespace(label=label, record=record, all_cells=cells, all_headlines=cells)
+    return scripted.StandIn(label, record, cells)
 
 
 def final_comparison(sizes, case, generator, record, stops_early):
@@ -94,13 +92,13 @@ def final_comparison(sizes, case, generator, record, stops_early):
     base, other = zip(*(draw_pair(size, case, generator) for size in sizes), strict=True)
     if not stops_early:
         runs = [stand_in("base", base, None, record), stand_in("other", other, None, record)]
-        return Comparison(runs, margin=case.budget.margin)
+        return Comparison.of_runs(runs, margin=case.budget.margin)
     looks = Looks(max(sizes))
     for size in looks.sizes:
         rounds = RoundsInfo(items_available=sum(sizes), level=looks.level_at(size))
         looking = replace(record, info=msgspec.structs.replace(record.info, rounds=rounds))
         runs = [stand_in("base", base, size, record), stand_in("other", other, size, looking)]
-        comparison = Comparison(runs, margin=case.budget.margin)
+        comparison = Comparison.of_runs(runs, margin=case.budget.margin)
         if is_settled(comparison, case.budget):
             break
     return comparison
@@ -108,7 +106,7 @@ def final_comparison(sizes, case, generator, record, stops_early):
 
 def is_wrong(comparison, case):
     if not case.budget.check:
-        return comparison.pairs[0].overall(ACCURACY).test.is_significant
+        return comparison.pairs[0].summary_changes[0].test.is_significant
     (checked,) = check(comparison)
     is_harmed = case.loss > 0 or case.rise > 0
     return checked.outcome is (Outcome.PASSED if is_harmed else Outcome.FAILED)

@@ -91,7 +91,7 @@ def their_prediction(record):
 
 
 def same_results(run, records):
-    by_rule = {cell.rule: cell for cell in run._analysis.cells}
+    by_rule = {cell.method.rule: cell for cell in run._analysis.cells}
     predictions = agreement(by_rule["sum"].predictions, list(map(their_prediction, records)))
     acc = agreement(by_rule["sum"].correct, [record["acc"] for record in records])
     acc_norm = Agreement("-", is_complete=True)

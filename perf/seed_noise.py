@@ -27,7 +27,7 @@ def accuracies(margins, _sizes):
 def bits_per_byte(margins, sizes):
     """Give a ratio of totals, as a text has: each document weighs as much as its bytes."""
     runs = [ItemValues(np.exp(-run / 3), sizes) for run in margins]
-    return np.stack([table_row(run, is_exponential=False) for run in runs])
+    return np.stack([table_row(run) for run in runs])
 
 
 CASES = {"accuracy": (accuracies, 1), "mean of 3": (accuracies, 3), "text": (bits_per_byte, 1)}

@@ -5,18 +5,20 @@ import re
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from types import SimpleNamespace
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from zseval.analysis.cells import Cell, Method
-from zseval.analysis.run_analysis import Analysis
-from zseval.analysis.run_records import runs_json
-from zseval.analysis.texts import TextCell
+from zseval.analysis.changes import Result, ResultPair, judge_family
+from zseval.analysis.compare.systems import System
+from zseval.analysis.records.runs import runs_json
+from zseval.analysis.run.analysis import Analysis, analyse
 from zseval.files import sha256
+from zseval.kinds.cell import Method
+from zseval.kinds.choice import ChoiceCell
+from zseval.kinds.text import TextCell
 from zseval.models.info import ModelInfo
 from zseval.plans.plan import make_plan
 from zseval.prompts.schema import BenchmarkInfo
@@ -124,7 +126,7 @@ def cell(correct, format="cloze", rule="sum", model="m", benchmark="b", **facts)
     correct = np.asarray(correct, float)
     results = np.stack([correct, 1 - correct], axis=1)
     usual = {"logprobs": results, "option_lengths": results, "bits_per_byte": np.ones(len(correct))}
-    return Cell(
+    return ChoiceCell(
         model=model,
         benchmark=_benchmark(benchmark, len(correct)),
         method=Method(format, rule),
@@ -176,13 +178,27 @@ def simulated(label, eases, generator):
         made = cell(margin > 0, model=label, benchmark=str(index), is_headline=True)
         bits = np.exp(-margin / 3)
         cells.append(replace(made, results=logprobs, logprobs=logprobs, bits_per_byte=bits))
-    return SimpleNamespace(
-        label=label,
-        record=_any_record(),
-        headlines=cells,
-        all_headlines=cells,
-        all_cells=cells,
-    )
+    return StandIn(label, _any_record(), cells)
+
+
+class StandIn:
+    """As much of a run's analysis as a comparison reads."""
+
+    def __init__(self, label, record, cells):
+        self.label = label
+        self.record = record
+        self.info = record.info
+        self.cells = self.headlines = cells
+
+
+def systems(records):
+    return [System.of(analysis) for analysis in analyse(records)]
+
+
+def change(measure, base, other):
+    """The tested change between two lists of cells."""
+    (tested,) = judge_family([ResultPair(Result.of(measure, base), Result.of(measure, other))])
+    return tested
 
 
 @cache
@@ -194,14 +210,13 @@ def text_cell(nats, tokens, sizes, words, documents, model="m"):
     """A text whose windows have these totals. `documents` gives each window's document."""
     count = len(set(documents))
     windows = {"item": pa.array(documents, pa.int32()), "logprob": -nats, "tokens": tokens}
-    windows |= {"bytes": sizes, "words": words, "length": [512] * len(nats)}
-    unused = np.zeros((count, 1))
+    windows |= {"bytes": sizes, "words": words, "tokens_hash": ["same"] * len(nats)}
     return TextCell(
         model=model,
         benchmark=_benchmark("text", count),
         method=Method("harness", "sum"),
         items=pa.table({"item": pa.array(range(count), pa.int32())}),
-        all_windows=pa.table(windows),
+        stored_windows=pa.table(windows),
         is_scored_whole=False,
-        **dict.fromkeys(("results", "logprobs", "option_lengths", "bits_per_byte"), unused),
+        window=512,
     )

@@ -106,7 +106,10 @@ def test_a_stopped_run_is_whole_and_goes_on(zseval, model_folder, clock, monkeyp
     with monkeypatch.context() as patched:
         patched.setattr(sweep, "write_record", write_until_stopped)
         zseval(*command, "--time", 1000, code=130)
-    assert "took 8 of the 60 items. This is a random sample of 4" in zseval("report", "run").text
+    assert (
+        "sample of 4 items of each benchmark. Under --time 1000, tiny took 8 of the 60"
+        in zseval("report", "run").text
+    )
 
     again = zseval(*command, "--time", 20, "--json").json["runs"][0]
     assert again["counts"]["cached"] == 16
@@ -184,7 +187,7 @@ def test_against_prints_what_compare_prints(zseval, base):
     assert failed.json["comparison"] == compared.json
     assert [run["label"] for run in failed.json["runs"]] == ["worse"]
     assert failed.err.endswith(compared.err.partition("Error")[2])
-    assert "more bits per byte" in Path("run/comparison.html").read_text()
+    assert "right answers' text significantly worse" in Path("run/comparison.html").read_text()
     allowed = zseval("run", worse, "--against", base, "--check", "--max-bits", 999, "--out", "run")
     assert allowed.out == zseval("compare", base, "run").out
 

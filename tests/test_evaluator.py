@@ -1,10 +1,12 @@
 """The one pipeline: prepared once, and called on any part of its plan and any model."""
 
 import gc
+import json
 import shutil
 import weakref
 from pathlib import Path
 
+import numpy as np
 import pytest
 import tiny
 import torch
@@ -13,6 +15,7 @@ import zseval
 from zseval import evaluate
 from zseval.backends.scorers import live_scorer
 from zseval.models import source
+from zseval.scoring import progress
 from zseval.scoring.token_ids import TokenIds
 
 SMALL = {"benchmarks": "sample:copa", "formats": "cloze", "limit": 4, "progress": False}
@@ -122,3 +125,28 @@ def test_max_length_lowers_the_limit_but_cannot_raise_it(zseval, model_folder):
     assert run.info["max_length"] == 16
     refusal = zseval("run", model_folder, "-b", "sample:copa", "--max-length", 257, code=2).err
     assert "at most 256 tokens" in refusal
+
+
+def test_a_step_may_be_numpys_integer_but_a_suite_no_list():
+    run = evaluate(tiny.model(), tokenizer=tiny.tokenizer(), step=np.int64(5), **SMALL)
+    run.save("run")
+    assert json.loads(Path("run/run.json").read_text())["step"] == 5
+    with pytest.raises(zseval.InputError, match="suite= takes one name or path"):
+        zseval.Evaluator(suite=["core", "pretraining"])
+
+
+def test_weights_that_are_nan_are_named_as_the_cause():
+    model = tiny.model()
+    model.transformer.ln_f.weight.data[0] = float("nan")
+    with pytest.raises(zseval.ZsevalError, match=r"So are its weights, in transformer\.ln_f"):
+        evaluate(model, tokenizer=tiny.tokenizer(), **SMALL)
+
+
+def test_progress_in_a_log_is_whole_lines(capsys, monkeypatch):
+    monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", 0)
+    with progress.progress_bar("Scoring", 4) as bar:
+        bar.update(1)
+        bar.update(3)
+    log = capsys.readouterr().err
+    assert "\r" not in log
+    assert [line.split()[1] for line in log.splitlines()] == ["25%,", "100%,"]

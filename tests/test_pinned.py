@@ -4,9 +4,26 @@ The fixtures and their expected output are never regenerated: users hold runs li
 """
 
 import json
+import re
 
 import pinned
 import pytest
+
+# The figures that the changelog names as changed, each in the situations that it concerns.
+CHANGED = {
+    # A perplexity gets its interval from its logarithm.
+    r"measures\[\w*perplexity\]\.ci_(low|high)": ("two", "many", "checkpoints"),
+    # Over seeds, it is also averaged and tested on its logarithm.
+    r"(recipes|recipe_results)\[\w*perplexity\]": ("recipes",),
+}
+# A ranking by a benchmark without an accuracy allows for all its pairs of models, as any does.
+RANKED_BY = {"text": "bits_per_byte", "own-metric": "acc"}
+
+
+def is_changed(path, kind, situation):
+    of_ranking = rf"measures\[{RANKED_BY.get(kind)}\]\.(p_adjusted|family_size)"
+    changed = CHANGED | {of_ranking: ("many",)}
+    return any(re.search(pattern, path) for pattern in changed if situation in changed[pattern])
 
 
 def differences(found, expected, path=""):
@@ -31,4 +48,4 @@ def test_the_released_figures_stay(kind, situation, zseval, monkeypatch):
     monkeypatch.setattr("zseval.cli.report_commands.as_html", lambda *_: b"")  # drawing is slow
     expected = json.loads((pinned.STORED / kind / "expected.json").read_text())[situation]
     found = zseval(*pinned.laid_out(kind, situation), "--json").json
-    assert set(differences(found, expected)) == set()
+    assert {p for p in differences(found, expected) if not is_changed(p, kind, situation)} == set()

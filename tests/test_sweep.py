@@ -39,11 +39,11 @@ def edit_info(folder, **changes):
 
 def test_several_models_share_a_parent_that_may_grow(zseval, model_folder):
     output = zseval("run", model_folder, model_folder, *SMALL, "--out", "all", "--json").json
-    assert [run["label"] for run in output["runs"]] == ["tiny", "tiny-2"]
+    assert [run["label"] for run in output["runs"]] == ["tiny", "tiny again"]
     zseval("run", model_folder, *SMALL, "--out", "all", "--label", "third")
     assert {path.name for path in Path("all").iterdir()} == {
         "tiny",
-        "tiny-2",
+        "tiny-again",
         "third",
         "report.html",
         "order.json",
@@ -88,7 +88,7 @@ def test_a_run_that_arrives_during_a_sweep_is_checked_too(zseval, model_folder, 
 
     def write_as_a_rival_finishes(record, folder, replacing):
         write_record(record, folder, replacing)
-        Path("rival").rename("all/tiny-2")
+        Path("rival").rename("all/tiny-again")
 
     monkeypatch.setattr(sweep, "write_record", write_as_a_rival_finishes)
     outcome = zseval("run", model_folder, model_folder, *SMALL, "--out", "all", code=2)
@@ -156,7 +156,7 @@ def test_the_same_file_read_another_way_is_another_run(file, first, second, zsev
 def test_a_run_of_an_older_scoring_version_is_scored_again_beside_itself(zseval, model_folder):
     arguments = (*SMALL, "-f", "cloze", "--out", "all", "--json")
     zseval("run", model_folder, model_folder, *arguments)
-    for name in ("tiny", "tiny-2"):
+    for name in ("tiny", "tiny-again"):
         edit_info(f"all/{name}", scoring_version=0)
     before = contents("all/tiny")
     assert "older scoring version" in zseval("run", model_folder, *arguments).err
@@ -166,7 +166,7 @@ def test_a_run_of_an_older_scoring_version_is_scored_again_beside_itself(zseval,
     assert [run["scoring_version"] for run in runs] == [SCORING_VERSION, 0]
     assert load_run("all/tiny").info["scoring_version"] == SCORING_VERSION
     assert "mix scoring versions" in " ".join(zseval("report", "all").out.split())
-    assert "Run tiny-2 again" in Path("all/report.html").read_text("utf-8")
+    assert "tiny again" in Path("all/report.html").read_text("utf-8")
     assert "already in" in zseval("run", model_folder, *arguments).err
     other = zseval("run", model_folder, model_folder, *arguments, "--limit", 3, code=2)
     assert "differs in its items" in other.err

@@ -9,12 +9,12 @@ from pathlib import Path
 import filelock
 import own_models
 import pytest
+import scripted
 import tiny
 import torch
 
 from zseval import Evaluator, InputError, load_run
-from zseval.analysis.curves import learning_curves
-from zseval.analysis.run_analysis import analyse
+from zseval.analysis.compare.curves import learning_curves
 from zseval.results import curve_folder
 from zseval.scoring.token_ids import TokenIds
 from zseval.store.folders import read_runs
@@ -43,7 +43,7 @@ def trained_weights(evaluator):
 def test_training_gives_the_same_weights_with_and_without_it(zseval):
     assert torch.equal(trained_weights(Evaluator(**SMALL, out="d12")), trained_weights(None))
     page = Path("d12/report.html").read_text()
-    assert "the accuracy of “d12” goes from" in page
+    assert "“d12” goes from" in page
     assert "at step 2" in zseval("report", "d12").text
 
 
@@ -94,8 +94,8 @@ def test_a_resumed_training_keeps_both_runs_of_a_step_and_draws_the_later(pages,
 
     assert tiny.logprobs(load_run("d12/step-10")) == tiny.logprobs(earlier)
     assert tiny.logprobs(load_run("d12/step-10-take-3")) == tiny.logprobs(later)
-    (series,) = learning_curves(analyse(read_runs([Path("d12")]))).series
-    for drawn in (series.runs, pages[-1].analyses):
+    (series,) = learning_curves(scripted.systems(read_runs([Path("d12")]))).series
+    for drawn in ([system.runs[0] for system in series.systems], pages[-1].analyses):
         assert [run.record.folder.name for run in drawn] == ["step-0", "step-10-take-3"]
 
 
@@ -211,4 +211,4 @@ def test_the_example_learns_and_ends_with_a_curve(monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["train.py", *arguments.split()])
     runpy.run_path(str(Path(__file__).parents[1] / "examples/train.py"), run_name="__main__")
     assert capsys.readouterr().out.endswith("The curve is in sums/report.html\n")
-    assert "fewer bits per byte" in Path("sums/report.html").read_text()
+    assert "text significantly better" in Path("sums/report.html").read_text()

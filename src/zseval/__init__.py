@@ -8,7 +8,7 @@ from zseval.models.generators import generators_restored
 
 if TYPE_CHECKING:
     from zseval.evaluation import Evaluator, evaluate
-    from zseval.results.differences import compare
+    from zseval.results.compare import compare
     from zseval.results.run import Run, load_run
 
 __all__ = [
@@ -25,7 +25,7 @@ __all__ = [
 _MODULE_OF = {
     "Evaluator": "zseval.evaluation",
     "evaluate": "zseval.evaluation",
-    "compare": "zseval.results.differences",
+    "compare": "zseval.results.compare",
     "Run": "zseval.results.run",
     "load_run": "zseval.results.run",
 }

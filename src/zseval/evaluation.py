@@ -4,6 +4,7 @@ import inspect
 import os
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -36,6 +37,10 @@ if TYPE_CHECKING:
     from zseval.models.source import ModelSource
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def _is_a_step(step: object) -> bool:
+    return isinstance(step, Integral) and not isinstance(step, bool) and int(step) >= 0
 
 
 class Evaluator:
@@ -170,6 +175,7 @@ class Evaluator:
             target = _one_stored_model(os.fspath(model), self._label)
             step = target.step if step is None else step
         self._check_call(step, items)
+        step = None if step is None else int(step)  # NumPy's integers cannot be stored as JSON
         plan = self.plan if items is None else self.plan.take(items)
 
         if target:
@@ -198,7 +204,7 @@ class Evaluator:
         return step_label(self._training_name, step)
 
     def _check_call(self, step: object, items: object) -> None:
-        if step is not None and (type(step) is not int or step < 0):
+        if step is not None and not _is_a_step(step):
             raise InputError(f"step= must be a whole number, 0 or more, not {step!r}.")
         if self._training_name is None:
             return

@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from zseval.analysis.run_analysis import Analysis, analyse
+from zseval.analysis.run.analysis import Analysis, analyse
 from zseval.errors import InputError
 from zseval.evaluation import Evaluator
 from zseval.files import write_whole
@@ -19,8 +19,8 @@ from zseval.models.targets import Target
 from zseval.names import in_words
 from zseval.plans.samples import sample_size
 from zseval.report.document import Report
-from zseval.report.html import as_html
 from zseval.report.phrases import counted
+from zseval.report.render.html import as_html
 from zseval.report.reports import comparison_report, run_report
 from zseval.settings import ModelSettings
 from zseval.store.folders import (
@@ -37,7 +37,6 @@ from zseval.store.folders import (
 from zseval.store.record import RunRecord
 from zseval.store.reuse import as_far_as_scored, differences, is_outdated
 from zseval.store.run_files import is_run, read_record, write_record
-from zseval.types import TEXT
 
 if TYPE_CHECKING:
     from zseval.models.source import ModelSource
@@ -68,16 +67,10 @@ def sweep(
     folders = dict(zip(targets, folders_for(out, targets), strict=True))
     parent = None if out in folders.values() else out
     items = len(evaluator.plan.items)
-    requests = len(evaluator.plan.requests)
     if evaluator.budget.has_rounds:
         log.info("Each model gets up to %s, in ever larger samples.", counted(items, "item"))
-    elif any(benchmark.item_kind == TEXT for benchmark in evaluator.plan.benchmarks):
-        # A text's requests are its windows, which depend on the model.
-        log.info("Each model gets %s.", counted(items, "item"))
     else:
-        log.info(
-            "Each model gets %s, for %s.", counted(requests, "request"), counted(items, "item")
-        )
+        log.info("Each model gets %s.", counted(items, "item"))
 
     sources = _open_sources(targets, evaluator.settings)
     for target, source in sources.items():  # every folder is checked before any model is scored

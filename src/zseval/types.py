@@ -22,6 +22,7 @@ ROLLING, FIXED = WINDOW_CUTS = (
     "rolling",
     "fixed",
 )  # a text's tokenisations; see scoring/windows.py
+HARNESS = "harness"  # the format whose requests are lm-eval's
 CORE = "core"  # the name of its suite, its format and its figure
 # CORE's tokenisations, named for the tokens that they score; see scoring/core_tokens.py
 AFTER_SHARED_START = "after-shared-start"

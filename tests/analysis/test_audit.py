@@ -13,8 +13,8 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 from transformers import PreTrainedTokenizerFast
 
 import zseval as api
-from zseval.analysis.audit import audit_runs
-from zseval.analysis.audit_shortcuts import chance_of_at_least
+from zseval.analysis.audit.findings import audit_runs
+from zseval.analysis.audit.shortcuts import chance_of_at_least
 from zseval.store.run_files import write_record
 
 

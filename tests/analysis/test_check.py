@@ -13,8 +13,8 @@ import scripted
 from scripted import saved
 from tiny import INPUTS
 
-from zseval.analysis.check import check
-from zseval.analysis.comparison import Comparison
+from zseval.analysis.compare.check import check
+from zseval.analysis.compare.comparison import Comparison
 from zseval.store.run_files import write_record
 
 
@@ -30,7 +30,7 @@ def test_the_check_names_its_cause(zseval):
     assert (
         "Bits per byte on quiz rose by more than the limit of +5% (--max-bits): +83.3" in failed.err
     )
-    assert "it needs 83.3% more bits per byte" in failed.text
+    assert "significantly worse (+83.3% in bits per byte)" in failed.text
     zseval("compare", base, vague, "--check", "--margin", 50, code=3)
     passed = zseval("compare", base, vague, "--check", "--max-bits", 100).err
     assert "are within the limit of +100% (--max-bits): +83.3" in passed
@@ -58,7 +58,7 @@ def test_a_missing_headline_or_other_shots_is_bad_input(zseval):
     assert "other prompts or examples" in zseval("compare", base, shots, "--check", code=2).err
     exports = ("--export", "c.csv", "--export", "c.md")
     output = zseval("compare", base, one, shots, *exports, "--json").json
-    assert [mean["model"] for mean in output["headline_mean_effects"]] == ["one", "shots"]
+    assert [mean["model"] for mean in output["headline_mean_effects"]] == ["shots", "one"]
     assert "differ in their number of examples (--shots)" in Path("c.md").read_text()
 
 
@@ -78,11 +78,14 @@ def test_a_wrecked_model_cannot_pass_on_a_few_shared_items(zseval):
         logprob = scripted.right_on(right, margin=0.01)
         record = scripted.record(questions, logprob, "cloze", "sum", name, sample=size, seed=seed)
         write_record(record, Path(name))
-    assert " of 20 items of quiz" in zseval("compare", "base", "wrecked", "--check", code=2).err
+    assert "share under half" in zseval("compare", "base", "wrecked", "--check", code=2).err
     # A third, tiny run must not shrink the items on which the others are checked.
     write_record(scripted.record(questions, None, "cloze", "sum", "same", sample=20), Path("same"))
-    refusal = zseval("compare", "base", "same", "few", "--check", code=2)
-    assert "share only 2 of 20 items" in refusal.err
+    alone = zseval("compare", "base", "same", "--check", code=3).err.splitlines()
+    with_few = zseval("compare", "base", "same", "few", "--check", code=3).err.splitlines()
+    reasons = [line for line in alone if line.startswith("same: ")]
+    assert reasons
+    assert set(reasons) <= set(with_few)
 
 
 @pytest.mark.parametrize("score", [-math.inf, math.nan])
@@ -125,12 +128,12 @@ def test_49_equally_good_checkpoints_fail_at_most_one_time_in_twenty():
     for _ in range(trials):
         eases = generator.normal(size=(2, 100))
         runs = [scripted.simulated(str(step), eases, generator) for step in range(50)]
-        comparison = Comparison(runs)
+        comparison = Comparison.of_runs(runs)
         for max_bits in failed:
             failed[max_bits] += any(one.outcome == "failed" for one in check(comparison, max_bits))
     assert max(failed.values()) / trials <= 0.05 + 2 * math.sqrt(0.05 * 0.95 / trials)
     worse = scripted.simulated("worse", eases - 1.5, generator)
-    assert check(Comparison([*runs, worse]))[-1].outcome == "failed"
+    assert check(Comparison.of_runs([*runs, worse]))[-1].outcome == "failed"
 
 
 def with_bits(name, rise, spread, n=200):

@@ -18,15 +18,15 @@ from scipy import stats
 from scripted import saved
 
 from zseval import InputError, compare
-from zseval.analysis.check import check
-from zseval.analysis.comparison import Comparison
-from zseval.analysis.comparison_records import comparison_json
-from zseval.analysis.curves import learning_curves
-from zseval.analysis.measures import ACCURACY, MEASURES
-from zseval.analysis.run_analysis import analyse
-from zseval.report.curve_figures import curve_points
+from zseval.analysis.compare.check import check
+from zseval.analysis.compare.comparison import Comparison
+from zseval.analysis.compare.curves import learning_curves
+from zseval.analysis.records.comparisons import comparison_json
+from zseval.analysis.run.analysis import analyse
+from zseval.kinds.choice import MEASURES
+from zseval.kinds.measure import ACCURACY
 from zseval.report.reports import comparison_report, run_report
-from zseval.results.differences import against_first
+from zseval.results.compare import against_first
 from zseval.results.run import Run
 from zseval.store.run_files import write_record
 
@@ -109,7 +109,7 @@ def test_report_compare_the_check_and_the_curve_agree(drawn):
     records, shared_counts, overlaps = drawn
     report = run_report(analyse(records))
     if not shared_counts:
-        assert "not ranked" in report.answer
+        assert "not comparable" in report.answer
         with pytest.raises(InputError, match="share no items"):
             against_first(records, None)
         return
@@ -118,19 +118,20 @@ def test_report_compare_the_check_and_the_curve_agree(drawn):
     (overall,) = printed["headline_mean_effects"]
     assert list(printed["shared_items"].values()) == shared_counts
     assert comparison_json(report.comparison) == printed
-    assert comparison_json(Comparison(analyse(records), ranks=True)) == printed
+    assert comparison_json(Comparison.of_runs(analyse(records), ranks=True)) == printed
     figures = "{points:+z.1f} points, 95% interval {ci_low:+z.1f} to {ci_high:+z.1f}".format_map(
         overall
     )
     assert figures in report.answer
     assert figures in comparison_report(comparison).answer
 
-    curves = learning_curves(analyse(records))
+    curves = learning_curves(scripted.systems(records))
     assert (curves is not None) == (len(shared_counts) == len(overlaps))
     for measure in MEASURES if curves else ():
-        ((first, last),) = curve_points(curves, curves.comparison.columns, measure)
-        change = comparison.pairs[0].overall(measure)
-        assert (first.value, last.value) == (change.before, change.after)
+        columns = curves.comparison.columns
+        first, last = (system.result(measure, columns) for system in curves.series[0].systems)
+        change = comparison.pairs[0].change(measure, comparison.columns)
+        assert (first.value, last.value) == (change.base.value, change.other.value)
         assert last.value - first.value == pytest.approx(change.difference.value, abs=1e-9)
 
     if max(overlaps) > 4:  # they share under nine tenths of some benchmark
@@ -141,14 +142,14 @@ def test_report_compare_the_check_and_the_curve_agree(drawn):
     worse = {e["benchmark"] for e in [*headlines, overall] if e["verdict"] == "hurts"}
     (checked,) = check(comparison)
     failed = [f.change for f in checked.findings if f.outcome == "failed" and f.limit is None]
-    assert {"mean" if c.is_mean else c.base_cells[0].benchmark.name for c in failed} == worse
+    assert {"mean" if c.is_mean else c.cells[0].benchmark.name for c in failed} == worse
 
 
 def test_fourteen_broken_and_four_fixed_get_one_verdict_under_the_default_grid(zseval):
     questions = {"quiz": scripted.questions(range(200))}
     for name, right in (("base", range(100)), ("other", range(14, 104))):
         write_record(scripted.record(questions, scripted.right_on(right), label=name), Path(name))
-    sentence = "other is significantly less accurate than base: 45.0% against 50.0% on quiz"
+    sentence = "On quiz, other is significantly worse than base: 45.0% against 50.0% accuracy"
     checked = zseval("compare", "base", "other", "--check", code=3)
     assert checked.text.startswith(sentence)
     assert "Accuracy on quiz is significantly worse" in checked.err
@@ -160,11 +161,11 @@ def test_fourteen_broken_and_four_fixed_get_one_verdict_under_the_default_grid(z
 def test_runs_with_other_samples_are_shown_on_the_items_that_they_share(zseval):
     few, many = saved("few", range(35), n=50), saved("many", [*range(49), *range(50, 60)])
     shown = zseval("report", few, many).text
-    assert shown.startswith("many is significantly more accurate than few: 98.0% against 70.0%")
+    assert shown.startswith("On quiz, many is significantly better than few: 98.0% against 70.0%")
     assert "on the 50 that they all share" in shown
     assert "59.0" not in shown
     three = zseval("report", few, many, saved("fewest", range(10), n=40)).text
-    assert three.startswith("many scores highest, with 100.0% on quiz. few (87.5%) is not")
+    assert three.startswith("On quiz, many is best, with 100.0% accuracy on 40 items. fewest")
 
 
 def test_a_curve_is_on_the_items_that_its_runs_share():
@@ -174,8 +175,9 @@ def test_a_curve_is_on_the_items_that_its_runs_share():
         )
         for s, count, right in ((1, 100, range(50)), (2, 50, range(40)))
     ]
-    curves = learning_curves(analyse(records))
-    (points,) = curve_points(curves, curves.comparison.columns, ACCURACY)
+    curves = learning_curves(scripted.systems(records))
+    columns = curves.comparison.columns
+    points = [system.result(ACCURACY, columns) for system in curves.series[0].systems]
     assert [point.value for point in points] == [100, 80]
 
 
@@ -185,7 +187,7 @@ def test_runs_that_share_no_item_get_columns_of_their_own_and_no_ranking(zseval)
         logprob = scripted.right_on(range(10, 20))
         write_record(scripted.record(questions, logprob, "cloze", "sum", name), Path(name))
     shown = zseval("report", "none", "all").text
-    assert shown.startswith("These runs share no items")
+    assert shown.startswith("These runs share too few items")
     assert "none 0.0 - all - 100.0" in shown
     assert "behind" not in shown
 
@@ -193,18 +195,16 @@ def test_runs_that_share_no_item_get_columns_of_their_own_and_no_ranking(zseval)
 def test_a_run_that_lacks_a_benchmark_is_not_ranked_and_leaves_the_others_mean(zseval):
     both = [saved(name, range(k), sets=("quiz", "more")) for name, k in (("a", 70), ("b", 30))]
     shown = zseval("report", *both, saved("c", range(90))).text
-    assert shown.startswith(
-        "a scores highest, with 70.0% on average over quiz and more. b (30.0%) is significantly "
-        "behind. c is not ranked"
-    )
+    assert shown.startswith("On average over quiz and more, b is significantly worse than a: 30.0%")
+    assert "c is not ranked" in shown
 
 
 def test_the_best_model_and_those_not_significantly_behind(zseval):
     names = [saved(name, range(k)) for name, k in (("poor", 30), ("top", 70), ("close", 68))]
     shown = zseval("report", *names).text
     assert shown.startswith(
-        "top scores highest, with 70.0% on quiz. close (68.0%) is not significantly behind. "
-        "poor (30.0%) is significantly behind."
+        "On quiz, top is best, with 70.0% accuracy on 100 items. poor (30.0%) is significantly "
+        "behind, and close (68.0%) is not significantly behind."
     )
     assert "top +40.0*" in shown.partition("Change from poor")[2]
 
@@ -212,8 +212,8 @@ def test_the_best_model_and_those_not_significantly_behind(zseval):
 def test_compare_speaks_of_every_other_model(zseval):
     others = [saved(name, range(k)) for name, k in (("w", 20), ("x", 25), ("y", 30), ("z", 61))]
     assert zseval("compare", saved("base", range(60)), *others).text.startswith(
-        "Against base, which scores 60.0% on quiz, w (20.0%), x (25.0%) and y (30.0%) are "
-        "significantly less accurate; z (61.0%) is not significantly different."
+        "On quiz, against base with 60.0% accuracy, w (20.0%), x (25.0%) and y (30.0%) are "
+        "significantly worse, and z (61.0%) is not significantly different."
     )
 
 
@@ -226,10 +226,12 @@ def checkpoint(series, step, right):
 def test_each_series_is_set_against_its_own_start_and_the_others_at_one_step():
     runs = [("a", 10, 55), ("a", 20, 80), ("b", 10, 70), ("b", 20, 60), ("b", 30, 69)]
     answer = run_report(analyse([checkpoint(*run) for run in runs])).answer
-    assert "of “a” goes from 55.0% at step 10 to 80.0% at step 20, a significant rise" in answer
-    assert "of “b” goes from 70.0% at step 10 to 69.0% at step 30, which is no sig" in answer
+    assert (
+        "“a” goes from 55.0% accuracy at step 10 to 80.0% at step 20, a significant gain" in answer
+    )
+    assert "“b” goes from 70.0% accuracy at step 10 to 69.0% at step 30, which is no sig" in answer
     assert answer.startswith(
-        "At step 20, b is significantly less accurate than a: 60.0% against 80.0% on quiz (-20.0"
+        "On quiz, b at step 20 is significantly worse than a: 60.0% against 80.0% accuracy (-20.0"
     )
 
 
@@ -237,8 +239,8 @@ def test_like_named_series_from_two_folders_stay_apart(zseval):
     for folder, step in (("first", 1), ("first", 2), ("second", 2), ("second", 3)):
         write_record(checkpoint("out", step, 50 + step), Path(folder, str(step)))
     shown = zseval("report", "first", "second").text
-    assert "of “out” goes from 51.0% at step 1 to 52.0% at step 2" in shown
-    assert "of “out-2” goes from 52.0% at step 2 to 53.0% at step 3" in shown
+    assert "“out (first)” goes from 51.0% accuracy at step 1 to 52.0% at step 2" in shown
+    assert "“out (second)” goes from 52.0% accuracy at step 2 to 53.0% at step 3" in shown
 
 
 @pytest.mark.parametrize("labels", [("d12", "d20"), ("team/small", "team/large")])
@@ -248,14 +250,16 @@ def test_a_label_that_names_no_step_is_the_series(labels):
         for label, steps in zip(labels, [(100, 200), (300, 400)], strict=True)
         for step in steps
     ]
-    found = {one.name: list(one.checkpoints) for one in learning_curves(analyse(records)).series}
+    found = {
+        one.name: list(one.checkpoints) for one in learning_curves(scripted.systems(records)).series
+    }
     assert found == {labels[0]: [100, 200], labels[1]: [300, 400]}
 
 
 def test_runs_of_other_benchmarks_make_no_curve():
     runs = [scripted.record("sample:copa", step=step) for step in (1, 2)]
-    assert len(learning_curves(analyse(runs)).series[0].points) == 2
-    assert learning_curves(analyse([scripted.record("sample:piqa"), *runs])) is None
+    assert len(learning_curves(scripted.systems(runs)).series[0].points) == 2
+    assert learning_curves(scripted.systems([scripted.record("sample:piqa"), *runs])) is None
 
 
 def test_a_repeated_question_counts_once(zseval):
@@ -282,9 +286,9 @@ def test_a_comparison_of_many_models_copies_no_cell_for_a_pair():
     generator = np.random.default_rng(0)
     eases = generator.normal(size=(1, 3000))
     models = [scripted.simulated(str(label), eases, generator) for label in range(12)]
-    Comparison(models[:2])  # imports SciPy
+    Comparison.of_runs(models[:2])  # imports SciPy
     tracemalloc.start()
-    comparison = Comparison(models, ranks=True)
+    comparison = Comparison.of_runs(models, ranks=True)
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert comparison.columns[0].headline_of("11") is models[11].headlines[0]
@@ -297,12 +301,12 @@ def test_equal_models_are_told_apart_at_most_one_time_in_twenty():
     for _ in range(trials):
         eases = generator.normal(size=(2, 150))
         models = [scripted.simulated(label, eases, generator) for label in "abc"]
-        comparison = Comparison(models, ranks=True)
+        comparison = Comparison.of_runs(models, ranks=True)
         for measure in MEASURES:
-            overall = [pair.overall(measure) for pair in comparison.pairs]
+            overall = [change for pair in comparison.pairs for change in pair.mean(measure)]
             headlines = [change for pair in comparison.pairs for change in pair.headlines(measure)]
             wrong[measure.name, "mean"] += any(change.test.is_significant for change in overall)
             wrong[measure.name, "each"] += any(change.test.is_significant for change in headlines)
-        wrong["behind"] += bool(comparison.standing.behind)
+        wrong["behind"] += bool(comparison.standing(ACCURACY, comparison.columns).behind)
     assert min(wrong.values()) > 0
     assert max(wrong.values()) / trials <= 0.05 + 2 * math.sqrt(0.05 * 0.95 / trials)

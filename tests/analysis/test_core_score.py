@@ -12,15 +12,16 @@ import pytest
 import scripted
 
 import zseval as package
-from zseval.analysis.core import CORE_SCORE, CORRECTED_CORE, TaskState, task_state
-from zseval.analysis.recipes import Recipe, RecipeFigure
-from zseval.analysis.run_analysis import Analysis, analyse
-from zseval.analysis.run_records import runs_json
+from zseval.analysis.changes import Result
+from zseval.analysis.records.runs import runs_json
+from zseval.analysis.run.analysis import Analysis, analyse
+from zseval.analysis.summaries.core import CORE_SCORE, CORRECTED_CORE
 from zseval.errors import InputError
-from zseval.report import browser
-from zseval.report.model_card import model_index
+from zseval.report.render import browser
+from zseval.report.render.model_card import model_index
+from zseval.report.render.terminal import print_report
 from zseval.report.reports import run_report
-from zseval.report.terminal import print_report
+from zseval.report.tables.core import core_tables
 from zseval.store.run_files import write_record
 
 
@@ -50,7 +51,9 @@ def test_an_item_that_two_tasks_share_counts_once_in_the_interval():
 
     def errors(*tasks):
         base = [cell(task, before) for task in tasks]
-        difference = CORE_SCORE.difference(base, [cell(task, after) for task in tasks])
+        difference = scripted.change(
+            CORE_SCORE, base, [cell(task, after) for task in tasks]
+        ).difference
         return np.array([CORE_SCORE.estimate(base).standard_error, difference.standard_error])
 
     apart = errors("hellaswag", "arc_easy")
@@ -72,7 +75,7 @@ def test_the_standard_errors_are_the_true_ones_for_items_that_are_partly_alike()
     true_error = math.sqrt((variance_of_both / 0.75**2 + 0.7 * 0.3 / 0.5**2) / 80) / 3
     pairs = [(model(), model()) for _ in range(60)]
     errors = [CORE_SCORE.estimate(base).standard_error for base, _ in pairs]
-    differences = [CORE_SCORE.difference(*pair) for pair in pairs]
+    differences = [scripted.change(CORE_SCORE, *pair).difference for pair in pairs]
     assert np.mean(errors) == pytest.approx(true_error, rel=0.02)
     errors = [difference.standard_error for difference in differences]
     assert np.mean(errors) == pytest.approx(true_error * math.sqrt(2), rel=0.02)
@@ -82,14 +85,16 @@ def test_the_standard_errors_are_the_true_ones_for_items_that_are_partly_alike()
 @pytest.mark.parametrize(
     ("task", "count", "state"),
     [
-        ("boolq", 40, TaskState.BELOW_BASELINE),
-        ("boolq", 66, TaskState.AT_BASELINE),
-        ("commonsense_qa", 52, TaskState.AT_CHANCE),
-        ("commonsense_qa", 70, TaskState.ABOVE),
+        ("boolq", 40, "below"),
+        ("boolq", 66, "no"),
+        ("commonsense_qa", 52, "by guessing"),
+        ("commonsense_qa", 70, "yes"),
     ],
 )
 def test_where_a_task_stands(task, count, state):
-    assert task_state(cell(task, right(count))) is state
+    cells = [cell(task, right(count)), cell("copa", right(50))]
+    (table,) = core_tables(scripted.StandIn("m", scripted.record(limit=2), cells))
+    assert table.rows[0][-1] == state
 
 
 def weak(task, position):
@@ -115,8 +120,8 @@ def test_one_run_in_the_terminal_the_json_and_the_exports(bundle, capsys):
     report = run_report(analyses)
     print_report(report)
     text = " ".join(capsys.readouterr().out.split())
-    assert text.startswith(f"m has a CORE of {record['core']:.4f} (95% interval")
-    assert "11 of the 22 tasks are not significantly above baseline or chance" in text
+    assert text.startswith(f"On CORE's 22 tasks, m scores {record['core']:.4f} in CORE (95%")
+    assert "11 of the 22 tasks are significantly above both baseline and chance" in text
     assert "PIQA 12 50.0 25.0 -0.5000 no" in text
     assert record["core"] in [row["value"] for row in report.rows() if row["measure"] == "core"]
     assert f"value: {round(record['core'], 4)}" in model_index(analyses).decode()
@@ -128,14 +133,18 @@ def test_a_comparison_is_on_the_shared_tasks_and_names_those_behind_it(bundle, z
     write_record(core_files.record("a", weak), Path("a"))
     write_record(core_files.record("b", strong, skip=["core:squad", "core:coqa"]), Path("b"))
     text = zseval("compare", "a", "b").text
-    assert text.startswith("The partial CORE of b is significantly higher than that of a")
+    assert text.startswith("On 20 of CORE's 22 tasks, b is significantly better than a")
     assert "20 of CORE's 22 tasks" in text
-    assert "BoolQ (+0.0987), COPA (+0.0750) and Jeopardy (+0.0375)" in text
+    zseval("compare", "a", "b", "--only", "comparison", "--export", "t.md")
+    rows = Path("t.md").read_text().splitlines()
+    for task, share in (("BoolQ", "+0.0987"), ("COPA", "+0.0750"), ("Jeopardy", "+0.0375")):
+        assert any(task in row and share in row for row in rows)
     differences = package.compare("a", "b")
     (record,) = (m for m in differences.measures if m["measure"] == "core/partial")
     assert record["difference"] == pytest.approx((75 / 38 + 75 / 50 + 75 / 100) / 20)
     assert record["verdict"] == "helps"
-    assert "Partial CORE is significantly worse" in package.compare("b", "a").failures()[0]
+    failure = package.compare("b", "a").failures()[0]
+    assert failure.startswith("Partial CORE on average over 20 benchmarks is significantly worse")
 
 
 def test_the_two_hellaswags_are_not_compared_as_one_task(bundle):
@@ -155,17 +164,19 @@ def test_models_are_ranked_and_checkpoints_drawn_by_core(bundle):
         return run_report(analyse(records))
 
     ranking = report(("a", weak), ("b", strong), ("c", weak)).answer
-    assert ranking.startswith("In partial CORE, b (0.5000) is highest. a (-0.6579) and c (-0.6579)")
+    assert "b is best, with 0.5000 in partial CORE on 36 items. a (-0.6579) and c" in ranking
     assert "are significantly behind" in ranking
     curve = report(("t/step-1", weak, 1), ("t/step-2", strong, 2))
-    assert "goes from -0.6579 at step 1 to 0.5000 at step 2, a significant rise" in curve.answer
-    assert [block.name for block in curve.lead] == ["core-curve", "core", "core-changes"]
+    assert (
+        "-0.6579 in partial CORE at step 1 to 0.5000 at step 2, a significant gain" in curve.answer
+    )
+    assert [block.name for block in curve.lead] == ["curve", "steps"]
 
 
 def test_other_benchmarks_keep_their_answer_after_cores(bundle):
     record = core_files.record("m", weak, benchmarks=[*FEW_TASKS, "sample:copa"])
     answer = run_report([Analysis(record)]).answer
-    assert answer.startswith("m has a partial CORE of -0.6579")
+    assert answer.startswith("On 3 of CORE's 22 tasks, m scores -0.6579 in partial CORE")
     assert "on average over 4 benchmarks" in answer
 
 
@@ -195,13 +206,13 @@ def test_recipes_are_compared_by_core(bundle, zseval):
     short = printed["recipe_results"][0]
     assert short["ci_low"] < short["value"] == core["base"] < 0
     failed = zseval("compare", "long", "short", "--seeds", "--check", "--export", "a.md", code=3)
-    assert failed.text.startswith("The CORE of short is significantly lower than that of long")
+    assert failed.text.startswith("On CORE's 22 tasks, short is significantly worse than long")
 
 
 def test_between_recipes_too_an_item_that_two_tasks_share_counts_once():
     def error(tasks):
         runs = [[cell(task, right(40)) for task in tasks] for _ in range(2)]
-        return RecipeFigure(Recipe("r", []), CORE_SCORE, runs).estimate.standard_error
+        return Result("r", CORE_SCORE, runs).estimate.standard_error
 
     assert error(["hellaswag", "hellaswag_zeroshot"]) == pytest.approx(error(["hellaswag"]))
     assert error(["hellaswag", "arc_easy"]) == pytest.approx(error(["hellaswag"]) / math.sqrt(2))

@@ -7,10 +7,10 @@ import pytest
 import scripted
 import tiny
 
-from zseval.analysis.effects import study_effects
-from zseval.analysis.run_records import effect_record
+from zseval.analysis.records.runs import effect_record
+from zseval.analysis.study.effects import study_effects
 from zseval.prompts.strategies import STRATEGIES
-from zseval.report.study import questions
+from zseval.report.answers.study import questions
 from zseval.results.run import Run
 from zseval.scoring.identity import ChatInfo
 from zseval.store.run_files import write_record
@@ -156,7 +156,7 @@ def test_compare_pairs_shuffled_and_partly_overlapping_runs(zseval, tmp_path):
     (effect,) = zseval("compare", first, second, "--json").json["effects"]
     assert (effect["n"], effect["points"], effect["p"]) == (40, 25, pytest.approx(2 / 2**10))
     assert (effect["format"], effect["rule"], effect["verdict"]) == ("cloze", "sum", "helps")
-    assert (effect["model"], effect["baseline"]) == ("model-2", "model")
+    assert (effect["model"], effect["baseline"]) == ("model (b)", "model (a)")
     assert "the 40 that they all share" in zseval("compare", first, second).text
     apart = saved(tmp_path / "c", "quiz", range(200, 210), bool)
     assert "share no items" in zseval("compare", first, apart, code=2).err

@@ -11,10 +11,10 @@ import pytest
 import scripted
 from scipy import stats
 
-from zseval.analysis import looks
-from zseval.analysis.check import check
-from zseval.analysis.looks import Looks, is_settled
-from zseval.results.differences import against_first
+from zseval.analysis.compare import looks
+from zseval.analysis.compare.check import check
+from zseval.analysis.compare.looks import Looks, is_settled
+from zseval.results.compare import against_first
 from zseval.settings import BudgetSettings
 from zseval.store.record import RoundsInfo
 from zseval.store.run_files import write_record

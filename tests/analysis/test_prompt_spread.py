@@ -6,9 +6,9 @@ import pytest
 import scripted
 from statsmodels.stats.contingency_tables import cochrans_q
 
-from zseval.analysis.best import best_of, held_out
-from zseval.analysis.cells import Method
-from zseval.analysis.prompt_spread import cochran, prompt_spreads, spread
+from zseval.analysis.run.best import best_of, held_out
+from zseval.analysis.run.prompt_spread import cochran, prompt_spreads, spread
+from zseval.kinds.cell import Method
 from zseval.stats.verdicts import Verdict
 
 
@@ -74,7 +74,7 @@ def test_the_spread_is_the_anovas_and_q_is_statsmodels():
 
 
 def test_tight_clusters_of_equal_prompts_seldom_differ(monkeypatch):
-    monkeypatch.setattr("zseval.analysis.prompt_spread.FLIPS", 500)
+    monkeypatch.setattr("zseval.analysis.run.prompt_spread.FLIPS", 500)
     generator, trials = np.random.default_rng(0), 400
     tables = [np.repeat(prompts(generator, [0, 0], 200)[0], 10, 0) for _ in range(trials)]
     tables = [table ^ (generator.random(table.shape) < 0.01) for table in tables]

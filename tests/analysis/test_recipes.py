@@ -11,11 +11,11 @@ import scripted
 from scipy import stats
 
 from zseval import InputError, compare
-from zseval.analysis.recipes import Recipe, RecipeFigure, noisy_difference
-from zseval.analysis.texts import TEXT_BITS_PER_BYTE, TOKEN_PERPLEXITY
-from zseval.report import canvas
+from zseval.analysis.changes import Result, ResultPair
+from zseval.kinds.text import TEXT_BITS_PER_BYTE, TOKEN_PERPLEXITY
 from zseval.report.document import Figure
-from zseval.report.recipes import recipe_report
+from zseval.report.figures import canvas
+from zseval.report.reports import comparison_report
 from zseval.results.recipes import compare_recipes
 from zseval.results.run import Run
 from zseval.stats.seeds import recipe_difference
@@ -118,21 +118,20 @@ def test_a_texts_error_over_documents_is_that_of_two_single_runs(measure):
         )
         for _ in range(2)
     )
-    figures = [RecipeFigure(Recipe("r", []), measure, [[cell]] * 2) for cell in (base, other)]
-    found = noisy_difference(*figures).estimate()
-    assert found[:4] == pytest.approx(measure.difference([base], [other])[:4])
+    recipes = ResultPair(*(Result("r", measure, [[cell]] * 2) for cell in (base, other)))
+    found = recipes.difference_of_means(0.05)
+    assert found[:4] == pytest.approx(measure.mean_difference([base], [other], 0.05)[:4])
 
 
 def test_a_lucky_seed_wins_alone_but_not_for_its_recipe(zseval):
     folders = recipe("a", [20, 30, 25]), recipe("b", [34, 22, 28])
-    assert "significantly more accurate" in zseval("compare", "a/seed0", "b/seed0").text
+    assert "is significantly better than" in zseval("compare", "a/seed0", "b/seed0").text
     shown = zseval("compare", *folders, "--seeds", "--check", code=3)
     assert "About 2 times as many seeds and items would decide" in shown.err
     assert shown.text.startswith(
-        "b scores 70.0% and a 62.5% on quiz. 3 seeds of each on 40 items cannot tell the recipes "
-        "apart on accuracy (+7.5 points"
+        "On quiz, b is not significantly different from a: 70.0% against 62.5% accuracy (+7.5"
     )
-    assert "These seeds and items would show a loss of about" in shown.err
+    assert "3 seeds of each on 40 items are too few to find a gap under 42.4 points" in shown.text
     assert "about these weights" not in shown.text
 
 
@@ -158,10 +157,12 @@ def test_compare_report_python_and_the_exports_agree(zseval):
     assert in_python.recipes == records
     assert in_python.failures()[0] in checked.err
     assert repr(in_python).startswith(
-        "b is significantly less accurate than a: 52.5% against 92.5%"
+        "On average over quiz and more, b is significantly worse than a: 52.5% against 92.5%"
     )
-    assert "What is still at chance? Only b on quiz and more." in Path("t.md").read_text()
-    assert r"\label{tab:signal}" in Path("t.tex").read_text()
+    assert (
+        "at chance? b is not significantly above it on quiz and more." in Path("t.md").read_text()
+    )
+    assert r"\label{tab:comparison}" in Path("t.tex").read_text()
     row = next(csv.DictReader(Path("t.csv").read_text().splitlines()))
     assert float(row["p_adjusted"]) == records[0]["p_adjusted"]
     zseval("compare", *folders, "--seeds", "--only", "signal", "--export", "one.md")
@@ -182,8 +183,8 @@ def test_series_meet_at_the_last_step_that_all_share_and_the_figures_show_the_se
     save("b/base", 0, label="base")
     for seed, step, right in ((0, 0, 19), (0, 10, 20), (0, 20, 0), (1, 0, 21), (1, 10, 22)):
         save(f"b/s{seed}-checkpoint-{step}", right, step, f"s{seed}/checkpoint-{step}")
-    report = recipe_report(compare_recipes([Path("a"), Path("b")], with_curves=True))
-    assert "52.5% against 77.5% on quiz at step 10" in report.answer
+    report = comparison_report(compare_recipes([Path("a"), Path("b")], with_curves=True))
+    assert "at step 10, b is significantly worse than a: 52.5% against 77.5%" in report.answer
     assert "Only checkpoints count in b, and so not base." in report.caveats
 
     figures = {block.name: block for block in report.blocks if isinstance(block, Figure)}
@@ -210,10 +211,8 @@ def test_lone_runs_are_compared_whatever_their_steps(zseval):
 
 def test_one_recipe_alone_gets_its_spread_and_says_what_is_at_chance(zseval):
     shown = zseval("report", recipe("a", [20, 22]), "--seeds").text
-    assert shown.startswith(
-        "Over 2 seeds, a scores 52.5% on quiz. Its seeds range from 50.0 to 55.0%."
-    )
-    assert "Accuracy is not significantly above chance on quiz" in shown
+    assert shown.startswith("On quiz, a scores 52.5% accuracy (95% interval 36.2 to 68.8, with 2")
+    assert "from 50.0% to 55.0%. That is not significantly different from chance" in shown
     assert not Path("a/report.html").exists()
 
 

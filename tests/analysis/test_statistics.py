@@ -10,8 +10,9 @@ from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 
-from zseval.analysis.measures import BITS_PER_BYTE, GOLD_PROBABILITY
-from zseval.analysis.run_analysis import Analysis
+from zseval.analysis.run.analysis import Analysis
+from zseval.kinds.choice import GOLD_PROBABILITY
+from zseval.kinds.measure import BITS_PER_BYTE
 from zseval.stats.counts import count_difference, sign_flip_p, smaller_difference, wilson
 from zseval.stats.estimates import ItemValues
 from zseval.stats.paired import estimate, paired_difference, t_estimate
@@ -101,9 +102,9 @@ def test_no_interval_passes_the_values_that_its_measure_can_take():
 
     base, other = cells({0}, margin=9, floor=-0.1), cells({1, 2}, margin=9, floor=-0.1)
     assert GOLD_PROBABILITY.estimate(base)[1:3] == (0, 1)
-    assert GOLD_PROBABILITY.difference(base, other)[1:3] == (-1, 1)
+    assert scripted.change(GOLD_PROBABILITY, base, other).difference[1:3] == (-1, 1)
     assert BITS_PER_BYTE.estimate(base).low == 0
-    assert BITS_PER_BYTE.percent_change(base, other).low == -100
+    assert scripted.change(BITS_PER_BYTE, base, other).in_percent.low == -100
 
 
 def test_four_wins_and_no_loss_in_a_mean():

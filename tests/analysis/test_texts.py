@@ -7,9 +7,7 @@ import numpy as np
 import pytest
 import scripted
 
-from zseval.analysis.texts import TEXT_BITS_PER_BYTE, TOKEN_PERPLEXITY, WORD_PERPLEXITY
-from zseval.stats.estimates import ItemValues
-from zseval.stats.paired import exponential_difference
+from zseval.kinds.text import TEXT_BITS_PER_BYTE, TOKEN_PERPLEXITY, WORD_PERPLEXITY
 
 TRIALS = 1000
 MEASURES = (TEXT_BITS_PER_BYTE, WORD_PERPLEXITY, TOKEN_PERPLEXITY)
@@ -49,10 +47,13 @@ def coverage(document_count, window_count):
         base, other = two_models(generator, document_count, window_count)
         for measure in MEASURES:
             before, after = true_figure(measure, 1), true_figure(measure, 1.03)
+            change = scripted.change(measure, [base], [other])
+            # A perplexity's interval is that of the ratio, in units of the base's measured figure.
+            unit = change.base.value / before if measure.is_exponential else 1
             for what, estimate, truth in (
                 ("figure", measure.estimate([base]), before),
-                ("difference", measure.difference([base], [other]), after - before),
-                ("percent", measure.percent_change([base], [other]), 100 * (after / before - 1)),
+                ("difference", change.difference, unit * (after - before)),
+                ("percent", change.in_percent, 100 * (after / before - 1)),
             ):
                 covered[measure.name, what] += estimate.low <= truth <= estimate.high
     return {key: 100 * count / TRIALS for key, count in covered.items()}
@@ -68,10 +69,14 @@ def test_units_are_the_documents_from_ten_on():
     for count, units in ((9, 18), (10, 10)):
         ones = np.ones(2 * count)
         cell = scripted.text_cell(ones, ones, ones, ones, np.repeat(np.arange(count), 2))
-        assert len(TEXT_BITS_PER_BYTE.item_values(cell).values) == units
+        assert len(cell.values_of(TEXT_BITS_PER_BYTE).values) == units
 
 
 def test_a_perplexity_that_overflows_still_has_a_direction():
-    lower, higher = (ItemValues(np.array([900.0, 901, 903]) + shift) for shift in (0, 50))
-    assert exponential_difference(lower, higher).value == math.inf
-    assert exponential_difference(higher, lower).value == -math.inf
+    ones = np.ones(3)
+    lower, higher = (
+        [scripted.text_cell(np.array([900.0, 901, 903]) + shift, ones, ones, ones, range(3))]
+        for shift in (0, 50)
+    )
+    assert scripted.change(WORD_PERPLEXITY, lower, higher).difference.value == math.inf
+    assert scripted.change(WORD_PERPLEXITY, higher, lower).difference.value == -math.inf

@@ -26,7 +26,7 @@ def test_run_then_report(zseval, model_folder):
         "scores.parquet",
         "report.html",
     }
-    assert "Each model gets 32 requests, for 4 items." in output.err
+    assert "Each model gets 4 items." in output.err
     assert [result["strategy"] for result in output.json["results"]] == ["ZS", "CA", "PE", "FULL"]
     (run,) = output.json["runs"]
     assert run["tokens"]["asked"] > run["tokens"]["computed"] == run["tokens"]["distinct"] > 0

@@ -34,7 +34,8 @@ def test_training_is_bit_identical_and_the_log_holds_the_metrics():
         assert torch.equal(ours, theirs)
     logged = {log["step"]: log[KEY] for log in watched.state.log_history if KEY in log}
     assert list(logged) == [2, 4]
-    assert [log[KEY] for log in reporter.logs if KEY in log] == list(logged.values())
+    reported = [(key, value) for log in reporter.logs for key, value in log.items() if KEY in key]
+    assert reported == [(f"eval_{KEY}", value) for value in logged.values()]
     final = zseval.evaluate(
         watched.model,
         tokenizer=tiny.tokenizer(),

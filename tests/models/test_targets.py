@@ -21,16 +21,16 @@ def labels_of(names, folders, given=()):
         (["A/x/model", "B/x/model", "B/y/model"], ["A/x/model", "B/x/model", "y/model"]),
         (["A/run/step_1", "B/run/step_2"], ["A/run/step_1", "B/run/step_2"]),
         (["A/run/step_1", "A/run/step_2"], ["run/step_1", "run/step_2"]),
-        (["A/model", "B/../A/model"], ["model", "model-2"]),
+        (["A/model", "B/../A/model"], ["model", "model again"]),
     ],
 )
 def test_a_label_keeps_as_much_of_the_path_as_it_needs(names, labels):
     assert labels_of(names, names) == labels
 
 
-def test_two_series_with_one_label_are_numbered_as_wholes():
+def test_two_series_with_one_label_are_marked_as_wholes():
     labels = labels_of(["A", "B"], ["A/step_1", "B/step_1", "B/step_2"], given=["run", "run"])
-    assert labels == ["run/step_1", "run-2/step_1", "run-2/step_2"]
+    assert labels == ["run/step_1", "run again/step_1", "run again/step_2"]
 
 
 def test_like_named_series_keep_their_labels_when_a_step_is_added(zseval):

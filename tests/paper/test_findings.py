@@ -6,13 +6,13 @@ import msgspec
 import pytest
 import scripted
 
-from zseval.analysis.run_analysis import analyse
-from zseval.analysis.sizes import model_families
+from zseval.analysis.run.analysis import analyse
+from zseval.analysis.study.sizes import model_families
 from zseval.paper import published
 from zseval.paper.findings import Support, findings
 from zseval.paper.study_report import study_report
 from zseval.plans.plan import make_plan
-from zseval.report.canvas import sheet
+from zseval.report.figures.canvas import sheet
 from zseval.settings import TaskSettings
 from zseval.tasks import selection
 from zseval.types import Score

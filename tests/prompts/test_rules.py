@@ -6,7 +6,7 @@ import scripted
 import tiny
 
 import zseval
-from zseval.analysis.run_analysis import Analysis
+from zseval.analysis.run.analysis import Analysis
 from zseval.backends.local.runner import Runner
 from zseval.errors import InputError
 from zseval.prompts.formats import BUILT_IN

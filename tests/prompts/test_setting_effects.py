@@ -36,6 +36,7 @@ CASES = {
     "answers": ("numbered.csv", "from-1", "--answers from-1", ""),
     "sheet": ("book.xlsx", "second", "--sheet second", ""),
     "encoding": ("polish.csv", "cp1250", "--encoding cp1250", ""),
+    "delimiter": ("ends.jsonl", ":", "--delimiter :", "--kind target"),
     "group_by": ("quiz.csv", "topic", "--group-by topic", ""),
 }
 
@@ -49,6 +50,7 @@ def files(monkeypatch):
     Path("numbered.csv").write_text("question,A,B,answer\nQ,x,y,1")
     Path("beside.csv").write_text("question,correct,wrong\nQ,x,y")
     Path("polish.csv").write_text("question,A,B,answer\nŁąka?,x,y,A", "cp1250")
+    Path("ends.jsonl").write_text('{"context": "One, two", "target": "three"}')
     book = openpyxl.Workbook()
     for sheet in (book.active, book.create_sheet("second")):
         sheet.append(["question", "A", "B", "answer"])

@@ -6,7 +6,7 @@ import pytest
 import scripted
 from tiny import INPUTS
 
-from zseval.analysis.run_analysis import Analysis
+from zseval.analysis.run.analysis import Analysis
 from zseval.plans.plan import make_plan
 from zseval.settings import TaskSettings
 from zseval.store.run_files import write_record

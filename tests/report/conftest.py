@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import sync_playwright
 
-from zseval.analysis.run_analysis import analyse
-from zseval.report.html import as_html
+from zseval.analysis.run.analysis import analyse
+from zseval.report.render.html import as_html
 from zseval.report.reports import run_report
 
 

@@ -69,7 +69,7 @@ def test_one_table_or_figure_on_request(zseval, results):
     zseval("report", "run", "--only", "bias", "--export", "f.pdf")
     assert len(re.findall(rb"/Type /Page\b", Path("f.pdf").read_bytes())) == 1
     assert (
-        "Choose from: best, forest"
+        "Choose from: best, headlines, forest"
         in zseval("report", "run", "--only", "x", "--export", "t.md", code=2).err
     )
     assert (
@@ -142,7 +142,8 @@ def test_a_run_in_a_notebook():
 
 
 def test_figures(zseval, results):
-    zseval("report", "run", "--export", "f.pdf", "--export", "f.png")
+    zseval("report", "run", "--export", "f.pdf")
+    zseval("report", "run", "--only", "bias", "--export", "f.png")
     assert len(re.findall(rb"/Type /Page\b", Path("f.pdf").read_bytes())) == 3
     pixels = matplotlib.image.imread("f.png")[..., :3]
     assert (abs(pixels - matplotlib.colors.to_rgb("#0072B2")).max(-1) < 0.01).sum() > 100

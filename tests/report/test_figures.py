@@ -6,9 +6,9 @@ import pytest
 import scripted
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
-from zseval.analysis.run_analysis import analyse
-from zseval.report.canvas import sheet
+from zseval.analysis.run.analysis import analyse
 from zseval.report.document import Figure
+from zseval.report.figures.canvas import sheet
 from zseval.report.reports import run_report
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -10,11 +10,11 @@ import scripted
 from playwright.sync_api import expect
 from tiny import INPUTS
 
-from zseval.analysis.run_analysis import analyse
-from zseval.report.browser import ItemBrowser
-from zseval.report.html import as_html
-from zseval.report.model_tables import pair_table
+from zseval.analysis.run.analysis import analyse
+from zseval.report.render.browser import ItemBrowser
+from zseval.report.render.html import as_html
 from zseval.report.reports import run_report
+from zseval.report.tables.pair import pair_table
 from zseval.report.vocabulary import method_title
 
 pytestmark = pytest.mark.xdist_group("browser")
@@ -112,7 +112,7 @@ def test_the_filter_stays_in_the_address_and_on_the_page(opened):
     cards = page.inner_text("#list")
     for target, section in (("#results summary", "results"), ("nav >> text=Items", "items")):
         page.click(target)
-        expect(page).to_have_url(re.compile(rf"#{section}\?show=fixed&q=question\+4$"))
+        expect(page).to_have_url(re.compile(rf"#{section}\?show=fixed&q=question\+4&open=results$"))
         assert page.inner_text("#list") == cards
         page.goto("about:blank")
         page.go_back()

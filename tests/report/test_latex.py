@@ -7,8 +7,8 @@ import pytest
 import scripted
 from tiny import INPUTS
 
-from zseval.analysis.run_analysis import analyse
-from zseval.report.exports import EXPORTS, only
+from zseval.analysis.run.analysis import analyse
+from zseval.report.render.exports import EXPORTS, only
 from zseval.report.reports import run_report
 
 MODELS = [
@@ -55,11 +55,12 @@ def latex(report):
     return EXPORTS[".tex"](report).decode()
 
 
-def compiled(source, packages=""):
+def compiled(source, packages="", layout="onecolumn"):
     """Give pdflatex's log of the tables in a plain article."""
     Path("tables.tex").write_text(source, "utf-8")
     Path("paper.tex").write_text(
-        rf"\documentclass{{article}}{packages}\begin{{document}}\input{{tables}}\end{{document}}"
+        rf"\documentclass[{layout}]{{article}}{packages}"
+        rf"\begin{{document}}\input{{tables}}\end{{document}}"
     )
     command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper"]
     done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
@@ -102,12 +103,13 @@ def test_every_table_fits_a_plain_article(name):
 
 def test_the_card_is_one_table_and_its_intervals_another():
     report = only(card_report(), "headlines")
-    figures, intervals = latex(report).split(r"\begin{table}")[1:3]
+    figures, intervals = latex(report).split(r"\begin{table*}")[1:3]
     headings = "BoolQ & PIQA & SIQA & Hella & Wino & ARC-e & ARC-c & OBQA & MMLU & Mean"
     assert f"Model & {headings}" in figures
     assert r"\label{tab:headlines}" in figures
-    assert r"acc\_norm on PIQA (12 items), HellaSwag (12 items)" in figures
-    assert "acc, 5-shot on MMLU (12 items)" in figures
+    assert r"acc\_norm on PIQA, HellaSwag" in figures
+    assert "acc, 5-shot on MMLU" in figures
+    assert figures.count("12 items") == 1
 
     means = [row[-1] for row in report.lead[0].entries[1:4]]
     best = max(means, key=lambda entry: float(entry.text))
@@ -115,3 +117,9 @@ def test_the_card_is_one_table_and_its_intervals_another():
     assert not re.search(r"\d to", figures)
     assert r"\label{tab:headlines-intervals}" in intervals
     assert "Mean & " + " & ".join(mean.detail for mean in means) in intervals
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")
+def test_the_main_figures_fit_a_paper_of_two_columns():
+    source = latex(only(card_report(), "headlines"))
+    assert "Overfull" not in compiled(source, layout="twocolumn")

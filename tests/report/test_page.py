@@ -77,9 +77,11 @@ def test_one_model_opens_with_its_answer_and_its_table(opened):
     assert [count > 0 for count in best_counts] == [True] * 5 + [False]
     assert "*" not in page.inner_text("#lead table")
     assert "Engineered prompt" in page.inner_text("#lead thead")
-    assert "would show about" not in page.inner_text("body")
+    assert "too few items to find a gap under" not in page.inner_text("body")
     page.goto(f"{page.url}#tests")
-    expect(page.locator("#tests")).to_contain_text("would show about", use_inner_text=True)
+    expect(page.locator("#tests")).to_contain_text(
+        "too few items to find a gap under", use_inner_text=True
+    )
     light = page.evaluate("getComputedStyle(document.body).backgroundColor")
     page.emulate_media(color_scheme="dark")
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") != light
@@ -89,7 +91,7 @@ def test_two_models_open_with_a_sentence_that_stands_out_and_both_accuracies(ope
     page = opened(quiz(range(10), "old"), quiz(range(2, 32), "new"))
     first, second, *_ = page.locator("#answer p").all()
     assert re.fullmatch(
-        r"new is significantly more accurate than old.*items\)\.", first.inner_text()
+        r"On quiz, new is significantly better than old.*items\)\.", first.inner_text()
     )
     size = "element => parseFloat(getComputedStyle(element).fontSize)"
     assert first.evaluate(size) > second.evaluate(size)

@@ -140,7 +140,7 @@ def test_the_check_allows_a_text_one_percent(runs, zseval):
     ("base", "other", "flags", "message"),
     [
         ("docs/base", "docs/short", ["--check"], "--max-length 32"),
-        ("book/base", "book/llama", ["--check"], "another tokenizer"),
+        ("book/base", "book/llama", ["--check"], "tokenizers differ"),
         ("mixed/base", "docs/base", ["--check"], "items of book"),
         ("docs/base", "docs/damaged", ["--margin", 1], "nothing here has an accuracy"),
     ],
@@ -150,8 +150,8 @@ def test_what_cannot_be_checked_is_refused(base, other, flags, message, runs, zs
 
 
 def test_a_curve_follows_a_text(runs, zseval):
-    assert "at step 5 is significantly worse than step 0" in zseval("report", runs / "curve").text
-    assert "docs, windows of 64 tokens" in (runs / "curve/report.html").read_text()
+    assert "at step 5, a significant loss" in zseval("report", runs / "curve").text
+    assert "docs, in windows of 64 tokens" in (runs / "curve/report.html").read_text()
 
 
 def test_a_run_of_format_3_opens_whole_and_its_windows_are_checked(zseval):

@@ -8,12 +8,12 @@ import pytest
 import scripted
 from tqdm import tqdm
 
-from zseval.analysis.run_analysis import analyse
+from zseval.analysis.run.analysis import analyse
 from zseval.cli.app import app
 from zseval.report.document import Table
-from zseval.report.exports import EXPORTS
+from zseval.report.render.exports import EXPORTS, only
+from zseval.report.render.terminal import print_report, print_table
 from zseval.report.reports import run_report
-from zseval.report.terminal import print_report, print_table
 
 OUR_TERMS = re.compile(
     r"\b(ZS|CA|PE|FULL)\b|(?i:\b(cells?|headlines?|held.out|gold|twins?|clearly)\b)"
@@ -77,7 +77,8 @@ def test_reports_are_in_plain_words_and_fit_the_terminal(name, capsys):
     tables = [block for block in blocks if isinstance(block, Table)]
     assert len(re.findall("^─+$", terminal, re.MULTILINE)) == len(tables), "a table was split"
     assert ("more methods" in " ".join(terminal.split())) == (name == "users-file")
-    assert ("Does calibration help?" in markdown) == ("Does calibration help?" in page)
+    whole = EXPORTS[".md"](only(report, "all")).decode()
+    assert ("Does calibration help?" in whole) == ("Does calibration help?" in page)
 
 
 def test_a_wide_table_loses_its_minor_columns_and_is_then_turned_or_split(capsys):

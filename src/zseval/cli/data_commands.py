@@ -5,7 +5,7 @@ import logging
 from pathlib import Path
 from typing import Annotated
 
-from zseval.analysis.audit import audit_plan
+from zseval.analysis.audit.findings import audit_plan
 from zseval.cli import flags
 from zseval.cli.flag_values import with_settings
 from zseval.paper.published import paper_models
@@ -14,7 +14,7 @@ from zseval.prompts.formats import BUILT_IN
 from zseval.prompts.rules import RULES
 from zseval.prompts.suites import SUITES, tasks_of
 from zseval.report.document import Table
-from zseval.report.terminal import print_flags, print_prompts, print_table, say
+from zseval.report.render.terminal import print_flags, print_prompts, print_table, say
 from zseval.scoring.cache import cache_path, cached_counts, clear_cache
 from zseval.settings import TaskSettings
 from zseval.tasks.catalog import CATALOG, CORE_TASKS, CatalogEntry, DataFile

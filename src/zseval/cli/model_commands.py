@@ -10,8 +10,8 @@ from typing import Annotated
 
 import typer
 
-from zseval.analysis.check import check
-from zseval.analysis.run_records import runs_json
+from zseval.analysis.compare.check import check
+from zseval.analysis.records.runs import runs_json
 from zseval.cli import flags
 from zseval.cli.flag_values import with_settings
 from zseval.cli.report_commands import print_comparison, show
@@ -22,7 +22,7 @@ from zseval.models.targets import expand
 from zseval.names import in_words
 from zseval.report.check_outcome import check_records, passing_message
 from zseval.report.document import printable
-from zseval.report.terminal import say
+from zseval.report.render.terminal import say
 from zseval.scoring.backend import FailedSelfCheckError
 from zseval.settings import BudgetSettings, ModelSettings, TaskSettings
 from zseval.sweep import sweep
@@ -81,9 +81,8 @@ def run(
         show(report, page, as_json)
         return
     comparison = report.comparison
-    assert comparison is not None, "the sweep compares with the run that --against names"
     checks = check(comparison, budget.max_bits) if budget.check else []
-    _base, *scored = comparison.analyses
+    _base, *scored = comparison.every_run
     records = runs_json(scored, comparison) if as_json else None
     if records and checks:
         records["comparison"]["check"] = check_records(checks)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from zseval.analysis.run_records import runs_json
+from zseval.analysis.records.runs import runs_json
 from zseval.cli import flags
 from zseval.cli.report_commands import print_json
 from zseval.errors import InputError, check_name
@@ -15,10 +15,10 @@ from zseval.files import write_whole
 from zseval.models.targets import Target
 from zseval.paper import published
 from zseval.paper.study_report import study_report
-from zseval.report import size_figure
 from zseval.report.document import Report
-from zseval.report.exports import EXPORTS, only, writer_for
-from zseval.report.terminal import print_report, print_table, say
+from zseval.report.figures import size
+from zseval.report.render.exports import EXPORTS, only, writer_for
+from zseval.report.render.terminal import print_report, print_table, say
 from zseval.sweep import sweep
 from zseval.tasks.catalog import PAPER_FIVE
 
@@ -108,6 +108,6 @@ def reproduce(
     else:
         _print_for_people(report, as_published)
     if figure and draw_figure:
-        write_whole(figure, draw_figure(only(report, size_figure.NAME)))
+        write_whole(figure, draw_figure(only(report, size.NAME)))
         log.info("Wrote %s", figure)
     log.info("Details: %s", page)

@@ -10,26 +10,22 @@ from typing import Annotated
 
 import typer
 
-from zseval.analysis.check import check as run_check
-from zseval.analysis.comparison import Comparison
-from zseval.analysis.comparison_records import comparison_json
-from zseval.analysis.recipe_comparison import RecipeComparison
-from zseval.analysis.recipe_records import recipes_json
-from zseval.analysis.run_analysis import Analysis, analyse
-from zseval.analysis.run_records import runs_json
+from zseval.analysis.compare.check import check as run_check
+from zseval.analysis.records.comparisons import comparison_json
+from zseval.analysis.records.items import changed_items, predictions
+from zseval.analysis.records.runs import runs_json
+from zseval.analysis.run.analysis import Analysis, analyse
 from zseval.cli import flags
 from zseval.errors import InputError, ZsevalError
 from zseval.files import sha256, write_whole
 from zseval.report.check_outcome import check_records, passing_message
 from zseval.report.document import Report
-from zseval.report.exports import ITEM_EXPORTS, only, writer_for, writers_under
-from zseval.report.html import as_html
-from zseval.report.item_exports import changed_items, predictions
-from zseval.report.model_card import MODEL_INDEX
-from zseval.report.recipes import recipe_report
+from zseval.report.render.exports import ITEM_EXPORTS, only, writer_for, writers_under
+from zseval.report.render.html import as_html
+from zseval.report.render.model_card import MODEL_INDEX
+from zseval.report.render.terminal import print_report
 from zseval.report.reports import comparison_report, run_report
-from zseval.report.terminal import print_report
-from zseval.results.differences import against_first, one_run
+from zseval.results.compare import against_first, one_run
 from zseval.results.recipes import compare_recipes
 from zseval.store.folders import CUSTOM_REPORT_FILE, REPORT_FILE, new_folder, newest, read_runs
 from zseval.store.lm_eval_logs import names_results_file
@@ -44,20 +40,9 @@ def print_json(value: object) -> None:
     print(json.dumps(value, indent=2))
 
 
-def _report_json(report: Report) -> Record:
-    if not isinstance(report.comparison, RecipeComparison):
-        return runs_json(report.analyses, report.comparison)
-    of_recipes = recipes_json(report.comparison)
-    return {
-        **runs_json(report.analyses),
-        "recipes": of_recipes["recipes"],
-        "comparison": of_recipes,
-    }
-
-
 def show(report: Report, page: Path | None, as_json: bool = False) -> None:
     if as_json:
-        print_json(_report_json(report))
+        print_json(runs_json(report.analyses, report.comparison))
     else:
         print_report(report)
     if page:
@@ -183,7 +168,8 @@ def report(
         flags.option(
             "--only",
             "NAME",
-            "Export only one table or figure, such as best or curve. With a .yaml file, "
+            "Export one table or figure, such as best, curve or its panel curve:2; or all. "
+            "With a .yaml file, "
             "model-index writes the figures for a model card on the Hub.",
             flags.OUTPUT,
         ),
@@ -208,7 +194,7 @@ def report(
         if baseline or group_by:
             flag = "--baseline" if baseline else "--group-by"
             raise InputError(f"{flag} looks inside single runs. Drop it, or drop --seeds.")
-        whole = recipe_report(compare_recipes(folders, rules=rules, with_curves=True))
+        whole = comparison_report(compare_recipes(folders, rules=rules, with_curves=True))
         analyses = whole.analyses
     else:
         analyses = analyse(read_runs(folders), rules, baseline, group_by)
@@ -258,7 +244,7 @@ def compare(
     name: Annotated[
         str | None,
         flags.option(
-            "--only", "NAME", "Export only one table or figure, such as signal.", flags.OUTPUT
+            "--only", "NAME", "Export one table or figure, such as signal; or all.", flags.OUTPUT
         ),
     ] = None,
     items: Annotated[
@@ -281,22 +267,18 @@ def compare(
         raise InputError("--max-bits is a limit for --check. Add --check, or drop it.")
     if name:
         _check_only_fits(name, exports or ())
-    comparison: Comparison
     if seeds:
         comparison = compare_recipes([base, *others], margin=margin, with_curves=bool(exports))
-        whole = recipe_report(comparison)
-        item_records = partial(predictions, comparison.analyses)
-        json_of = partial(recipes_json, comparison)
+        item_records = partial(predictions, comparison.every_run)
     else:
         base_record = one_run(base)
         comparison = against_first([base_record, *_without(base_record, read_runs(others))], margin)
-        whole = comparison_report(comparison)
         item_records = partial(changed_items, comparison)
-        json_of = partial(comparison_json, comparison)
+    whole = comparison_report(comparison)
     checks = run_check(comparison, max_bits) if check else []
     _export(whole, exports or (), items, item_records, name)
     of_the_check = {"check": check_records(checks)} if checks else {}
-    print_comparison(whole, json_of() | of_the_check if as_json else None)
+    print_comparison(whole, comparison_json(comparison) | of_the_check if as_json else None)
     if checks:
         log.info("%s", passing_message(comparison, checks))
 

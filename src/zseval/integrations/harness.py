@@ -9,7 +9,6 @@ from typing import Any
 import torch
 from lm_eval.api.registry import register_model
 from lm_eval.models.huggingface import HFLM
-from tqdm import tqdm
 
 from zseval.backends.local.runner import Runner
 from zseval.errors import InputError
@@ -17,6 +16,7 @@ from zseval.models.live import borrowed, modes_restored
 from zseval.models.loader import without_hub_kernels
 from zseval.patches import replaced
 from zseval.scoring.backend import until_checks_pass
+from zseval.scoring.progress import progress_bar
 from zseval.types import Score, TokenRequest
 
 log = logging.getLogger(__name__)
@@ -103,7 +103,7 @@ class ZsevalLM(HFLM):  # type: ignore[misc]
 
 def _all_scores(runner: Runner, requests: list[TokenRequest], quiet: bool) -> list[Score]:
     scores = []
-    with tqdm(total=len(requests), desc="Scoring", disable=quiet) as bar:
+    with progress_bar("Scoring", len(requests), is_shown=not quiet) as bar:
         for batch in runner.score(requests):
             scores += batch
             bar.update(len(batch))

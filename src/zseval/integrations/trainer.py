@@ -136,5 +136,7 @@ class ZsevalCallback(TrainerCallback):  # type: ignore[misc]
         if state.is_world_process_zero:
             # Logging clears this flag, and the Trainer would then skip a log of its own.
             should_log = control.should_log
-            self._trainer.log(prefixed_metrics | our_metrics)
+            self._trainer.log(dict(prefixed_metrics))
+            # TensorBoard would file the bare names under train/, so only the history gets them.
+            state.log_history[-1].update(our_metrics)
             control.should_log = should_log

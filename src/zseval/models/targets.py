@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from zseval.errors import InputError
-from zseval.names import unique_names
 
 _CHECKPOINT_NAME = re.compile(r"(?:checkpoint|ckpt|global[-_]?step|step|iter)[-_]?(\d+)")
 MODEL_FILES = ("*model*.safetensors", "*model*.bin")
@@ -102,11 +101,18 @@ def expand(names: Sequence[str], labels: Sequence[str]) -> list[Target]:
     for index, name in enumerate(names):
         label = labels[index] if labels else None
         if _checkpoint_folders(name):
-            series_labels.append(label or distinct_ending(_labelling_path(name), all_paths))
-            targets += checkpoints(name, unique_names(series_labels)[-1])
+            label = label or distinct_ending(_labelling_path(name), all_paths)
+            series_labels.append(_unless_taken(label, series_labels))
+            new_targets = checkpoints(name, series_labels[-1])
         else:
-            targets.append(single_target(name, label, all_paths))
-    unique_labels = unique_names(target.label for target in targets)
-    return [
-        target._replace(label=label) for target, label in zip(targets, unique_labels, strict=True)
-    ]
+            new_targets = [single_target(name, label, all_paths)]
+        taken = [target.label for target in targets]
+        targets += [new._replace(label=_unless_taken(new.label, taken)) for new in new_targets]
+    return targets
+
+
+def _unless_taken(label: str, taken: Collection[str]) -> str:
+    """Mark a repeat with a word. A number would make GPT and GPT-2 of one model."""
+    while label in taken:
+        label += " again"
+    return label

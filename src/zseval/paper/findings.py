@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from enum import Enum
 from typing import NamedTuple
 
-from zseval.analysis.sizes import ModelFamily, SizedModel
+from zseval.analysis.study.sizes import ModelFamily, SizedModel
 from zseval.names import in_words
 from zseval.paper.published import model_title
 from zseval.stats.verdicts import Verdict

@@ -6,16 +6,15 @@ from functools import cache
 from pathlib import Path
 from statistics import fmean
 
-from zseval.analysis.cells import Cell
-from zseval.analysis.effects import EffectResult
-from zseval.analysis.run_analysis import Analysis
-from zseval.analysis.run_records import result_record
-from zseval.analysis.sizes import SizedModel
+from zseval.analysis.records.runs import cell_record
+from zseval.analysis.run.analysis import Analysis
+from zseval.analysis.study.effects import EffectResult
+from zseval.analysis.study.sizes import SizedModel
 from zseval.errors import check_name
+from zseval.kinds.cell import Cell
 from zseval.prompts.strategies import STRATEGIES
 from zseval.report.document import Entry, Row, Table
 from zseval.report.phrases import signed
-from zseval.report.vocabulary import benchmark_title
 from zseval.types import Record
 
 SMALLEST_MODELS = ("openai-community/gpt2", "google-t5/t5-small", "google/flan-t5-small")
@@ -55,7 +54,7 @@ def is_published(analysis: Analysis) -> bool:
             return False
         if tuple(cell.strategy for cell in cells) != STRATEGIES:
             return False
-    return bool(analysis.cells)
+    return bool(analysis.accuracy_cells)
 
 
 def published_gain(model: SizedModel, result: EffectResult) -> float:
@@ -80,10 +79,10 @@ def difference(measured: float, published: float) -> float:
 
 def results_beside_published(analysis: Analysis) -> list[Record]:
     records: list[Record] = []
-    for cell in analysis.cells:
+    for cell in analysis.accuracy_cells:
         published = published_accuracy(analysis, cell)
         added = {"published": published, "difference": difference(cell.accuracy, published)}
-        records.append(result_record(analysis, cell) | added)
+        records.append(cell_record(analysis, cell) | added)
     return records
 
 
@@ -94,7 +93,7 @@ def table_beside_published(analyses: Sequence[Analysis]) -> Table:
     for analysis in analyses:
         for cells in analysis.cells_by_benchmark.values():
             row: Row = [model_title(analysis.info.model.id)] if has_several else []
-            row.append(benchmark_title(cells[0].benchmark))
+            row.append(cells[0].benchmark.title)
             for cell in cells:
                 published = published_accuracy(analysis, cell)
                 gap = difference(cell.accuracy, published)

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from zseval.analysis.run_analysis import Analysis
-from zseval.analysis.sizes import ModelFamily, model_families
+from zseval.analysis.run.analysis import Analysis
+from zseval.analysis.study.sizes import ModelFamily, model_families
 from zseval.names import in_words
 from zseval.paper import published
 from zseval.paper.findings import PaperFinding, Support, findings
-from zseval.report import phrases, size_figure
+from zseval.report import phrases
 from zseval.report.document import Report, Section, Sentences
+from zseval.report.figures import size
 from zseval.report.reports import run_report
 
 
@@ -40,11 +41,11 @@ def study_report(analyses: Sequence[Analysis]) -> Report:
 
     found = findings(families)
     titled = [family._replace(name=published.model_title(family.name)) for family in families]
-    figures = size_figure.size_figure(titled, published.published_gain)
+    figures = size.size_figure(titled, published.published_gain)
     sections = [
         Section("published", "Measured beside published", [table], is_summary=True),
         Section("models", "Which model is better", [Sentences([usual.answer]), *usual.lead]),
-        *(section for section in usual.sections if section.name != size_figure.NAME),
+        *(section for section in usual.sections if section.name != size.NAME),
     ]
     return replace(
         usual,

@@ -5,11 +5,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from zseval.errors import InputError
+from zseval.kinds import kind_named
 from zseval.names import in_words
+from zseval.prompts.asking import Asking, Pairing
 from zseval.prompts.formats import DEFAULT_FORMATS
 from zseval.prompts.rules import DEFAULT_RULES, GREEDY
 from zseval.prompts.template import Prompt
 from zseval.settings import listed
+from zseval.tasks.benchmark import Benchmark
 from zseval.tasks.catalog import CoreTask
 from zseval.tasks.task import Task
 from zseval.types import (
@@ -39,20 +42,8 @@ class CoreFormat:
     _solved: dict[Item, Request] = field(default_factory=dict, compare=False)
 
     @property
-    def format(self) -> str:
-        return CORE
-
-    @property
     def tokenize(self) -> str:
         return _TOKENISATIONS[self.task.kind]
-
-    @property
-    def rule(self) -> str:
-        return GREEDY if self.task.kind == TARGET else _CHOICE_RULE
-
-    @property
-    def traits(self) -> list[str]:
-        return ["scores-target" if self.task.kind == TARGET else "scores-text"]
 
     @property
     def strings(self) -> dict[str, str]:
@@ -87,6 +78,14 @@ class CoreFormat:
         if self.task.kind == TARGET:  # its option starts with the space already
             return Request(question + cue, option)
         return Request(question + cue, f" {option}")
+
+
+def ask_as_core(benchmark: Benchmark, task: CoreTask) -> Asking:
+    kind = kind_named(benchmark.item_kind)
+    rule = _CHOICE_RULE if _CHOICE_RULE in kind.rules else kind.rules[0]
+    wording = CoreFormat(task)
+    pairing = Pairing(benchmark, CORE, wording, list(kind.traits), keeps_its_tokenisation=True)
+    return Asking([pairing], [rule])
 
 
 def check_core_is_unchanged(tasks: Sequence[Task], tokenize: str | None) -> None:

@@ -5,20 +5,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from zseval.kinds import kind_named
 from zseval.names import in_words
-from zseval.prompts.rules import GREEDY, rule_names
+from zseval.prompts.asking import Asking, Pairing
+from zseval.prompts.rules import needed_views, rule_names
 from zseval.settings import listed
 from zseval.tasks.benchmark import Benchmark, is_grouping
 from zseval.tasks.lm_eval.asked import AskedByLmEval
 from zseval.tasks.lm_eval.questions import Question
 from zseval.tasks.task import Task
-from zseval.types import CHOICE_KINDS, ROLLING, TARGET, Lead, Request, RequestGroup
+from zseval.types import HARNESS, ROLLING, Lead, Request, RequestGroup
 
 log = logging.getLogger(__name__)
-
-HARNESS = "harness"
-# The other rules need the prompt without its question or in another order, which lm-eval lacks.
-_CHOICE_RULES = ("sum", "per-token", "per-char", "per-byte", "pmi-empty")
 
 
 class AskedView(NamedTuple):
@@ -42,12 +40,6 @@ class LmEvalFormat:
     """Stands in a template's place. It hands on the requests that lm-eval built."""
 
     asked: AskedByLmEval
-    item_kind: str
-
-    @classmethod
-    def of(cls, benchmark: Benchmark) -> "LmEvalFormat":
-        assert benchmark.lm_eval is not None
-        return cls(benchmark.lm_eval, benchmark.item_kind)
 
     @property
     def tokenize(self) -> str:
@@ -55,25 +47,8 @@ class LmEvalFormat:
         return ROLLING if first.is_rolling else "joint"
 
     @property
-    def traits(self) -> list[str]:
-        if self.item_kind in CHOICE_KINDS:
-            return ["scores-text"]
-        return ["scores-target"] if self.item_kind == TARGET else []
-
-    @property
     def strings(self) -> dict[str, str]:
         return {}
-
-    @property
-    def possible_rules(self) -> tuple[str, ...]:
-        if self.item_kind in CHOICE_KINDS:
-            return _CHOICE_RULES
-        return (GREEDY,) if self.item_kind == TARGET else ("sum",)
-
-    def rules(self, users_rules: Sequence[str]) -> list[str]:
-        """Give the user's rules that fit, and then those that the task's metrics stand for."""
-        fitting = [rule for rule in users_rules if rule in self.possible_rules]
-        return list(dict.fromkeys([*fitting, *self.asked.rules])) or [self.possible_rules[0]]
 
     def views(self, position: int, wanted: Sequence[str], tokenize: str) -> Iterator[AskedView]:
         """Give an item's requests with its question, and without any context if that is needed."""
@@ -99,19 +74,36 @@ class LmEvalFormat:
             yield AskedView("empty", group, question.choices)
 
 
+def ask_as_lm_eval(benchmark: Benchmark, users_rules: Sequence[str]) -> Asking:
+    """Take the user's rules that fit, and then those that the task's metrics stand for."""
+    assert benchmark.lm_eval is not None
+    kind = kind_named(benchmark.item_kind)
+    fitting = [rule for rule in users_rules if rule in kind.rules]
+    rules = list(dict.fromkeys([*fitting, *benchmark.lm_eval.rules])) or [kind.rules[0]]
+    wording = LmEvalFormat(benchmark.lm_eval)
+    pairing = Pairing(
+        benchmark,
+        HARNESS,
+        wording,
+        list(kind.traits),
+        needed_views(rules, kind.traits),
+        keeps_its_tokenisation=wording.tokenize == ROLLING,
+    )
+    return Asking([pairing], rules)
+
+
 def _unused_flags(task: Task, benchmark: Benchmark) -> list[str]:
     """Name the user's settings that have no effect on one of lm-eval's benchmarks."""
     settings = task.settings
-    worded = LmEvalFormat.of(benchmark)
     formats = listed("formats", settings.formats)
     unused = [f"-f {name}" for name in formats if name not in (HARNESS, "all")]
     rules = listed("rules", settings.rules)
     if "all" not in rules:
-        possible = (*worded.possible_rules, "sum")
+        possible = (*kind_named(benchmark.item_kind).rules, "sum")
         unused += [f"-r {rule}" for rule in rule_names(rules) if rule not in possible]
     if settings.variants:
         unused.append(task.spelling("variants"))
-    if settings.shots and not worded.asked.shots:
+    if settings.shots and not benchmark.shots:
         unused.append(task.spelling("shots"))
     if settings.group_by and not is_grouping(benchmark.group_by, settings.group_by):
         unused.append(f"{task.spelling('group_by')} {settings.group_by}")

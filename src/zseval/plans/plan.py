@@ -14,30 +14,27 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from zseval.errors import InputError
+from zseval.kinds import kind_named
 from zseval.names import in_words, unique_names
-from zseval.plans.core_format import CoreFormat, check_core_is_unchanged
-from zseval.plans.lm_eval_format import HARNESS, LmEvalFormat, check_lm_eval_settings
-from zseval.plans.rendering import Pairing, render
-from zseval.prompts.as_written import AsWritten, check_what_was_asked
-from zseval.prompts.formats import Format, load_formats
+from zseval.plans.core_format import ask_as_core, check_core_is_unchanged
+from zseval.plans.lm_eval_format import ask_as_lm_eval, check_lm_eval_settings
+from zseval.plans.rendering import render
+from zseval.prompts.asking import Asked, Asking, Pairing
+from zseval.prompts.formats import load_formats
 from zseval.prompts.places import stored_places
 from zseval.prompts.rules import (
-    RULES,
     Offer,
     announce_left_out,
-    applies,
-    reasons_left_out,
     rule_names,
 )
 from zseval.prompts.schema import BenchmarkInfo, PlanInfo, SelectionInfo, TemplateInfo
 from zseval.prompts.suites import tasks_of
-from zseval.prompts.wordings import wordings_of
 from zseval.settings import TaskSettings, listed
 from zseval.tasks.benchmark import Benchmark, is_grouping
 from zseval.tasks.lm_eval.expansion import with_lm_evals_benchmarks
 from zseval.tasks.selection import load_benchmarks
 from zseval.tasks.task import Task, check_settings_apply
-from zseval.types import CHOICE_KINDS, Record, RequestGroup
+from zseval.types import Record, RequestGroup
 
 log = logging.getLogger(__name__)
 
@@ -142,35 +139,13 @@ def make_plan(
     has_flags = settings.formats is not None or settings.rules is not None
     run_kinds = {benchmark.item_kind for benchmark in benchmarks}
     all_pairings = []
-    all_offers = []
+    all_offers: list[Offer] = []
     described = []
     for index, (task, benchmark) in enumerate(zip(tasks, benchmarks, strict=True)):
-        if task.source.core_task:
-            core = CoreFormat(task.source.core_task)
-            all_pairings.append(
-                Pairing(benchmark, core.format, core, ("question",), None, core.traits)
-            )
-            rules[index] = [core.rule]
-        elif benchmark.lm_eval:
-            worded = LmEvalFormat.of(benchmark)
-            rules[index] = worded.rules(rules[index])
-            needed = _needed_views(rules[index], worded.traits)
-            all_pairings.append(Pairing(benchmark, HARNESS, worded, needed, None, worded.traits))
-        elif benchmark.item_kind in CHOICE_KINDS:
-            pairings, offers = _pair(benchmark, task, formats[index], rules[index])
-            all_pairings += pairings
-            all_offers += offers
-        else:
-            check_what_was_asked(
-                benchmark, task, formats[index], rules[index], run_kinds, has_flags
-            )
-            written = AsWritten.of(benchmark)
-            views = ("question",)
-            all_pairings.append(
-                Pairing(benchmark, written.format, written, views, None, written.traits)
-            )
-            rules[index] = [written.rule]
-        described.append(_describe_benchmark(benchmark, task.settings, rules[index]))
+        asking = _ask(Asked(benchmark, task, formats[index], rules[index], has_flags, run_kinds))
+        all_pairings += asking.pairings
+        all_offers += asking.offers
+        described.append(_describe_benchmark(benchmark, task.settings, list(asking.rules)))
     if all_offers:
         announce_left_out(all_offers)
 
@@ -191,6 +166,15 @@ def make_plan(
     return Plan(groups, requests, items, info, tuple(benchmarks))
 
 
+def _ask(asked: Asked) -> Asking:
+    """Two sources word their own requests. Any other benchmark's are up to its kind."""
+    if core_task := asked.task.source.core_task:
+        return ask_as_core(asked.benchmark, core_task)
+    if asked.benchmark.lm_eval:
+        return ask_as_lm_eval(asked.benchmark, asked.rules)
+    return kind_named(asked.benchmark.item_kind).ask(asked)
+
+
 def _named_apart(tasks: Sequence[Task]) -> list[Task]:
     """Number the benchmarks that share a name, as a/test.csv and b/test.csv do."""
     names = [task.source.name for task in tasks]
@@ -201,35 +185,6 @@ def _named_apart(tasks: Sequence[Task]) -> list[Task]:
         replace(task, source=task.source._replace(name=name))
         for task, name in zip(tasks, unique_names(names), strict=True)
     ]
-
-
-def _pair(
-    benchmark: Benchmark, task: Task, formats: Sequence[Format], rules: Sequence[str]
-) -> tuple[list[Pairing], list[Offer]]:
-    """Pair the benchmark with each wording that a rule applies to. The offers hold them all."""
-    pairings = []
-    offers = []
-    for name, (template, family) in wordings_of(benchmark, task, formats).items():
-        traits = template.traits(item for _, item in benchmark.items)
-        offers.append(Offer(benchmark.name, family or name, traits, rules))
-        if views := _needed_views(rules, traits):
-            pairings.append(Pairing(benchmark, name, template, views, family, traits))
-    if not pairings:
-        reasons = " ".join(reasons_left_out(offers))
-        raise task.error(
-            f"No rule applies to {benchmark.name}. {reasons} Choose another rule, such as -r sum, "
-            "or another format."
-        )
-    return pairings, offers
-
-
-def _needed_views(rules: Sequence[str], traits: Sequence[str]) -> tuple[str, ...]:
-    views: list[str] = []
-    for rule in rules:
-        if applies(rule, traits):
-            # The question view gives the lengths, and lets any run be read under `sum`.
-            views += ["question", *RULES[rule].views]
-    return tuple(dict.fromkeys(views))
 
 
 def _rules_of_any(benchmarks: Sequence[BenchmarkInfo]) -> list[str]:

@@ -1,34 +1,16 @@
 """Render benchmarks under formats into request groups, and into the tables that a run stores."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import pyarrow as pa
 
-from zseval.plans.core_format import CoreFormat
+from zseval.kinds import kind_named
 from zseval.plans.lm_eval_format import LmEvalFormat
-from zseval.prompts.as_written import AsWritten
+from zseval.prompts.asking import ItemWording, Pairing
 from zseval.prompts.schema import ITEM_SCHEMA, REQUEST_SCHEMA
-from zseval.prompts.template import Template
 from zseval.tasks.benchmark import Benchmark
-from zseval.types import CORE, TARGET, WINDOW_CUTS, Item, Lead, RequestGroup
-
-
-class Pairing(NamedTuple):
-    """One benchmark under one format."""
-
-    benchmark: Benchmark
-    format: str
-    template: Template | AsWritten | CoreFormat | LmEvalFormat
-    views: tuple[str, ...]
-    family: str | None  # the format that this one rewords, or its folder
-    traits: list[str]
-
-    def tokenisation(self, asked: str | None) -> str:
-        """Return the one that was asked for, or else the template's. Texts and CORE keep theirs."""
-        if asked is None or self.template.tokenize in WINDOW_CUTS or self.format == CORE:
-            return self.template.tokenize
-        return asked
+from zseval.types import Item, Lead, RequestGroup
 
 
 def _table(rows: list[tuple[Any, ...]], schema: pa.Schema) -> pa.Table:
@@ -54,9 +36,10 @@ def _requests(
     template = pairing.template
     if isinstance(template, LmEvalFormat):
         return _lm_evals_requests(pairing, template, hashes, tokenize)
+    assert isinstance(template, ItemWording)
     # Nearly all items share their preamble and examples, so each lead is rendered once.
     leads: dict[tuple[str, tuple[Item, ...]], tuple[Lead, str]] = {}
-    needs_greedy = benchmark.item_kind == TARGET
+    needs_greedy = kind_named(benchmark.item_kind).needs_greedy
     groups = []
     rows = []
     for (position, item), item_hash, solved in zip(benchmark.items, hashes, examples, strict=True):

@@ -157,6 +157,15 @@ def applies(rule: str, traits: Iterable[str]) -> bool:
     return needed is None or needed in traits
 
 
+def needed_views(rules: Sequence[str], traits: Sequence[str]) -> tuple[str, ...]:
+    views: list[str] = []
+    for rule in rules:
+        if applies(rule, traits):
+            # The question view gives the lengths, and lets any run be read under `sum`.
+            views += ["question", *RULES[rule].views]
+    return tuple(dict.fromkeys(views))
+
+
 class Offer(NamedTuple):
     """The rules that are asked of one benchmark under one format."""
 

@@ -2,7 +2,9 @@
 
 import msgspec
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from zseval.tasks.catalog import CATALOG, CORE_TASKS
 from zseval.tasks.lm_eval.metrics import LmEvalInfo
 
 _TEXT = pa.large_string()
@@ -25,6 +27,11 @@ REQUEST_SCHEMA = pa.schema(
         ("lead", LEAD_TYPE),  # the preamble and examples that stand before `context`
     ]
 )
+SCORED_BYTES = "scored_bytes"  # a further column of the scores, only in a run with CORE's tasks
+
+
+def rows_where(table: pa.Table, column: str, value: str) -> pa.Table:
+    return table.filter(pc.equal(table[column], value))
 
 
 def have_same_requests(first: pa.Table, second: pa.Table) -> bool:
@@ -68,6 +75,27 @@ class BenchmarkInfo(msgspec.Struct, frozen=True, kw_only=True):
     items: int
     places: list[Place] = []  # see places.py
     lm_eval: LmEvalInfo | None = None
+
+    @property
+    def is_users_own(self) -> bool:
+        return self.source in ("file", "records")
+
+    @property
+    def is_of_core(self) -> bool:
+        return self.kind in CORE_TASKS
+
+    @property
+    def title(self) -> str:
+        """Give a built-in benchmark's full name. A user's own keeps the name that it was given."""
+        has_its_own_name = self.name == self.kind
+        if self.is_of_core and has_its_own_name:
+            return f"{CORE_TASKS[self.kind].title} (CORE)"
+        entry = CATALOG.get(self.kind)
+        if entry and self.source == "sample":
+            return f"{entry.title}-like"
+        if entry and self.source in ("published", "lm-eval") and has_its_own_name:
+            return entry.title
+        return self.name
 
 
 class TemplateInfo(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):

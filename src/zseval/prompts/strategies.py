@@ -11,7 +11,8 @@ CREDIT = (
 
 class Strategy(NamedTuple):
     name: str  # the paper's letters, as in the JSON
-    title: str  # for people
+    title: str  # over a column
+    phrase: str  # in a sentence
     format: str
     rule: str
 
@@ -23,10 +24,10 @@ class Effect(NamedTuple):
 
 
 STRATEGIES = (
-    Strategy("ZS", "Zero-shot", "plain", "sum"),
-    Strategy("CA", "Calibrated", "plain", "pmi"),
-    Strategy("PE", "Engineered prompt", "listed", "sum"),
-    Strategy("FULL", "Both", "listed", "pmi"),
+    Strategy("ZS", "Zero-shot", "the zero-shot prompt", "plain", "sum"),
+    Strategy("CA", "Calibrated", "calibration", "plain", "pmi"),
+    Strategy("PE", "Engineered prompt", "the engineered prompt", "listed", "sum"),
+    Strategy("FULL", "Both", "calibration and the engineered prompt", "listed", "pmi"),
 )
 EFFECTS = (
     Effect("calibration", ({"CA": 1, "ZS": -1},)),

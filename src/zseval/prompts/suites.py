@@ -1,5 +1,6 @@
 """A suite names what to measure. Read one, and lay the user's flags over it."""
 
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -234,6 +235,11 @@ def tasks_of(settings: TaskSettings) -> tuple[str | None, list[Task]]:
         sources = named_sources(settings.benchmarks)
         tasks = [Task(source, _with_defaults(flags, source)) for source in sources]
         return None, _without_skipped(tasks, settings.skip)
+    if not isinstance(settings.suite, str | os.PathLike):
+        raise InputError(
+            f"suite= takes one name or path, not {settings.suite!r}. For two suites, make two "
+            "runs, or add the second one's benchmarks with benchmarks=."
+        )
     suite = load_suite(settings.suite)
     tasks = _without_skipped(_chosen_tasks(suite, flags.benchmarks), flags.skip)
     return suite.name, [_under_flags(task, flags) for task in tasks]

@@ -4,16 +4,11 @@ import math
 from collections.abc import Sequence
 
 from zseval.analysis.changes import Change
-from zseval.analysis.check import Checked, Finding, Outcome, Rule
-from zseval.analysis.comparison import Comparison
-from zseval.analysis.core import CORE_SCORE
-from zseval.analysis.measures import ACCURACY
-from zseval.analysis.recipe_comparison import RecipeChange
+from zseval.analysis.compare.check import Checked, Finding, Outcome, Rule
+from zseval.analysis.compare.comparison import Comparison
+from zseval.analysis.summaries.summary import scope_of
 from zseval.errors import CheckFailedError
-from zseval.report import perplexities, phrases
-from zseval.report.core import change_in_words
-from zseval.report.core_tables import figure_name
-from zseval.report.phrases import capitalised, joined, scope
+from zseval.report.phrases import capitalised, change_in_words, joined, smallest_gap_found
 from zseval.types import Record
 
 _HEADINGS = {
@@ -24,15 +19,7 @@ _HEADINGS = {
 
 
 def _subject(change: Change) -> str:
-    if change.measure is CORE_SCORE:
-        return capitalised(figure_name(change.base_cells))
-    return f"{capitalised(change.measure.title)} {scope(change.base_cells)}"
-
-
-def _figures(change: Change) -> str:
-    if change.measure is ACCURACY:
-        return phrases.points(change.test)
-    return change_in_words(change.test)
+    return f"{capitalised(change.measure.title_of(change.cells))} {scope_of(change.cells)}"
 
 
 def _rounded_up(count: float) -> int:
@@ -46,11 +33,11 @@ def _what_would_decide(finding: Finding) -> str:
     change = finding.change
     if growth is None:
         return "Score more items."
-    if isinstance(change, RecipeChange):
+    if change.has_seeds:
         return f"About {_rounded_up(growth):,} times as many seeds and items would decide."
-    if change.base_cells[0].window:
+    if change.cells[0].window:
         return f"About {_rounded_up(growth):,} times as much text would decide."
-    needed = _rounded_up(growth * (change.n + 2 * len(change.pairs)))
+    needed = _rounded_up(growth * (change.n + 2 * len(change.cells)))
     return f"About {needed:,} items would decide, in place of these {change.n:,}."
 
 
@@ -62,23 +49,21 @@ def _of_a_rise(finding: Finding) -> str:
         Outcome.UNDECIDED: f"may have risen by more than {limit}",
         Outcome.PASSED: f"are within {limit}",
     }[finding.outcome]
-    return f"{_subject(change)} {relation}: {perplexities.percent(change)}."
+    return f"{_subject(change)} {relation}: {change_in_words(change)}."
 
 
 def _of_a_loss(finding: Finding) -> str:
     change = finding.change
     if finding.outcome is Outcome.FAILED:
-        return f"{_subject(change)} is significantly worse: {_figures(change)}."
+        return f"{_subject(change)} is significantly worse: {change_in_words(change)}."
     if finding.rule is Rule.LOSS_WITHIN_MARGIN:
         relation = "is less than" if finding.outcome is Outcome.PASSED else "may be over"
         margin = "1 point" if finding.limit == 1 else f"{finding.limit:g} points"
-        return f"{_subject(change)} {relation} {margin} worse: {_figures(change)}."
-    sentence = f"{_subject(change)} is not significantly worse: {_figures(change)}."
-    if change.detectable >= change.measure.span:
-        return f"{sentence} This is too little evidence to show any loss in it."
-    missed = f"{change.detectable:.{change.measure.decimals}f}"
-    unit = " points" if change.measure is ACCURACY else ""
-    return f"{sentence} A loss under about {missed}{unit} could have been missed."
+        return f"{_subject(change)} {relation} {margin} worse: {change_in_words(change)}."
+    sentence = f"{_subject(change)} is not significantly worse: {change_in_words(change)}."
+    if gap := smallest_gap_found(change):
+        return f"{sentence} A loss under about {gap} could have been missed."
+    return f"{sentence} This is too little evidence to show any loss in it."
 
 
 def reason_in_words(finding: Finding) -> str:
@@ -119,7 +104,7 @@ def passing_message(comparison: Comparison, checks: Sequence[Checked], run: obje
             lines += [f"{checked.model}: {reason_in_words(reason)}" for reason in checked.reasons]
     if outcome is Outcome.PASSED:
         return "\n".join(lines)
-    is_cut_short = any(analysis.info.has_items_left for analysis in comparison.analyses[1:])
+    is_cut_short = any(analysis.info.has_items_left for analysis in comparison.every_run[1:])
     if is_cut_short and outcome is Outcome.UNDECIDED:
         lines.append("Some items were not scored. To go on, give the same `zseval run` again.")
     raise CheckFailedError("\n".join(lines), run)

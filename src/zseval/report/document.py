@@ -6,16 +6,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from zseval.analysis.audit_questions import Finding
-from zseval.analysis.comparison import Comparison
-from zseval.analysis.run_analysis import Analysis
+from zseval.analysis.audit.questions import Finding
+from zseval.analysis.compare.comparison import Comparison
+from zseval.analysis.run.analysis import Analysis
+from zseval.kinds.cell import Cell, Method
 from zseval.stats.estimates import ALPHA
 from zseval.types import Record
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# An entry's mark: the best of its row or column, or a change that is significant.
+MOST_SENTENCES = 4  # in an answer
+# An entry's mark: the best and what is not significantly behind it, or a significant change.
 BEST = "best"
 GOOD = "good"
 BAD = "bad"
@@ -66,12 +68,20 @@ class Table:
     brief: bool = False  # in the terminal, it has one line per row
     usual_columns: int | None = None  # any columns after this many are shown only on request
     level: float = ALPHA  # of the intervals of its changes
+    bold_means: str = "The best is in bold."
+    # One for each benchmark, for the caption of a table that is pasted elsewhere.
+    measured: Sequence[Cell] = ()
 
     @property
     def entries(self) -> list[list[Entry]]:
         """Give the header, then the rows."""
         rows = (self.header, *self.rows)
         return [[Entry(part) if isinstance(part, str) else part for part in row] for row in rows]
+
+    @property
+    def key_to_bold(self) -> str:
+        has_bold = any(entry.mark == BEST for row in self.entries for entry in row)
+        return self.bold_means if has_bold else ""
 
 
 class Panel(NamedTuple):
@@ -101,11 +111,31 @@ class Section(NamedTuple):
     is_summary: bool = False  # open on the page, and shown in the terminal
 
 
+class Side(NamedTuple):
+    """One run's answers, as the page's item browser shows them."""
+
+    label: str
+    method: Method | None = None  # or else each benchmark's main one
+
+
 class Answer(NamedTuple):
     """The first sentences, and the tables or figures that back them."""
 
     text: str
     blocks: list[Block]
+    sides: tuple[Side, Side] | None = None  # what the first sentence compares
+
+    @classmethod
+    def of(
+        cls,
+        sentences: Sequence[str],
+        blocks: Sequence[Block],
+        sides: tuple[Side, Side] | None = None,
+    ) -> "Answer":
+        """Take the first few sentences, and list any others after the first block."""
+        said = [sentence for sentence in dict.fromkeys(sentences) if sentence]
+        rest = [Sentences(said[MOST_SENTENCES:])] if said[MOST_SENTENCES:] else []
+        return cls(" ".join(said[:MOST_SENTENCES]), [*blocks[:1], *rest, *blocks[1:]], sides)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,9 +146,10 @@ class Report:
     caveats: Sequence[str]
     sections: Sequence[Section]
     analyses: Sequence[Analysis]
-    comparison: Comparison | None  # where there are several runs
+    comparison: Comparison  # also of one run alone
     rows: Callable[[], Sequence[Record]]  # for a CSV file
     audit: Sequence[Finding] = ()
+    sides: tuple[Side, Side] | None = None  # on which the item browser opens
 
     @property
     def flags(self) -> list[str]:
@@ -128,3 +159,9 @@ class Report:
     @property
     def blocks(self) -> list[Block]:
         return [*self.lead, *(block for section in self.sections for block in section.blocks)]
+
+    @property
+    def main_blocks(self) -> list[Block]:
+        """Give what the terminal shows. The page has the rest."""
+        of_sections = [b for section in self.sections if section.is_summary for b in section.blocks]
+        return [*self.lead, *of_sections]

@@ -7,17 +7,14 @@ listed here goes by its own name.
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from zseval.analysis.cells import Cell, is_users_own
-from zseval.analysis.run_analysis import Analysis
+from zseval.analysis.run.analysis import Analysis
+from zseval.analysis.summaries.summary import window_lengths
+from zseval.kinds.cell import Cell
+from zseval.kinds.measure import Measure
+from zseval.names import in_words
 from zseval.prompts.rules import RULES
-from zseval.prompts.schema import BenchmarkInfo
-from zseval.tasks.catalog import CATALOG, CORE_TASKS
+from zseval.types import HARNESS
 
-HARNESS = "harness"
-BITS_EXPLAINED = (
-    "Bits per byte say how surprised a model is by the right answers (lower is better). They need "
-    "far fewer items than accuracy to show a change, but accuracy does not always follow them."
-)
 _CALIBRATION_EXPLAINED = (
     "Calibration subtracts the score that each option gets without the question."
 )
@@ -62,6 +59,12 @@ _STRATEGY_FORMATS_EXPLAINED = {
 }
 
 
+_BENCHMARKS_EXPLAINED = {
+    "wikitext": "WikiText by article is scored as lm-eval scores it.",
+    "wikitext-joined": "WikiText joined is scored as papers on quantisation score it.",
+}
+
+
 class EffectWords(NamedTuple):
     question: str
     subject: str  # of a sentence
@@ -89,18 +92,6 @@ EFFECT_WORDS = {
 }
 
 
-def benchmark_title(benchmark: BenchmarkInfo) -> str:
-    """Give a built-in benchmark's full name. A user's own set keeps the name that it was given."""
-    if benchmark.kind in CORE_TASKS and benchmark.name == benchmark.kind:
-        return f"{CORE_TASKS[benchmark.kind].title} (CORE)"
-    entry = CATALOG.get(benchmark.kind)
-    if entry and benchmark.source == "sample":
-        return f"{entry.title}-like"
-    if entry and benchmark.source in ("published", "lm-eval") and benchmark.name == benchmark.kind:
-        return entry.title
-    return benchmark.name
-
-
 def rule_title(rule: str) -> str:
     return _RULE_TITLES.get(rule, rule)
 
@@ -122,6 +113,15 @@ def method_title(cell: Cell) -> str:
     if format == HARNESS:
         return rule_title(rule)
     return format_title(format) if rule == "sum" else f"{format_title(format)}, {rule_title(rule)}"
+
+
+def method_in_words(cell: Cell) -> str:
+    """Name a cell's format and rule in a sentence, as in "the zero-shot prompt"."""
+    format, rule = cell.method
+    if cell.strategy:
+        return cell.strategy.phrase
+    prompt = format_title(format) if format == HARNESS else f"the {format_title(format)} prompt"
+    return prompt if rule == "sum" and format != HARNESS else f"{prompt} and “{rule_title(rule)}”"
 
 
 def family_title(cell: Cell) -> str:
@@ -166,13 +166,13 @@ def _harness_explained(cells: Sequence[Cell], analyses: Sequence[Analysis]) -> s
 
 def terms_explained(shown: Iterable[Cell], analyses: Sequence[Analysis]) -> str:
     """Explain the names that these cells go by, and no others."""
-    cells = list(shown)
+    cells = [cell for cell in shown if cell.has_accuracy]
     sentences = []
     for cell in cells:
         format, rule = cell.method
         if cell.strategy:
             sentences.append(_STRATEGY_FORMATS_EXPLAINED[format])
-        elif not cell.has_options and is_users_own(cell.benchmark):
+        elif format == HARNESS and cell.benchmark.is_users_own:
             pass  # its text is scored as it is written, and so has no prompt
         elif format == HARNESS:
             in_harness = [other for other in cells if other.method.format == HARNESS]
@@ -182,3 +182,17 @@ def terms_explained(shown: Iterable[Cell], analyses: Sequence[Analysis]) -> str:
         if rule != "sum" or format == HARNESS:
             sentences.append(rule_explained(rule))
     return " ".join(filter(None, dict.fromkeys(sentences)))
+
+
+def measures_explained(measures: Iterable[Measure], cells: Sequence[Cell]) -> str:
+    """Explain these measures, and say which WikiText it is and how long any windows are."""
+    sentences = [measure.explained for measure in measures]
+    sentences += [_BENCHMARKS_EXPLAINED.get(cell.benchmark.kind, "") for cell in cells]
+    if lengths := window_lengths(cells):
+        sentences.append(f"Texts are scored in windows of {in_words(lengths)} tokens.")
+    return " ".join(filter(None, dict.fromkeys(sentences)))
+
+
+def what_a_figure_is(measure: Measure, cells: Sequence[Cell]) -> str:
+    """Say under a benchmark's name what its figure is: the method, or else the measure."""
+    return method_with_shots(cells) if measure.depends_on_rule else measure.title

@@ -3,13 +3,14 @@
 import logging
 from dataclasses import fields, replace
 
-from zseval.analysis.check import check
-from zseval.analysis.comparison import Comparison
+from zseval.analysis.compare.check import check
+from zseval.analysis.compare.comparison import Comparison
 from zseval.errors import InputError
 from zseval.names import in_words
 from zseval.plans.plan import Plan
 from zseval.report.check_outcome import objections, passing_message
-from zseval.results.differences import Differences, against_first, one_run
+from zseval.results.compare import against_first, one_run
+from zseval.results.differences import Differences
 from zseval.results.run import Run
 from zseval.settings import BudgetSettings, ModelSettings, TaskSettings
 from zseval.store.record import RunRecord

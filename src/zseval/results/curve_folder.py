@@ -9,13 +9,13 @@ from pathlib import Path
 import filelock
 import msgspec
 
-from zseval.analysis.run_analysis import Analysis
+from zseval.analysis.run.analysis import Analysis
 from zseval.errors import InputError, ZsevalError, first_line
 from zseval.files import write_whole
 from zseval.names import in_words
 from zseval.plans.plan import Plan
 from zseval.plans.samples import sample_size
-from zseval.report.html import as_html
+from zseval.report.render.html import as_html
 from zseval.report.reports import run_report
 from zseval.results.steps import step_label, steps_to_show
 from zseval.store.folders import REPORT_FILE, check_takes_several_runs, run_folders

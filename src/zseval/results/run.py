@@ -1,38 +1,38 @@
 """The Run that Python users hold."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
 
-from zseval.analysis import run_records
-from zseval.analysis.core import CORE_MEASURES, CORE_SCORE, core_cells
-from zseval.analysis.measures import MEASURES, measures_of_all
-from zseval.analysis.record_parts import HEADLINE
-from zseval.analysis.run_analysis import Analysis
+from zseval.analysis.records import runs as run_records
+from zseval.analysis.records.figures import HEADLINE
+from zseval.analysis.run.analysis import Analysis
+from zseval.analysis.summaries.core import CORE_SCORE, core_cells
 from zseval.errors import InputError
 from zseval.files import write_whole
-from zseval.report.html import as_fragment, as_html
+from zseval.kinds.answered import AnsweredCell
+from zseval.kinds.cell import measures_of_all
+from zseval.kinds.choice import MEASURES
 from zseval.report.phrases import counted
+from zseval.report.render.html import as_fragment, as_html
 from zseval.report.reports import run_report
+from zseval.results.differences import Differences
 from zseval.store.folders import REPORT_FILE, newest, run_folders
 from zseval.store.record import RunRecord
 from zseval.store.run_files import is_run, read_record, write_record
 from zseval.types import MEAN, PathLike
 
-if TYPE_CHECKING:
-    from zseval.results.differences import Differences
-
 
 class Run:
     """One model's scores. Get one from `evaluate`, an `Evaluator` or `load_run`."""
 
-    def __init__(self, record: RunRecord, comparison: "Differences | None" = None) -> None:
+    def __init__(self, record: RunRecord, comparison: Differences | None = None) -> None:
         self._analysis = Analysis(record)
         self.comparison = comparison  # with the run that `against=` named
 
     def __repr__(self) -> str:
-        results = counted(len(self._analysis.all_cells), "result")
+        results = counted(len(self._analysis.cells), "result")
         return f"<zseval.Run of {self._analysis.label}: {results}>"
 
     def _repr_html_(self) -> str:
@@ -46,7 +46,9 @@ class Run:
     @property
     def results(self) -> list[dict[str, Any]]:
         """One record per benchmark, format and rule. Accuracies are in percent."""
-        return [run_records.result_record(self._analysis, cell) for cell in self._analysis.cells]
+        return [
+            run_records.cell_record(self._analysis, cell) for cell in self._analysis.accuracy_cells
+        ]
 
     @property
     def measure_results(self) -> list[dict[str, Any]]:
@@ -66,10 +68,10 @@ class Run:
         A target's is -1 where the model would write something else. A text has none.
         """
         tables = []
-        for cell in self._analysis.all_headlines:
+        for cell in self._analysis.headlines:
             predictions = pa.nulls(len(cell), pa.int64())
             correct = pa.nulls(len(cell), pa.bool_())
-            if cell.has_accuracy:
+            if isinstance(cell, AnsweredCell):
                 predictions = pa.array(cell.predictions)
                 correct = pa.array(cell.correct == 1)
             table = cell.items.append_column("prediction", predictions)
@@ -87,33 +89,25 @@ class Run:
         `core/partial` if a task is lacking.
         """
         metrics = {
-            f"{MEAN}/{HEADLINE}/{measure.name}": measure.of(self._analysis.headlines)
-            for measure in measures_of_all(self._analysis.headlines)
+            f"{MEAN}/{HEADLINE}/{measure.name}": measure.of(self._analysis.accuracy_headlines)
+            for measure in measures_of_all(self._analysis.accuracy_headlines)
             if measure in MEASURES
         }
-        for cell in self._analysis.all_headlines:
-            for measure in cell.further_measures:
-                metrics[f"{cell.benchmark.name}/{measure.name}"] = measure.of([cell])
-        metrics |= self._core_metrics()
+        for result in run_records.further_results(self._analysis):
+            metrics[f"{result.cells[0].benchmark.name}/{result.measure.name}"] = result.value
+        for cell in core_cells(self._analysis.headlines):
+            metrics[f"{cell.benchmark.name}/centred"] = CORE_SCORE.of([cell])
+        for result in run_records.summary_results(self._analysis):
+            key = result.measure.key(result.cells)
+            metrics[key] = result.value
+            metrics[f"{key}/ci_low"] = result.estimate.low
+            metrics[f"{key}/ci_high"] = result.estimate.high
         names = [*(measure.name for measure in MEASURES), "brier", "ece"]
-        for result in self.results:
-            prefix = f"{result['benchmark']}/{result['format']}/{result['rule']}"
+        for record in self.results:
+            prefix = f"{record['benchmark']}/{record['format']}/{record['rule']}"
             metrics |= {
-                f"{prefix}/{name}": result[name] for name in names if result[name] is not None
+                f"{prefix}/{name}": record[name] for name in names if record[name] is not None
             }
-        return metrics
-
-    def _core_metrics(self) -> dict[str, float]:
-        cells = core_cells(self._analysis.headlines)
-        if not cells:
-            return {}
-        metrics = {f"{cell.benchmark.name}/centred": CORE_SCORE.of([cell]) for cell in cells}
-        for measure in CORE_MEASURES:
-            key = measure.key(cells)
-            estimate = measure.estimate(cells)
-            metrics[key] = estimate.value
-            metrics[f"{key}/ci_low"] = estimate.low
-            metrics[f"{key}/ci_high"] = estimate.high
         return metrics
 
     def save(self, path: PathLike) -> None:

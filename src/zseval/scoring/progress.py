@@ -1,4 +1,4 @@
-"""The progress bar of scoring. It counts tokens, since requests differ a hundredfold in cost."""
+"""The progress of scoring. It counts tokens, since requests differ a hundredfold in cost."""
 
 import logging
 import sys
@@ -8,6 +8,39 @@ from tqdm import tqdm
 log = logging.getLogger(__name__)
 
 LONG_RUN_TOKENS = 20_000
+_SECONDS_BETWEEN_LINES = 30
+
+
+class _Lines(tqdm):  # type: ignore[misc]
+    """Progress for a log file, in which a bar cannot be drawn over itself."""
+
+    def display(self, msg: str | None = None, pos: int | None = None) -> bool:
+        if msg is None and self.n > 0:
+            print(self, file=sys.stderr, flush=True)
+        return False
+
+    def clear(self, nolock: bool = False) -> None:
+        """Leave the lines that are written."""
+
+    def close(self) -> None:
+        self.leave = False
+        super().close()
+
+
+def progress_bar(title: str, total: int, is_shown: bool = True) -> tqdm:
+    """Give a bar on a terminal, and elsewhere a line now and then."""
+    is_terminal = sys.stderr.isatty()
+    bar = " {bar:20}" if is_terminal else ","
+    return (tqdm if is_terminal else _Lines)(
+        total=total,
+        desc=title,
+        bar_format="{desc} {percentage:3.0f}%" + bar + " {elapsed} gone, {remaining} left",
+        smoothing=0,
+        miniters=0,
+        mininterval=0.2 if is_terminal else _SECONDS_BETWEEN_LINES,
+        maxinterval=2 * _SECONDS_BETWEEN_LINES,
+        disable=not is_shown,
+    )
 
 
 class Progress:
@@ -31,16 +64,8 @@ class Progress:
         is_the_whole = share_so_far == 1
         if is_shown and is_long and is_the_whole:
             log.info("%s", f"This needs {total:,} tokens, counting what prompts share once.")
-        self._bar = tqdm(
-            total=total,
-            desc=f"Scoring {request_count:,} requests" if is_the_whole else "Scoring",
-            bar_format="{desc} {percentage:3.0f}% {bar:20} {elapsed} gone, {remaining} left",
-            smoothing=0,
-            miniters=0,
-            mininterval=0.2 if sys.stderr.isatty() else 30,
-            maxinterval=60,
-            disable=not is_shown,
-        )
+        title = f"Scoring {request_count:,} requests" if is_the_whole else "Scoring"
+        self._bar = progress_bar(title, total, is_shown)
 
     def advance(self, tokens: int) -> None:
         assert self._bar is not None, "a part is added before it is scored"

@@ -70,6 +70,18 @@ class Estimate(NamedTuple):
         value, low, high, error = (factor * figure for figure in self[:4])
         return Estimate(value, low, high, error, self.p, self.level)
 
+    def shifted(self, amount: float) -> "Estimate":
+        return self._replace(
+            value=self.value + amount, low=self.low + amount, high=self.high + amount
+        )
+
+    def exponential(self) -> "Estimate":
+        """Turn the estimate of a logarithm into that of the figure itself, such as a perplexity."""
+        value, low, high = map(exponential, (self.value, self.low, self.high))
+        if not self.has_interval:
+            low = -math.inf
+        return Estimate(value, low, high, value * self.standard_error, self.p, self.level)
+
     def cut_at(self, lowest: float, highest: float) -> "Estimate":
         """End the interval at the values that the figure can take."""
         if not self.has_interval:

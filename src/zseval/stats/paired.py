@@ -11,7 +11,7 @@ from statistics import fmean
 import numpy as np
 
 from zseval.stats.counts import count_difference, mean_percentage
-from zseval.stats.estimates import ALPHA, Estimate, ItemValues, exponential, mean_standard_error
+from zseval.stats.estimates import ALPHA, Estimate, ItemValues, mean_standard_error
 from zseval.types import Floats
 
 
@@ -32,33 +32,6 @@ def paired_difference(
         return count_difference(changes, level, [before.weights for before in base])
     differences = [after.contributions - before.contributions for before, after in pairs]
     return t_estimate(differences, level)
-
-
-def exponential_estimate(logarithm: Estimate) -> Estimate:
-    """Turn the estimate of a logarithm into that of the figure itself, such as a perplexity."""
-    value, low, high = map(exponential, (logarithm.value, logarithm.low, logarithm.high))
-    if not logarithm.has_interval:
-        low = -math.inf
-    return Estimate(
-        value, low, high, value * logarithm.standard_error, logarithm.p, logarithm.level
-    )
-
-
-def exponential_difference(base: ItemValues, other: ItemValues, level: float = ALPHA) -> Estimate:
-    """Give the other's figure minus the base's, where each is the exponential of its mean.
-
-    The interval is the delta method's. The test is of the means, which are nearer to normal.
-    """
-    p = paired_difference([base], [other]).p
-    with np.errstate(over="ignore", invalid="ignore"):
-        before, after = (
-            exponential(side.mean) * (1 + side.contributions - side.mean) for side in (base, other)
-        )
-        difference = t_estimate([after - before], level)
-    if not math.isfinite(difference.value):  # an overflow must not hide which figure is higher
-        value = math.copysign(math.inf, other.mean - base.mean)
-        difference = Estimate(value, -math.inf, math.inf, math.inf)
-    return difference._replace(p=p, level=level)
 
 
 def t_estimate(benchmarks: Sequence[Floats], level: float = ALPHA) -> Estimate:

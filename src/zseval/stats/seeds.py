@@ -56,27 +56,17 @@ class NoisyFigure(NamedTuple):
         return float(critical + for_power) * self.standard_error
 
 
-def table_row(run: ItemValues, is_exponential: bool) -> Floats:
-    """Give one run's value for each item, such that their plain mean is the run's figure.
-
-    For a ratio of totals, and for e to the power of a mean, this is the delta method.
-    """
-    if run.are_outcomes:
-        return 100 * run.contributions
-    if is_exponential:
-        with np.errstate(over="ignore", invalid="ignore"):
-            return np.asarray(np.exp(run.mean) * (1 + run.contributions - run.mean))
-    return run.contributions
+def table_row(run: ItemValues) -> Floats:
+    """Give one run's value for each item, such that their plain mean is the run's mean."""
+    return 100 * run.contributions if run.are_outcomes else run.contributions
 
 
-@np.errstate(over="ignore", invalid="ignore")  # a perplexity can be too large to square
 def recipe_mean(tables: Sequence[Floats]) -> NoisyFigure:
     """Give a recipe's mean over its runs."""
     item_values = [table.mean(axis=0) for table in tables]
     return _with_its_error(item_values, [tables])
 
 
-@np.errstate(over="ignore", invalid="ignore")
 def recipe_difference(base: Sequence[Floats], other: Sequence[Floats]) -> NoisyFigure:
     """Give the other recipe's mean minus the base's. Both have the same items in the same order."""
     item_values = [
@@ -127,7 +117,7 @@ def _residual_variance(table: Floats) -> float:
     return float(mean_square / (runs * items))
 
 
-@np.errstate(over="ignore", invalid="ignore")
+@np.errstate(over="ignore", invalid="ignore")  # a perplexity can be too large to square
 def seed_deviation(recipes: Sequence[Sequence[float]]) -> float:
     """Give the standard deviation between one recipe's runs, pooled over these recipes."""
     # Equal figures must give exactly zero, which rounding in their mean would spoil.

@@ -12,6 +12,9 @@ import pyarrow as pa
 
 from zseval.errors import InputError, first_line
 from zseval.files import reading
+from zseval.kinds import kind_named
+from zseval.kinds.own_metric import METRICS
+from zseval.kinds.windows import WINDOWS
 from zseval.models.info import ModelInfo
 from zseval.prompts.schema import (
     ITEM_SCHEMA,
@@ -26,12 +29,12 @@ from zseval.scoring.identity import ChatInfo, Identity
 from zseval.scoring.scored import RequestCounts, Timings
 from zseval.store.lm_eval_groups import pooled
 from zseval.store.lm_eval_tasks import LoggedTask, UnreadableTaskError, read_task
-from zseval.store.record import METRIC_SCHEMA, SCORE_FIELDS, WINDOW_SCHEMA, RunInfo, RunRecord
+from zseval.store.record import SCORE_FIELDS, RunInfo, RunRecord
 from zseval.tasks.benchmark import LM_EVAL, USER_KIND
 from zseval.tasks.catalog import CATALOG
 from zseval.tasks.lm_eval.pairing import SUBTASK
 from zseval.tasks.readers import json_lines
-from zseval.types import CHOICE_KINDS, ROLLING, TARGET, Record
+from zseval.types import ROLLING, Record
 
 log = logging.getLogger(__name__)
 
@@ -144,7 +147,7 @@ def _window_table(tasks: Iterable[LoggedTask], results: Record) -> pa.Table:
             # Bytes and words are only a window's share of its document, which is all of it.
             sizes = {"length": int(results["max_length"]), "bytes": 1, "words": 1}
             rows.append({**key, **sizes, "logprob": logged.logprobs[0]})
-    return pa.Table.from_pylist(rows, WINDOW_SCHEMA)
+    return pa.Table.from_pylist(rows, WINDOWS.schema)
 
 
 def _metric_table(tasks: Iterable[LoggedTask]) -> pa.Table:
@@ -155,17 +158,16 @@ def _metric_table(tasks: Iterable[LoggedTask]) -> pa.Table:
             rows += [
                 {**key, "metric": name, **value._asdict()} for name, value in logged.values.items()
             ]
-    return pa.Table.from_pylist(rows, METRIC_SCHEMA)
+    return pa.Table.from_pylist(rows, METRICS.schema)
 
 
 def _template_info(task: LoggedTask) -> TemplateInfo:
-    traits = ["scores-target"] if task.item_kind == TARGET else []
     return TemplateInfo(
         benchmark=task.benchmark,
         format=FORMAT,
         tokenize=ROLLING if task.is_rolling else "joint",
         tokenize_overridden=False,
-        traits=["scores-text"] if task.item_kind in CHOICE_KINDS else traits,
+        traits=list(kind_named(task.item_kind).traits),
         family=None,
     )
 
@@ -223,8 +225,11 @@ def read_log(path: Path) -> RunRecord:
             items, scores = _tables(tasks)
             plan = _plan_info(tasks, results["config"].get("limit"))
             info = _run_info(results, plan, len(scores))
-            windows = _window_table(tasks, results)
-            return RunRecord(info, items, scores, windows=windows, metrics=_metric_table(tasks))
+            side_tables = {
+                WINDOWS.name: _window_table(tasks, results),
+                METRICS.name: _metric_table(tasks),
+            }
+            return RunRecord(info, items, scores, side_tables=side_tables)
         except InputError:
             raise
         except (ValueError, KeyError, TypeError, IndexError, AttributeError) as error:

@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import platform
 import re
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import cache
 from importlib import metadata
@@ -12,38 +13,18 @@ from typing import Any, Self
 
 import msgspec
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from zseval.files import sha256
-from zseval.grouping import grouped
+from zseval.kinds import SIDE_TABLES
+from zseval.kinds.kind import ScoredPlan
 from zseval.plans.plan import Plan
-from zseval.prompts.schema import PlanInfo
+from zseval.prompts.schema import SCORED_BYTES, PlanInfo
 from zseval.scoring.cache import SCORING_VERSION
 from zseval.scoring.scored import Scored, ScoringInfo
 
 DISTRIBUTION = "zero-shot-commonsense-eval"
 FORMAT_VERSION = 3
 SCORE_FIELDS = (("logprob", pa.float64()), ("tokens", pa.int32()), ("greedy", pa.bool_()))
-SCORED_BYTES = "scored_bytes"  # a further column of the scores, only in a run with CORE's tasks
-# A row for each window of each text. scoring/windows.py says what the columns hold.
-WINDOW_SCHEMA = pa.schema(
-    [
-        ("benchmark", pa.large_string()),
-        ("item", pa.int32()),
-        ("logprob", pa.float64()),
-        *((name, pa.int32()) for name in ("tokens", "length", "bytes", "words")),
-        ("tokens_hash", pa.large_string()),
-    ]
-)
-# A row for each item and each metric that a task of lm-eval's gave it with its own code.
-METRIC_SCHEMA = pa.schema(
-    [
-        ("benchmark", pa.large_string()),
-        ("item", pa.int32()),
-        ("metric", pa.large_string()),
-        *((name, pa.float64()) for name in ("value", "weight")),
-    ]
-)
 _LIBRARIES = ("torch", "transformers", "tokenizers", "numpy")
 _MODEL_KEYS_AT_THE_TOP = ("dtype", "device", "server")
 
@@ -89,6 +70,11 @@ class RunInfo(ScoringInfo, frozen=True, kw_only=True):
         return self.rounds is not None and self.item_count < self.rounds.items_available
 
     @property
+    def is_usual_table(self) -> bool:
+        """Whether a suite or lm-eval chose its methods, and not a user who compares them."""
+        return self.plan.suite is not None or self.engine == "lm-eval"
+
+    @property
     def series(self) -> str:
         """Name the training that a checkpoint belongs to: its label, without a part for the step.
 
@@ -125,22 +111,13 @@ class RunRecord:
     items: pa.Table  # ITEM_SCHEMA
     scores: pa.Table  # REQUEST_SCHEMA, then SCORE_FIELDS
     folder: Path | None = dataclasses.field(default=None, compare=False)  # where it is stored
-    windows: pa.Table = dataclasses.field(default_factory=WINDOW_SCHEMA.empty_table)
-    metrics: pa.Table = dataclasses.field(default_factory=METRIC_SCHEMA.empty_table)
+    side_tables: Mapping[str, pa.Table] = dataclasses.field(default_factory=dict)  # by name
 
 
 @cache  # each version is read from a file
 def _library_versions() -> dict[str, str]:
     versions = {"zseval": metadata.version(DISTRIBUTION), "python": platform.python_version()}
     return versions | {library: metadata.version(library) for library in _LIBRARIES}
-
-
-def _window_table(plan: Plan, scored: Scored) -> pa.Table:
-    rows = []
-    for request, window, score in scored.windows:
-        key = {name: plan.requests[name][request].as_py() for name in ("benchmark", "item")}
-        rows.append({**key, "logprob": score.logprob, "tokens": score.tokens, **window._asdict()})
-    return pa.Table.from_pylist(rows, WINDOW_SCHEMA)
 
 
 def lead_key(text: str) -> str:
@@ -150,22 +127,6 @@ def lead_key(text: str) -> str:
 def _lead_lengths(plan: Plan) -> dict[str, list[int]]:
     leads = dict.fromkeys(group.lead for group in plan.groups)
     return {lead_key(lead.text): lead.lengths for lead in leads if lead.examples}
-
-
-def _metric_table(plan: Plan, scores: pa.Table) -> pa.Table:
-    """Have each task of lm-eval's that has metrics of its own judge its items' scores."""
-    rows = []
-    for benchmark in plan.benchmarks:
-        if not benchmark.lm_eval or not benchmark.lm_eval.info.metrics:
-            continue
-        of_benchmark = scores.filter(pc.field("benchmark") == benchmark.name)
-        requests = of_benchmark.select(["item", "logprob", "greedy"]).to_pylist()
-        for position, of_item in grouped(requests, lambda request: request["item"]).items():
-            results = [(request["logprob"], request["greedy"]) for request in of_item]
-            key = {"benchmark": benchmark.name, "item": position}
-            for metric, value in benchmark.lm_eval.values(position, results).items():
-                rows.append({**key, "metric": metric, **value._asdict()})
-    return pa.Table.from_pylist(rows, METRIC_SCHEMA)
 
 
 def build_record(plan: Plan, scored: Scored, label: str, step: int | None = None) -> RunRecord:
@@ -189,5 +150,10 @@ def build_record(plan: Plan, scored: Scored, label: str, step: int | None = None
         plan=copy.deepcopy(plan.info),
         lead_lengths=_lead_lengths(plan) if scored.info.identity.chat else {},
     )
-    windows = _window_table(plan, scored)
-    return RunRecord(info, plan.items, scores, windows=windows, metrics=_metric_table(plan, scores))
+    scored_plan = ScoredPlan(plan.benchmarks, scores, scored)
+    side_tables = {
+        table.name: pa.Table.from_pylist(table.rows(scored_plan), table.schema)
+        for table in SIDE_TABLES
+        if table.is_in(plan.info)
+    }
+    return RunRecord(info, plan.items, scores, side_tables=side_tables)

@@ -15,16 +15,16 @@ import pyarrow.parquet as pq
 
 from zseval.errors import InputError, ZsevalError, first_line
 from zseval.files import sha256
+from zseval.kinds import SIDE_TABLES
+from zseval.kinds.kind import SideTable
+from zseval.kinds.windows import WINDOWS
 from zseval.store.migrations import migrated_info, migrated_scores
-from zseval.store.record import FORMAT_VERSION, METRIC_SCHEMA, WINDOW_SCHEMA, RunInfo, RunRecord
-from zseval.types import WINDOW_CUTS
+from zseval.store.record import FORMAT_VERSION, RunInfo, RunRecord
 
 INFO_FILE = "run.json"
 ITEMS_FILE = "items.parquet"
 SCORES_FILE = "scores.parquet"
-WINDOWS_FILE = "windows.parquet"  # only in a run that has a text
-METRICS_FILE = "metrics.parquet"  # only where a task of lm-eval's has metrics of its own
-TABLE_FILES = (ITEMS_FILE, SCORES_FILE, WINDOWS_FILE, METRICS_FILE)
+TABLE_FILES = (ITEMS_FILE, SCORES_FILE, *(table.file for table in SIDE_TABLES))
 _HASHES = "table_sha256"  # a key of run.json that describes the files, not the run
 _LOCK_FILE = ".saving.lock"
 # A run is written into the first of these subfolders, which is then renamed to the second. From
@@ -104,10 +104,8 @@ def write_record(record: RunRecord, folder: Path, replacing: RunInfo | None = No
 
 def _tables_by_file(record: RunRecord) -> dict[str, pa.Table]:
     tables = {ITEMS_FILE: record.items, SCORES_FILE: record.scores}
-    if len(record.windows) > 0:
-        tables[WINDOWS_FILE] = record.windows
-    if METRICS_FILE in _table_files(record.info):
-        tables[METRICS_FILE] = record.metrics
+    for table in _side_tables_of(record.info):
+        tables[table.file] = table.among(record.side_tables)
     return tables
 
 
@@ -142,19 +140,13 @@ def _read_info(folder: Path) -> tuple[RunInfo, dict[str, str]]:
     if version > FORMAT_VERSION:
         raise InputError(f"{folder} is in format {version}, newer than this zseval. Upgrade it.")
     info = RunInfo.from_json(migrated_info(stored))
-    files = _table_files(info)
+    files = [ITEMS_FILE, SCORES_FILE, *(table.file for table in _side_tables_of(info))]
     hashes = {file: stored[_HASHES][file] for file in files} if version > 1 else {}
     return info, hashes
 
 
-def _table_files(info: RunInfo) -> list[str]:
-    """Name the tables that this run has."""
-    files = [ITEMS_FILE, SCORES_FILE]
-    if any(template.tokenize in WINDOW_CUTS for template in info.plan.templates):
-        files.append(WINDOWS_FILE)
-    if any(benchmark.lm_eval and benchmark.lm_eval.metrics for benchmark in info.plan.benchmarks):
-        files.append(METRICS_FILE)
-    return files
+def _side_tables_of(info: RunInfo) -> list[SideTable]:
+    return [table for table in SIDE_TABLES if table.is_in(info.plan)]
 
 
 def _read_table(path: Path, expected_hash: str | None) -> pa.Table:
@@ -203,17 +195,13 @@ def read_record(folder: Path) -> RunRecord:
     with _as_damage_to(folder / ITEMS_FILE):
         items = _read_table(_path_of(folder, ITEMS_FILE), hashes.get(ITEMS_FILE))
         _check_items_fit(info, items)
-    windows = WINDOW_SCHEMA.empty_table()
-    if WINDOWS_FILE in hashes:
-        with _as_damage_to(folder / WINDOWS_FILE):
-            windows = _read_table(_path_of(folder, WINDOWS_FILE), hashes[WINDOWS_FILE])
-    metrics = METRIC_SCHEMA.empty_table()
-    if METRICS_FILE in hashes:
-        with _as_damage_to(folder / METRICS_FILE):
-            metrics = _read_table(_path_of(folder, METRICS_FILE), hashes[METRICS_FILE])
+    side_tables = {}
+    for table in _side_tables_of(info):
+        with _as_damage_to(folder / table.file):
+            side_tables[table.name] = _read_table(_path_of(folder, table.file), hashes[table.file])
     with _as_damage_to(folder / SCORES_FILE):
         scores = migrated_scores(
             _read_table(_path_of(folder, SCORES_FILE), hashes.get(SCORES_FILE))
         )
-        _check_scores_fit(info, items, scores, windows)
-    return RunRecord(info, items, scores, folder, windows, metrics)
+        _check_scores_fit(info, items, scores, WINDOWS.among(side_tables))
+    return RunRecord(info, items, scores, folder, side_tables)

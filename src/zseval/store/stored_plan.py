@@ -8,11 +8,12 @@ import numpy as np
 import pyarrow.compute as pc
 
 from zseval.errors import InputError
+from zseval.kinds import kind_named
 from zseval.plans.plan import Plan
 from zseval.prompts.schema import REQUEST_SCHEMA, BenchmarkInfo
 from zseval.store.record import RunRecord, lead_key
 from zseval.tasks.benchmark import LM_EVAL, Benchmark
-from zseval.types import TARGET, Item, Lead, Request, RequestGroup
+from zseval.types import Item, Lead, Request, RequestGroup
 
 
 def stored_plan(record: RunRecord, is_chat: bool) -> Plan:
@@ -77,7 +78,7 @@ def _groups(record: RunRecord, is_chat: bool) -> Iterator[RequestGroup]:
             requests=tuple(map(Request, contexts[start:end], continuations[start:end])),
             tokenize=tokenisations[benchmark.name, row["format"]],
             lead=leads[row["lead"]],
-            needs_greedy=benchmark.item_kind == TARGET,
+            needs_greedy=kind_named(benchmark.item_kind).needs_greedy,
             is_lm_evals=benchmark.source == LM_EVAL,
         )
 

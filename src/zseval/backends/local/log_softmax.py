@@ -129,11 +129,23 @@ def _scores_by_request(
     return list(map(Score, indices, sums, counts, all_greedy))
 
 
+def _is_damaged(weight: torch.Tensor) -> bool:
+    is_plain = type(weight.data) is torch.Tensor and not weight.is_meta
+    is_usual_float = weight.is_floating_point() and weight.element_size() > 1
+    return is_plain and is_usual_float and not bool(weight.isfinite().all())
+
+
 def check_finite(logprobs: Sequence[float], model: nn.Module) -> None:
     if all(map(math.isfinite, logprobs)):
         return
-    if any(weight.dtype == torch.float16 for weight in model.parameters()):
+    damaged = (name for name, weight in model.named_parameters() if _is_damaged(weight))
+    dtypes = {weight.dtype for weight in model.parameters()}
+    if name := next(damaged, None):
+        fix = f"So are its weights, in {name}: score an earlier checkpoint."
+    elif torch.float16 in dtypes:
         fix = "It overflows in float16: use --dtype bfloat16 or --dtype float32."
+    elif torch.bfloat16 in dtypes:
+        fix = "Try --dtype float32."
     else:
-        fix = "Try --dtype float32; if that fails too, the weights are damaged."
+        fix = "Its weights are finite, so look for an overflow or a mask in its forward pass."
     raise ZsevalError(f"The model gave a score that is NaN or infinite. {fix}")

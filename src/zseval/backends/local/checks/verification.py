@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import torch
-from tqdm import tqdm
 
 from zseval.backends.local.checks.tolerance import (
     FULL_PRECISION_TOLERANCE,
@@ -17,6 +16,7 @@ from zseval.backends.local.checks.tolerance import (
 from zseval.backends.local.runner import Runner
 from zseval.models.architectures import device_of
 from zseval.scoring.backend import Backend
+from zseval.scoring.progress import progress_bar
 from zseval.types import Score, TokenRequest
 
 
@@ -48,12 +48,7 @@ def _collect(batches: Iterable[list[Score]], count: int, how: str) -> tuple[list
     """Run the batches under a progress bar. Give the log-probabilities and the seconds taken."""
     scores = []
     start = time.perf_counter()
-    with tqdm(
-        total=count,
-        desc=f"Scoring {count} requests {how}",
-        bar_format="{desc} {percentage:3.0f}% {bar:20} {elapsed} gone, {remaining} left",
-        mininterval=0.2 if sys.stderr.isatty() else 30,
-    ) as bar:
+    with progress_bar(f"Scoring {count} requests {how}", count) as bar:
         for batch in batches:
             scores += batch
             bar.update(len(batch))

@@ -1,0 +1,1 @@
+"""What in a user's own questions could make their score mislead."""

@@ -1,0 +1,1 @@
+"""Systems side by side: what they share, what differs, and whether that passes."""

@@ -1,0 +1,148 @@
+"""`--check`: a model passes only on evidence that it is no worse than the base.
+
+It reads the comparison's own verdicts and intervals, and makes no others.
+"""
+
+import math
+from collections.abc import Iterator
+from enum import Enum, StrEnum, auto
+from typing import NamedTuple
+
+from zseval.analysis.changes import Change
+from zseval.analysis.compare.checkable import require_checkable
+from zseval.analysis.compare.comparison import Comparison
+from zseval.analysis.compare.pairs import Pair
+from zseval.errors import InputError
+from zseval.kinds.measure import ACCURACY
+from zseval.settings import check_max_bits
+from zseval.stats.estimates import Estimate, critical_z
+from zseval.stats.verdicts import Verdict
+
+_LEAST_GROWTH = 1.5
+
+
+class Outcome(StrEnum):
+    PASSED = "passed"
+    UNDECIDED = "undecided"
+    FAILED = "failed"
+
+
+class Rule(Enum):
+    NO_SIGNIFICANT_LOSS = auto()
+    LOSS_WITHIN_MARGIN = auto()
+    RISE_WITHIN_LIMIT = auto()
+
+
+class Finding(NamedTuple):
+    """How one change stands to one of the check's rules."""
+
+    outcome: Outcome
+    rule: Rule
+    change: Change
+    limit: float | None = None  # in points for a loss, and in percent for a rise
+
+    @property
+    def harm(self) -> Estimate:
+        """Give the change in the limit's unit. More is worse."""
+        is_rise = self.rule is Rule.RISE_WITHIN_LIMIT
+        harm = self.change.in_percent if is_rise else self.change.loss_in_points
+        assert harm is not None, "a finding has a limit only where it can be measured"
+        return harm
+
+    @property
+    def growth_needed(self) -> float | None:
+        """Estimate how many times as much evidence would decide, if the figure stayed as it is."""
+        assert self.limit is not None
+        harm = self.harm
+        # Under the limit, the interval must clear that. Over it, it must clear zero, and so fail.
+        room = self.limit - harm.value if harm.value < self.limit else harm.value
+        if not harm.has_interval or room <= 0:
+            return None
+        wanted = (room / critical_z(harm.level)) ** 2
+        # A variance falls with the number of items, and the floor under it with their square.
+        floor = (harm.standard_error * self.change.least_error_share) ** 2
+        rest = harm.standard_error**2 - floor
+        growth = (rest + math.sqrt(rest**2 + 4 * wanted * floor)) / (2 * wanted)
+        return max(growth, _LEAST_GROWTH)
+
+
+class Checked(NamedTuple):
+    """One model's check against the base."""
+
+    model: str
+    findings: list[Finding]
+
+    @property
+    def outcome(self) -> Outcome:
+        outcomes = {finding.outcome for finding in self.findings}
+        if Outcome.FAILED in outcomes:
+            return Outcome.FAILED
+        return Outcome.UNDECIDED if Outcome.UNDECIDED in outcomes else Outcome.PASSED
+
+    @property
+    def reasons(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.outcome is self.outcome]
+
+
+def check(comparison: Comparison, max_bits: float | None = None) -> list[Checked]:
+    """Check each other model. `max_bits` overrules each measure's own limit, in percent."""
+    check_max_bits(max_bits)
+    for part in comparison.parts:
+        require_checkable(part)
+    pairs = [(pair, part.is_early_look) for part in comparison.parts for pair in part.pairs]
+    checked = []
+    for pair, is_early_look in pairs:
+        findings = [*_losses(pair), *_rises(pair, max_bits, is_early_look)]
+        if all(finding.limit is None for finding in findings):
+            raise InputError(
+                f"{pair.other.name} cannot be checked: these runs have no bits per byte, so "
+                "nothing would show that a loss is small. Give --margin POINTS, or add a "
+                "benchmark that has them."
+            )
+        checked.append(Checked(pair.other.name, findings))
+    return checked
+
+
+def _losses(pair: Pair) -> Iterator[Finding]:
+    """Judge each summary and each headline that is no figure in bits."""
+    summaries = [change for change in pair.summary_changes if change.measure.max_rise is None]
+    headlines = [change for change in pair.headlines(ACCURACY) if change not in summaries]
+    for change in (*summaries, *headlines):
+        is_no_worse = change.is_within_margin
+        margin = None if is_no_worse is None else change.margin
+        if change.verdict is Verdict.WORSE and not is_no_worse:
+            yield Finding(Outcome.FAILED, Rule.NO_SIGNIFICANT_LOSS, change, margin)
+        elif change in summaries and margin is not None:
+            outcome = Outcome.PASSED if is_no_worse else Outcome.UNDECIDED
+            yield Finding(outcome, Rule.LOSS_WITHIN_MARGIN, change, margin)
+        elif change in summaries:
+            yield Finding(Outcome.PASSED, Rule.NO_SIGNIFICANT_LOSS, change)
+
+
+def _rises(pair: Pair, max_bits: float | None, is_early_look: bool) -> Iterator[Finding]:
+    """Hold the bits per byte of each summary and each headline against their limit."""
+    for measure in pair.measures:
+        if measure.max_rise is None:
+            continue
+        limit = measure.max_rise if max_bits is None else max_bits
+        of_summaries = pair.mean(measure) or pair.headlines(measure)
+        for change in dict.fromkeys([*of_summaries, *pair.headlines(measure)]):
+            rise = _rise_in_percent(change)
+            # One of many headlines, or of many looks, may pass the limit by chance.
+            needs_whole_interval = is_early_look or change not in of_summaries
+            is_over = (rise.low if needs_whole_interval else rise.value) > limit
+            if is_over and change.verdict is Verdict.WORSE:
+                yield Finding(Outcome.FAILED, Rule.RISE_WITHIN_LIMIT, change, limit)
+            elif change in of_summaries:
+                outcome = Outcome.PASSED if rise.high <= limit else Outcome.UNDECIDED
+                yield Finding(outcome, Rule.RISE_WITHIN_LIMIT, change, limit)
+
+
+def _rise_in_percent(change: Change) -> Estimate:
+    if change.in_percent is None:
+        base = change.cells[0]
+        raise InputError(
+            f"{base.model} needs 0 bits per byte on {base.benchmark.name}, so a rise has no "
+            "percentage. Check that run's scores, or take another base."
+        )
+    return change.in_percent

@@ -1,0 +1,106 @@
+"""A comparison of models or of recipes, as `compare` prints it and as a CSV file has it."""
+
+from collections.abc import Sequence
+
+from zseval.analysis.changes import Change
+from zseval.analysis.compare.comparison import Comparison, shared_figures
+from zseval.analysis.compare.pairs import Family, Pair
+from zseval.analysis.records import released
+from zseval.analysis.records.figures import Json, change_record, of_the_headlines, result_record
+from zseval.analysis.records.released import with_keys
+from zseval.kinds.choice import MEASURES
+from zseval.kinds.measure import ACCURACY
+from zseval.types import Record
+
+
+def comparison_json(comparison: Comparison) -> Json:
+    lists = _of_recipes(comparison) if comparison.has_seeds else _of_models(comparison)
+    shared_items: dict[str, int] = {}
+    for part in reversed(comparison.parts):
+        cells = [column.first for column in part.shared_columns]
+        shared_items |= {cell.benchmark.name: len(cell) for cell in cells}
+    return lists | {"shared_items": shared_items, "level": comparison.level}
+
+
+def comparison_rows(comparison: Comparison) -> list[Json]:
+    """Give a CSV file's rows: each test, or for a lone recipe each of its figures."""
+    lists = comparison_json(comparison)
+    if comparison.has_seeds and not comparison.pairs:
+        return [record | {"seeds": len(record["seeds"])} for record in lists["recipe_results"]]
+    if comparison.has_seeds:
+        return [*lists["recipes"], *lists["recipe_methods"]]
+    rows: list[Json] = []
+    for pair in comparison.every_pair:
+        rows += map(_model_effect, pair.cells(ACCURACY) + pair.means(ACCURACY))
+        rows += [of_the_headlines(_model_effect(change)) for change in pair.mean(ACCURACY)]
+    for pair in comparison.every_pair:
+        further = [measure for measure in pair.measures if measure not in MEASURES]
+        changes = [change for measure in further for change in pair.cells(measure)]
+        rows += map(_measure_change, changes + _in_summaries_own_measures(pair))
+    for row in rows:
+        row.pop("benchmarks", None)
+    return with_the_same_keys(rows)
+
+
+def with_the_same_keys(records: Sequence[Record]) -> list[Json]:
+    """Give every record the keys of all, as the rows of one table need."""
+    keys = dict.fromkeys(key for record in records for key in record)
+    return [{key: record.get(key) for key in keys} for record in records]
+
+
+def _model_effect(change: Change) -> Json:
+    return with_keys(released.MODEL_EFFECT, change_record(change) | {"effect": "model"})
+
+
+def _measure_change(change: Change) -> Json:
+    return with_keys(released.MEASURE_CHANGE, of_the_headlines(change_record(change)))
+
+
+def _in_summaries_own_measures(pair: Pair) -> list[Change]:
+    changes = []
+    for summary in pair.summaries:
+        for measure in summary.own_measures:
+            changes += pair.of_families(measure, Family.OVERALL)
+    return changes
+
+
+def _of_models(comparison: Comparison) -> Json:
+    effects = []
+    mean_effects = []
+    overall_effects = []
+    other_changes = []
+    for pair in comparison.every_pair:
+        effects += pair.cells(ACCURACY)
+        mean_effects += pair.means(ACCURACY)
+        overall_effects += pair.of_families(ACCURACY, Family.OVERALL)
+        for measure in pair.measures:
+            if measure is not ACCURACY:
+                other_changes += pair.cells(measure) + pair.mean(measure)
+        other_changes += _in_summaries_own_measures(pair)
+    return {
+        "effects": list(map(_model_effect, effects)),
+        "mean_effects": list(map(_model_effect, mean_effects)),
+        "headline_mean_effects": [of_the_headlines(_model_effect(c)) for c in overall_effects],
+        "measures": list(map(_measure_change, other_changes)),
+    }
+
+
+def _of_recipes(comparison: Comparison) -> Json:
+    step = comparison.step
+    main_records = []
+    method_records = []
+    for pair in comparison.every_pair:
+        changes = [change for change in _in_summaries_own_measures(pair) if change.is_mean]
+        changes += pair.main_changes
+        main_records += [of_the_headlines(change_record(change, step)) for change in changes]
+        method_records += [change_record(change, step) for change in pair.other_changes]
+    results = []
+    for measure, columns in shared_figures(comparison):
+        for system in comparison.systems:
+            record = result_record(system.result(measure, columns), system.step)
+            results.append(with_keys(released.RECIPE_RESULT, of_the_headlines(record)))
+    return {
+        "recipes": [with_keys(released.RECIPE_CHANGE, record) for record in main_records],
+        "recipe_methods": [with_keys(released.RECIPE_CHANGE, record) for record in method_records],
+        "recipe_results": results,
+    }

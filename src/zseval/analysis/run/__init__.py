@@ -1,0 +1,1 @@
+"""What is derived from one run by itself."""

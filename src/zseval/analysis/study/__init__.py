@@ -1,0 +1,1 @@
+"""The paper's questions: what calibration and the prompt do."""

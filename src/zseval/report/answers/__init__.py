@@ -1,0 +1,1 @@
+"""Each situation's answer: its first sentences, and what backs them."""

@@ -1,0 +1,113 @@
+"""The answer for checkpoints: what training did, and which of several trainings is ahead."""
+
+from itertools import combinations, zip_longest
+from typing import NamedTuple
+
+from zseval.analysis.compare.comparison import Comparison
+from zseval.analysis.compare.curves import Curves, Series, last_shared_step
+from zseval.analysis.compare.pairs import Pair
+from zseval.analysis.compare.systems import System
+from zseval.report.answers.two_systems import (
+    leading_summary,
+    pair_sentences,
+    sides_of,
+    verdict_sentence,
+)
+from zseval.report.document import Answer
+from zseval.report.figures.systems import curve_figure, summary_rows
+from zseval.report.phrases import capitalised, change_in_words, figure
+from zseval.report.tables.systems import summaries_table
+from zseval.stats.verdicts import Verdict
+
+_TRENDS = {
+    Verdict.BETTER: "a significant gain",
+    Verdict.WORSE: "a significant loss",
+    Verdict.NOT_SIGNIFICANT: "which is no significant change",
+}
+
+
+class _Meeting(NamedTuple):
+    """Two series at the last step that both reached."""
+
+    pair: Pair
+    base: str
+    other: str
+
+
+def answer(curves: Curves) -> Answer:
+    comparison = curves.comparison
+    meetings = _meetings(curves)
+    progress = [_progress(comparison, series) for series in curves.series]
+    if meetings:
+        # Whoever draws several trainings together asks first which of them is ahead.
+        differing = [meeting for meeting in meetings if _differs(meeting.pair)]
+        leading, *others = differing or meetings[:1]
+        sentences = pair_sentences(comparison, *leading)
+        for pair, base, other in others:
+            summary = leading_summary(comparison, [pair])
+            sentences.append(verdict_sentence(pair, summary, base, other))
+        sentences += [of_series[0] for of_series in progress]
+        leading_pair = leading.pair
+    else:
+        by_importance = zip_longest(*progress, fillvalue="")
+        sentences = [sentence for equals in by_importance for sentence in equals]
+        leading_pair = curves.pairs_with_the_start[-1]
+    sentences.append(_against_chance(comparison))
+
+    figure_of_curves = curve_figure(curves.series, summary_rows(comparison.shared_columns), "curve")
+    table = summaries_table(comparison, curves.pairs_with_the_start, "steps")
+    return Answer.of(sentences, [figure_of_curves, table], sides_of(comparison, leading_pair))
+
+
+def _meetings(curves: Curves) -> list[_Meeting]:
+    meetings = []
+    for first, second in combinations(curves.series, 2):
+        if (step := last_shared_step(first, second)) is not None:
+            pair = curves.comparison.pair_of(first.checkpoints[step], second.checkpoints[step])
+            assert pair is not None, "every run of a curve shares its columns"
+            meetings.append(_Meeting(pair, first.name, f"{second.name} at step {step:,}"))
+    return meetings
+
+
+def _differs(pair: Pair) -> bool:
+    return any(change.test.is_significant for change in pair.summary_changes)
+
+
+def _moment(series: Series, system: System) -> str:
+    if system is series.base:
+        return f"for {system.name}"
+    return "at the end" if system is series.final else f"at step {system.step:,}"
+
+
+def _progress(comparison: Comparison, series: Series) -> list[str]:
+    """Set a series' last run against its own start."""
+    start, end = series.systems[0], series.systems[-1]
+    pair = comparison.pair_of(start, end)
+    if pair is None:
+        return [f"{series.name} has only step {end.step:,} so far."]
+    start_name = start.name if start is series.base else f"step {start.step:,}"
+    end_name = f"{series.name} {_moment(series, end)}"
+    first, *later = pair_sentences(comparison, pair, start_name, end_name)
+    summary = leading_summary(comparison, [pair])
+    change = pair.change_in(summary)
+    if change and change.difference.has_interval:
+        first = (
+            f"{capitalised(summary.place)}, “{series.name}” goes from {figure(change.base)} "
+            f"{summary.unit} {_moment(series, start)} to {figure(change.other)} "
+            f"{_moment(series, end)}, {_TRENDS[change.verdict]} ({change_in_words(change)})."
+        )
+    return [first, *later]
+
+
+def _against_chance(comparison: Comparison) -> str:
+    """Warn where a whole curve may be guessing, since a rise in it then means little."""
+    for summary in comparison.summaries:
+        results = [system.result(summary.measure, summary.columns) for system in comparison.systems]
+        chance = results[0].chance
+        if not chance:
+            continue
+        if all(result.value < chance for result in results):
+            return f"Every checkpoint is below chance, which is {chance:.1f}%."
+        if not any(result.is_above_chance for result in results):
+            return f"No checkpoint is significantly above chance, which is {chance:.1f}%."
+    return ""

@@ -1,0 +1,46 @@
+"""What a reader must know of the runs that were taken for a recipe's seeds."""
+
+from collections.abc import Iterator
+from itertools import combinations
+
+from zseval.analysis.compare.comparison import Comparison
+from zseval.analysis.compare.systems import System
+from zseval.analysis.run.analysis import Analysis
+from zseval.report.phrases import listed, titles
+
+
+def recipe_caveats(comparison: Comparison) -> Iterator[str]:
+    shared_names = {column.first.benchmark.name for column in comparison.shared_columns}
+    lacking = [c.first for c in comparison.columns if c.first.benchmark.name not in shared_names]
+    if lacking:
+        names = list(dict.fromkeys(titles(lacking)))
+        yield f"Not every run has the same items of {listed(names)}, so that is left out."
+    steps = {run.info.step for run in comparison.analyses}
+    if len(steps) > 1:
+        places = [f"{recipe.name} at {_steps(recipe)}" for recipe in comparison.systems]
+        yield f"The runs are from different steps: {'; '.join(places)}."
+    for recipe in comparison.systems:
+        yield from _of_one_recipe(recipe)
+
+
+def _steps(recipe: System) -> str:
+    steps = sorted({run.info.step for run in recipe.runs if run.info.step is not None})
+    return listed([f"{step:,}" for step in steps]) if steps else "no stated step"
+
+
+def _have_the_same_scores(first: Analysis, second: Analysis) -> bool:
+    return bool(first.record.scores["logprob"].equals(second.record.scores["logprob"]))
+
+
+def _of_one_recipe(recipe: System) -> Iterator[str]:
+    if recipe.left_out:
+        yield f"Only checkpoints count in {recipe.name}, and so not {listed(recipe.left_out)}."
+    if len({run.info.model.parameters for run in recipe.runs} - {None}) > 1:
+        yield f"The models in {recipe.name} differ in size, so they may not be one recipe's."
+    for first, second in combinations(recipe.runs, 2):
+        if _have_the_same_scores(first, second):
+            yield (
+                f"{first.label} and {second.label} have exactly the same scores. If one is a copy, "
+                "or the seed did not reach the training, the noise between seeds is understated."
+            )
+            return

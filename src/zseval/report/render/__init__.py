@@ -1,0 +1,1 @@
+"""A report as terminal output, a page, LaTeX, Markdown or another file."""

@@ -1,0 +1,1 @@
+"""The tables, before they are drawn in any medium."""

@@ -1,0 +1,100 @@
+"""`compare`: runs against a base, from Python or for the command."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal, overload
+
+from zseval.analysis.compare.comparison import Comparison, compare_systems
+from zseval.analysis.compare.mismatches import share_an_item
+from zseval.analysis.compare.systems import System
+from zseval.analysis.run.analysis import analyse
+from zseval.errors import InputError
+from zseval.results.differences import Differences, RecipeDifferences
+from zseval.results.recipes import compare_recipes
+from zseval.results.run import Run
+from zseval.store.folders import HOW_TO_COMPARE_RECIPES, read_runs, run_folders
+from zseval.store.lm_eval_logs import results_files
+from zseval.store.recipes import look_like_repeats
+from zseval.store.record import RunRecord
+from zseval.types import PathLike
+
+
+def against_first(records: Sequence[RunRecord], margin: float | None) -> Comparison:
+    """Compare each run with the first, and refuse one that has nothing in common with it."""
+    analyses = analyse(records)
+    comparison = compare_systems([System.of(analysis) for analysis in analyses], margin=margin)
+    base, *others = analyses
+    for other in others:
+        if any(other in pair.other.runs for pair in comparison.every_pair):
+            continue
+        names = f"{base.label} and {other.label}"
+        if not share_an_item(base, other):
+            raise InputError(
+                f"{names} share no items. Run both with the same -b, --split, --sample and --seed."
+            )
+        if {cell.method for cell in base.cells}.isdisjoint(cell.method for cell in other.cells):
+            raise InputError(f"{names} share no format and rule. Run both with the same -f and -r.")
+        if Comparison.of_runs([base, other]).pairs:
+            raise InputError(
+                f"What {names} share is not in the other runs. Compare those two by themselves."
+            )
+        raise InputError(
+            f"{names} share under half of their items, which is too few for a test. Run both with "
+            "the same --sample, --limit and --seed."
+        )
+    return comparison
+
+
+def one_run(given: Run | PathLike) -> RunRecord:
+    if isinstance(given, Run):
+        return given._analysis.record
+    path = Path(given).expanduser()
+    records = read_runs([path])
+    if len(records) > 1 and not run_folders(path):
+        logs = "".join(f"\n  {file}" for file in results_files(path))
+        raise InputError(
+            f"{given} holds {len(records)} runs of lm-eval. Name one by its results file:{logs}"
+        )
+    if len(records) > 1:
+        advice = f"Name one, such as {records[0].folder}."
+        if look_like_repeats(records):
+            advice = f"They look like repeats. {HOW_TO_COMPARE_RECIPES} Or else name one run."
+        raise InputError(f"{given} holds {len(records)} runs. {advice}")
+    return records[0]
+
+
+@overload
+def compare(
+    base: Run | PathLike,
+    other: Run | PathLike,
+    *,
+    margin: float | None = None,
+    seeds: Literal[False] = False,
+) -> Differences: ...
+
+
+@overload
+def compare(
+    base: PathLike, other: PathLike, *, margin: float | None = None, seeds: Literal[True]
+) -> RecipeDifferences: ...
+
+
+def compare(
+    base: Run | PathLike, other: Run | PathLike, *, margin: float | None = None, seeds: bool = False
+) -> Differences | RecipeDifferences:
+    """Test `other` against `base`. Each is a Run, a run's folder, or a log of lm-eval's.
+
+    With `seeds`, each is a folder of one recipe's repeats, and the test allows for their noise.
+    """
+    if not seeds:
+        return Differences(against_first([one_run(base), one_run(other)], margin))
+    folders = []
+    for given in (base, other):
+        if not isinstance(given, str | os.PathLike):
+            raise InputError(
+                f"seeds=True takes a folder for each recipe, not a {type(given).__name__}. Save "
+                'each seed\'s Run in one, as with run.save("recipe/seed-0").'
+            )
+        folders.append(Path(given).expanduser())
+    return RecipeDifferences(compare_recipes(folders, margin=margin))
