@@ -16,7 +16,7 @@ from zseval import evaluate
 from zseval.backends.scorers import live_scorer
 from zseval.models import source
 from zseval.scoring import progress
-from zseval.scoring.token_ids import TokenIds
+from zseval.scoring.encode.token_ids import TokenIds
 
 SMALL = {"benchmarks": "sample:copa", "formats": "cloze", "limit": 4, "progress": False}
 

@@ -16,7 +16,7 @@ import torch
 from zseval import Evaluator, InputError, load_run
 from zseval.analysis.compare.curves import learning_curves
 from zseval.results import curve_folder
-from zseval.scoring.token_ids import TokenIds
+from zseval.scoring.encode.token_ids import TokenIds
 from zseval.store.folders import read_runs
 
 SMALL = {"benchmarks": "sample:copa", "formats": "cloze", "limit": 4, "progress": False}

@@ -23,8 +23,8 @@ from zseval.results.curve_folder import CurveFolder
 from zseval.results.run import Run
 from zseval.results.steps import step_label
 from zseval.rounds import Rounds, check_can_be_sampled
-from zseval.scoring.encoder import RequestEncoder
-from zseval.scoring.encoder_cache import EncoderCache
+from zseval.scoring.encode.encoder import RequestEncoder
+from zseval.scoring.encode.encoder_cache import EncoderCache
 from zseval.scoring.scored import Scored
 from zseval.scoring.scorer import Scorer
 from zseval.scoring.tally import Tally

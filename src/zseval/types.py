@@ -21,10 +21,10 @@ TOKENISATIONS = ("joint", "separate")
 ROLLING, FIXED = WINDOW_CUTS = (
     "rolling",
     "fixed",
-)  # a text's tokenisations; see scoring/windows.py
+)  # a text's tokenisations; see scoring/encode/windows.py
 HARNESS = "harness"  # the format whose requests are lm-eval's
 CORE = "core"  # the name of its suite, its format and its figure
-# CORE's tokenisations, named for the tokens that they score; see scoring/core_tokens.py
+# CORE's tokenisations, named for the tokens that they score; see scoring/encode/core_tokens.py
 AFTER_SHARED_START = "after-shared-start"
 SHARED_END = "shared-end"
 AFTER_PROMPT = "after-prompt"

@@ -12,7 +12,7 @@ from zseval.models.architectures import attention_window
 from zseval.models.info import ModelInfo
 from zseval.models.source import ModelSource
 from zseval.plans.plan import make_plan
-from zseval.scoring.encoder import length_limit
+from zseval.scoring.encode.encoder import length_limit
 from zseval.settings import ModelSettings, TaskSettings
 from zseval.types import TokenRequest
 

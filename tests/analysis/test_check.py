@@ -4,7 +4,6 @@ import math
 from dataclasses import replace
 from pathlib import Path
 
-import false_stops
 import msgspec
 import numpy as np
 import pyarrow as pa
@@ -13,6 +12,7 @@ import scripted
 from scripted import saved
 from tiny import INPUTS
 
+from perf.simulations import false_stops
 from zseval.analysis.compare.check import check
 from zseval.analysis.compare.comparison import Comparison
 from zseval.store.run_files import write_record

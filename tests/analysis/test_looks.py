@@ -5,12 +5,12 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-import false_stops
 import msgspec
 import pytest
 import scripted
 from scipy import stats
 
+from perf.simulations import false_stops
 from zseval.analysis.compare import looks
 from zseval.analysis.compare.check import check
 from zseval.analysis.compare.looks import Looks, is_settled

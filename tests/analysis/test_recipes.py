@@ -2,7 +2,6 @@
 
 import csv
 import math
-import runpy
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +9,7 @@ import pytest
 import scripted
 from scipy import stats
 
+from perf.simulations import seed_noise
 from zseval import InputError, compare
 from zseval.analysis.changes import Result, ResultPair
 from zseval.kinds.text import TEXT_BITS_PER_BYTE, TOKEN_PERPLEXITY
@@ -20,8 +20,6 @@ from zseval.results.recipes import compare_recipes
 from zseval.results.run import Run
 from zseval.stats.seeds import recipe_difference
 from zseval.store.run_files import write_record
-
-SIMULATION = runpy.run_path(str(Path(__file__).parents[2] / "perf/seed_noise.py"))
 
 
 def save(folder, right, step=None, label="model", sets=("quiz",), items=range(40), **settings):
@@ -57,7 +55,7 @@ def accuracy_of(records, benchmark="quiz"):
 @pytest.mark.parametrize("seeds", [2, 3, 5])
 @pytest.mark.parametrize("skill_deviation", [0, 0.15])
 def test_equal_recipes_rarely_get_a_verdict(seeds, skill_deviation):
-    rates = SIMULATION["false_verdicts"]("accuracy", seeds, skill_deviation, trials=1000)
+    rates = seed_noise.false_verdicts("accuracy", seeds, skill_deviation, trials=1000)
     assert 1 < rates["seeds"] <= 7
     if skill_deviation:
         assert rates["items"] > 15

@@ -9,7 +9,7 @@ from zseval import evaluate
 from zseval.backends.local.paths.plain import plain_score
 from zseval.backends.local.runner import Runner
 from zseval.scoring import tally
-from zseval.scoring.windows import rolling_windows
+from zseval.scoring.encode.windows import rolling_windows
 from zseval.types import TokenRequest
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")

@@ -6,16 +6,16 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from zseval.backends.local import head
 from zseval.backends.local.batches import Batch
 from zseval.backends.local.caller import Caller
-from zseval.backends.local.logit_transform import LogitTransform
+from zseval.backends.local.layers.products import float32_product
+from zseval.backends.local.logits import head
+from zseval.backends.local.logits.logit_transform import LogitTransform
 from zseval.backends.local.paths.fork import ForkPath
 from zseval.backends.local.paths.padded import PaddedPath
 from zseval.backends.local.paths.plain import PlainPath
 from zseval.backends.local.paths.shared_encoder import SharedEncoderPath
 from zseval.backends.local.paths.tree import TreePath
-from zseval.backends.local.products import float32_product
 from zseval.models.architectures import decoder_start
 from zseval.scoring.prefixes import sorted_sequences
 from zseval.types import TokenRequest

@@ -17,7 +17,7 @@ from zseval.backends.local.caller import Caller
 from zseval.backends.local.cpu import onednn
 from zseval.backends.local.folds.layout import folded_batches
 from zseval.backends.local.folds.survey import survey
-from zseval.backends.local.head import Head
+from zseval.backends.local.logits.head import Head
 from zseval.backends.local.runner import Runner
 from zseval.scoring.prefixes import sorted_sequences, token_costs
 from zseval.types import TokenRequest

@@ -6,10 +6,10 @@ import tiny
 import torch
 import transformers
 
-from zseval.backends.local import attention, tiles
 from zseval.backends.local.batches import Batch
 from zseval.backends.local.caller import Caller
-from zseval.backends.local.head import Head
+from zseval.backends.local.layers import attention, tiles
+from zseval.backends.local.logits.head import Head
 from zseval.backends.local.paths.tree import TreePath
 from zseval.backends.local.runner import Runner
 from zseval.types import TokenRequest

@@ -12,12 +12,13 @@ from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from zseval.backends.local import attention, head, tiles, tiling
+from zseval.backends.local.layers import attention, tiles, tiling
+from zseval.backends.local.logits import head
 from zseval.backends.local.paths import fork, plain
 from zseval.backends.local.paths.plain import plain_score
 from zseval.backends.local.routes import Router
 from zseval.backends.local.runner import Runner
-from zseval.scoring.windows import rolling_windows
+from zseval.scoring.encode.windows import rolling_windows
 from zseval.types import TokenRequest
 
 LIMIT = 1024

@@ -8,13 +8,14 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from zseval.backends.local import attention, head, tiles
 from zseval.backends.local.cpu import kernels, onednn
+from zseval.backends.local.layers import attention, tiles
+from zseval.backends.local.layers.tiling import GPU_TILING, tiling_on
+from zseval.backends.local.logits import head
 from zseval.backends.local.paths import shared_encoder
 from zseval.backends.local.paths.plain import plain_score
 from zseval.backends.local.rows import tree_rows
 from zseval.backends.local.runner import Runner
-from zseval.backends.local.tiling import GPU_TILING, tiling_on
 from zseval.backends.workers import contiguous_shards
 from zseval.errors import InputError, ZsevalError
 from zseval.scoring.prefixes import sorted_sequences

@@ -144,7 +144,7 @@ def test_a_request_whose_plain_pass_has_no_room_is_not_checked(
 @pytest.mark.parametrize("slices", [1, 5])
 @pytest.mark.parametrize("kind", ["gpt2", "t5", "bart"])
 def test_of_tokens_that_tie_only_the_lowest_is_greedy(kind, slices, monkeypatch):
-    monkeypatch.setattr("zseval.backends.local.head.CPU_SLICE", 600 // slices)
+    monkeypatch.setattr("zseval.backends.local.logits.head.CPU_SLICE", 600 // slices)
     model = tiny.model(kind, tie_word_embeddings=False)
     model.lm_head = torch.nn.Linear(32, tiny.VOCABULARY)
     with torch.no_grad():

@@ -11,13 +11,13 @@ import pytest
 import tiny
 import torch
 import transformers
-from llama_files import free_port, llama_server, write_gguf
 from tokenizers import pre_tokenizers
 
 import zseval
+from perf.shared.llama_files import free_port, llama_server, write_gguf
 from zseval.errors import InputError
-from zseval.models.gguf_checks import ARCHITECTURES
-from zseval.models.gguf_tokenizer import KNOWN_SPLITS
+from zseval.models.gguf.checks import ARCHITECTURES
+from zseval.models.gguf.tokenizer import KNOWN_SPLITS
 from zseval.models.source import ModelSource
 from zseval.settings import ModelSettings
 

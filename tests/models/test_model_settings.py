@@ -8,9 +8,9 @@ import pytest
 import tiny
 import torch
 import transformers
-from llama_files import write_gguf
 
 import zseval
+from perf.shared.llama_files import write_gguf
 from zseval.errors import InputError
 from zseval.models import live
 from zseval.models.source import ModelSource

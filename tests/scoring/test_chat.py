@@ -4,7 +4,7 @@ import pytest
 import tiny
 
 from zseval.errors import InputError
-from zseval.scoring.chat import Chat
+from zseval.scoring.encode.chat import Chat
 from zseval.types import Lead, Request, RequestGroup
 
 TURN = "[{{ m.role }}]{{ m.content }}"

@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 
 from zseval.errors import InputError
 from zseval.models.location import locate_tokenizer
-from zseval.models.tokenizer import load_tokenizer
+from zseval.models.tokenizers.loading import load_tokenizer
 from zseval.patches import replaced
-from zseval.scoring.encoder import RequestEncoder
-from zseval.scoring.token_ids import TokenIds
+from zseval.scoring.encode.encoder import RequestEncoder
+from zseval.scoring.encode.token_ids import TokenIds
 from zseval.settings import ModelSettings
 from zseval.types import Lead, Request, RequestGroup
 

@@ -16,9 +16,9 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 import zseval
 from zseval.models.location import locate_tokenizer
-from zseval.models.tokenizer import load_tokenizer
-from zseval.models.tokenizer_adapters import adapted
-from zseval.scoring import token_ids
+from zseval.models.tokenizers.adapters import adapted
+from zseval.models.tokenizers.loading import load_tokenizer
+from zseval.scoring.encode import token_ids
 
 WRONG = tiny.INPUTS / "wrong"
 RUSSIAN = "Паром ждал до полудня, и овцы молчали."

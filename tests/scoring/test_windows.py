@@ -11,8 +11,8 @@ import torch
 
 import zseval
 from zseval.errors import InputError
-from zseval.models.tokenizer_adapters import adapted
-from zseval.scoring.windows import describe_window, fixed_windows, rolling_windows
+from zseval.models.tokenizers.adapters import adapted
+from zseval.scoring.encode.windows import describe_window, fixed_windows, rolling_windows
 
 TEXT = "The kettle began to whistle, so she poured the water. Café au lait costs more. " * 3 + "End"
 

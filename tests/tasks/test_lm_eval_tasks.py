@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 import tiny
 import yaml
-from agreement import agreements
 from lm_eval_files import CLEAN, QUIZ, TASKS, run_lm_eval, write_task
 
 import zseval as package
-from zseval.store.lm_eval_logs import results_files
+from perf.checks.agreement import agreements
+from zseval.store.lm_eval.logs import results_files
 from zseval.store.run_files import write_record
 from zseval.tasks.lm_eval.index import find
 from zseval.tasks.lm_eval.loading import calling_lm_eval

@@ -17,7 +17,7 @@ from zseval.models.live import borrowed, describe, tokenizer_key
 from zseval.models.loader import without_hub_kernels
 from zseval.models.source import ModelSource
 from zseval.scoring.backend import Backend
-from zseval.scoring.encoder_cache import EncoderCache
+from zseval.scoring.encode.encoder_cache import EncoderCache
 from zseval.scoring.scorer import Scorer
 from zseval.settings import ModelSettings
 

@@ -28,7 +28,7 @@ from zseval.report.reports import comparison_report, run_report
 from zseval.results.compare import against_first, one_run
 from zseval.results.recipes import compare_recipes
 from zseval.store.folders import CUSTOM_REPORT_FILE, REPORT_FILE, new_folder, newest, read_runs
-from zseval.store.lm_eval_logs import names_results_file
+from zseval.store.lm_eval.logs import names_results_file
 from zseval.store.record import RunRecord
 from zseval.store.run_files import TABLE_FILES, is_run
 from zseval.types import Record

@@ -20,8 +20,8 @@ from zseval.models.generators import generators_restored
 from zseval.models.info import ModelInfo
 from zseval.models.location import locate_tokenizer
 from zseval.models.sharding import check_can_be_scored, resharded, sharded_dtype, sharded_units
-from zseval.models.tokenizer import load_tokenizer
-from zseval.models.tokenizer_adapters import name_of
+from zseval.models.tokenizers.adapters import name_of
+from zseval.models.tokenizers.loading import load_tokenizer
 from zseval.patches import replaced
 from zseval.settings import ModelSettings
 

@@ -14,7 +14,6 @@ from transformers.quantizers import AutoHfQuantizer
 
 from zseval.errors import InputError, import_extra
 from zseval.files import sha256
-from zseval.models import gguf_checks
 from zseval.models.adapters import adapter_config, locate_base
 from zseval.models.architectures import (
     dtype_of,
@@ -25,7 +24,8 @@ from zseval.models.architectures import (
     uses_tf32,
 )
 from zseval.models.failures import explained
-from zseval.models.gguf_header import read_header
+from zseval.models.gguf import checks as gguf_checks
+from zseval.models.gguf.header import read_header
 from zseval.models.info import DEQUANTISED, ModelInfo
 from zseval.models.location import (
     ADAPTER_CONFIG,
@@ -36,8 +36,8 @@ from zseval.models.location import (
     locate_tokenizer,
 )
 from zseval.models.targets import step_of
-from zseval.models.tokenizer import load_tokenizer, tokenizer_hash
-from zseval.models.tokenizer_adapters import name_of
+from zseval.models.tokenizers.adapters import name_of
+from zseval.models.tokenizers.loading import load_tokenizer, tokenizer_hash
 from zseval.models.weight_files import check_files_are_whole
 from zseval.settings import DTYPES, ModelSettings
 

@@ -5,9 +5,9 @@ from difflib import SequenceMatcher
 from typing import Any
 
 from zseval.grouping import grouped
-from zseval.models.tokenizer_adapters import adapted
+from zseval.models.tokenizers.adapters import adapted
+from zseval.scoring.encode.token_ids import TokenIds
 from zseval.scoring.scored import UnreadableOptions
-from zseval.scoring.token_ids import TokenIds
 from zseval.tasks.benchmark import Benchmark
 
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from zseval.errors import InputError
 from zseval.grouping import grouped
-from zseval.models.tokenizer_adapters import TokenizerAdapter
+from zseval.models.tokenizers.adapters import TokenizerAdapter
 from zseval.plans.plan import Plan
 from zseval.scoring.scored import UnscoredBytes
 from zseval.types import FIXED, NO_ANSWER, Tokens

@@ -14,7 +14,7 @@ from zseval.results.differences import Differences, RecipeDifferences
 from zseval.results.recipes import compare_recipes
 from zseval.results.run import Run
 from zseval.store.folders import HOW_TO_COMPARE_RECIPES, read_runs, run_folders
-from zseval.store.lm_eval_logs import results_files
+from zseval.store.lm_eval.logs import results_files
 from zseval.store.recipes import look_like_repeats
 from zseval.store.record import RunRecord
 from zseval.types import PathLike

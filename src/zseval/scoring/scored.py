@@ -7,9 +7,9 @@ import msgspec
 
 from zseval.models.info import ModelInfo
 from zseval.scoring.backend import Work, WorkerInfo
+from zseval.scoring.encode.lm_eval_tokens import UnlikeLmEval
+from zseval.scoring.encode.windows import ScoredWindow
 from zseval.scoring.identity import Identity
-from zseval.scoring.lm_eval_tokens import UnlikeLmEval
-from zseval.scoring.windows import ScoredWindow
 from zseval.types import Score
 
 

@@ -18,13 +18,13 @@ from zseval.scoring.backend import (
     until_checks_pass,
 )
 from zseval.scoring.cache import ScoreCache
-from zseval.scoring.encoder import RequestEncoder
+from zseval.scoring.encode.encoder import RequestEncoder
+from zseval.scoring.encode.windows import merge_windows
 from zseval.scoring.identity import ChatInfo, Identity
 from zseval.scoring.prefixes import token_costs
 from zseval.scoring.progress import Progress
 from zseval.scoring.scored import Checked, RequestCounts, Scored, ScoringInfo, Timings, TokenCounts
 from zseval.scoring.tally import Backlog, Tally, distinct
-from zseval.scoring.windows import merge_windows
 from zseval.settings import ModelSettings
 from zseval.types import RequestGroup, Score, TokenRequest
 

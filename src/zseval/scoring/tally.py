@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from zseval.scoring.backend import Work
 from zseval.scoring.cache import ScoreCache
-from zseval.scoring.encoder import RequestEncoder
+from zseval.scoring.encode.encoder import RequestEncoder
 from zseval.types import RequestGroup, Score, TokenRequest
 
 _GROUPS_IN_A_STEP = 128

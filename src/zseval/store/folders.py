@@ -16,7 +16,7 @@ from zseval.grouping import grouped
 from zseval.models.targets import Target
 from zseval.names import slug, unique_names
 from zseval.scoring.cache import SCORING_VERSION
-from zseval.store.lm_eval_logs import read_log, results_files
+from zseval.store.lm_eval.logs import read_log, results_files
 from zseval.store.record import RunRecord
 from zseval.store.run_files import INFO_FILE, TABLE_FILES, is_run, read_record
 from zseval.store.takes import sort_out_takes

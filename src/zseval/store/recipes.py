@@ -12,7 +12,7 @@ from zseval.grouping import grouped
 from zseval.models.targets import distinct_ending
 from zseval.names import unique_names
 from zseval.store.folders import current_run_folders, newest
-from zseval.store.lm_eval_logs import read_log, results_files
+from zseval.store.lm_eval.logs import read_log, results_files
 from zseval.store.record import RunInfo, RunRecord
 from zseval.store.run_files import is_run, read_info, read_record
 

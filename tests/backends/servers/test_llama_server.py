@@ -14,10 +14,10 @@ import peft
 import pytest
 import scripted
 import tiny
-from llama_files import free_port, llama_server, quantise, write_gguf
 from stand_ins import SMALL
 
 import zseval
+from perf.shared.llama_files import free_port, llama_server, quantise, write_gguf
 from zseval.backends.servers import backend, connection
 from zseval.backends.servers.llama import LlamaServer
 from zseval.errors import InputError, ZsevalError

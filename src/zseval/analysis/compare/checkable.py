@@ -10,7 +10,7 @@ from zseval.errors import InputError
 from zseval.kinds.cell import Cell
 
 LEAST_SHARED = 0.9  # of the smaller run's items
-_FIRST_VERSION_WITH_TRAINED_IDS = 4  # of scoring; see models/trained_ids.py
+_FIRST_VERSION_WITH_TRAINED_IDS = 4  # of scoring; see models/tokenizers/trained_ids.py
 
 
 def require_checkable(comparison: Comparison) -> None:

@@ -9,8 +9,8 @@ import torch
 
 from zseval.backends.local import transfers
 from zseval.backends.local.cpu.kernels import Kernels
-from zseval.backends.local.float32_head import float32_head
-from zseval.backends.local.log_softmax import already_computed
+from zseval.backends.local.logits.float32_head import float32_head
+from zseval.backends.local.logits.log_softmax import already_computed
 from zseval.backends.local.paths.path import Computed, ScoringPath
 from zseval.models.architectures import attention_by, device_of, is_transformers_model, setting
 from zseval.scoring.prefixes import TokenSequence

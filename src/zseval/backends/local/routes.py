@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from zseval.backends.local.caller import Caller
-from zseval.backends.local.head import Head
+from zseval.backends.local.logits.head import Head
 from zseval.backends.local.outliers import has_outliers
 from zseval.backends.local.passes import scoring_mode
 from zseval.backends.local.paths.folded import FoldedPath

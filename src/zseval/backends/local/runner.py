@@ -15,9 +15,9 @@ from zseval.backends.local.checks.history import CheckHistory
 from zseval.backends.local.checks.self_check import SelfCheck
 from zseval.backends.local.cpu import lanes
 from zseval.backends.local.cpu.kernels import Kernels
-from zseval.backends.local.float32_head import module_to_leave_alone
-from zseval.backends.local.head import Head
-from zseval.backends.local.log_softmax import check_finite
+from zseval.backends.local.logits.float32_head import module_to_leave_alone
+from zseval.backends.local.logits.head import Head
+from zseval.backends.local.logits.log_softmax import check_finite
 from zseval.backends.local.passes import queued_ahead, run_path
 from zseval.backends.local.paths.path import Computed, ScoredBatch, ScoringPath
 from zseval.backends.local.routes import Router

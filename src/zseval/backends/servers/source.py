@@ -14,7 +14,7 @@ from zseval.errors import InputError
 from zseval.models.architectures import is_encoder_decoder
 from zseval.models.info import ModelInfo, ServerInfo
 from zseval.models.source import ModelSource
-from zseval.models.tokenizer_adapters import is_from_transformers
+from zseval.models.tokenizers.adapters import is_from_transformers
 from zseval.settings import ModelSettings
 
 log = logging.getLogger(__name__)

@@ -18,10 +18,10 @@ from zseval.backends.local.checks.tolerance import (
     FULL_PRECISION_TOLERANCE,
     HALF_PRECISION_TOLERANCE,
 )
-from zseval.backends.local.float32_head import float32_head
 from zseval.backends.local.folds.sightings import Sightings
-from zseval.backends.local.head import Head
-from zseval.backends.local.log_softmax import check_finite
+from zseval.backends.local.logits.float32_head import float32_head
+from zseval.backends.local.logits.head import Head
+from zseval.backends.local.logits.log_softmax import check_finite
 from zseval.backends.local.outliers import without_outliers
 from zseval.backends.local.passes import scoring_mode
 from zseval.errors import InputError

@@ -12,7 +12,7 @@ from statistics import fmean
 
 from zseval.backends.local.checks.rounding import Rounding
 from zseval.backends.local.checks.tolerance import FULL_PRECISION_TOLERANCE, Tolerance
-from zseval.backends.local.log_softmax import check_finite
+from zseval.backends.local.logits.log_softmax import check_finite
 from zseval.backends.local.paths.path import ScoringPath
 from zseval.errors import ZsevalError, first_line
 from zseval.types import TokenRequest, Tokens

@@ -14,8 +14,8 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from zseval.backends.local.checks.tolerance import FULL_PRECISION_TOLERANCE, largest_gap
-from zseval.backends.local.float32_head import module_to_leave_alone
-from zseval.backends.local.head import Head
+from zseval.backends.local.logits.float32_head import module_to_leave_alone
+from zseval.backends.local.logits.head import Head
 from zseval.models.architectures import device_of, has_own_code, uses_tf32
 
 # In half precision, right paths differ from the plain one by less than its noise. In bfloat16,

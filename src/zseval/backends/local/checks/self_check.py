@@ -16,8 +16,8 @@ from zseval.backends.local.checks.causality import USUAL_PASSES, CausalityTest
 from zseval.backends.local.checks.history import CheckHistory
 from zseval.backends.local.checks.probe import Probe, ScoreOnPath, made_up_input
 from zseval.backends.local.checks.rounding import Rounding
-from zseval.backends.local.float32_head import float32_head
-from zseval.backends.local.head import max_logit_rows
+from zseval.backends.local.logits.float32_head import float32_head
+from zseval.backends.local.logits.head import max_logit_rows
 from zseval.backends.local.passes import scoring_mode
 from zseval.backends.local.paths.path import ScoredBatch, ScoringPath
 from zseval.backends.local.paths.plain import PlainPath

@@ -13,7 +13,7 @@ from transformers.pytorch_utils import Conv1D
 
 from zseval.backends.local.cpu.chunks import forward_with_short_chunks
 from zseval.backends.local.cpu.onednn import OneDnn, lacks_hardware, prefers_onednn
-from zseval.backends.local.products import Product, float32_product
+from zseval.backends.local.layers.products import Product, float32_product
 from zseval.models.sharding import is_sharded
 from zseval.patches import replaced
 

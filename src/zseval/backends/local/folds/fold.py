@@ -15,8 +15,8 @@ from zseval.backends.local.folds.layout import FoldedBatch
 from zseval.backends.local.folds.operations import Operation, has_slots
 from zseval.backends.local.folds.survey import Survey
 from zseval.backends.local.folds.watcher import Part
-from zseval.backends.local.head import InputSwap
-from zseval.backends.local.pieces import in_pieces
+from zseval.backends.local.layers.pieces import in_pieces
+from zseval.backends.local.logits.head import InputSwap
 from zseval.backends.local.transfers import upload
 from zseval.patches import replaced
 

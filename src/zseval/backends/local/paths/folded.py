@@ -15,14 +15,14 @@ from torch.nn import functional
 from zseval.backends.local.folds.fold import folded
 from zseval.backends.local.folds.layout import FoldedBatch, folded_batches
 from zseval.backends.local.folds.survey import Survey
-from zseval.backends.local.head import (
+from zseval.backends.local.logits.head import (
     Head,
     InputSwap,
     logits_in_groups,
     max_logit_rows,
     score_all_logits,
 )
-from zseval.backends.local.log_softmax import PendingScores, score_logits
+from zseval.backends.local.logits.log_softmax import PendingScores, score_logits
 from zseval.backends.local.paths.path import Computed, ScoringPath
 from zseval.backends.local.rows import Row
 from zseval.models.sharding import is_sharded

@@ -6,8 +6,8 @@ from typing import Any, ClassVar, NamedTuple
 from torch import Tensor
 
 from zseval.backends.local.caller import Caller
-from zseval.backends.local.head import Head
-from zseval.backends.local.log_softmax import PendingScores
+from zseval.backends.local.logits.head import Head
+from zseval.backends.local.logits.log_softmax import PendingScores
 from zseval.backends.local.transfers import upload
 from zseval.models.architectures import device_of
 from zseval.scoring.prefixes import TokenSequence

@@ -10,8 +10,8 @@ import torch
 
 from zseval.backends.local.batches import Batch
 from zseval.backends.local.caller import Caller
-from zseval.backends.local.head import max_logit_rows
-from zseval.backends.local.log_softmax import already_computed
+from zseval.backends.local.logits.head import max_logit_rows
+from zseval.backends.local.logits.log_softmax import already_computed
 from zseval.backends.local.paths.path import Computed, ScoringPath
 from zseval.backends.local.rows import Row
 from zseval.models.architectures import (

@@ -9,13 +9,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from zseval.backends.local.attention import RunningRow, tree_attention
 from zseval.backends.local.batches import Batch
-from zseval.backends.local.convolutions import tree_convolutions
+from zseval.backends.local.layers.attention import RunningRow, tree_attention
+from zseval.backends.local.layers.convolutions import tree_convolutions
+from zseval.backends.local.layers.pieces import in_pieces
+from zseval.backends.local.layers.tiling import tiling_on
 from zseval.backends.local.paths.path import Computed, ScoringPath
-from zseval.backends.local.pieces import in_pieces
 from zseval.backends.local.rows import tree_rows
-from zseval.backends.local.tiling import tiling_on
 from zseval.models.architectures import setting
 from zseval.names import in_words
 from zseval.patches import replaced

@@ -1,0 +1,1 @@
+"""What stands in for a model's layers while a batch runs."""

@@ -1,0 +1,1 @@
+"""From a model's last hidden states to each request's score."""

@@ -1,0 +1,1 @@
+"""Load a tokenizer, and put one interface over any."""

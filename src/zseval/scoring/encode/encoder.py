@@ -1,0 +1,164 @@
+"""Turn text requests into token requests, each kind by its own encoding."""
+
+import logging
+from collections.abc import Sequence
+from itertools import zip_longest
+from typing import Any
+
+from zseval.errors import InputError
+from zseval.models.info import ModelInfo
+from zseval.models.tokenizers.adapters import adapted
+from zseval.scoring.encode.chat import Chat
+from zseval.scoring.encode.core_tokens import CoreEncoder, check_can_score_core, core_start_token
+from zseval.scoring.encode.encoded import Encoded
+from zseval.scoring.encode.lm_eval_tokens import UnlikeLmEval, lm_evals_length_limit
+from zseval.scoring.encode.prompt_tokens import PromptEncoder
+from zseval.scoring.encode.special_tokens import SpecialTokens
+from zseval.scoring.encode.text_tokens import check_can_score_texts, encode_text
+from zseval.settings import ModelSettings
+from zseval.types import CORE_TOKENISATIONS, WINDOW_CUTS, RequestGroup, TokenRequest
+
+log = logging.getLogger(__name__)
+
+
+def length_limit(model: ModelInfo, max_length: int | None) -> int | None:
+    """Give the most tokens that an input may have: `max_length`, or else the model's own limit."""
+    if max_length is None:
+        return model.length_limit
+    if model.length_limit and max_length > model.length_limit:
+        raise InputError(
+            f"{model.id} takes at most {model.length_limit} tokens, so --max-length cannot be "
+            f"{max_length}. Lower it, or leave it out."
+        )
+    return max_length
+
+
+class _KindEncoders:
+    """One tokenizer's encoder for each kind of request. It keeps nothing, and warns of nothing."""
+
+    def __init__(self, tokenizer: Any, model: ModelInfo, settings: ModelSettings) -> None:
+        self.adapter = adapted(tokenizer)
+        self.chat = Chat(tokenizer, settings.system) if settings.chat else None
+        self.limit = length_limit(model, settings.max_length)
+        self.special = SpecialTokens(self.adapter, model, settings)
+        self._is_encoder_decoder = model.is_encoder_decoder
+        self._settings = settings
+        self._prompts = PromptEncoder(
+            self.adapter, self.special, self.chat, model.is_encoder_decoder, self.limit
+        )
+
+    def encode(self, groups: Sequence[RequestGroup]) -> dict[RequestGroup, Encoded]:
+        core_groups = []
+        text_groups = []
+        prompt_groups = []
+        for group in groups:
+            if group.tokenize in CORE_TOKENISATIONS:
+                core_groups.append(group)
+            elif group.tokenize in WINDOW_CUTS:
+                text_groups.append(group)
+            else:
+                prompt_groups.append(group)
+
+        encoded = self._encode_core(core_groups) if core_groups else {}
+        for group in text_groups:
+            check_can_score_texts(self._is_encoder_decoder)
+            encoded[group] = encode_text(group, self.adapter, self.special, self.limit)
+        encoded.update(zip(prompt_groups, self._prompts.encode(prompt_groups), strict=True))
+        return encoded
+
+    def _encode_core(self, groups: Sequence[RequestGroup]) -> dict[RequestGroup, Encoded]:
+        check_can_score_core(self._settings, self._is_encoder_decoder)
+        start = self.special.start or core_start_token(self.adapter)
+        encoder = CoreEncoder(self.adapter, start, self.limit)
+        encoded = {}
+        for group in groups:
+            requests, cut_count = encoder.encode(group)
+            scored_bytes = encoder.scored_bytes(group, requests)
+            encoded[group] = Encoded(requests, cut_count, scored_bytes=scored_bytes)
+        return encoded
+
+
+class RequestEncoder:
+    """Encodes for one tokenizer and kind of model. It encodes no group of requests twice."""
+
+    def __init__(self, tokenizer: Any, model: ModelInfo, settings: ModelSettings) -> None:
+        self.tokenizer = tokenizer
+        self._encoders = _KindEncoders(tokenizer, model, settings)
+        self.adapter = self._encoders.adapter
+        self.chat = self._encoders.chat
+        self._special = self._encoders.special
+        self._limit = self._encoders.limit
+        self._is_encoder_decoder = model.is_encoder_decoder
+        self._lm_evals_limit = settings.max_length or lm_evals_length_limit(model, self.adapter)
+        rebuilt = getattr(tokenizer, "as_rebuilt", None)  # see models/tokenizers/trained_ids.py
+        self._rebuilt_encoders = (
+            None if rebuilt is None else _KindEncoders(rebuilt, model, settings)
+        )
+        self._encoded: dict[RequestGroup, Encoded] = {}
+        self._has_warned_of_cuts = False
+
+    def adds_start_token(self, groups: Sequence[RequestGroup]) -> bool:
+        is_all_core = all(group.tokenize in CORE_TOKENISATIONS for group in groups)
+        return bool(self._special.start) or is_all_core
+
+    def requests_of(self, groups: Sequence[RequestGroup]) -> list[TokenRequest]:
+        """Give the token requests as `encode` does, but with no counts and no warning of cuts."""
+        self._encode_unknown(groups)
+        return [request for group in groups for request in self._encoded[group].requests]
+
+    def encode(self, groups: Sequence[RequestGroup]) -> Encoded:
+        """Give one token request for each request of each group, or for each window of a text."""
+        self._encode_unknown(groups)
+        total = Encoded()
+        for group in groups:
+            encoded = self._encoded[group]
+            if encoded.windows_at:
+                total.windows_at[len(total.requests)] = encoded.windows_at[0]
+            total.requests += encoded.requests
+            total.scored_bytes += encoded.scored_bytes or [None] * len(group.requests)
+            total.truncated += encoded.truncated
+            total.split_at_join += encoded.split_at_join
+            total.rebuilt_ids += encoded.rebuilt_ids
+            if encoded.unlike_lm_eval:
+                earlier = total.unlike_lm_eval or UnlikeLmEval()
+                total.unlike_lm_eval = earlier + encoded.unlike_lm_eval
+        if total.truncated and not self._has_warned_of_cuts:
+            self._has_warned_of_cuts = True  # or each round would say it again
+            message = "%d requests lost their start, to fit the limit of %d tokens."
+            log.warning(message, total.truncated, self._limit)
+        return total
+
+    def _encode_unknown(self, groups: Sequence[RequestGroup]) -> None:
+        new_groups = [group for group in dict.fromkeys(groups) if group not in self._encoded]
+        if not new_groups:
+            return
+        self._special.warn_of_spellings(new_groups)
+        if any(group.tokenize not in CORE_TOKENISATIONS for group in new_groups):
+            self._special.warn_if_start_may_be_missing()
+        encoded = self._encoders.encode(new_groups)
+        self._count_rebuilt_ids(encoded)
+        for of_group in encoded.values():
+            self._count_lm_evals_cuts(of_group)
+        self._encoded |= encoded
+
+    def _count_rebuilt_ids(self, encoded: dict[RequestGroup, Encoded]) -> None:
+        if self._rebuilt_encoders is None:
+            return
+        try:
+            rebuilt = self._rebuilt_encoders.encode(list(encoded))
+        except InputError:  # the rebuilt tokenizer cannot even encode them
+            rebuilt = {group: Encoded() for group in encoded}
+        for group, ours in encoded.items():
+            pairs = zip_longest(ours.requests, rebuilt[group].requests)
+            ours.rebuilt_ids = sum(1 for our, their in pairs if our is not None and our != their)
+
+    def _count_lm_evals_cuts(self, encoded: Encoded) -> None:
+        """Count the requests that are longer than lm-eval would let them be."""
+        if encoded.unlike_lm_eval is None or encoded.truncated:
+            return
+        if self._is_encoder_decoder:
+            lengths = [len(request.context) for request in encoded.requests]
+        else:
+            lengths = [request.input_length for request in encoded.requests]
+        count = sum(length > self._lm_evals_limit for length in lengths)
+        encoded.unlike_lm_eval += UnlikeLmEval(cut_by_lm_eval=count)

@@ -1,0 +1,1 @@
+"""Read lm-eval's logs as runs."""
