@@ -18,7 +18,7 @@ import transformers
 from zseval import sweep
 from zseval.backends.local import backend
 from zseval.models import hashes
-from zseval.models.targets import expand
+from zseval.models.expansion import expand
 from zseval.results.run import load_run
 from zseval.scoring.cache import SCORING_VERSION
 from zseval.store import record

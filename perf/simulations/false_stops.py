@@ -17,7 +17,7 @@ import numpy as np
 from perf.shared.measurements import print_row, print_table
 from zseval.analysis.compare.check import Outcome, check
 from zseval.analysis.compare.comparison import Comparison
-from zseval.analysis.compare.looks import Looks, is_settled
+from zseval.analysis.compare.early_stopping import Looks, is_settled
 from zseval.settings import BudgetSettings
 from zseval.store.record import RoundsInfo
 

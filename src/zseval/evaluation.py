@@ -12,8 +12,8 @@ import msgspec
 
 from zseval.backends.local.checks.history import HistoryKeeper
 from zseval.errors import InputError
+from zseval.models.expansion import Target, checkpoints, holds_model, single_target
 from zseval.models.generators import generators_restored
-from zseval.models.targets import Target, checkpoints, holds_model, single_target
 from zseval.plans.plan import Plan, make_plan
 from zseval.plans.samples import sample_size
 from zseval.plans.unreadable_options import unreadable_options

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import msgspec
 
-from zseval.analysis.compare.looks import Looks, is_settled
+from zseval.analysis.compare.early_stopping import Looks, is_settled
 from zseval.errors import InputError
 from zseval.plans.plan import Plan
 from zseval.plans.samples import NestedSamples, sample_size

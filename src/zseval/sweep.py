@@ -15,7 +15,7 @@ from zseval.analysis.run.analysis import Analysis, analyse
 from zseval.errors import InputError
 from zseval.evaluation import Evaluator
 from zseval.files import write_whole
-from zseval.models.targets import Target
+from zseval.models.expansion import Target
 from zseval.names import in_words
 from zseval.plans.samples import sample_size
 from zseval.report.document import Report

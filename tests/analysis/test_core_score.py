@@ -15,13 +15,13 @@ import zseval as package
 from zseval.analysis.changes import Result
 from zseval.analysis.records.runs import runs_json
 from zseval.analysis.run.analysis import Analysis, analyse
-from zseval.analysis.summaries.core import CORE_SCORE, CORRECTED_CORE
+from zseval.analysis.summaries.core_score import CORE_SCORE, CORRECTED_CORE
 from zseval.errors import InputError
 from zseval.report.render import browser
 from zseval.report.render.model_card import model_index
 from zseval.report.render.terminal import print_report
 from zseval.report.reports import run_report
-from zseval.report.tables.core import core_tables
+from zseval.report.tables.core_tasks import core_tables
 from zseval.store.run_files import write_record
 
 

@@ -11,9 +11,9 @@ import scripted
 from scipy import stats
 
 from perf.simulations import false_stops
-from zseval.analysis.compare import looks
+from zseval.analysis.compare import early_stopping
 from zseval.analysis.compare.check import check
-from zseval.analysis.compare.looks import Looks, is_settled
+from zseval.analysis.compare.early_stopping import Looks, is_settled
 from zseval.results.compare import against_first
 from zseval.settings import BudgetSettings
 from zseval.store.record import RoundsInfo
@@ -120,6 +120,6 @@ def test_stopping_early_is_wrong_at_most_one_time_in_twenty(name):
 
 
 def test_the_simulation_catches_looks_that_are_too_lax(monkeypatch):
-    monkeypatch.setattr(looks.Looks, "level_at", lambda self, size: 0.2)
+    monkeypatch.setattr(early_stopping.Looks, "level_at", lambda self, size: 0.2)
     case = false_stops.CASES["Equal models get a verdict"]
     assert false_stops.wrong_share((800,), case, 30) > ALLOWED

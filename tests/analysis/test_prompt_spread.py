@@ -6,7 +6,7 @@ import pytest
 import scripted
 from statsmodels.stats.contingency_tables import cochrans_q
 
-from zseval.analysis.run.best import best_of, held_out
+from zseval.analysis.run.best_method import best_of, held_out
 from zseval.analysis.run.prompt_spread import cochran, prompt_spreads, spread
 from zseval.kinds.cell import Method
 from zseval.stats.verdicts import Verdict

@@ -12,7 +12,7 @@ from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from zseval.backends.local.layers import attention, tiles, tiling
+from zseval.backends.local.layers import attention, tile_sizes, tiles
 from zseval.backends.local.logits import head
 from zseval.backends.local.paths import fork, plain
 from zseval.backends.local.paths.plain import plain_score
@@ -30,8 +30,8 @@ GROUP = 50  # slots whose logits may exist at once
 @pytest.fixture(autouse=True)
 def low_limits(monkeypatch):
     monkeypatch.setattr(attention, "LONG_CHAIN", 40)
-    small = tiling.CPU_TILING._replace(kept_masks=KEPT_MASKS, piece_size=BUDGET)
-    monkeypatch.setattr(tiling, "CPU_TILING", small)
+    small = tile_sizes.CPU_TILING._replace(kept_masks=KEPT_MASKS, piece_size=BUDGET)
+    monkeypatch.setattr(tile_sizes, "CPU_TILING", small)
     monkeypatch.setattr(attention, "MAX_STACK_MASK", 1)
     monkeypatch.setattr(fork, "SHORTEST_PIECE", 1)
     monkeypatch.setattr(head, "SLOTS_PER_SLICE", GROUP)
@@ -181,7 +181,7 @@ def test_no_tensor_holds_every_pair_of_tokens_or_a_windows_logits(name, monkeypa
 
 @pytest.mark.parametrize("name", tiny.FAMILIES)
 def test_every_familys_mlps_may_run_in_pieces(name, monkeypatch):
-    monkeypatch.setattr(tiling, "CPU_TILING", tiling.CPU_TILING._replace(piece_size=7))
+    monkeypatch.setattr(tile_sizes, "CPU_TILING", tile_sizes.CPU_TILING._replace(piece_size=7))
     model = tiny.family(name)
     requests = [TokenRequest(tokens(12), tokens(9, seed=1))]
     (score,) = tiny.all_scores(Runner(model), requests)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from zseval.backends.local.cpu import kernels, onednn
 from zseval.backends.local.layers import attention, tiles
-from zseval.backends.local.layers.tiling import GPU_TILING, tiling_on
+from zseval.backends.local.layers.tile_sizes import GPU_TILING, tiling_on
 from zseval.backends.local.logits import head
 from zseval.backends.local.paths import shared_encoder
 from zseval.backends.local.paths.plain import plain_score
@@ -77,7 +77,7 @@ def test_path_equals_plain_for_any_order_and_budget(name, requests, budget):
 @pytest.mark.parametrize("budget", [60, 2048])
 def test_many_rows_tiles_and_head_slices(name, budget, monkeypatch):
     monkeypatch.setattr(head, "CPU_SLICE", 128)
-    monkeypatch.setattr("zseval.backends.local.forks.SHORTEST_TRUNK", 4)
+    monkeypatch.setattr("zseval.backends.local.fork_points.SHORTEST_TRUNK", 4)
     tiny.assert_equals_plain(built(name), long_requests(), MODELS[name][0], budget)
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import tiny
 
-from zseval.models.targets import expand
+from zseval.models.expansion import expand
 
 
 def labels_of(names, folders, given=()):

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 import zseval
 from zseval.analysis.compare.check import Outcome, check
 from zseval.analysis.compare.comparison import compare_systems
-from zseval.analysis.compare.looks import is_settled
+from zseval.analysis.compare.early_stopping import is_settled
 from zseval.analysis.compare.systems import System
 from zseval.analysis.records.comparisons import comparison_json
 from zseval.analysis.run.analysis import analyse

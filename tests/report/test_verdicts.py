@@ -14,7 +14,7 @@ import scripted
 from scripted import saved
 
 from zseval.analysis.changes import Result, ResultPair, judge_family
-from zseval.analysis.compare.looks import is_settled
+from zseval.analysis.compare.early_stopping import is_settled
 from zseval.analysis.run.analysis import analyse
 from zseval.kinds.measure import ACCURACY
 from zseval.kinds.text import TEXT_BITS_PER_BYTE, WORD_PERPLEXITY
@@ -203,3 +203,8 @@ def test_a_spread_between_wordings_that_luck_explains_gets_no_figure():
     report = run_report(analyse([scripted.record("sample:copa", None, "cloze", "sum", variants=4)]))
     assert "luck alone could give that range" in report.answer
     assert "luck" in [entry.text for entry in report.lead[0].entries[1]]
+
+
+def test_a_ranking_that_may_be_luck_says_so_first(zseval):
+    shown = zseval("report", *(saved(f"m{right}", range(right)) for right in (50, 51, 52))).text
+    assert shown.startswith("On quiz, no gap is significant, but m52 is ahead, with 52.0%")

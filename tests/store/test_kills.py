@@ -39,7 +39,7 @@ def folders_at_each_rename(monkeypatch):
 def test_a_kill_at_any_rename_loses_nothing(
     stops_early, folders_at_each_rename, model_folder, zseval, monkeypatch
 ):
-    monkeypatch.setattr("zseval.analysis.compare.looks.FIRST_LOOK", 4)
+    monkeypatch.setattr("zseval.analysis.compare.early_stopping.FIRST_LOOK", 4)
     flags = ["-b", "sample:copa", "-f", "cloze", "-r", "sum", "--limit", 8]
     if stops_early:
         zseval("run", model_folder, *flags, "--out", "base")

@@ -11,7 +11,7 @@ from lm_eval_files import CLEAN, QUIZ, TASKS, run_lm_eval, write_task
 
 import zseval
 from zseval.store.folders import read_runs
-from zseval.tasks.readers import json_lines
+from zseval.tasks.catalog_readers import json_lines
 from zseval.tasks.sources import SAMPLE_FOLDER
 
 pytestmark = pytest.mark.xdist_group("logs")

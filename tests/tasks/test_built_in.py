@@ -19,7 +19,7 @@ from zseval.errors import InputError
 from zseval.files import sha256
 from zseval.tasks import catalog
 from zseval.tasks.catalog import CATALOG, PAPER_FIVE, Split
-from zseval.tasks.readers import read_copa
+from zseval.tasks.catalog_readers import read_copa
 from zseval.tasks.sources import SAMPLE_FOLDER
 
 

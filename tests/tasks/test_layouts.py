@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 import tiny
 
-from zseval.tasks.readers import json_lines
+from zseval.tasks.catalog_readers import json_lines
 from zseval.tasks.sources import SAMPLE_FOLDER
 
 LAYOUTS = tiny.INPUTS / "layouts"

@@ -15,9 +15,9 @@ import zseval as package
 from perf.checks.agreement import agreements
 from zseval.store.lm_eval.logs import results_files
 from zseval.store.run_files import write_record
+from zseval.tasks.catalog_readers import json_lines
 from zseval.tasks.lm_eval.index import find
 from zseval.tasks.lm_eval.loading import calling_lm_eval
-from zseval.tasks.readers import json_lines
 from zseval.tasks.sources import SAMPLE_FOLDER
 
 pytestmark = pytest.mark.xdist_group("lm-eval")

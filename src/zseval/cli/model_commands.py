@@ -18,7 +18,7 @@ from zseval.cli.report_commands import print_comparison, show
 from zseval.cli.request_file import read_requests
 from zseval.errors import ZsevalError, import_extra
 from zseval.evaluation import Evaluator
-from zseval.models.targets import expand
+from zseval.models.expansion import expand
 from zseval.names import in_words
 from zseval.report.check_outcome import check_records, passing_message
 from zseval.report.document import printable

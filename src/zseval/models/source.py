@@ -23,6 +23,7 @@ from zseval.models.architectures import (
     setting,
     uses_tf32,
 )
+from zseval.models.expansion import step_of
 from zseval.models.failures import explained
 from zseval.models.gguf import checks as gguf_checks
 from zseval.models.gguf.header import read_header
@@ -35,7 +36,6 @@ from zseval.models.location import (
     locate,
     locate_tokenizer,
 )
-from zseval.models.targets import step_of
 from zseval.models.tokenizers.adapters import name_of
 from zseval.models.tokenizers.loading import load_tokenizer, tokenizer_hash
 from zseval.models.weight_files import check_files_are_whole

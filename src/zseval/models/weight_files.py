@@ -12,7 +12,7 @@ import torch
 from transformers.modeling_utils import load_state_dict
 
 from zseval.errors import InputError
-from zseval.models.targets import MODEL_FILES
+from zseval.models.expansion import MODEL_FILES
 
 # Where a folder holds several, transformers and PEFT load the first and ignore the rest.
 MODEL_ENTRIES = (

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from zseval.prompts.sandbox import Snippet
-from zseval.tasks.sentences import (
+from zseval.tasks.joining import (
     cut_for_scoring,
     ends_in_blank,
     space_after_passage,

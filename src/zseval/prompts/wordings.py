@@ -11,7 +11,7 @@ from zseval.prompts.formats import BUILT_IN, Format, built_in_format
 from zseval.prompts.template import Template
 from zseval.prompts.variants import REWORDED, variants_of
 from zseval.tasks.benchmark import Benchmark
-from zseval.tasks.sentences import ends_in_blank
+from zseval.tasks.joining import ends_in_blank
 from zseval.tasks.task import Task
 
 log = logging.getLogger(__name__)

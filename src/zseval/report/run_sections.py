@@ -9,7 +9,7 @@ from zseval.report.answers import study, wordings
 from zseval.report.document import Block, Section, Sentences, Table
 from zseval.report.figures import size
 from zseval.report.figures.study import diagnostic_figures, effect_figure, prompt_figure
-from zseval.report.tables.core import core_tables
+from zseval.report.tables.core_tasks import core_tables
 from zseval.report.tables.methods import SIDE_BY_SIDE, methods_table
 from zseval.report.tables.provenance import provenance_table
 from zseval.report.tables.run import (

@@ -20,9 +20,9 @@ from zseval.report.reports import run_report
 from zseval.results.steps import step_label, steps_to_show
 from zseval.store.folders import REPORT_FILE, check_takes_several_runs, run_folders
 from zseval.store.record import RunInfo, RunRecord
+from zseval.store.repeated_steps import Takes, free_folder, have_the_same_scores, sort_out_takes
 from zseval.store.reuse import as_far_as_scored, differences_in_plan
 from zseval.store.run_files import read_info, read_record, write_record
-from zseval.store.takes import Takes, free_folder, have_the_same_scores, sort_out_takes
 
 log = logging.getLogger(__name__)
 

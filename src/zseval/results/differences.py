@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from zseval.analysis.compare.check import Checked, check
 from zseval.analysis.compare.comparison import Comparison
 from zseval.analysis.records.comparisons import comparison_json
-from zseval.analysis.records.figures import Json
+from zseval.analysis.records.results_and_changes import Json
 from zseval.report.check_outcome import check_records, objections
 from zseval.report.render.html import as_fragment
 from zseval.report.reports import answer_of, comparison_report

@@ -6,9 +6,9 @@ from typing import Any
 import pyarrow as pa
 
 from zseval.analysis.records import runs as run_records
-from zseval.analysis.records.figures import HEADLINE
+from zseval.analysis.records.results_and_changes import HEADLINE
 from zseval.analysis.run.analysis import Analysis
-from zseval.analysis.summaries.core import CORE_SCORE, core_cells
+from zseval.analysis.summaries.core_score import CORE_SCORE, core_cells
 from zseval.errors import InputError
 from zseval.files import write_whole
 from zseval.kinds.answered import AnsweredCell

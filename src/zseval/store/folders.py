@@ -13,13 +13,13 @@ import msgspec
 from zseval.errors import InputError, first_line
 from zseval.files import write_whole
 from zseval.grouping import grouped
-from zseval.models.targets import Target
+from zseval.models.expansion import Target
 from zseval.names import slug, unique_names
 from zseval.scoring.cache import SCORING_VERSION
 from zseval.store.lm_eval.logs import read_log, results_files
 from zseval.store.record import RunRecord
+from zseval.store.repeated_steps import sort_out_takes
 from zseval.store.run_files import INFO_FILE, TABLE_FILES, is_run, read_record
-from zseval.store.takes import sort_out_takes
 
 log = logging.getLogger(__name__)
 

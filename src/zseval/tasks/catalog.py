@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from zseval.tasks import readers, wikitext
+from zseval.tasks import catalog_readers, wikitext
 from zseval.types import CORE, ROLLING, Item, Record
 
 
@@ -55,13 +55,13 @@ class CatalogEntry:
     licence: str | None = None
     lm_eval: str = ""  # its task there
     kind: str = "question"
-    # A benchmark that comes as its authors' files has splits, and a function in readers.py.
+    # A benchmark that comes as its authors' files has splits, and a function in catalog_readers.py.
     splits: dict[str, Split] = field(default_factory=dict)
     reader: str = ""
     # Any other has files on the Hub. Examples with groups are taken by group; others are drawn.
     scored: HubFile | None = None
     examples: HubFile | None = None
-    # A row in the Hub's layout is read by its columns' roles, or by a function in readers.py.
+    # A row in the Hub's layout is read by its columns' roles, or by such a function.
     columns: dict[str, str] = field(default_factory=dict)
     row: str = ""
     telltale: tuple[str, ...] = ()  # the columns by which a user's copy of it is recognised
@@ -75,7 +75,7 @@ class CatalogEntry:
         return list(self.splits) or ["dev", "harness"]
 
     def read_split(self, paths: Sequence[Path]) -> list[Item]:
-        items: list[Item] = getattr(readers, self.reader)(*paths)
+        items: list[Item] = getattr(catalog_readers, self.reader)(*paths)
         return items
 
     def read_rows(self, rows: Sequence[Record]) -> list[Item]:
@@ -89,8 +89,8 @@ class CatalogEntry:
 
     def read_row(self, row: Record) -> Item:
         if not self.row:
-            return readers.by_columns(row, self.columns)
-        item: Item = getattr(readers, self.row)(row)
+            return catalog_readers.by_columns(row, self.columns)
+        item: Item = getattr(catalog_readers, self.row)(row)
         return item
 
 

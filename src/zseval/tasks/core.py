@@ -9,10 +9,10 @@ from zseval.errors import InputError, first_line
 from zseval.files import sha256
 from zseval.tasks.benchmark import Benchmark
 from zseval.tasks.catalog import CATALOG, CORE_TASKS, CoreTask, DataFile
+from zseval.tasks.catalog_readers import json_lines
 from zseval.tasks.download import data_folder, verified_path
 from zseval.tasks.examples import Examples
 from zseval.tasks.hub import hub_items, items_digest
-from zseval.tasks.readers import json_lines
 from zseval.tasks.task import Task
 from zseval.types import BLANK, TARGET, Item, Record
 

@@ -14,8 +14,8 @@ from zseval.errors import DownloadError, InputError, first_line
 from zseval.files import sha256
 from zseval.tasks.benchmark import content_hash
 from zseval.tasks.catalog import CatalogEntry, HubFile
+from zseval.tasks.catalog_readers import json_lines
 from zseval.tasks.download import is_allowed, not_allowed
-from zseval.tasks.readers import json_lines
 from zseval.types import Item
 
 log = logging.getLogger(__name__)

@@ -6,7 +6,7 @@ import unicodedata
 from dataclasses import replace
 from typing import NamedTuple
 
-from zseval.tasks.sentences import without_wikihow_markup
+from zseval.tasks.joining import without_wikihow_markup
 from zseval.types import Item
 
 # Only paired marks count as markup. "What does <b> do?" and "2 * 3" are about their signs.

@@ -10,11 +10,11 @@ from zseval.files import sha256
 from zseval.settings import TaskSettings
 from zseval.tasks.benchmark import Benchmark
 from zseval.tasks.catalog import CATALOG
+from zseval.tasks.catalog_readers import json_lines
 from zseval.tasks.core import core_benchmark
 from zseval.tasks.download import data_folder, verified_paths
 from zseval.tasks.examples import Examples, shuffled
 from zseval.tasks.hub import hub_items
-from zseval.tasks.readers import json_lines
 from zseval.tasks.shared_settings import FileReader
 from zseval.tasks.sources import SAMPLE, SAMPLE_FOLDER, SAMPLE_NAMES, Source
 from zseval.tasks.task import Task, offering_to_skip

@@ -9,7 +9,7 @@ from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
 from zseval.analysis.changes import Change
-from zseval.analysis.compare.checkable import require_checkable
+from zseval.analysis.compare.check_preconditions import require_checkable
 from zseval.analysis.compare.comparison import Comparison
 from zseval.analysis.compare.pairs import Pair
 from zseval.errors import InputError

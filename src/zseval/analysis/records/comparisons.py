@@ -6,8 +6,13 @@ from zseval.analysis.changes import Change
 from zseval.analysis.compare.comparison import Comparison, shared_figures
 from zseval.analysis.compare.pairs import Family, Pair
 from zseval.analysis.records import released
-from zseval.analysis.records.figures import Json, change_record, of_the_headlines, result_record
 from zseval.analysis.records.released import with_keys
+from zseval.analysis.records.results_and_changes import (
+    Json,
+    change_record,
+    of_the_headlines,
+    result_record,
+)
 from zseval.kinds.choice import MEASURES
 from zseval.kinds.measure import ACCURACY
 from zseval.types import Record

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from zseval.analysis.compare.comparison import Comparison
 from zseval.analysis.records.comparisons import with_the_same_keys
-from zseval.analysis.records.figures import Json, cell_key
+from zseval.analysis.records.results_and_changes import Json, cell_key
 from zseval.analysis.run.analysis import Analysis
 
 

@@ -1,6 +1,6 @@
 """The keys that each list's records have had since their release. docs/runs.md lists them."""
 
-from zseval.analysis.records.figures import Json
+from zseval.analysis.records.results_and_changes import Json
 
 _CELL = "model benchmark format rule strategy"
 _ACCURACY = "n correct accuracy ci_low ci_high"

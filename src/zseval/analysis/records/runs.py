@@ -10,7 +10,8 @@ from zseval.analysis.compare.columns import line_up
 from zseval.analysis.compare.comparison import Comparison
 from zseval.analysis.records import released
 from zseval.analysis.records.comparisons import comparison_json
-from zseval.analysis.records.figures import (
+from zseval.analysis.records.released import with_keys
+from zseval.analysis.records.results_and_changes import (
     Json,
     cell_key,
     change_record,
@@ -18,14 +19,13 @@ from zseval.analysis.records.figures import (
     record_of_test,
     result_record,
 )
-from zseval.analysis.records.released import with_keys
 from zseval.analysis.run.analysis import Analysis, FormatRange
-from zseval.analysis.run.best import Best
+from zseval.analysis.run.best_method import Best
 from zseval.analysis.run.diagnostics import brier_score, calibration_error, choices
 from zseval.analysis.run.prompt_spread import PromptSpread
 from zseval.analysis.study.effects import EffectResult
 from zseval.analysis.summaries import summaries_of
-from zseval.analysis.summaries.core import CORE_SCORE, CORRECTED_CORE, core_cells
+from zseval.analysis.summaries.core_score import CORE_SCORE, CORRECTED_CORE, core_cells
 from zseval.kinds.answered import AnsweredCell
 from zseval.kinds.cell import Cell, item_count, measures_of_all
 from zseval.kinds.choice import MEASURES, ChoiceCell

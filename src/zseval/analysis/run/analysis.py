@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zseval.analysis.run.best import Best, best_of
+from zseval.analysis.run.best_method import Best, best_of
 from zseval.analysis.run.grid import build_cells
 from zseval.analysis.run.labels import labels_of, own_label
 from zseval.analysis.run.prompt_spread import PromptSpread, prompt_spreads

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from zseval.analysis.compare.columns import Column, with_accuracy
-from zseval.analysis.summaries.core import core_summaries
+from zseval.analysis.summaries.core_score import core_summaries
 from zseval.analysis.summaries.summary import Summary, plain_summary
 from zseval.kinds.measure import ACCURACY
 

@@ -143,9 +143,11 @@ def ranking(comparison: Comparison) -> Answer:
             clauses.append(f"{is_or_are(names)} {words}")
     others = [_who_leads(comparison, summary) for summary in standings if summary is not leading]
     bits = _bits_clause(comparison, leading)
+    leaders = is_or_are([system.name for system in best])
+    lead = f"{leaders} best" if behind else f"no gap is significant, but {leaders} ahead"
     sentences = [
-        f"{_opening(comparison, leading)}, {is_or_are([system.name for system in best])} "
-        f"best, with {figure_of(best[0])} {leading.unit} on {items_of(leading.cells)}.",
+        f"{_opening(comparison, leading)}, {lead}, with {figure_of(best[0])} {leading.unit} on "
+        f"{items_of(leading.cells)}.",
         f"{', and '.join(clauses)}." if clauses else "",
         f"{capitalised(clauses_joined(others))}." if others else "",
         f"Against {comparison.systems[0].name} and {bits}." if bits else "",

@@ -3,7 +3,7 @@
 from zseval.analysis.compare.columns import with_accuracy
 from zseval.analysis.compare.comparison import Comparison
 from zseval.analysis.run.analysis import Analysis
-from zseval.analysis.run.best import Best
+from zseval.analysis.run.best_method import Best
 from zseval.analysis.summaries.summary import plain_summary, scope_of
 from zseval.kinds.measure import ACCURACY
 from zseval.report import phrases

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import yaml
 
 from zseval.analysis.run.analysis import Analysis
-from zseval.analysis.run.best import Best
+from zseval.analysis.run.best_method import Best
 from zseval.errors import InputError
 from zseval.kinds.choice import ChoiceCell
 from zseval.report.document import one_line

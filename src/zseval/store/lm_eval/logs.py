@@ -32,8 +32,8 @@ from zseval.store.lm_eval.tasks import LoggedTask, UnreadableTaskError, read_tas
 from zseval.store.record import SCORE_FIELDS, RunInfo, RunRecord
 from zseval.tasks.benchmark import LM_EVAL, USER_KIND
 from zseval.tasks.catalog import CATALOG
+from zseval.tasks.catalog_readers import json_lines
 from zseval.tasks.lm_eval.pairing import SUBTASK
-from zseval.tasks.readers import json_lines
 from zseval.types import ROLLING, Record
 
 log = logging.getLogger(__name__)

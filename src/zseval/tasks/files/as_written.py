@@ -13,7 +13,7 @@ from zseval.tasks.files.errors import BadRowError, UnfitSettingError
 from zseval.tasks.files.layout import Layout, Shape, check_roles_fit_kind
 from zseval.tasks.files.limits import MAX_ITEM_CHARACTERS
 from zseval.tasks.files.tables import QuestionRows, record_table
-from zseval.tasks.sentences import space_between
+from zseval.tasks.joining import space_between
 from zseval.types import Item
 
 

@@ -19,7 +19,7 @@ from zseval.tasks.files.cells import (
 from zseval.tasks.files.errors import BadRowError, UnfitSettingError
 from zseval.tasks.files.layout import Layout, Shape
 from zseval.tasks.files.tables import QuestionRows
-from zseval.tasks.sentences import space_between
+from zseval.tasks.joining import space_between
 from zseval.types import BLANK, LETTERS, Record
 
 NO_SPLIT = "none"

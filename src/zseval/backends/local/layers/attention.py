@@ -15,8 +15,8 @@ from torch import Tensor, nn
 from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.masking_utils import causal_mask_function
 
+from zseval.backends.local.layers.tile_sizes import tiling_on
 from zseval.backends.local.layers.tiles import Chain, Layer, MaskFunction, TileStack
-from zseval.backends.local.layers.tiling import tiling_on
 from zseval.backends.local.rows import Row
 from zseval.backends.local.transfers import upload
 from zseval.models.architectures import attention_by

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from zseval.backends.local.layers.tiling import tiling_on
+from zseval.backends.local.layers.tile_sizes import tiling_on
 
 
 def in_pieces(layer: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:

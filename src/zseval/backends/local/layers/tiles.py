@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from zseval.backends.local.batches import padded, rounded_up
-from zseval.backends.local.layers.tiling import GPU_VECTOR, Tiling
+from zseval.backends.local.layers.tile_sizes import GPU_VECTOR, Tiling
 from zseval.backends.local.rows import Integers
 from zseval.backends.local.transfers import upload
 

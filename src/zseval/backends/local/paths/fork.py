@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 
 from zseval.backends.local.batches import Batch, pack_batches
-from zseval.backends.local.forks import (
+from zseval.backends.local.fork_points import (
     Stem,
     group_by_depth,
     group_by_trunk,

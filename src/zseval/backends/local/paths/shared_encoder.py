@@ -14,8 +14,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from zseval.backends.local.batches import Batch, pack_batches, rounded_up
+from zseval.backends.local.layers.tile_sizes import CPU_VECTOR
 from zseval.backends.local.layers.tiles import additive, sees
-from zseval.backends.local.layers.tiling import CPU_VECTOR
 from zseval.backends.local.paths.path import Computed, ScoringPath
 from zseval.backends.local.rows import Integers, longest_first, separate_rows
 from zseval.backends.local.transfers import upload

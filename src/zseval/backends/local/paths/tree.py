@@ -13,7 +13,7 @@ from zseval.backends.local.batches import Batch
 from zseval.backends.local.layers.attention import RunningRow, tree_attention
 from zseval.backends.local.layers.convolutions import tree_convolutions
 from zseval.backends.local.layers.pieces import in_pieces
-from zseval.backends.local.layers.tiling import tiling_on
+from zseval.backends.local.layers.tile_sizes import tiling_on
 from zseval.backends.local.paths.path import Computed, ScoringPath
 from zseval.backends.local.rows import tree_rows
 from zseval.models.architectures import setting

@@ -1,7 +1,7 @@
 """CORE's tasks, each beside its baseline."""
 
 from zseval.analysis.run.analysis import Analysis
-from zseval.analysis.summaries.core import CORE_SCORE, baseline, core_cells, tasks_in_words
+from zseval.analysis.summaries.core_score import CORE_SCORE, baseline, core_cells, tasks_in_words
 from zseval.kinds.cell import Cell
 from zseval.kinds.measure import ACCURACY
 from zseval.report.document import Row, Table

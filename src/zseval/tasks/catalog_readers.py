@@ -8,7 +8,7 @@ from typing import Any
 from defusedxml import ElementTree
 
 from zseval.tasks.benchmark import CAUSAL_QUESTIONS
-from zseval.tasks.sentences import without_wikihow_markup
+from zseval.tasks.joining import without_wikihow_markup
 from zseval.types import Item, Record
 
 
