@@ -132,8 +132,8 @@ def test_the_studys_questions_are_answered_in_sentences():
     assert reply(scripted.questions(range(40))).startswith("Yes: +100.0 points, 95% interval +8")
     assert reply(scripted.questions(range(2))) == "There are too few items to tell."
     assert reply(scripted.questions(range(6))) == (
-        "No significant difference: +100.0 points, 95% interval +29.2 to +100.0. The interval "
-        "misses zero, but the difference is not significant after allowing for 5 comparisons."
+        "No significant difference: +100.0 points, 95% interval +29.2 to +100.0. Alone this "
+        "would be significant, but not as one of 5 tests."
     )
     sets = {"many": scripted.questions(range(40)), "few": scripted.questions([50])}
     assert reply(sets).endswith("There is a significant gain on many (+100.0).")

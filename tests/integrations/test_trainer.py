@@ -19,7 +19,7 @@ class Reporter(transformers.TrainerCallback):
         self.logs = []
 
     def on_log(self, args, state, control, logs=None, **kwargs):
-        self.logs.append(logs)
+        self.logs.append(dict(logs))
 
 
 def test_training_is_bit_identical_and_the_log_holds_the_metrics():

@@ -109,7 +109,7 @@ def test_the_card_is_one_table_and_its_intervals_another():
     assert r"\label{tab:headlines}" in figures
     assert r"acc\_norm on PIQA, HellaSwag" in figures
     assert "acc, 5-shot on MMLU" in figures
-    assert figures.count("12 items") == 1
+    assert "(12 items)" not in figures
 
     means = [row[-1] for row in report.lead[0].entries[1:4]]
     best = max(means, key=lambda entry: float(entry.text))

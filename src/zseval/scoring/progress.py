@@ -23,6 +23,8 @@ class _Lines(tqdm):  # type: ignore[misc]
         """Leave the lines that are written."""
 
     def close(self) -> None:
+        if not self.disable and self.n > self.last_print_n:
+            self.display()
         self.leave = False
         super().close()
 

@@ -140,10 +140,10 @@ def check_finite(logprobs: Sequence[float], model: nn.Module) -> None:
         return
     damaged = (name for name, weight in model.named_parameters() if _is_damaged(weight))
     dtypes = {weight.dtype for weight in model.parameters()}
-    if name := next(damaged, None):
-        fix = f"So are its weights, in {name}: score an earlier checkpoint."
-    elif torch.float16 in dtypes:
+    if torch.float16 in dtypes:  # in which sound weights can overflow too
         fix = "It overflows in float16: use --dtype bfloat16 or --dtype float32."
+    elif name := next(damaged, None):
+        fix = f"So are its weights, in {name}: score an earlier checkpoint."
     elif torch.bfloat16 in dtypes:
         fix = "Try --dtype float32."
     else:
