@@ -36,7 +36,7 @@ def write_task(root, name, rows, splits=("test",), **config):
     (root / f"{name}.yaml").write_text(yaml.safe_dump(config))
 
 
-def run_lm_eval(root, model_folder, tasks, output_path, **options):
+def run_lm_eval(root, model_folder, tasks, output_path, model="hf", **options):
     """Run tasks that are defined in `root`, write their log, and return lm-eval's figures."""
     from lm_eval.loggers import EvaluationTracker
     from lm_eval.tasks import TaskManager
@@ -45,7 +45,7 @@ def run_lm_eval(root, model_folder, tasks, output_path, **options):
     with pytest.MonkeyPatch.context() as patched:
         patched.setattr("datasets.config.HF_UPDATE_DOWNLOAD_COUNTS", False)
         results = lm_eval.simple_evaluate(
-            "hf",
+            model,
             f"pretrained={model_folder}",
             tasks,
             device="cpu",

@@ -14,6 +14,7 @@ MEAN = "mean"  # stands in place of a benchmark's name
 CHOICE_KINDS = ("question", "completion", "blank")  # of items that have options to choose from
 TARGET, TEXT = "target", "text"
 ITEM_KINDS = (*CHOICE_KINDS, TARGET, TEXT)
+GENERATED = "generated"  # an answer that lm-eval had a model write, and judged
 OWN_METRIC = "own-metric"  # the kind of an item that only its task's code in lm-eval can judge
 NO_ANSWER = -1  # the `gold` of such an item
 BLANK = "_"

@@ -4,13 +4,14 @@ CORE and lm-eval are no kinds. They are sources, which word their own requests a
 """
 
 from zseval.kinds.choice import Choice
+from zseval.kinds.generated import Generated
 from zseval.kinds.kind import Kind
 from zseval.kinds.own_metric import OwnMetric
 from zseval.kinds.target import Target
 from zseval.kinds.text import Text
 
-KINDS = (Choice(), Target(), Text(), OwnMetric())
-SIDE_TABLES = tuple(table for kind in KINDS for table in kind.side_tables)
+KINDS = (Choice(), Target(), Text(), OwnMetric(), Generated())
+SIDE_TABLES = tuple({table.name: table for kind in KINDS for table in kind.side_tables}.values())
 
 
 def kind_named(item_kind: str) -> Kind:

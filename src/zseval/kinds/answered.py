@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -18,10 +18,16 @@ OTHER_TEXT = -1  # the prediction where the model would write something that is 
 _ITEM_KEYS = ("item", "id", "group", "context", "question", "gold")
 
 
+class Reply(NamedTuple):
+    written: str
+    taken: str  # from it, as the answer
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class AnsweredCell(Cell):
     results: Floats  # the rule's, as (items, options), with NaN where an item has fewer options
     bits_per_byte: Floats  # of each item's right answer
+    replies: Sequence[Reply] = ()  # one for each item, where the model wrote its answers
 
     @cached_property
     def predictions(self) -> Counts:
@@ -55,6 +61,10 @@ class AnsweredCell(Cell):
     def is_tied(self) -> NDArray[np.bool_]:
         return np.asarray(self.is_top.sum(1) > 1)
 
+    def prediction_text(self, row: int, options: Sequence[str]) -> str | None:
+        prediction = int(self.predictions[row])
+        return None if prediction == OTHER_TEXT else options[prediction]
+
     def item_records(self) -> list[Record]:
         records: list[Record] = []
         for row, item in enumerate(self.items.to_pylist()):
@@ -67,7 +77,7 @@ class AnsweredCell(Cell):
                     "correct": prediction == item["gold"],
                     "tie": bool(self.is_tied[row]),
                     "gold_text": options[item["gold"]],
-                    "prediction_text": _option_text(item, prediction),
+                    "prediction_text": self.prediction_text(row, options),
                     "results": self.results[row, : len(options)].tolist(),
                     **self.given_record(row),
                 }
@@ -89,15 +99,11 @@ class AnsweredCell(Cell):
                     "base_prediction": before,
                     "prediction": after,
                     "gold_text": item["options"][item["gold"]],
-                    "base_text": _option_text(item, before),
-                    "prediction_text": _option_text(item, after),
+                    "base_text": self.prediction_text(row, item["options"]),
+                    "prediction_text": other.prediction_text(row, item["options"]),
                 }
             )
         return records
-
-
-def _option_text(item: Record, prediction: int) -> str | None:
-    return None if prediction == OTHER_TEXT else item["options"][prediction]
 
 
 def _kind_of_change(before: int, after: int, gold: int) -> str:

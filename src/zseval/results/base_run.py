@@ -24,7 +24,8 @@ _FLAGS = {"benchmarks": "-b", "formats": "-f", "rules": "-r", "columns": "--colu
 class BaseRun:
     def __init__(self, budget: BudgetSettings) -> None:
         self._budget = budget
-        self.record = one_run(budget.against)
+        # What lm-eval logged in its folder cannot be asked again.
+        self.record = one_run(budget.against, with_its_logs=False)
 
     def plan(self, task: TaskSettings, settings: ModelSettings) -> Plan:
         """Give the run's plan. Refuse now, before any model loads, what could never be compared."""

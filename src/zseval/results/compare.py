@@ -46,11 +46,11 @@ def against_first(records: Sequence[RunRecord], margin: float | None) -> Compari
     return comparison
 
 
-def one_run(given: Run | PathLike) -> RunRecord:
+def one_run(given: Run | PathLike, with_its_logs: bool = True) -> RunRecord:
     if isinstance(given, Run):
         return given._analysis.record
     path = Path(given).expanduser()
-    records = read_runs([path])
+    records = read_runs([path], with_its_logs)
     if len(records) > 1 and not run_folders(path):
         logs = "".join(f"\n  {file}" for file in results_files(path))
         raise InputError(

@@ -16,6 +16,7 @@ from zseval.grouping import grouped
 from zseval.models.expansion import Target
 from zseval.names import slug, unique_names
 from zseval.scoring.cache import SCORING_VERSION
+from zseval.store.lm_eval.in_run_folder import with_logs_in
 from zseval.store.lm_eval.logs import read_log, results_files
 from zseval.store.record import RunRecord
 from zseval.store.repeated_steps import sort_out_takes
@@ -126,12 +127,16 @@ def _with_checkpoints_by_step(records: Sequence[RunRecord]) -> list[RunRecord]:
     return ordered
 
 
-def read_runs(paths: Sequence[Path]) -> list[RunRecord]:
+def read_runs(paths: Sequence[Path], with_their_logs: bool = True) -> list[RunRecord]:
     """Read the runs in or directly under each folder, or else lm-eval's logs there."""
     records: list[RunRecord] = []
     for path in paths:
         if run_folders(path):
-            records += _with_checkpoints_by_step([record for _, record in _in_named_order(path)])
+            runs = [
+                with_logs_in(folder, record) if with_their_logs else record
+                for folder, record in _in_named_order(path)
+            ]
+            records += _with_checkpoints_by_step(runs)
         elif logs := results_files(path):
             records += map(read_log, logs)
         else:

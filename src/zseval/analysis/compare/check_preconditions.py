@@ -2,7 +2,11 @@
 
 from zseval.analysis.compare.columns import headline_spots
 from zseval.analysis.compare.comparison import Comparison
-from zseval.analysis.compare.mismatches import pairs_of_runs, with_other_prompts
+from zseval.analysis.compare.mismatches import (
+    are_generated_alike,
+    pairs_of_runs,
+    with_other_prompts,
+)
 from zseval.analysis.compare.pairs import Pair
 from zseval.analysis.compare.systems import runs_of
 from zseval.analysis.summaries.summary import Summary
@@ -61,6 +65,12 @@ def _require_the_same_questions(pair: Pair) -> None:
         smaller = min(column.full_sizes[base], column.full_sizes[other])
         if shared < LEAST_SHARED * smaller:
             raise _too_few_shared(pair, column.first.benchmark.name, shared, smaller)
+    for cells in pair.headline_pairs:
+        if not are_generated_alike(cells):
+            raise InputError(
+                f"{other} cannot be checked: it wrote its answers to {cells.base.benchmark.name} "
+                f"under other settings than {base}. Run lm-eval on both with the same --gen_kwargs."
+            )
     if differing := with_other_prompts(pair, pair.headline_pairs):
         raise InputError(
             f"{other} cannot be checked: it saw other prompts or examples than {base} on "

@@ -56,6 +56,12 @@ def with_other_prompts(pair: Pair, cell_pairs: list[CellPair]) -> list[CellPair]
     ]
 
 
+def are_generated_alike(cells: CellPair) -> bool:
+    """Whether both had the same settings for writing their answers, if they wrote any."""
+    tasks = [cell.benchmark.lm_eval for cell in cells]
+    return len({task.generation if task else None for task in tasks}) == 1
+
+
 def _tokenisation(analysis: Analysis, cell: Cell) -> str:
     return next(
         template.tokenize
@@ -73,6 +79,8 @@ def mismatches(pair: Pair) -> list[str]:
     for base, other in shown:
         if _tokenisation(base_run, base) != _tokenisation(other_run, other):
             found.append("their tokenisation")
+    if not all(map(are_generated_alike, shown)):
+        found.append("their settings for generating")
     for base, other in with_other_prompts(pair, shown):
         if base.benchmark.shots != other.benchmark.shots:
             found.append("their number of examples (--shots)")

@@ -69,7 +69,8 @@ def further_results(analysis: Analysis) -> list[Result]:
     """Give each figure that `results` has no key for, such as a perplexity."""
     return [
         Result.of(measure, [cell])
-        for cell in analysis.headlines
+        for cell in analysis.cells
+        if cell.is_headline or not cell.has_accuracy
         for measure in cell.measures
         if measure not in MEASURES
     ]

@@ -107,7 +107,8 @@ class Analysis:
     @property
     def compares_methods(self) -> bool:
         """Whether the run was made to choose among methods, and not for its main figures."""
-        if len(self.accuracy_cells) == len(self.accuracy_headlines):
+        # Written answers have a cell for each of lm-eval's metrics, which nobody chose.
+        if all(cell.is_headline or cell.replies for cell in self.accuracy_cells):
             return False
         is_study = bool(self.effects.per_benchmark or self.prompt_spreads)
         return is_study or not self.info.is_usual_table

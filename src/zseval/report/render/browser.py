@@ -19,7 +19,7 @@ from zseval.analysis.compare.systems import runs_of
 from zseval.analysis.run.analysis import Analysis
 from zseval.kinds.answered import AnsweredCell
 from zseval.kinds.cell import Cell, Method
-from zseval.kinds.choice import ChoiceCell
+from zseval.kinds.target import TargetCell
 from zseval.names import unique_names
 from zseval.prompts.places import place_of
 from zseval.prompts.rules import RULES
@@ -89,7 +89,7 @@ class ItemBrowser:
 
     @property
     def has_targets(self) -> bool:
-        return any(not isinstance(column.first, ChoiceCell) for column in self._columns.values())
+        return any(isinstance(column.first, TargetCell) for column in self._columns.values())
 
     def address(self, state: Mapping[str, str]) -> str | None:
         """Give the address of an `Entry.items`, or None if the page lacks one of its runs."""
@@ -159,7 +159,7 @@ class ItemBrowser:
             sides = [side for side in self._sides if side.model == run.label and key in side.cells]
             cells = list(dict.fromkeys(side.cells[key] for side in sides))
             if cells:
-                methods = {str(cell.method): _method_record(cell) for cell in cells}
+                methods = {str(cell.method): _method_record(cell, texts) for cell in cells}
                 prompts = _prompts_of_each_item(run, cells, texts)
                 runs.append({"model": run.label, "methods": methods, "prompts": prompts})
         benchmark = column.first.benchmark
@@ -189,7 +189,7 @@ def _sides_of(run: Analysis, columns: Mapping[str, Column]) -> list[_Side]:
         main_cells[key] = column.headline_of(label)
         best_cells[key] = column.cells[label][best_methods[main_cells[key].benchmark.name]]
         for method, cell in column.cells[label].items():
-            if not cell.is_variant:
+            if cell.has_accuracy and not cell.is_variant:
                 cells_by_method[method][key] = cell
 
     candidates = [
@@ -233,7 +233,7 @@ def _item_record(item: Record, benchmark: BenchmarkInfo, texts: _Texts) -> Recor
     }
 
 
-def _method_record(cell: Cell) -> Record:
+def _method_record(cell: Cell, texts: _Texts) -> Record:
     assert isinstance(cell, AnsweredCell)
     # Rounded scores could not tell which options truly tie for the top.
     tied_options = {
@@ -246,6 +246,7 @@ def _method_record(cell: Cell) -> Record:
         "predictions": cell.predictions.tolist(),
         "tiedOptions": tied_options,
         "scores": _shown_scores(cell),
+        "replies": [list(map(texts.index, reply)) for reply in cell.replies],
     }
 
 
@@ -289,6 +290,8 @@ def _prompts_of_each_item(
                     "continuations": [],
                     "logprobs": [],
                 }
+            if row["logprob"] is None:  # the model wrote its answer, and nothing was scored
+                continue
             logprob = round(row["logprob"], 3) if math.isfinite(row["logprob"]) else None
             prompts[key]["continuations"].append(texts.index(row["continuation"]))
             prompts[key]["logprobs"].append(logprob)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from statistics import fmean
 
-from zseval.store.lm_eval.tasks import LoggedTask
+from zseval.store.lm_eval.logged import LoggedTask
 from zseval.tasks.lm_eval.metrics import PLAIN_MEANS, LmEvalInfo
 from zseval.types import CHOICE_KINDS, OWN_METRIC, Record
 

@@ -13,6 +13,7 @@ import pyarrow as pa
 from zseval.errors import InputError, first_line
 from zseval.files import reading
 from zseval.kinds import kind_named
+from zseval.kinds.generated import REPLIES
 from zseval.kinds.own_metric import METRICS
 from zseval.kinds.windows import WINDOWS
 from zseval.models.info import ModelInfo
@@ -28,7 +29,8 @@ from zseval.scoring.cache import SCORING_VERSION
 from zseval.scoring.identity import ChatInfo, Identity
 from zseval.scoring.scored import RequestCounts, Timings
 from zseval.store.lm_eval.groups import pooled
-from zseval.store.lm_eval.tasks import LoggedTask, UnreadableTaskError, read_task
+from zseval.store.lm_eval.logged import LoggedItem, LoggedTask, UnreadableTaskError
+from zseval.store.lm_eval.tasks import read_task
 from zseval.store.record import SCORE_FIELDS, RunInfo, RunRecord
 from zseval.tasks.benchmark import LM_EVAL, USER_KIND
 from zseval.tasks.catalog import CATALOG
@@ -38,7 +40,6 @@ from zseval.types import ROLLING, Record
 
 log = logging.getLogger(__name__)
 
-FORMAT = "harness"
 # lm-eval ends each file's name with the time, as in results_2025-01-31T09-30-00.123456.json.
 _TIME = "[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]T*"
 
@@ -60,6 +61,12 @@ def results_files(path: Path) -> list[Path]:
         found.update(path.glob(pattern))
         found.update(path.glob(f"*/{pattern}"))  # lm-eval makes a subfolder for each model
     return sorted(found)
+
+
+def has_samples(results_file: Path) -> bool:
+    """Whether lm-eval's samples lie beside it, as they do not beside a user's own results file."""
+    ending = _samples_file(results_file, "").name.removeprefix("samples_")
+    return any(results_file.parent.glob(f"samples_*{glob.escape(ending)}"))
 
 
 def _samples_file(results_file: Path, task: str) -> Path:
@@ -107,6 +114,22 @@ def _benchmark_info(task: LoggedTask, limit: float | None) -> BenchmarkInfo:
     )
 
 
+def _request_rows(logged: LoggedItem) -> Iterator[Record]:
+    """Give a row for each request. One that the model answered in writing has no score."""
+    for option, request in enumerate(logged.requests):
+        yield {
+            "view": "question",
+            "variant": "",
+            "lead": "",
+            "option": option,
+            "option_text": logged.choices[option],
+            "context": request.context,
+            "continuation": request.continuation,
+            "logprob": logged.logprobs[option] if logged.logprobs else None,
+            "greedy": logged.greedy[option] if logged.greedy else None,
+        }
+
+
 def _tables(tasks: Iterable[LoggedTask]) -> tuple[pa.Table, pa.Table]:
     """The run's table of items, and its table of scores with a row for each option."""
     item_rows = []
@@ -115,22 +138,8 @@ def _tables(tasks: Iterable[LoggedTask]) -> tuple[pa.Table, pa.Table]:
         for number, logged in enumerate(task.items):
             key = {"benchmark": task.benchmark, "item": number, "item_hash": logged.item_hash}
             item_rows.append(key | asdict(logged.item))
-            for option, request in enumerate(logged.requests):
-                score_rows.append(
-                    {
-                        **key,
-                        "format": FORMAT,
-                        "view": "question",
-                        "variant": "",
-                        "lead": "",
-                        "option": option,
-                        "option_text": logged.choices[option],
-                        "context": request.context,
-                        "continuation": request.continuation,
-                        "logprob": logged.logprobs[option],
-                        "greedy": logged.greedy[option],
-                    }
-                )
+            for format in task.formats:
+                score_rows += [{**key, "format": format, **row} for row in _request_rows(logged)]
     items = pa.Table.from_pylist(item_rows, ITEM_SCHEMA)
     scores = pa.Table.from_pylist(score_rows, pa.schema([*REQUEST_SCHEMA, *SCORE_FIELDS]))
     return items, scores
@@ -150,21 +159,26 @@ def _window_table(tasks: Iterable[LoggedTask], results: Record) -> pa.Table:
     return pa.Table.from_pylist(rows, WINDOWS.schema)
 
 
-def _metric_table(tasks: Iterable[LoggedTask]) -> pa.Table:
-    rows = []
+def _tables_by_metric(tasks: Iterable[LoggedTask]) -> dict[str, pa.Table]:
+    values = []
+    replies = []
     for task in tasks:
         for number, logged in enumerate(task.items):
             key = {"benchmark": task.benchmark, "item": number}
-            rows += [
-                {**key, "metric": name, **value._asdict()} for name, value in logged.values.items()
-            ]
-    return pa.Table.from_pylist(rows, METRICS.schema)
+            for name, value in logged.values.items():
+                values.append({**key, "metric": name, **value._asdict()})
+            for name, reply in logged.replies.items():
+                replies.append({**key, "metric": name, **reply._asdict()})
+    return {
+        METRICS.name: pa.Table.from_pylist(values, METRICS.schema),
+        REPLIES.name: pa.Table.from_pylist(replies, REPLIES.schema),
+    }
 
 
-def _template_info(task: LoggedTask) -> TemplateInfo:
+def _template_info(task: LoggedTask, format: str) -> TemplateInfo:
     return TemplateInfo(
         benchmark=task.benchmark,
-        format=FORMAT,
+        format=format,
         tokenize=ROLLING if task.is_rolling else "joint",
         tokenize_overridden=False,
         traits=list(kind_named(task.item_kind).traits),
@@ -174,7 +188,7 @@ def _template_info(task: LoggedTask) -> TemplateInfo:
 
 def _plan_info(tasks: list[LoggedTask], limit: float | None) -> PlanInfo:
     benchmarks = [_benchmark_info(task, limit) for task in tasks]
-    templates = [_template_info(task) for task in tasks]
+    templates = [_template_info(task, format) for task in tasks for format in task.formats]
     rules = [rule for benchmark in benchmarks for rule in benchmark.rules]
     return PlanInfo(
         benchmarks=benchmarks,
@@ -225,10 +239,7 @@ def read_log(path: Path) -> RunRecord:
             items, scores = _tables(tasks)
             plan = _plan_info(tasks, results["config"].get("limit"))
             info = _run_info(results, plan, len(scores))
-            side_tables = {
-                WINDOWS.name: _window_table(tasks, results),
-                METRICS.name: _metric_table(tasks),
-            }
+            side_tables = {WINDOWS.name: _window_table(tasks, results), **_tables_by_metric(tasks)}
             return RunRecord(info, items, scores, side_tables=side_tables)
         except InputError:
             raise

@@ -2,57 +2,27 @@
 
 import logging
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from zseval.errors import InputError
 from zseval.prompts.rules import GREEDY
+from zseval.store.lm_eval.generated import read_generated
+from zseval.store.lm_eval.logged import LoggedItem, LoggedTask, UnreadableTaskError
 from zseval.store.lm_eval.metrics import logged_metrics, logged_results
 from zseval.store.lm_eval.prompts import PromptLayout
 from zseval.tasks.benchmark import content_hash
 from zseval.tasks.catalog import CATALOG
 from zseval.tasks.lm_eval import pairing
-from zseval.tasks.lm_eval.metrics import RULE_OF_METRIC, LmEvalInfo, WeightedValue
+from zseval.tasks.lm_eval.loading import GENERATING
+from zseval.tasks.lm_eval.metrics import RULE_OF_METRIC, LmEvalInfo
 from zseval.tasks.lm_eval.questions import MULTIPLE_CHOICE, ROLLING_REQUEST
 from zseval.types import NO_ANSWER, OWN_METRIC, TARGET, TEXT, Item, Record, Request
 
 log = logging.getLogger(__name__)
-
-
-class UnreadableTaskError(Exception):
-    """A task has to be skipped. The message is a phrase that says why."""
-
-
-class LoggedItem(NamedTuple):
-    item: Item
-    item_hash: str
-    requests: list[Request]
-    choices: list[str]  # the texts whose lengths acc_norm divides by
-    logprobs: list[float]
-    greedy: list[bool]
-    sample: Record  # the item's line of the log
-    values: Mapping[str, WeightedValue] = {}  # in its task's own metrics
-
-
-class LoggedTask(NamedTuple):
-    info: LmEvalInfo
-    built_in: str | None  # the benchmark of the catalog that it is, or is a part of
-    item_kind: str
-    rules: list[str]
-    items: list[LoggedItem]
-    shots: int
-    is_rolling: bool = False
-
-    @property
-    def name(self) -> str:
-        return self.info.name
-
-    @property
-    def benchmark(self) -> str:
-        return self.built_in or self.name
 
 
 def _samples_of_one_filter(task: str, samples: Sequence[Record]) -> list[Record]:
@@ -238,6 +208,8 @@ def _with_own_metrics(task: LoggedTask, config: Record, results: Record) -> Logg
 def read_task(name: str, samples: Sequence[Record], config: Record, results: Record) -> LoggedTask:
     """Read one task's samples, given its configuration and the whole results file."""
     output_type = config.get("output_type")
+    if output_type == GENERATING:
+        return read_generated(name, samples, config, results)
     if output_type not in (MULTIPLE_CHOICE, "loglikelihood", ROLLING_REQUEST):
         raise UnreadableTaskError(f"it is a {output_type} task")
     layout = PromptLayout.of_task(results, config)

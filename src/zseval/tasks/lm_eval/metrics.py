@@ -43,6 +43,7 @@ class LmEvalInfo(msgspec.Struct, frozen=True, kw_only=True):
     weight_by_size: bool = True  # or else each subtask weighs the same
     skipped: list[str] = []  # subtasks
     continues_reply: bool = False  # under --chat, the task writes the start of the reply
+    generation: str | None = None  # the settings under which its answers were written, as JSON
     code_sha256: str | None = None  # of the functions that gave the values
 
 

@@ -67,7 +67,8 @@ function outcomeOf(side, benchmark, row) {
   const prediction = method.predictions[row];
   const scores = method.scores[row].slice(0, item.options.length);
   const tiedOptions = method.tiedOptions[row];
-  return { side, run, method, row, prediction, scores, tiedOptions, isRight: prediction === item.answer };
+  const [written, taken] = method.replies[row]?.map((index) => data.texts[index]) ?? [];
+  return { side, run, method, row, prediction, scores, tiedOptions, written, taken, isRight: prediction === item.answer };
 }
 
 function hasWords(benchmark, item, words) {

@@ -1,5 +1,7 @@
 // Draws one item as a card. An outcome is what one side answered to it; see `outcomeOf`.
 
+const LONGEST_ANSWER = 40; // characters in a table; the whole reply stands below it
+
 // Strings become text nodes, so a question can never become markup.
 function element(tag, className, ...children) {
   const node = document.createElement(tag);
@@ -34,7 +36,7 @@ function decimalsFor(outcome) {
 }
 
 function scoreCell(outcome, option) {
-  let text = outcome.scores[option]?.toFixed(decimalsFor(outcome)) ?? "no score";
+  let text = outcome.taken?.slice(0, LONGEST_ANSWER) ?? outcome.scores[option]?.toFixed(decimalsFor(outcome)) ?? "no score";
   if (outcome.tiedOptions?.includes(option)) text += " tie";
   const isTarget = outcome.scores.length === 1; // its one continuation is marked either way
   if (option !== outcome.prediction && !isTarget) return element("td", "figure", text);
@@ -65,10 +67,20 @@ function promptBlocks(data, outcomes) {
       ]);
       const heading = element("small", "", `${name}: ${data.viewTitles[prompt.view] ?? prompt.view}`);
       const text = element("p", "", quoted(data.texts[prompt.lead] + data.texts[prompt.context]));
-      blocks.push(element("div", "prompt", heading, text, tableOf("Text that is scored", ["Log-probability"], rows)));
+      const scores = rows.length > 0 ? tableOf("Text that is scored", ["Log-probability"], rows) : "";
+      blocks.push(element("div", "prompt", heading, text, scores));
     }
   }
   return blocks;
+}
+
+// Shows what each run wrote, where the models answered in writing.
+function replyBlocks(outcomes) {
+  const writtenByRun = new Map(outcomes.map(({ run, written }) => [run.model, written]));
+  const replies = [...writtenByRun].filter(([, written]) => written !== undefined);
+  return replies.map(([model, written]) =>
+    element("div", "prompt", element("small", "", `${model} wrote`), element("p", "", written || "(nothing)")),
+  );
 }
 
 function card(data, { benchmark, item, outcomes }, words, address) {
@@ -93,6 +105,7 @@ function card(data, { benchmark, item, outcomes }, words, address) {
     element("small", "", link),
     element("p", "", ...highlighted(question, words)),
     tableOf("Option", headings, rows),
+    ...replyBlocks(outcomes),
     prompts,
   );
 }
