@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import lm_eval.models  # noqa: F401 (lm-eval loads its own models only into an empty registry)
 import pytest
 import scripted
 from lm_eval.api.model import LM
@@ -21,6 +22,9 @@ def judged(doc, results):
     followed = [True, "####" in results[0], *[False] * (doc["n"] % 3)]
     return {"instructions": followed, "prompts": all(followed), "longest": len(results[0])}
 
+def overlap(doc, results):
+    return {"f1": 0.75 * results[0].endswith(" " + doc["answer"]), "longest": len(results[0])}
+
 def over_all(items):
     return sum(map(sum, items)) / sum(map(len, items))
 
@@ -34,6 +38,12 @@ metric_list:
   - {metric: instructions, aggregation: !function hooks.over_all, higher_is_better: true}
   - {metric: longest, aggregation: !function hooks.highest, higher_is_better: true}
 """
+OVERLAP = """
+process_results: !function hooks.overlap
+metric_list:
+"""
+F1 = "  - {metric: f1, aggregation: mean, higher_is_better: true}\n"
+LONGEST = "  - {metric: longest, aggregation: !function hooks.highest, higher_is_better: true}\n"
 
 
 @register_model("doubler")
@@ -70,6 +80,12 @@ def logs(tmp_path_factory):
     write_task(root, "rules", rows, **task)
     (root / "hooks.py").write_text(HOOKS)
     (root / "rules.yaml").write_text((root / "rules.yaml").read_text() + LISTS)
+    for name, metric_list in (("overlap", F1 + LONGEST), ("corpus", LONGEST + F1)):
+        write_task(root, name, rows, **task)
+        file = root / f"{name}.yaml"
+        file.write_text(file.read_text() + OVERLAP + metric_list)
+        for skill in (36, 0):
+            run_lm_eval(root, skill, [name], root / f"{name}{skill}", model="doubler")
     figures = {}
     for name, skill, settings in (
         ("good", 36, None),
@@ -144,3 +160,24 @@ def test_the_page_shows_what_was_written_and_what_was_taken(logs, zseval, opened
     card = page.locator("article").first
     for text in ("Twice 10?", "✓ 20", "✗ 1", "<b>So</b> #### 20", "<b>So</b> #### 1"):
         expect(card).to_contain_text(text)
+
+
+def test_a_model_with_an_f1_of_zero_throughout_is_tested_against_its_base(logs, zseval):
+    pair = logs[0] / "overlap36", logs[0] / "overlap0"
+    failed = zseval("compare", *pair, "--check", "--margin", 5, code=3)
+    assert "F1 on overlap is significantly worse: -0.6750" in failed.err
+
+
+def test_a_task_whose_main_metric_has_no_test_cannot_be_checked(logs, zseval):
+    pair = logs[0] / "corpus36", logs[0] / "corpus0"
+    refused = zseval("compare", *pair, "--check", "--margin", 99, code=2)
+    assert "its main metric, longest, is no mean over items" in refused.err
+
+
+def test_a_log_leaves_the_mean_bits_per_byte_of_the_other_benchmarks(logs, zseval):
+    for name, floor in (("a", -2.0), ("b", -4.0)):
+        scripted.saved(name, range(60), sets=("quiz", "more"), floor=floor)
+        shutil.copytree(logs[0] / "good", Path(name, "lm-eval"))
+    failed = zseval("compare", "a", "b", "--check", code=3)
+    assert "b predicts the right answers' text significantly worse" in failed.text
+    assert "Bits per byte on average over quiz and more rose" in failed.err

@@ -208,3 +208,11 @@ def test_a_spread_between_wordings_that_luck_explains_gets_no_figure():
 def test_a_ranking_that_may_be_luck_says_so_first(zseval):
     shown = zseval("report", *(saved(f"m{right}", range(right)) for right in (50, 51, 52))).text
     assert shown.startswith("On quiz, no gap is significant, but m52 is ahead, with 52.0%")
+
+
+def test_a_curves_answer_names_a_step_that_it_leaves_out():
+    records = [
+        scripted.record(sets, None, "cloze", "sum", f"t/step-{step}", step)
+        for step, sets in enumerate([["sample:copa", "sample:piqa"]] * 2 + [["sample:copa"]])
+    ]
+    assert "That leaves out t/step-2" in run_report(analyse(records)).answer

@@ -83,6 +83,10 @@ class Cell:
     def item_noun(self) -> str:
         return "item"
 
+    def counts_in_mean_of(self, measure: Measure) -> bool:
+        """Whether a mean over benchmarks would be incomplete without it."""
+        return self.has_accuracy
+
     def why_not_paired(self, other: "Cell", measure: Measure) -> str | None:
         """Say why no test can pair its values with another's, in words that follow "because"."""
         for cell in (self, other):

@@ -16,10 +16,11 @@ from numpy.typing import NDArray
 from zseval.kinds.answered import OTHER_TEXT, AnsweredCell, Reply
 from zseval.kinds.cell import Cell, CellFacts
 from zseval.kinds.kind import ITEM_KEY, Kind, SideTable
-from zseval.kinds.measure import ACCURACY
+from zseval.kinds.measure import ACCURACY, Measure
 from zseval.kinds.own_metric import METRICS, OwnMetricCell, task_values
 from zseval.kinds.stored_scores import StoredScores
 from zseval.prompts.schema import PlanInfo
+from zseval.tasks.lm_eval.metrics import RIGHT_OR_WRONG, TaskMetric
 from zseval.types import GENERATED, Counts, Record
 
 
@@ -46,6 +47,9 @@ class GeneratedCell(AnsweredCell):
         """There are no scores that could tie."""
         return np.ones((len(self), 1), bool)
 
+    def counts_in_mean_of(self, measure: Measure) -> bool:
+        return measure is ACCURACY
+
     def cut_to(self, rows: Sequence[int], items: pa.Table) -> Self:
         replies = [self.replies[row] for row in rows]
         return replace(super().cut_to(rows, items), is_right=self.is_right[rows], replies=replies)
@@ -66,10 +70,10 @@ class Generated(Kind):
         metric = facts["method"].format
         values_by_measure = task_values(scores)
         measure = next(measure for measure in values_by_measure if measure.name == metric)
-        values, weights = values_by_measure[measure]
+        values, _ = values_by_measure[measure]
         no_scores = np.full((len(values), 1), np.nan)
-        is_right_or_wrong = np.isin(values, (0, 1)).all() and np.all(weights == 1)
-        if not (is_right_or_wrong and measure.higher_is_better):
+        task = scores.benchmark.lm_eval
+        if task is None or TaskMetric(metric, RIGHT_OR_WRONG, True) not in task.metrics:
             given_values = {measure: values_by_measure[measure]}
             return OwnMetricCell(
                 **facts, measures=(measure,), given_values=given_values, logprobs=no_scores[:, :0]

@@ -1,6 +1,6 @@
 """`--seeds`: folders of repeats, read as recipes and compared."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from zseval.analysis.compare.comparison import Comparison, compare_systems
@@ -9,7 +9,9 @@ from zseval.analysis.compare.systems import System
 from zseval.analysis.run.analysis import Analysis
 from zseval.errors import InputError
 from zseval.results.steps import step_label, steps_to_show
+from zseval.store.lm_eval.judged_alike import plain_means, with_plain_means
 from zseval.store.recipes import RecipeFolder, Seed, compared_step, recipe_folders, steps_of_all
+from zseval.store.record import RunRecord
 
 
 def compare_recipes(
@@ -25,24 +27,38 @@ def compare_recipes(
     """
     folders = recipe_folders(paths)
     step = compared_step(folders)
-    recipes = [_read_recipe(folder, step, rules, with_curves) for folder in folders]
+    records_by_folder = [[_compared_record(seed, step) for seed in one.seeds] for one in folders]
+    means = plain_means(record for records in records_by_folder for record in records)
+
+    def analysed(record: RunRecord, label: str) -> Analysis:
+        return Analysis(with_plain_means(record, means), label, rules)
+
+    recipes = [
+        _recipe(folder, records, analysed, with_curves)
+        for folder, records in zip(folders, records_by_folder, strict=True)
+    ]
     comparison = compare_systems(recipes, margin=margin)
     _require_shared_items(comparison)
     return comparison
 
 
-def _read_recipe(
-    folder: RecipeFolder, step: int | None, rules: Sequence[str] | None, with_curves: bool
-) -> System:
-    def compared_run(seed: Seed) -> Analysis:
-        stored = seed.runs[step] if seed.is_series else next(iter(seed.runs.values()))
-        return Analysis(stored.read(), f"{folder.name}/{seed.name}", rules)
+def _compared_record(seed: Seed, step: int | None) -> RunRecord:
+    stored = seed.runs[step] if seed.is_series else next(iter(seed.runs.values()))
+    return stored.read()
 
+
+def _recipe(
+    folder: RecipeFolder,
+    records: Sequence[RunRecord],
+    analysed: Callable[[RunRecord, str], Analysis],
+    with_curves: bool,
+) -> System:
     def run_at(seed: Seed, curve_step: int) -> Analysis:
         label = step_label(f"{folder.name}/{seed.name}", curve_step)
-        return Analysis(seed.runs[curve_step].read(), label, rules)
+        return analysed(seed.runs[curve_step].read(), label)
 
-    runs = [compared_run(seed) for seed in folder.seeds]
+    labels = [f"{folder.name}/{seed.name}" for seed in folder.seeds]
+    runs = list(map(analysed, records, labels))
     at_each_step = {}
     steps = steps_of_all(folder.seeds)
     if with_curves and len(steps) > 1:

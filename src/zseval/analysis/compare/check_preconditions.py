@@ -26,6 +26,7 @@ def require_checkable(comparison: Comparison) -> None:
     for pair in pairs:
         _require_the_same_questions(pair)
         _require_the_same_windows(pair)
+        _require_each_main_metric(pair)
         _require_a_limit_to_hold(pair)
         _require_tokens_of_one_version(pair)
     for pair in comparison.pairs:
@@ -88,6 +89,18 @@ def _require_the_same_windows(pair: Pair) -> None:
                 f"{other.window:,} tokens, and {base.model}'s have {base.window:,}. Run both with "
                 f"--max-length {min(base.window, other.window)}."
             )
+
+
+def _require_each_main_metric(pair: Pair) -> None:
+    for cells in pair.headline_pairs:
+        for cell in cells:
+            task = cell.benchmark.lm_eval
+            if task and task.lacks_its_main_metric:
+                raise InputError(
+                    f"{pair.other.name} cannot be checked on {cell.benchmark.name}: its main "
+                    f"metric, {task.left_out[0]}, is no mean over items, and so has no test. Leave "
+                    "that task out of the logs."
+                )
 
 
 def _require_tokens_of_one_version(pair: Pair) -> None:

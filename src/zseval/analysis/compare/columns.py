@@ -110,6 +110,10 @@ def with_accuracy(columns: Sequence[Column]) -> list[Column]:
     return [column for column in columns if column.first.has_accuracy]
 
 
+def in_mean_of(measure: Measure, columns: Sequence[Column]) -> list[Column]:
+    return [column for column in columns if column.first.counts_in_mean_of(measure)]
+
+
 def by_benchmark(cells: Sequence[Cell]) -> list[list[Cell]]:
     return list(grouped(cells, lambda cell: cell.benchmark.name).values())
 

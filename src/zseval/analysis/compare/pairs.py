@@ -7,7 +7,7 @@ from enum import Enum
 from functools import cached_property
 
 from zseval.analysis.changes import Change, ResultPair
-from zseval.analysis.compare.columns import Column, Spot, headline_spots, with_accuracy
+from zseval.analysis.compare.columns import Column, Spot, headline_spots, in_mean_of
 from zseval.analysis.compare.systems import System
 from zseval.analysis.summaries.summary import Summary
 from zseval.grouping import grouped
@@ -151,8 +151,8 @@ class Pair:
         }
         if len(headlines) > 1:
             by_family[Family.HEADLINES] = [(spot,) for spot in headlines]
-        # Every mean is over the same benchmarks, so a measure that one of them lacks has none.
-        is_in_all = headlines == headline_spots(with_accuracy(self.columns))
+        # A mean is over all its benchmarks, so a measure that one of them has lost has none.
+        is_in_all = headlines == headline_spots(in_mean_of(measure, self.columns))
         if len(headlines) == 1 or (headlines and measure.has_mean and is_in_all):
             by_family[Family.OVERALL] = [headlines]
         if measure is ACCURACY:  # the other measures have only the headlines' mean

@@ -21,6 +21,7 @@ from zseval.grouping import grouped
 from zseval.kinds.answered import AnsweredCell
 from zseval.kinds.cell import Cell, Method
 from zseval.kinds.choice import ChoiceCell
+from zseval.store.lm_eval.judged_alike import plain_means, with_plain_means
 from zseval.store.record import RunRecord
 from zseval.tasks.benchmark import is_grouping
 
@@ -137,8 +138,9 @@ def analyse(
 ) -> list[Analysis]:
     """Analyse runs that are shown together, under labels that tell them apart."""
     labels = labels_of(records)
+    means = plain_means(records)
     analyses = [
-        Analysis(record, label, rules, baseline, group_by)
+        Analysis(with_plain_means(record, means), label, rules, baseline, group_by)
         for record, label in zip(records, labels, strict=True)
     ]
     groupings = [b.group_by for analysis in analyses for b in analysis.grouped_benchmarks]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from zseval.analysis.compare.columns import Column
+from zseval.analysis.compare.columns import Column, in_mean_of
 from zseval.kinds.cell import Cell
 from zseval.kinds.measure import BITS_PER_BYTE, Measure
 from zseval.names import in_words
@@ -48,10 +48,11 @@ class Summary:
     @property
     def in_bits(self) -> "Summary | None":
         """Give the right answers' bits per byte on the same benchmarks, which often move sooner."""
-        if not all(column.is_comparable_in(BITS_PER_BYTE) for column in self.columns):
+        columns = in_mean_of(BITS_PER_BYTE, self.columns)
+        if not columns or not all(column.is_comparable_in(BITS_PER_BYTE) for column in columns):
             return None
         unit = "bits per byte for the right answers"
-        return replace(self, measure=BITS_PER_BYTE, unit=unit, other_forms=())
+        return replace(self, measure=BITS_PER_BYTE, columns=columns, unit=unit, other_forms=())
 
 
 def scope_of(cells: Sequence[Cell]) -> str:

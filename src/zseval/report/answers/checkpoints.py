@@ -15,7 +15,7 @@ from zseval.report.answers.two_systems import (
 )
 from zseval.report.document import Answer
 from zseval.report.figures.systems import curve_figure, summary_rows
-from zseval.report.phrases import capitalised, change_in_words, figure
+from zseval.report.phrases import capitalised, change_in_words, figure, listed
 from zseval.report.tables.systems import summaries_table
 from zseval.stats.verdicts import Verdict
 
@@ -52,11 +52,25 @@ def answer(curves: Curves) -> Answer:
         by_importance = zip_longest(*progress, fillvalue="")
         sentences = [sentence for equals in by_importance for sentence in equals]
         leading_pair = curves.pairs_with_the_start[-1]
+    sentences.insert(1, _steps_left_out(comparison))
     sentences.append(_against_chance(comparison))
 
     figure_of_curves = curve_figure(curves.series, summary_rows(comparison.shared_columns), "curve")
     table = summaries_table(comparison, curves.pairs_with_the_start, "steps")
     return Answer.of(sentences, [figure_of_curves, table], sides_of(comparison, leading_pair))
+
+
+def _steps_left_out(comparison: Comparison) -> str:
+    """Name the checkpoints that are not on the curve, since the newest may be among them."""
+    names = [
+        system.name
+        for part in comparison.apart
+        for system in part.systems
+        if system.step is not None and system not in comparison.systems
+    ]
+    if not names:
+        return ""
+    return f"That leaves out {listed(list(dict.fromkeys(names)))}, for lack of the others' items."
 
 
 def _meetings(curves: Curves) -> list[_Meeting]:

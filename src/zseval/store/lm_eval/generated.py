@@ -11,7 +11,7 @@ from zseval.kinds.answered import Reply
 from zseval.store.lm_eval.logged import LoggedItem, LoggedTask, UnreadableTaskError
 from zseval.store.lm_eval.metrics import logged_results
 from zseval.store.lm_eval.prompts import PromptLayout
-from zseval.tasks.lm_eval.metrics import LmEvalInfo, TaskMetric, WeightedValue
+from zseval.tasks.lm_eval.metrics import RIGHT_OR_WRONG, LmEvalInfo, TaskMetric, WeightedValue
 from zseval.tasks.lm_eval.pairing import document_key
 from zseval.types import GENERATED, Item, Record, Request
 
@@ -42,6 +42,12 @@ def _values_behind(figure: object, results: Sequence[object]) -> list[WeightedVa
         return None
     is_the_figure = isinstance(figure, int | float) and math.isclose(mean, figure, abs_tol=1e-9)
     return values if is_the_figure else None
+
+
+def _described(name: str, values: Sequence[WeightedValue], higher_is_better: bool) -> TaskMetric:
+    is_right_or_wrong = all(value in (0, 1) and weight == 1 for value, weight in values)
+    aggregation = RIGHT_OR_WRONG if is_right_or_wrong and higher_is_better else "mean"
+    return TaskMetric(name, aggregation, higher_is_better)
 
 
 def _item(task: str, sample: Record, layout: PromptLayout) -> LoggedItem:
@@ -76,6 +82,7 @@ def read_generated(
     directions = results.get("higher_is_better", {}).get(task, {})
     metrics = []
     left_out = []
+    names = []
     values: list[dict[str, WeightedValue]] = [{} for _ in first_samples]
     replies: list[dict[str, Reply]] = [{} for _ in first_samples]
     for filter_name, filtered in by_filter.items():
@@ -84,12 +91,13 @@ def read_generated(
         logged = [logged_results(sample, config) for sample in filtered]
         for metric in dict.fromkeys([*declared, *logged[0]]):
             name = metric if filter_name == _NO_FILTER else f"{metric},{filter_name}"
+            names.append(name)
             figure = results["results"][task].get(f"{metric},{filter_name}")
             found = _values_behind(figure, [of_item.get(metric) for of_item in logged])
             if found is None:
                 left_out.append(name)
                 continue
-            metrics.append(TaskMetric(name, "mean", directions.get(metric) is not False))
+            metrics.append(_described(name, found, directions.get(metric) is not False))
             for row, sample in enumerate(filtered):
                 values[row][name] = found[row]
                 replies[row][name] = Reply(_text(sample["resps"]), _text(sample["filtered_resps"]))
@@ -104,7 +112,13 @@ def read_generated(
     # The requests' own settings include those of --gen_kwargs.
     first_request = next(iter(first_samples[0]["arguments"].values()))
     generation = json.dumps([first_request["arg_1"], config.get("repeats", 1)], sort_keys=True)
-    info = LmEvalInfo(name=task, metrics=metrics, left_out=left_out, generation=generation)
+    info = LmEvalInfo(
+        name=task,
+        metrics=metrics,
+        left_out=left_out,
+        lacks_its_main_metric=names[0] in left_out,
+        generation=generation,
+    )
     shots = config.get("num_fewshot") or 0
     formats = tuple(metric.name for metric in metrics)
     return LoggedTask(info, None, GENERATED, ["sum"], items, shots, formats=formats)

@@ -34,7 +34,7 @@ def _joined(record: RunRecord, logged: RunRecord, file: Path) -> RunRecord:
             f"{file} has {in_words(twice)}, and so does the run in whose folder it lies, or an "
             "earlier log there. Move that log out of the folder, with its samples."
         )
-    origin = f"a log of lm-eval's on {logged.info.model.id}"
+    origin = f"a log of lm-eval's on {logged.info.model.id}, in {logged.info.model.dtype}"
     added = [msgspec.structs.replace(one, origin=origin) for one in logged_plan.benchmarks]
     plan = msgspec.structs.replace(
         plan,

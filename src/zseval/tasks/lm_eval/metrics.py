@@ -20,6 +20,7 @@ RULE_OF_METRIC = {
 # These go by lm-eval's names for its aggregations.
 PLAIN_MEANS = ("mean", "nanmean", "brier_score")
 _EXPONENTIALS = ("perplexity", "weighted_perplexity")
+RIGHT_OR_WRONG = "accuracy"  # ours, for a mean of generated answers whose values are all 0 or 1
 AGGREGATIONS = (*PLAIN_MEANS, *_EXPONENTIALS, "bits_per_byte")
 
 
@@ -39,6 +40,7 @@ class LmEvalInfo(msgspec.Struct, frozen=True, kw_only=True):
     name: str
     metrics: list[TaskMetric] = []  # those whose values the task's own code gave
     left_out: list[str] = []  # metrics that cannot be rebuilt from the items' values
+    lacks_its_main_metric: bool = False  # since its first is among those
     is_group: bool = False
     weight_by_size: bool = True  # or else each subtask weighs the same
     skipped: list[str] = []  # subtasks
