@@ -39,9 +39,11 @@ def answer(analysis: Analysis) -> tuple[list[str], list[Block], tuple[Side, Side
         ]
     best = next(best for best in analysis.best if best.cell.benchmark is widest.cells[0].benchmark)
     estimate = ACCURACY.estimate([best.cell])
+    was_lucky = round(best.held_out) < round(estimate.value)
+    expect = "Part of that is luck: expect" if was_lucky else "Expect"
     sentences += [
         f"“{method_title(best.cell)}” did best there, with {accuracy([best.cell])}.",
-        f"Part of that is luck: expect about {best.held_out:.0f}% on new questions, give or take "
+        f"{expect} about {best.held_out:.0f}% on new questions, give or take "
         f"{(estimate.high - estimate.low) / 2:.0f} points.",
     ]
     blocks: list[Block] = [

@@ -19,6 +19,7 @@ from zseval.analysis.compare.systems import runs_of
 from zseval.analysis.run.analysis import Analysis
 from zseval.kinds.answered import AnsweredCell
 from zseval.kinds.cell import Cell, Method
+from zseval.kinds.generated import GeneratedCell
 from zseval.kinds.target import TargetCell
 from zseval.names import unique_names
 from zseval.prompts.places import place_of
@@ -90,6 +91,10 @@ class ItemBrowser:
     @property
     def has_targets(self) -> bool:
         return any(isinstance(column.first, TargetCell) for column in self._columns.values())
+
+    @property
+    def has_replies(self) -> bool:
+        return any(isinstance(column.first, GeneratedCell) for column in self._columns.values())
 
     def address(self, state: Mapping[str, str]) -> str | None:
         """Give the address of an `Entry.items`, or None if the page lacks one of its runs."""
