@@ -36,25 +36,28 @@ def test_smollm2_gets_the_tokens_of_its_own_file():
 
 def own_tokenizer():
     """It lowers the case and cuts before each "e", as no class of transformers' does."""
-    own = Tokenizer.from_str(tiny.tokenizer().backend_tokenizer.to_str())
-    own.normalizer = normalizers.Lowercase()
-    steps = [pre_tokenizers.Split("e", "isolated"), own.pre_tokenizer]
-    own.pre_tokenizer = pre_tokenizers.Sequence(steps)
-    return own
+    users_tokenizer = Tokenizer.from_str(tiny.tokenizer().backend_tokenizer.to_str())
+    users_tokenizer.normalizer = normalizers.Lowercase()
+    steps = [pre_tokenizers.Split("e", "isolated"), users_tokenizer.pre_tokenizer]
+    users_tokenizer.pre_tokenizer = pre_tokenizers.Sequence(steps)
+    return users_tokenizer
 
 
 @pytest.mark.parametrize(("family", "named_class"), [("qwen2", None), ("gpt2", "GPT2Tokenizer")])
 def test_a_tokenizer_that_was_saved_beside_a_model_is_not_rebuilt(family, named_class):
-    model, own = tiny.model(family), own_tokenizer()
+    model = tiny.model(family)
+    users_tokenizer = own_tokenizer()
     model.save_pretrained("saved")
-    wrapped = transformers.PreTrainedTokenizerFast(tokenizer_object=own, eos_token=tiny.END)
+    wrapped = transformers.PreTrainedTokenizerFast(
+        tokenizer_object=users_tokenizer, eos_token=tiny.END
+    )
     wrapped.save_pretrained("saved")
     if named_class:
         path = Path("saved/tokenizer_config.json")
         path.write_text(json.dumps(json.loads(path.read_text()) | {"tokenizer_class": named_class}))
 
     text = "The Answer is here"
-    ids = torch.tensor([0, *own.encode(text).ids])
+    ids = torch.tensor([0, *users_tokenizer.encode(text).ids])
     with torch.no_grad():
         logprobs = model(ids[None]).logits[0, :-1].log_softmax(-1)
     expected = logprobs.gather(1, ids[1:, None]).sum().item()

@@ -35,7 +35,7 @@ class AnsweredCell(Cell):
 
     def values_of(self, measure: Measure) -> ItemValues:
         if measure is ACCURACY:
-            return ItemValues(self._is_right, self.item_weights)
+            return ItemValues(self._right_as_counts, self.item_weights)
         if measure is BITS_PER_BYTE:
             return ItemValues(self.bits_per_byte, self.item_weights)
         return super().values_of(measure)
@@ -49,7 +49,7 @@ class AnsweredCell(Cell):
         return np.asarray(self.items["gold"], dtype=np.int64)
 
     @cached_property
-    def _is_right(self) -> Counts:
+    def _right_as_counts(self) -> Counts:
         return np.asarray(self.predictions == self.gold, dtype=np.int64)
 
     @cached_property
@@ -104,6 +104,20 @@ class AnsweredCell(Cell):
                 }
             )
         return records
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class RightOrWrongCell(AnsweredCell):
+    """Its items have only the right answer, and the model gives either that or some other text."""
+
+    is_right: NDArray[np.bool_]
+
+    @cached_property
+    def predictions(self) -> Counts:
+        return np.where(self.is_right, self.gold, OTHER_TEXT)
+
+    def cut_to(self, rows: Sequence[int], items: pa.Table) -> Self:
+        return replace(super().cut_to(rows, items), is_right=self.is_right[rows])
 
 
 def _kind_of_change(before: int, after: int, gold: int) -> str:

@@ -13,15 +13,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from zseval.kinds.answered import OTHER_TEXT, AnsweredCell, Reply
+from zseval.kinds.answered import Reply, RightOrWrongCell
 from zseval.kinds.cell import Cell, CellFacts
 from zseval.kinds.kind import ITEM_KEY, Kind, SideTable
 from zseval.kinds.measure import ACCURACY, Measure
 from zseval.kinds.own_metric import METRICS, OwnMetricCell, task_values
 from zseval.kinds.stored_scores import StoredScores
-from zseval.prompts.schema import PlanInfo
-from zseval.tasks.lm_eval.metrics import RIGHT_OR_WRONG, TaskMetric
-from zseval.types import GENERATED, Counts, Record
+from zseval.prompts.schema import BenchmarkInfo, PlanInfo
+from zseval.tasks.lm_eval.metrics import RIGHT_OR_WRONG
+from zseval.types import GENERATED, Record
 
 
 def _has_replies(plan: PlanInfo) -> bool:
@@ -35,13 +35,7 @@ REPLIES = SideTable("replies", _SCHEMA, _has_replies, rows=lambda _: [])  # no p
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class GeneratedCell(AnsweredCell):
-    is_right: NDArray[np.bool_]
-
-    @cached_property
-    def predictions(self) -> Counts:
-        return np.where(self.is_right, self.gold, OTHER_TEXT)
-
+class GeneratedCell(RightOrWrongCell):
     @cached_property
     def is_top(self) -> NDArray[np.bool_]:
         """There are no scores that could tie."""
@@ -52,7 +46,7 @@ class GeneratedCell(AnsweredCell):
 
     def cut_to(self, rows: Sequence[int], items: pa.Table) -> Self:
         replies = [self.replies[row] for row in rows]
-        return replace(super().cut_to(rows, items), is_right=self.is_right[rows], replies=replies)
+        return replace(super().cut_to(rows, items), replies=replies)
 
     def prediction_text(self, row: int, options: Sequence[str]) -> str:
         return self.replies[row].taken
@@ -60,6 +54,11 @@ class GeneratedCell(AnsweredCell):
     def item_records(self) -> list[Record]:
         pairs = zip(super().item_records(), self.replies, strict=True)
         return [{**record, "results": [], "written": reply.written} for record, reply in pairs]
+
+
+def _is_an_accuracy(benchmark: BenchmarkInfo, name: str) -> bool:
+    metrics = benchmark.lm_eval.metrics if benchmark.lm_eval else []
+    return any(metric.name == name and metric.aggregation == RIGHT_OR_WRONG for metric in metrics)
 
 
 class Generated(Kind):
@@ -70,21 +69,22 @@ class Generated(Kind):
         metric = facts["method"].format
         values_by_measure = task_values(scores)
         measure = next(measure for measure in values_by_measure if measure.name == metric)
-        values, _ = values_by_measure[measure]
-        no_scores = np.full((len(values), 1), np.nan)
-        task = scores.benchmark.lm_eval
-        if task is None or TaskMetric(metric, RIGHT_OR_WRONG, True) not in task.metrics:
-            given_values = {measure: values_by_measure[measure]}
+        item_values = values_by_measure[measure]
+        item_count = len(scores.items)
+        if not _is_an_accuracy(scores.benchmark, metric):
             return OwnMetricCell(
-                **facts, measures=(measure,), given_values=given_values, logprobs=no_scores[:, :0]
+                **facts,
+                measures=(measure,),
+                given_values={measure: item_values},
+                logprobs=np.empty((item_count, 0)),  # nothing was scored
             )
         rows = scores.rows_in(REPLIES.among(scores.side_tables))
         rows = rows.filter(pc.field("metric") == metric).sort_by("item")
         return GeneratedCell(
             **facts,
             measures=(ACCURACY,),
-            is_right=values == 1,
+            is_right=item_values.values == 1,
             replies=[Reply(**row) for row in rows.select(Reply._fields).to_pylist()],
-            results=no_scores,
-            bits_per_byte=no_scores[:, 0],
+            results=np.full((item_count, 1), np.nan),
+            bits_per_byte=np.full(item_count, np.nan),
         )

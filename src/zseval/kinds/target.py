@@ -1,15 +1,9 @@
 """A target is a context and one continuation. It is right if the model would write just that."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Self
+from collections.abc import Iterable
+from dataclasses import dataclass
 
-import numpy as np
-import pyarrow as pa
-from numpy.typing import NDArray
-
-from zseval.kinds.answered import OTHER_TEXT, AnsweredCell
+from zseval.kinds.answered import RightOrWrongCell
 from zseval.kinds.as_written import AsWritten, check_what_was_asked
 from zseval.kinds.cell import Cell, CellFacts
 from zseval.kinds.kind import Kind
@@ -18,7 +12,7 @@ from zseval.kinds.stored_scores import StoredScores
 from zseval.prompts.asking import Asked, Asking, Pairing
 from zseval.prompts.rules import GREEDY
 from zseval.stats.estimates import ItemValues
-from zseval.types import HARNESS, TARGET, Counts, Item, Lead, Request
+from zseval.types import HARNESS, TARGET, Item, Lead, Request
 
 PERPLEXITY = Measure(
     name="perplexity",
@@ -34,13 +28,7 @@ PERPLEXITY = Measure(
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class TargetCell(AnsweredCell):
-    is_greedy: NDArray[np.bool_]
-
-    @cached_property
-    def predictions(self) -> Counts:
-        return np.where(self.is_greedy, self.gold, OTHER_TEXT)
-
+class TargetCell(RightOrWrongCell):
     @property
     def shown_measures(self) -> list[Measure]:
         return [measure for measure in (ACCURACY, PERPLEXITY) if measure in self.measures]
@@ -49,9 +37,6 @@ class TargetCell(AnsweredCell):
         if measure is PERPLEXITY:
             return ItemValues(-self.results[:, 0])
         return super().values_of(measure)
-
-    def cut_to(self, rows: Sequence[int], items: pa.Table) -> Self:
-        return replace(super().cut_to(rows, items), is_greedy=self.is_greedy[rows])
 
 
 class _TargetWording(AsWritten):
@@ -86,5 +71,5 @@ class Target(Kind):
             measures=measures,
             results=scores.results(facts["method"].rule),
             bits_per_byte=scores.gold_bits_per_byte,
-            is_greedy=scores.is_greedy,
+            is_right=scores.is_greedy,
         )

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from zseval.analysis.changes import Change
-from zseval.analysis.compare.check import Checked, Finding, Outcome, Rule
+from zseval.analysis.compare.check import Checked, Finding, Outcome, Rule, worst_of
 from zseval.analysis.compare.comparison import Comparison
 from zseval.analysis.summaries.summary import scope_of
 from zseval.errors import CheckFailedError
@@ -97,7 +97,7 @@ def check_records(checks: Sequence[Checked]) -> list[Record]:
 
 def passing_message(comparison: Comparison, checks: Sequence[Checked], run: object = None) -> str:
     """Say what a pass shows. Any other outcome is raised, with its reasons and with `run`."""
-    outcome = Checked("", [finding for one in checks for finding in one.findings]).outcome
+    outcome = worst_of({checked.outcome for checked in checks})
     lines = [_HEADINGS[outcome]]
     for checked in checks:
         if outcome is Outcome.PASSED or checked.outcome is not Outcome.PASSED:

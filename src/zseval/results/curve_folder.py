@@ -20,7 +20,12 @@ from zseval.report.reports import run_report
 from zseval.results.steps import step_label, steps_to_show
 from zseval.store.folders import REPORT_FILE, check_takes_several_runs, run_folders
 from zseval.store.record import RunInfo, RunRecord
-from zseval.store.repeated_steps import Takes, free_folder, have_the_same_scores, sort_out_takes
+from zseval.store.repeated_steps import (
+    free_folder,
+    have_the_same_scores,
+    note_on_set_aside,
+    sort_out_takes,
+)
 from zseval.store.reuse import as_far_as_scored, differences_in_plan
 from zseval.store.run_files import read_info, read_record, write_record
 
@@ -144,7 +149,8 @@ class CurveFolder:
         self._shown[folder] = Analysis(replace(record, folder=folder))
         if earlier and max(self._by_step) > step:
             self._find_runs()
-            log.warning("%s", self._note_on_what_is_set_aside)
+            if self._set_aside:
+                log.warning("%s", note_on_set_aside(self._set_aside))
 
     def _as_the_newest(self, record: RunRecord) -> RunRecord:
         """Date a run after all the others, also within one second or on a clock that is behind."""
@@ -155,10 +161,6 @@ class CurveFolder:
         return replace(
             record, info=msgspec.structs.replace(record.info, created=created.isoformat())
         )
-
-    @property
-    def _note_on_what_is_set_aside(self) -> str:
-        return Takes([], self._set_aside).note
 
     def _write_page(self) -> None:
         steps = steps_to_show(sorted(self._by_step))
@@ -175,7 +177,7 @@ class CurveFolder:
             )
             report = replace(report, caveats=[*report.caveats, note])
         if self._set_aside:
-            report = replace(report, caveats=[*report.caveats, self._note_on_what_is_set_aside])
+            report = replace(report, caveats=[*report.caveats, note_on_set_aside(self._set_aside)])
         write_whole(self._path / REPORT_FILE, as_html(report, self._path))
 
 

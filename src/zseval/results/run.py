@@ -18,10 +18,9 @@ from zseval.report.phrases import counted
 from zseval.report.render.html import as_fragment, as_html
 from zseval.report.reports import run_report
 from zseval.results.differences import Differences
-from zseval.store.folders import REPORT_FILE, newest, run_folders
-from zseval.store.lm_eval.in_run_folder import with_logs_in
+from zseval.store.folders import REPORT_FILE, read_with_logs, run_folders
 from zseval.store.record import RunRecord
-from zseval.store.run_files import is_run, read_record, write_record
+from zseval.store.run_files import is_run, write_record
 from zseval.types import MEAN, PathLike
 
 
@@ -124,4 +123,4 @@ def load_run(path: PathLike) -> Run:
     if not is_run(folder) and (inside := run_folders(folder)):
         runs = counted(len(inside), "run")
         raise InputError(f"{folder} holds {runs}. Load one, such as {inside[0]}.")
-    return Run(with_logs_in(folder, read_record(newest(folder))))
+    return Run(read_with_logs(folder))

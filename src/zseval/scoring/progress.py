@@ -33,7 +33,8 @@ def progress_bar(title: str, total: int, is_shown: bool = True) -> tqdm:
     """Give a bar on a terminal, and elsewhere a line now and then."""
     is_terminal = sys.stderr.isatty()
     bar = " {bar:20}" if is_terminal else ","
-    return (tqdm if is_terminal else _Lines)(
+    progress_class = tqdm if is_terminal else _Lines
+    return progress_class(
         total=total,
         desc=title,
         bar_format="{desc} {percentage:3.0f}%" + bar + " {elapsed} gone, {remaining} left",

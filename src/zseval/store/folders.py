@@ -19,7 +19,7 @@ from zseval.scoring.cache import SCORING_VERSION
 from zseval.store.lm_eval.in_run_folder import with_logs_in
 from zseval.store.lm_eval.logs import read_log, results_files
 from zseval.store.record import RunRecord
-from zseval.store.repeated_steps import sort_out_takes
+from zseval.store.repeated_steps import note_on_set_aside, sort_out_takes
 from zseval.store.run_files import INFO_FILE, TABLE_FILES, is_run, read_record
 
 log = logging.getLogger(__name__)
@@ -54,6 +54,11 @@ def newest(folder: Path) -> Path:
     return max(rescored, key=lambda path: (len(path.name), path.name), default=folder)
 
 
+def read_with_logs(folder: Path) -> RunRecord:
+    """Read the newest scoring of a run, with the logs of lm-eval's that lie in its folder."""
+    return with_logs_in(folder, read_record(newest(folder)))
+
+
 def remove_pages(folder: Path) -> None:
     """Delete the pages that zseval wrote on a run, when a larger sample replaces it."""
     for name in (REPORT_FILE, CUSTOM_REPORT_FILE, COMPARISON_FILE):
@@ -75,7 +80,7 @@ def current_run_folders(folder: Path) -> list[Path]:
     """List those runs, less the steps that a training has gone back on. Say so if there are any."""
     takes = sort_out_takes(run_folders(folder))
     if takes.set_aside:
-        log.warning("%s", takes.note)
+        log.warning("%s", note_on_set_aside(takes.set_aside))
     return takes.current
 
 

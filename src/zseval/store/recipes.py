@@ -11,11 +11,10 @@ from zseval.errors import InputError
 from zseval.grouping import grouped
 from zseval.models.expansion import distinct_ending
 from zseval.names import unique_names
-from zseval.store.folders import current_run_folders, newest
-from zseval.store.lm_eval.in_run_folder import with_logs_in
+from zseval.store.folders import current_run_folders, newest, read_with_logs
 from zseval.store.lm_eval.logs import read_log, results_files
 from zseval.store.record import RunInfo, RunRecord
-from zseval.store.run_files import is_run, read_info, read_record
+from zseval.store.run_files import is_run, read_info
 
 _SEED_IN_A_NAME = re.compile(r"(?<![a-z])(?:seed|rep|repeat|trial|s)[-_=]?(\d+)(?![a-z])", re.I)
 
@@ -54,7 +53,7 @@ def _stored_runs(folder: Path) -> list[StoredRun]:
     runs = []
     for path in current_run_folders(folder):
         latest = newest(path)
-        runs.append(StoredRun(path, read_info(latest), partial(_read_with_logs, path)))
+        runs.append(StoredRun(path, read_info(latest), partial(read_with_logs, path)))
     return runs
 
 
@@ -194,7 +193,3 @@ def look_like_repeats(records: Sequence[RunRecord]) -> bool:
     names += ["/".join(record.folder.parts[-3:]) for record in records if record.folder]
     by_name_without_seed = grouped(set(names), lambda name: _SEED_IN_A_NAME.sub("", name))
     return any(len(namesakes) > 1 for namesakes in by_name_without_seed.values())
-
-
-def _read_with_logs(folder: Path) -> RunRecord:
-    return with_logs_in(folder, read_record(newest(folder)))

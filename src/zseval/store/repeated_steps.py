@@ -26,18 +26,15 @@ class Takes(NamedTuple):
     current: list[Path]
     set_aside: list[Path]  # later steps from before a step came again
 
-    @property
-    def note(self) -> str:
-        """Say what is set aside, if anything."""
-        if not self.set_aside:
-            return ""
-        names = [folder.name for folder in self.set_aside]
-        if len(names) > _MOST_NAMED:
-            names = [*names[: _MOST_NAMED - 1], f"{len(names) - _MOST_NAMED + 1} more"]
-        return (
-            f"In {self.set_aside[0].parent}, an earlier step came again with other scores. That "
-            f"sets aside {in_words(names)}, from before it. Nothing was deleted."
-        )
+
+def note_on_set_aside(folders: Sequence[Path]) -> str:
+    names = [folder.name for folder in folders]
+    if len(names) > _MOST_NAMED:
+        names = [*names[: _MOST_NAMED - 1], f"{len(names) - _MOST_NAMED + 1} more"]
+    return (
+        f"In {folders[0].parent}, an earlier step came again with other scores. That "
+        f"sets aside {in_words(names)}, from before it. Nothing was deleted."
+    )
 
 
 def free_folder(parent: Path, step: int) -> Path:

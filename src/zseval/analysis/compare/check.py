@@ -4,7 +4,7 @@ It reads the comparison's own verdicts and intervals, and makes no others.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
@@ -25,6 +25,12 @@ class Outcome(StrEnum):
     PASSED = "passed"
     UNDECIDED = "undecided"
     FAILED = "failed"
+
+
+def worst_of(outcomes: Collection[Outcome]) -> Outcome:
+    if Outcome.FAILED in outcomes:
+        return Outcome.FAILED
+    return Outcome.UNDECIDED if Outcome.UNDECIDED in outcomes else Outcome.PASSED
 
 
 class Rule(Enum):
@@ -74,10 +80,7 @@ class Checked(NamedTuple):
 
     @property
     def outcome(self) -> Outcome:
-        outcomes = {finding.outcome for finding in self.findings}
-        if Outcome.FAILED in outcomes:
-            return Outcome.FAILED
-        return Outcome.UNDECIDED if Outcome.UNDECIDED in outcomes else Outcome.PASSED
+        return worst_of({finding.outcome for finding in self.findings})
 
     @property
     def reasons(self) -> list[Finding]:

@@ -71,10 +71,9 @@ class LocalBackend:
 
     def _note_precision(self) -> None:
         """Record what a bare module computes in, which only running it shows."""
-        is_autocasting = torch.is_autocast_enabled(device_of(self.runner.model).type)
-        if not is_autocasting and (
-            dtype := self.runner.dtype_of_products
-        ):  # autocast has its own key
+        if torch.is_autocast_enabled(device_of(self.runner.model).type):
+            return  # a run records autocast by itself
+        if dtype := self.runner.dtype_of_products:
             self.info = replace(self.info, dtype=dtype)
 
     def close(self) -> None:

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import msgspec
 
+from zseval.prompts.schema import BenchmarkInfo
 from zseval.store.record import RunRecord
 from zseval.tasks.lm_eval.metrics import RIGHT_OR_WRONG
 
@@ -26,20 +27,25 @@ def plain_means(records: Iterable[RunRecord]) -> set[MetricKey]:
 
 
 def with_plain_means(record: RunRecord, keys: Collection[MetricKey]) -> RunRecord:
-    changed = msgspec.structs.replace
-    benchmarks = []
-    for benchmark in record.info.plan.benchmarks:
-        task = benchmark.lm_eval
-        if task:
-            metrics = [
-                changed(metric, aggregation="mean")
-                if metric.aggregation == RIGHT_OR_WRONG and (benchmark.name, metric.name) in keys
-                else metric
-                for metric in task.metrics
-            ]
-            task = changed(task, metrics=metrics)
-        benchmarks.append(changed(benchmark, lm_eval=task))
-    if benchmarks == record.info.plan.benchmarks:
+    """Make those of a run's accuracies that `keys` names into plain means."""
+    plan = record.info.plan
+    benchmarks = [_benchmark_with_plain_means(benchmark, keys) for benchmark in plan.benchmarks]
+    if benchmarks == plan.benchmarks:
         return record
-    plan = changed(record.info.plan, benchmarks=benchmarks)
-    return replace(record, info=changed(record.info, plan=plan))
+    plan = msgspec.structs.replace(plan, benchmarks=benchmarks)
+    return replace(record, info=msgspec.structs.replace(record.info, plan=plan))
+
+
+def _benchmark_with_plain_means(
+    benchmark: BenchmarkInfo, keys: Collection[MetricKey]
+) -> BenchmarkInfo:
+    if benchmark.lm_eval is None:
+        return benchmark
+    metrics = []
+    for metric in benchmark.lm_eval.metrics:
+        if metric.aggregation == RIGHT_OR_WRONG and (benchmark.name, metric.name) in keys:
+            metrics.append(msgspec.structs.replace(metric, aggregation="mean"))
+        else:
+            metrics.append(metric)
+    task = msgspec.structs.replace(benchmark.lm_eval, metrics=metrics)
+    return msgspec.structs.replace(benchmark, lm_eval=task)
