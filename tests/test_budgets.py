@@ -73,7 +73,7 @@ def base(tmp_path_factory, model_folder):
 
 @pytest.mark.parametrize("whole", [{}, {"sample": 20}])
 def test_a_rounds_sample_is_that_of_the_flag(whole):
-    samples = NestedSamples(make_plan(TaskSettings(TWO_SETS, seed=3, shots=1, **whole)))
+    samples = NestedSamples(make_plan(TaskSettings(TWO_SETS, seed=3, shots=1, **whole)), {})
     flagged = make_plan(TaskSettings(TWO_SETS, seed=3, shots=1, sample=7))
     assert samples.of_size(7).groups == flagged.groups
     assert samples.of_size(7).info == flagged.info

@@ -6,6 +6,8 @@ from functools import cache
 from itertools import chain
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import scripted
 import torch
@@ -24,6 +26,7 @@ TARGET_AND_TEXT = (
     {"benchmarks": {"ends": [{"context": "Ice is", "continuation": "cold"}]}, "kind": "target"},
     {"benchmarks": {"t": [{"text": "Ice is cold. " * 20}]}, "kind": "text", "max_length": 24},
 )
+WITH_KL = TARGET_AND_TEXT[1] | {"kl": True}
 
 _COMMON = {
     "vocab_size": VOCABULARY,
@@ -158,6 +161,25 @@ def save(built, folder):
     built.save_pretrained(folder)
     tokenizer().save_pretrained(folder)
     return folder
+
+
+def noised(built, size, seed=1):
+    """A copy that is near the model, as a quantised one is."""
+    changed = copy.deepcopy(built)
+    generator = torch.Generator().manual_seed(seed)
+    with torch.no_grad():
+        for weight in changed.parameters():
+            weight += size * torch.randn(weight.shape, generator=generator)
+    return changed
+
+
+def write_wikitext(lines=None):
+    """Put a stand-in where --data-dir . finds it. No two of its windows are the same."""
+    if lines is None:
+        (benchmark,) = scripted.benchmarks("sample:siqa")
+        lines = [f" {item.context} {item.question} \n" for _, item in benchmark.items]
+    Path("wikitext").mkdir()
+    pq.write_table(pa.table({"text": lines}), "wikitext/test.parquet")
 
 
 def all_scores(runner, requests):

@@ -4,6 +4,7 @@ import inspect
 import os
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -12,10 +13,12 @@ import msgspec
 
 from zseval.backends.local.checks.history import HistoryKeeper
 from zseval.errors import InputError
+from zseval.kinds.divergence import base_sketch
 from zseval.models.expansion import Target, checkpoints, holds_model, single_target
 from zseval.models.generators import generators_restored
+from zseval.plans.kl_preconditions import check_can_measure_kl, check_same_windows
 from zseval.plans.plan import Plan, make_plan
-from zseval.plans.samples import sample_size
+from zseval.plans.samples import NestedSamples, window_counts
 from zseval.plans.unreadable_options import unreadable_options
 from zseval.plans.unscored_bytes import unscored_bytes
 from zseval.results.base_run import BaseRun
@@ -57,6 +60,7 @@ class Evaluator:
 
     With `time`, the first call scores as many items as fit, and later calls get the same ones.
     With `against`, each Run has a `comparison`. With `check`, all but a pass raises an error.
+    With `kl` and no `against`, the first call's model is the base of all later ones.
     """
 
     @generators_restored()
@@ -73,6 +77,7 @@ class Evaluator:
         shots: int | None = None,
         examples: PathLike | None = None,
         variants: int | None = None,
+        kl: bool | None = None,
         limit: int | None = None,
         sample: int | None = None,
         seed: int | None = None,
@@ -105,6 +110,7 @@ class Evaluator:
         check: bool = False,
         margin: float | None = None,
         max_bits: float | None = None,
+        max_kl: float | None = None,
         label: str | None = None,
         out: PathLike | None = None,
         distributed: bool = False,
@@ -120,12 +126,20 @@ class Evaluator:
         self._training_name: str | None = None
         self._folder: CurveFolder | None = None
         self._timed_size: int | None = None  # the sample that the first model's time allowed
+        self._base_step: int | None = None  # of the call whose model became the base under `kl`
         with _on_every_rank(distributed) as ranks:
             is_first_rank = ranks is None or ranks.rank == 0
             self._progress = progress and is_first_rank
             self.settings = gather(ModelSettings, keywords)
             self.budget = gather(BudgetSettings, keywords)
             task = gather(TaskSettings, keywords)
+            if self.budget.needs_a_base and against is None:
+                flag = "--check" if check else "--margin"
+                raise InputError(
+                    f"{flag} needs a run to compare with. Add --against RUN, or on the command "
+                    "line name the base as the first of several models."
+                )
+
             self.base = None if against is None else BaseRun(self.budget)
             if self.base:
                 self.settings = self.base.with_its_prompting(self.settings)
@@ -134,6 +148,8 @@ class Evaluator:
                 self.plan = make_plan(task, tokenize, chat, system)
             if self.budget.has_rounds:
                 check_can_be_sampled(self.plan)
+            check_can_measure_kl(self.plan, self.settings, max_kl)
+            self._first_plan = self.plan
             if out is not None:
                 if stop_early:
                     raise InputError(
@@ -145,9 +161,10 @@ class Evaluator:
                     self._folder = CurveFolder(
                         path, self.plan, self._training_name, time is not None
                     )
-                    self._timed_size = self._folder.timed_size
-                if ranks:
-                    self._timed_size = ranks.exchange(self._timed_size)[0]
+                # A training that resumes goes on with the sample and the base that it began with.
+                earlier = self._folder.first_record if self._folder else None
+                if first := ranks.exchange(earlier)[0] if ranks else earlier:
+                    self.take_as_the_first(first)
 
     @generators_restored()
     def __call__(
@@ -176,6 +193,9 @@ class Evaluator:
             step = target.step if step is None else step
         self._check_call(step, items)
         step = None if step is None else int(step)  # NumPy's integers cannot be stored as JSON
+        is_past_the_base = step is None or self._base_step is None or step > self._base_step
+        if self._training_name and not is_past_the_base:
+            self.plan = self._first_plan  # the training has started again, and so has a new base
         plan = self.plan if items is None else self.plan.take(items)
 
         if target:
@@ -189,7 +209,7 @@ class Evaluator:
                 label = self._label_at(step, self._label or scorer.backend.info.id)
                 *_, record = self._records(scorer, plan, label, step)
         if items is None:
-            self.keep_to_the_items_of(record)
+            self.take_as_the_first(record)
         if self._training_name is not None:
             with _on_every_rank(self._is_distributed):  # a refusal must end them all
                 if self._folder:
@@ -216,18 +236,35 @@ class Evaluator:
         if items is not None:
             raise InputError("With out=, every point of the curve has all items. Drop items=.")
 
-    def keep_to_the_items_of(self, record: RunRecord) -> None:
-        """Give all later models the sample that the first one's time allowed."""
+    def take_as_the_first(self, record: RunRecord) -> None:
+        """Give later models this run's sample under `time`, and under `kl` make it their base.
+
+        Only the first run that is given counts.
+        """
         is_timed_alone = self.budget.time is not None and not self.budget.stop_early
         if is_timed_alone and self._timed_size is None:
-            self._timed_size = sample_size(record.info.plan)
+            self._timed_size = record.info.sample_size
+        if self.plan.base_sketch is None and self.plan.sketched_groups:
+            self.plan = self.plan.measured_from(base_sketch(record.info.label, record.side_tables))
+            self._base_step = record.info.step
 
     def needs_more_than(self, stored: RunRecord) -> bool:
         """Whether a stored sample of this plan is to be enlarged."""
-        return not self._rounds(self.plan).end_with(stored)
+        return not self._rounds(self.plan, stored.info.window_counts).end_with(stored)
 
-    def _rounds(self, plan: Plan) -> Rounds:
-        return Rounds(plan, self.budget, self.base, self._timed_size)
+    def _rounds(self, plan: Plan, window_counts: Mapping[str, int]) -> Rounds:
+        return Rounds(NestedSamples(plan, window_counts), self.budget, self.base, self._timed_size)
+
+    def check_same_tokens(self, sources_by_label: Mapping[str, "ModelSource"]) -> None:
+        """Refuse, before any model is scored, one that could have no KL divergence."""
+        from zseval.backends.scorers import stored_encoder
+
+        if self.plan.sketched_groups:
+            encoders = (
+                (label, stored_encoder(source, self._encoder_cache))
+                for label, source in sources_by_label.items()
+            )
+            check_same_windows(self.plan, encoders)
 
     def stored_records(
         self, source: "ModelSource", plan: Plan, label: str, step: int | None, stored_size: int = 0
@@ -239,10 +276,13 @@ class Evaluator:
         from zseval.backends.scorers import stored_scorer
 
         if not self.budget.has_rounds:
-            yield build_record(plan, self.score_stored(source, plan), label, step)
+            yield _with_its_size(
+                build_record(plan, self.score_stored(source, plan), label, step), source
+            )
             return
         with stored_scorer(source, self._encoder_cache) as scorer:
-            yield from self._records(scorer, plan, label, step, stored_size)
+            for record in self._records(scorer, plan, label, step, stored_size):
+                yield _with_its_size(record, source)
 
     def _records(
         self, scorer: Scorer, plan: Plan, label: str, step: int | None, stored_size: int = 0
@@ -251,7 +291,8 @@ class Evaluator:
             return build_record(sample, self._score(scorer, sample, tally), label, step)
 
         if self.budget.has_rounds:
-            yield from self._rounds(plan).records(scorer, record_of, stored_size, self._progress)
+            rounds = self._rounds(plan, window_counts(plan, scorer.encoder))
+            yield from rounds.records(scorer, record_of, stored_size, self._progress)
         else:
             yield record_of(plan, None)
 
@@ -273,12 +314,20 @@ class Evaluator:
             }
             if plan is self.plan:  # so that the next call encodes nothing
                 self._losses_by_encoder = {scorer.encoder: losses}
-        info = msgspec.structs.replace(scored.info, **losses)
+        info = msgspec.structs.replace(
+            scored.info, **losses, window_counts=window_counts(plan, scorer.encoder)
+        )
         return scored._replace(info=info)
 
     def replays(self, source: "ModelSource") -> bool:
         """Whether this model's scores replay the paper's conditions, as only `reproduce` does."""
         return False
+
+
+def _with_its_size(record: RunRecord, source: "ModelSource") -> RunRecord:
+    """Note the weights' size last, since only scoring fetches those of a model on the Hub."""
+    model = replace(record.info.model, weights_bytes=source.weights_bytes())
+    return replace(record, info=msgspec.structs.replace(record.info, model=model))
 
 
 def _on_every_rank(distributed: bool) -> AbstractContextManager["Ranks | None"]:

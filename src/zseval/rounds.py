@@ -12,7 +12,7 @@ import msgspec
 from zseval.analysis.compare.early_stopping import Looks, is_settled
 from zseval.errors import InputError
 from zseval.plans.plan import Plan
-from zseval.plans.samples import NestedSamples, sample_size
+from zseval.plans.samples import NestedSamples
 from zseval.report.phrases import counted
 from zseval.results.base_run import BaseRun
 from zseval.scoring.scorer import Scorer
@@ -27,7 +27,8 @@ _TOLERATED_OVERRUN = 1.5  # times the --time, past which the user is told why
 
 
 def check_can_be_sampled(plan: Plan) -> None:
-    if sample_size(plan.info) == 1:
+    has_several_items = any(benchmark.items > 1 for benchmark in plan.info.benchmarks)
+    if not has_several_items and not plan.info.texts_sampled_by_window:
         raise InputError(
             "--time and --stop-early score a sample of the items, and no benchmark here has more "
             "than one. Drop them, or take a text that has several documents, such as wikitext."
@@ -38,10 +39,14 @@ class Rounds:
     """One model's rounds."""
 
     def __init__(
-        self, plan: Plan, budget: BudgetSettings, base: BaseRun | None, fixed_size: int | None
+        self,
+        samples: NestedSamples,
+        budget: BudgetSettings,
+        base: BaseRun | None,
+        fixed_size: int | None,
     ) -> None:
         """With `fixed_size`, which an earlier model reached in its time, there is one round."""
-        self._samples = NestedSamples(plan)
+        self._samples = samples
         self._budget = budget
         self._base = base
         self._fixed_size = fixed_size
@@ -52,7 +57,7 @@ class Rounds:
 
     def end_with(self, record: RunRecord) -> bool:
         """Whether this run needs no more items."""
-        size = sample_size(record.info.plan)
+        size = record.info.sample_size
         if size >= self._final_size:
             return True
         if self._looks is None or size not in self._looks.sizes:
@@ -81,7 +86,7 @@ class Rounds:
             if self.end_with(record):
                 return
             if progress and self._looks and size in self._looks.sizes:
-                log.info("Not settled after %s.", counted(record.info.item_count, "item"))
+                log.info("Not settled after %s.", counted(record.info.total_size, "item"))
 
     def _sizes(self, scorer: Scorer, tally: Tally, stored_size: int) -> Iterator[int]:
         def load_model(size: int) -> None:
@@ -104,9 +109,9 @@ class Rounds:
 
     def _with_rounds_noted(self, record: RunRecord) -> RunRecord:
         rounds = RoundsInfo(
-            items_available=len(self._samples.whole.items),
+            items_available=sum(self._samples.sizes.values()),
             time=self._budget.time,
-            level=self._looks.level_at(sample_size(record.info.plan)) if self._looks else None,
+            level=self._looks.level_at(record.info.sample_size) if self._looks else None,
         )
         return replace(record, info=msgspec.structs.replace(record.info, rounds=rounds))
 

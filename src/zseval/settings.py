@@ -70,6 +70,11 @@ def check_max_bits(max_bits: float | None) -> None:
         raise InputError(f"--max-bits must be a percentage of 0 or more, not {max_bits!r}.")
 
 
+def check_max_kl(max_kl: float | None) -> None:
+    if max_kl is not None and not (_is_finite_number(max_kl) and max_kl > 0):
+        raise InputError(f"--max-kl must be a number of nats over 0, not {max_kl!r}.")
+
+
 def _check_not_empty(flag: str, value: object) -> None:
     """Refuse "", which is what a shell makes of a variable that is not set."""
     if isinstance(value, str) and not value:
@@ -129,6 +134,7 @@ class TaskSettings(FileSettings):
     examples: PathLike | None = None
     variants: int | None = None
     skip: str | Iterable[str] | None = None
+    kl: bool | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -153,6 +159,7 @@ class BudgetSettings:
     check: bool = False
     margin: float | None = None
     max_bits: float | None = None
+    max_kl: float | None = None
 
     def __post_init__(self) -> None:
         if self.time is not None:
@@ -162,17 +169,16 @@ class BudgetSettings:
         _check_not_empty("--against", self.against)
         check_margin(self.margin)
         check_max_bits(self.max_bits)
-        needs_a_base = {
-            "--stop-early": self.stop_early,
-            "--check": self.check,
-            "--margin": self.margin is not None,
-            "--max-bits": self.max_bits is not None,
-        }
-        for flag, is_given in needs_a_base.items():
-            if is_given and self.against is None:
-                raise InputError(f"{flag} needs a run to compare with. Add --against RUN.")
-        if self.max_bits is not None and not self.check:
-            raise InputError("--max-bits is a limit for --check. Add --check, or drop it.")
+        check_max_kl(self.max_kl)
+        if self.stop_early and self.against is None:
+            raise InputError("--stop-early needs a run to compare with. Add --against RUN.")
+        for flag, limit in (("--max-bits", self.max_bits), ("--max-kl", self.max_kl)):
+            if limit is not None and not self.check:
+                raise InputError(f"{flag} is a limit for --check. Add --check, or drop it.")
+
+    @property
+    def needs_a_base(self) -> bool:
+        return self.check or self.margin is not None
 
     @property
     def has_rounds(self) -> bool:

@@ -11,18 +11,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from zseval.analysis.compare.check import check_if_asked
 from zseval.analysis.run.analysis import Analysis, analyse
 from zseval.errors import InputError
 from zseval.evaluation import Evaluator
 from zseval.files import write_whole
+from zseval.kinds.divergence import is_measured_from
 from zseval.models.expansion import Target
 from zseval.names import in_words
-from zseval.plans.samples import sample_size
+from zseval.plans.kl_preconditions import check_can_measure_kl
 from zseval.report.document import Report
 from zseval.report.phrases import counted
 from zseval.report.render.html import as_html
 from zseval.report.reports import comparison_report, run_report
-from zseval.settings import ModelSettings
+from zseval.results.compare import against_first
+from zseval.settings import BudgetSettings, ModelSettings
 from zseval.store.folders import (
     COMPARISON_FILE,
     REPORT_FILE,
@@ -56,8 +59,15 @@ def sweep(
     targets: Sequence[Target],
     out: Path | None,
     report_of: ReportOf = run_report,
+    limits: BudgetSettings | None = None,
 ) -> Swept:
-    """Score each model that its folder lacks, and write the pages."""
+    """Score each model that its folder lacks, and write the pages.
+
+    With `limits`, which default to the evaluator's, the models are checked against its base, or
+    else against the first of them.
+    """
+    limits = limits or evaluator.budget
+    check_can_measure_kl(evaluator.plan, evaluator.settings, limits.max_kl)
     if evaluator.budget.stop_early and len(targets) > 1:
         raise InputError(
             f"--stop-early decides on one model, and these are {len(targets)}. Give each a command "
@@ -75,6 +85,7 @@ def sweep(
     sources = _open_sources(targets, evaluator.settings)
     for target, source in sources.items():  # every folder is checked before any model is scored
         _stored_run(evaluator, source, folders[target])
+    evaluator.check_same_tokens({target.label: source for target, source in sources.items()})
     if parent:
         remember_order(parent, list(folders.values()))
     records = []
@@ -83,12 +94,14 @@ def sweep(
         if needs_page:
             _write_page(report_of(analyse([record])), newest(folders[target]), parent)
         records.append(record)
-        evaluator.keep_to_the_items_of(records[0])
+        evaluator.take_as_the_first(records[0])
     if parent:
         _write_page(report_of(analyse(read_runs([parent]))), parent, None)
-    if evaluator.base is None:
+    if evaluator.base is None and not limits.needs_a_base:
         return Swept(report_of(analyse(records)), newest(out) / REPORT_FILE)
-    report = comparison_report(evaluator.base.compared_with(*records))
+    compared = [evaluator.base.record, *records] if evaluator.base else records
+    comparison = against_first(compared, limits.margin)
+    report = comparison_report(comparison, check_if_asked(comparison, limits))
     page_folder = newest(folders[targets[0]]) if len(targets) == 1 else out
     write_whole(page_folder / COMPARISON_FILE, as_html(report, page_folder))
     return Swept(report, page_folder / COMPARISON_FILE)
@@ -148,6 +161,11 @@ def _finished_run(
     else:
         folder = newest(folder)
 
+    if stored and not is_measured_from(evaluator.plan.base_sketch, stored.side_tables):
+        raise InputError(
+            f"{folder} holds a finished run that had another base for its KL divergence. It is "
+            "never overwritten: name the same base as before, or pick another --out."
+        )
     if stored and not evaluator.needs_more_than(stored):
         log.info("%s is already in %s", target.label, folder)
         if stored.info.label != target.label:
@@ -168,8 +186,8 @@ def _score_into(
     """Score a model, and save its run after each round in place of the smaller one."""
     stored_size = 0
     if stored:
-        log.info("Going on from the %s in %s", counted(stored.info.item_count, "item"), folder)
-        stored_size = sample_size(stored.info.plan)
+        log.info("Going on from the %s in %s", counted(stored.info.total_size, "item"), folder)
+        stored_size = stored.info.sample_size
     latest = stored
     records = evaluator.stored_records(
         source, evaluator.plan, target.label, target.step, stored_size

@@ -19,10 +19,9 @@ OWN_METRIC = "own-metric"  # the kind of an item that only its task's code in lm
 NO_ANSWER = -1  # the `gold` of such an item
 BLANK = "_"
 TOKENISATIONS = ("joint", "separate")
-ROLLING, FIXED = WINDOW_CUTS = (
-    "rolling",
-    "fixed",
-)  # a text's tokenisations; see scoring/encode/windows.py
+# A text's tokenisations; see scoring/encode/windows.py
+ROLLING, FIXED, CHUNKS = WINDOW_CUTS = ("rolling", "fixed", "chunks")
+SAMPLED_CUTS = (FIXED, CHUNKS)  # those whose windows `--limit` and `--sample` count
 HARNESS = "harness"  # the format whose requests are lm-eval's
 CORE = "core"  # the name of its suite, its format and its figure
 # CORE's tokenisations, named for the tokens that they score; see scoring/encode/core_tokens.py
@@ -95,6 +94,27 @@ class Lead(NamedTuple):
         return cls(text[: lengths[0]], tuple(examples))
 
 
+@dataclass(frozen=True, eq=False)
+class BaseSketch:
+    """A base model's next-token distributions on the texts, in brief. See scoring/sketch.py."""
+
+    label: str
+    by_window: Mapping[str, bytes]  # under the hash of all of the window's tokens
+
+
+class WindowOptions(NamedTuple):
+    """Which of a text's windows are scored, and what is asked of them besides their scores."""
+
+    limit: int | None = None
+    sample: int | None = None  # of those within the limit
+    seed: int = 0
+    kl: bool = False
+    base: BaseSketch | None = None  # under `kl`; without one, the model is itself the base
+
+    def count(self, available: int) -> int:
+        return min(available, self.limit or available, self.sample or available)
+
+
 class RequestGroup(NamedTuple):
     """Requests that lose the same tokens if one is too long: an item's options under one view."""
 
@@ -104,11 +124,23 @@ class RequestGroup(NamedTuple):
     needs_greedy: bool = False  # a figure rests on `Score.greedy`
     is_lm_evals: bool = False  # lm-eval built the requests, so they are sent in its way
     chats: tuple[tuple[Turn, ...], ...] = ()  # under --chat, lm-eval's messages for each request
+    windows: WindowOptions | None = None  # of a text
+
+
+class Sketching(NamedTuple):
+    """Asks how far a model is from a base at each token, or else for the model's own sketch."""
+
+    base: bytes | None
 
 
 class TokenRequest(NamedTuple):
     context: Tokens
     continuation: Tokens
+    sketching: Sketching | None = None
+
+    @property
+    def tokens(self) -> Tokens:
+        return self.context + self.continuation
 
     @property
     def causal_input(self) -> Tokens:
@@ -125,3 +157,4 @@ class Score(NamedTuple):
     logprob: float
     tokens: int
     greedy: bool  # each token was the most likely one, and the lowest id among any that tie
+    by_token: bytes = b""  # what its request's `sketching` asked for

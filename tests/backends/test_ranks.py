@@ -151,3 +151,10 @@ def test_a_lone_process_scores_alone_but_a_forgotten_group_is_refused(monkeypatc
     monkeypatch.setenv("WORLD_SIZE", "2")
     with pytest.raises(zseval.InputError, match="init_process_group"):
         zseval.Evaluator(**SMALL, distributed=True)
+
+
+def test_ranks_sketch_a_base_and_measure_from_it(ranks):
+    for seen in ranks:
+        shared, alone = seen["kl"]
+        assert shared == pytest.approx(alone, rel=1e-3)
+        assert shared > 1e-3

@@ -62,6 +62,17 @@ def test_a_worker_scores_targets_and_texts(options, model_folder):
     assert on_a_worker.metrics() == pytest.approx(local.metrics(), rel=1e-4)
 
 
+def test_workers_sketch_a_base_and_measure_from_it(model_folder):
+    other = tiny.save(tiny.noised(tiny.model(), 0.02), "other")
+    metrics = []
+    for count in (1, None):
+        evaluator = zseval.Evaluator(**tiny.WITH_KL, workers=count, cache=False)
+        evaluator(model_folder)
+        metrics.append(evaluator(other).metrics())
+    assert metrics[0]["t/kl_divergence"] > 0.01
+    assert metrics[0] == pytest.approx(metrics[1], rel=1e-3)
+
+
 def test_a_worker_killed_in_the_middle_of_a_shard(model_folder, tmp_path, monkeypatch):
     marker = tmp_path / "killed"
 

@@ -148,6 +148,14 @@ def cases(rank):
             evaluator, sharded(MODELS["nanochat"]()), alone_run
         )
 
+    seen["kl"] = []
+    for is_shared in (True, False):
+        options = tiny.WITH_KL | {"tokenizer": tiny.tokenizer(), "distributed": is_shared}
+        evaluator = zseval.Evaluator(**options)
+        evaluator(MODELS["nanochat"]())
+        run = evaluator(tiny.noised(MODELS["nanochat"](), 0.02))
+        seen["kl"].append(run.metrics()["t/kl_divergence"])
+
     model = MODELS["nanochat"]()
     options = OPTIONS | {"distributed": True}
     zseval.evaluate(model, **options, out=f"curve-{rank}", step=5)

@@ -36,7 +36,7 @@ def group(context, *continuations, tokenize="joint"):
 
 def pieces(encoding, context, continuation, tokenize="joint"):
     (request,) = encoding.encode([group(context, continuation, tokenize=tokenize)]).requests
-    return [encoding.tokenizer.convert_ids_to_tokens(list(part)) for part in request]
+    return [encoding.tokenizer.convert_ids_to_tokens(list(part)) for part in request[:2]]
 
 
 def texts(encoding, context, continuation):

@@ -1,10 +1,7 @@
 """Texts and targets, against a plain forward pass and lm-eval's windows."""
 
 import math
-from pathlib import Path
 
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 import tiny
 import torch
@@ -13,6 +10,7 @@ import zseval
 from zseval.errors import InputError
 from zseval.models.tokenizers.adapters import adapted
 from zseval.scoring.encode.windows import describe_window, fixed_windows, rolling_windows
+from zseval.types import TokenRequest
 
 TEXT = "The kettle began to whistle, so she poured the water. Café au lait costs more. " * 3 + "End"
 
@@ -35,11 +33,16 @@ def test_rolling_windows_are_lm_evals(count):
     utils = pytest.importorskip("lm_eval.utils")
     tokens = list(range(1, count + 1))
     theirs = map(utils.make_disjoint_window, utils.get_rolling_token_windows(tokens, 0, 8, 1))
-    assert rolling_windows(tuple(tokens), 0, 8) == [tuple(map(tuple, pair)) for pair in theirs]
+    assert rolling_windows(tuple(tokens), 0, 8) == [
+        TokenRequest(*map(tuple, pair)) for pair in theirs
+    ]
 
 
 def test_fixed_windows_drop_the_rest_and_count_only_what_they_score():
-    assert fixed_windows(tuple(range(8)), 3) == [((0,), (1, 2)), ((3,), (4, 5))]
+    assert fixed_windows(tuple(range(8)), 3) == [
+        TokenRequest((0,), (1, 2)),
+        TokenRequest((3,), (4, 5)),
+    ]
     for tokenizer in (tiny.tokenizer(), tiny.llama_tokenizer()):
         first, rest = (tokenizer.encode(t, add_special_tokens=False) for t in ("Ice", "Ice is é"))
         (request,) = fixed_windows((first[-1], *rest[len(first) :]), len(rest) - len(first) + 1)
@@ -110,8 +113,7 @@ def test_an_encoder_decoder_is_refused_for_a_text():
 def test_wikitext_joined_equals_the_loop_of_papers_on_quantisation(make_tokenizer):
     model, tokenizer = tiny.model(), make_tokenizer()
     lines = ["", " = Tea = \n", "", f" {TEXT} \n", ""]
-    Path("wikitext").mkdir()
-    pq.write_table(pa.table({"text": lines}), "wikitext/test.parquet")
+    tiny.write_wikitext(lines)
     tokens = tokenizer.encode("\n\n".join(lines))
     windows = [tokens[32 * index : 32 * (index + 1)] for index in range(len(tokens) // 32)]
     loss = -torch.cat([log_probabilities(model, window) for window in windows]).mean().item()
@@ -119,3 +121,49 @@ def test_wikitext_joined_equals_the_loop_of_papers_on_quantisation(make_tokenize
         model, tokenizer=tokenizer, benchmarks="wikitext-joined", data_dir=".", max_length=32
     )
     assert run.metrics()["wikitext-joined/token_perplexity"] == pytest.approx(math.exp(loss), 1e-4)
+
+
+@pytest.mark.parametrize("make_tokenizer", [tiny.tokenizer, tiny.llama_tokenizer])
+def test_wikitext_chunks_equals_the_loop_of_llama_perplexity(make_tokenizer):
+    model, tokenizer = tiny.model(), make_tokenizer()
+    tiny.write_wikitext(["", f" {TEXT} \n"])
+    start = tokenizer.encode("")
+    tokens = tokenizer.encode(f" \n {TEXT} \n")
+    chunks = [tokens[16 * index : 16 * (index + 1)] for index in range(len(tokens) // 16)]
+    halves = [log_probabilities(model, start + chunk[len(start) :])[8:] for chunk in chunks]
+    options = {"tokenizer": tokenizer, "benchmarks": "wikitext-chunks", "data_dir": "."}
+    for limit in (None, 2):
+        run = zseval.evaluate(model, **options, max_length=16, limit=limit)
+        expected = math.exp(-torch.cat(halves[:limit]).mean().item())
+        assert run.metrics()["wikitext-chunks/token_perplexity"] == pytest.approx(expected, 1e-4)
+        assert run.measure_results[0]["n"] == len(halves[:limit])
+
+
+@pytest.mark.parametrize("name", ["wikitext-joined", "wikitext-chunks"])
+def test_samples_of_windows_are_nested_and_compared_on_what_they_share(name):
+    tiny.write_wikitext()
+    options = {"tokenizer": tiny.tokenizer(), "benchmarks": name, "data_dir": ".", "max_length": 16}
+    large, small = (zseval.evaluate(tiny.model(), **options, sample=size) for size in (12, 5))
+    comparison = zseval.compare(large, small)
+    assert comparison.shared_items == {name: 5}
+    assert max(abs(change["percent"]) for change in comparison.measures) < 0.001
+    assert comparison.measures[-1]["base"] == pytest.approx(
+        small.metrics()[f"{name}/bits_per_byte"]
+    )
+
+    elsewhere = zseval.evaluate(tiny.model(), **options, sample=5, seed=1)
+    assert "samples of windows differ" in repr(zseval.compare(small, elsewhere))
+
+
+def test_a_run_stops_early_on_a_sample_of_windows(zseval, model_folder):
+    tiny.write_wikitext()
+    asked = ("-b", "wikitext-chunks", "--data-dir", ".", "--max-length", 16, "--kl")
+    zseval("run", model_folder, *asked, "--out", "base")
+    worse = tiny.save(tiny.model(initializer_range=1.0), "worse")
+    command = ("run", worse, "--against", "base", "--stop-early", "--out", "early")
+    assert "took 50 of the" in zseval(*command).text
+    assert "already in early" in zseval(*command).err
+    assert (
+        "its windows"
+        in zseval("run", model_folder, *asked, "--limit", 3, "--out", "base", code=2).err
+    )

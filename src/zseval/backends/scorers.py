@@ -17,6 +17,7 @@ from zseval.models.live import borrowed, describe, tokenizer_key
 from zseval.models.loader import without_hub_kernels
 from zseval.models.source import ModelSource
 from zseval.scoring.backend import Backend
+from zseval.scoring.encode.encoder import RequestEncoder
 from zseval.scoring.encode.encoder_cache import EncoderCache
 from zseval.scoring.scorer import Scorer
 from zseval.settings import ModelSettings
@@ -41,17 +42,20 @@ def _backend_for(source: ModelSource) -> Backend:
     return LocalBackend.stored(source)
 
 
-@contextmanager
-def stored_scorer(source: ModelSource, encoders: EncoderCache | None = None) -> Iterator[Scorer]:
-    """Yield a Scorer for a stored model. With `encoders`, it reuses an earlier one's tokens."""
-    encoders = encoders or EncoderCache()
+def stored_encoder(source: ModelSource, encoders: EncoderCache) -> RequestEncoder:
+    """Give a stored model's encoder, which may be an earlier model's, with its tokens."""
     key = source.tokenizer_key
     tokenizer = encoders.tokenizer_for(key)
     if tokenizer is None:
         tokenizer = source.load_tokenizer()
-    source.use_tokenizer(tokenizer)
+    return encoders.encoder_for(key, tokenizer, source.info("cpu"), source.settings)
+
+
+@contextmanager
+def stored_scorer(source: ModelSource, encoders: EncoderCache | None = None) -> Iterator[Scorer]:
+    """Yield a Scorer for a stored model."""
+    encoder = stored_encoder(source, encoders or EncoderCache())
     with without_hub_kernels(), closing(_backend_for(source)) as backend:
-        encoder = encoders.encoder_for(key, tokenizer, backend.info, source.settings)
         yield Scorer(backend, encoder, source.settings)
 
 

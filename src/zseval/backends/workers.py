@@ -41,7 +41,7 @@ def contiguous_shards(
 
     Neighbours stay together, so that they can still share their prefixes.
     """
-    order = np.array(sorted(range(len(requests)), key=requests.__getitem__))
+    order = np.array(sorted(range(len(requests)), key=lambda index: requests[index].tokens))
     costs = np.array(token_costs(requests, is_encoder_decoder))
     cumulative_costs = np.cumsum(costs[order])
     total_cost = cumulative_costs[-1]

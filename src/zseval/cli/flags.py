@@ -8,7 +8,7 @@ import typer
 WHAT = "What to score"
 FILES = "Your own question files"
 MODEL = "Model"
-BUDGET = "Within a time, or against a stored run"
+BUDGET = "Within a time, or against a base"
 OUTPUT = "Output"
 
 
@@ -51,7 +51,7 @@ Skip = Annotated[
     list[str] | None,
     option("--skip", "BENCHMARK", "Leave this benchmark out of the suite; repeatable.", WHAT),
 ]
-# `compare` has these three flags too.
+# `compare` has these flags too.
 CHECK_HELP = (
     "Exit with code 3 on a significant loss of accuracy, or unless the items show that bits per "
     "byte rose by less than --max-bits."
@@ -61,6 +61,8 @@ MAX_BITS_HELP = (
     "How far --check lets bits per byte rise (lower is better). "
     "Default: 5 for right answers, and 1 for a text."
 )
+MAX_KL_HELP = "The highest mean KL divergence from the base that --check lets pass."
+
 # One flag for each field of the settings, in the order of --help.
 FLAGS: dict[str, Any] = {
     "suite": SuiteFlag,
@@ -106,6 +108,15 @@ FLAGS: dict[str, Any] = {
         int | None,
         option(
             "--variants", "N", "Also try N other wordings of the formats cloze and letters.", WHAT
+        ),
+    ],
+    "kl": Annotated[
+        bool | None,
+        option(
+            "--kl/--no-kl",
+            None,
+            "On each text, measure every later model's KL divergence from the first.",
+            WHAT,
         ),
     ],
     "split": Annotated[
@@ -275,6 +286,7 @@ FLAGS: dict[str, Any] = {
     "check": Annotated[bool, option("--check", None, CHECK_HELP, BUDGET)],
     "margin": Annotated[float | None, option("--margin", "POINTS", MARGIN_HELP, BUDGET)],
     "max_bits": Annotated[float | None, option("--max-bits", "PERCENT", MAX_BITS_HELP, BUDGET)],
+    "max_kl": Annotated[float | None, option("--max-kl", "NATS", MAX_KL_HELP, BUDGET)],
     "cache": Annotated[
         bool, option("--no-cache", None, "Neither read nor write cached scores.", OUTPUT)
     ],

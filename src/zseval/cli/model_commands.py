@@ -10,7 +10,6 @@ from typing import Annotated
 
 import typer
 
-from zseval.analysis.compare.check import check
 from zseval.analysis.records.runs import runs_json
 from zseval.cli import flags
 from zseval.cli.flag_values import with_settings
@@ -67,8 +66,8 @@ def run(
 ) -> None:
     """Score models on benchmarks or on your own questions, and write a report.
 
-    Several models or checkpoints are compared. With no other flags, it tests on five commonsense
-    benchmarks whether calibration and an engineered prompt help.
+    Several models or checkpoints are compared, and the first is their base. With no other flags,
+    it tests on five commonsense benchmarks whether calibration and an engineered prompt help.
 
     If it is interrupted, the same command resumes from the cache.
 
@@ -76,13 +75,17 @@ def run(
     """
     targets = expand(models, labels or [])
     log.info("Reading the questions")
-    report, page = sweep(Evaluator(**vars(task), **vars(settings), **vars(budget)), targets, out)
-    if budget.against is None:
+    is_checked_against_the_first = budget.against is None and len(targets) > 1
+    of_each_model = BudgetSettings(time=budget.time) if is_checked_against_the_first else budget
+    evaluator = Evaluator(**vars(task), **vars(settings), **vars(of_each_model))
+    report, page = sweep(evaluator, targets, out, limits=budget)
+    if budget.against is None and not budget.needs_a_base:
         show(report, page, as_json)
         return
+
     comparison = report.comparison
-    checks = check(comparison, budget.max_bits) if budget.check else []
-    _base, *scored = comparison.every_run
+    checks = report.checks
+    scored = comparison.every_run[0 if is_checked_against_the_first else 1 :]
     records = runs_json(scored, comparison) if as_json else None
     if records and checks:
         records["comparison"]["check"] = check_records(checks)

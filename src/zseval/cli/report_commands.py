@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from zseval.analysis.compare.check import check as run_check
+from zseval.analysis.compare.check import check_if_asked
 from zseval.analysis.records.comparisons import comparison_json
 from zseval.analysis.records.items import changed_items, predictions
 from zseval.analysis.records.runs import runs_json
@@ -27,6 +27,7 @@ from zseval.report.render.terminal import print_report
 from zseval.report.reports import comparison_report, run_report
 from zseval.results.compare import against_first, one_run
 from zseval.results.recipes import compare_recipes
+from zseval.settings import BudgetSettings
 from zseval.store.folders import CUSTOM_REPORT_FILE, REPORT_FILE, new_folder, newest, read_runs
 from zseval.store.lm_eval.logs import names_results_file
 from zseval.store.record import RunRecord
@@ -168,8 +169,8 @@ def report(
         flags.option(
             "--only",
             "NAME",
-            "Export one table or figure, such as best, curve or its panel curve:2; or all. "
-            "With a .yaml file, "
+            "Export one table or figure, such as card, size, best, curve or its panel curve:2; "
+            "or all. With a .yaml file, "
             "model-index writes the figures for a model card on the Hub.",
             flags.OUTPUT,
         ),
@@ -230,13 +231,14 @@ def compare(
     max_bits: Annotated[
         float | None, flags.option("--max-bits", "PERCENT", flags.MAX_BITS_HELP)
     ] = None,
+    max_kl: Annotated[float | None, flags.option("--max-kl", "NATS", flags.MAX_KL_HELP)] = None,
     seeds: Seeds = False,
     exports: Annotated[
         list[Path] | None,
         flags.option(
             "--export",
             "FILE",
-            "Write the tables (.csv .md .tex), a page (.html) or, with --seeds, the figures "
+            "Write the tables (.csv .md .tex), a page (.html) or the figures "
             "(.pdf .png); repeatable.",
             flags.OUTPUT,
         ),
@@ -244,7 +246,10 @@ def compare(
     name: Annotated[
         str | None,
         flags.option(
-            "--only", "NAME", "Export one table or figure, such as signal; or all.", flags.OUTPUT
+            "--only",
+            "NAME",
+            "Export one table or figure, such as card, size or signal; or all.",
+            flags.OUTPUT,
         ),
     ] = None,
     items: Annotated[
@@ -263,8 +268,7 @@ def compare(
 
     Example: zseval compare runs/base runs/tuned --check
     """
-    if max_bits is not None and not check:
-        raise InputError("--max-bits is a limit for --check. Add --check, or drop it.")
+    limits = BudgetSettings(check=check, max_bits=max_bits, max_kl=max_kl)
     if name:
         _check_only_fits(name, exports or ())
     if seeds:
@@ -274,8 +278,8 @@ def compare(
         base_record = one_run(base)
         comparison = against_first([base_record, *_without(base_record, read_runs(others))], margin)
         item_records = partial(changed_items, comparison)
-    whole = comparison_report(comparison)
-    checks = run_check(comparison, max_bits) if check else []
+    checks = check_if_asked(comparison, limits)
+    whole = comparison_report(comparison, checks)
     _export(whole, exports or (), items, item_records, name)
     of_the_check = {"check": check_records(checks)} if checks else {}
     print_comparison(whole, comparison_json(comparison) | of_the_check if as_json else None)

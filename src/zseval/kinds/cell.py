@@ -83,6 +83,20 @@ class Cell:
     def item_noun(self) -> str:
         return "item"
 
+    @property
+    def size(self) -> int:
+        """Count what `item_noun` names."""
+        return len(self)
+
+    @property
+    def quoted_measure(self) -> Measure | None:
+        """Give what a model's card has of it, besides its part in the mean accuracy."""
+        return self.main_measure if self.measures and not self.has_accuracy else None
+
+    def in_line_with(self, cells: Sequence["Cell"]) -> Self:
+        """Keep only those parts of its items that these cells, with the same items, have too."""
+        return self
+
     def counts_in_mean_of(self, measure: Measure) -> bool:
         """Whether a mean over benchmarks would be incomplete without it."""
         return self.has_accuracy
@@ -198,7 +212,7 @@ def mean_chance(cells: Sequence[Cell]) -> float:
 
 
 def item_count(cells: Sequence[Cell]) -> int:
-    return sum(len(cell) for cell in cells)
+    return sum(cell.size for cell in cells)
 
 
 def measures_of_any(cells: Iterable[Cell]) -> list[Measure]:

@@ -41,6 +41,10 @@ class GeneratedCell(RightOrWrongCell):
         """There are no scores that could tie."""
         return np.ones((len(self), 1), bool)
 
+    @property
+    def quoted_measure(self) -> Measure:
+        return ACCURACY
+
     def counts_in_mean_of(self, measure: Measure) -> bool:
         return measure is ACCURACY
 

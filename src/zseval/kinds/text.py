@@ -2,9 +2,10 @@
 
 import math
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,13 @@ import pyarrow.compute as pc
 
 from zseval.kinds.as_written import AsWritten, check_what_was_asked
 from zseval.kinds.cell import Cell, CellFacts
+from zseval.kinds.divergence import (
+    DEPARTURES,
+    DISTANCES,
+    KL_DIVERGENCE,
+    SKETCHES,
+    TOP_TOKEN_AGREEMENT,
+)
 from zseval.kinds.kind import Kind
 from zseval.kinds.measure import Measure
 from zseval.kinds.stored_scores import StoredScores
@@ -20,7 +28,7 @@ from zseval.prompts.asking import Asked, Asking, Pairing
 from zseval.stats.estimates import ItemValues
 from zseval.tasks.benchmark import LM_EVAL
 from zseval.tasks.catalog import CATALOG, CatalogEntry
-from zseval.types import HARNESS, ROLLING, TEXT, Floats, Item, Record
+from zseval.types import CHUNKS, FIXED, HARNESS, ROLLING, TEXT, Floats, Item, Record
 
 FEWEST_DOCUMENTS = 10  # with fewer, the windows are the units of intervals and tests
 
@@ -80,6 +88,11 @@ def _word_count(document: str) -> int:
     return 1 + sum(1 for _ in re.finditer(r"\s+", document))
 
 
+def _selection(cell: Cell) -> tuple[int | None, ...]:
+    benchmark = cell.benchmark
+    return benchmark.limit, benchmark.sample, benchmark.seed if benchmark.sample else None
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class TextCell(Cell):
     measures: tuple[Measure, ...] = TEXT_MEASURES
@@ -88,6 +101,10 @@ class TextCell(Cell):
 
     def values_of(self, measure: Measure) -> ItemValues:
         units = self.by_window if self._units_are_windows else self.by_document
+        if measure in DISTANCES:
+            totals = self._distance_by_window(measure)
+            totals = totals if self._units_are_windows else self._summed(totals)
+            return ItemValues(totals / units.tokens, units.tokens)
         counts = {
             TEXT_BITS_PER_BYTE: units.bytes,
             BYTE_PERPLEXITY: units.bytes,
@@ -102,26 +119,52 @@ class TextCell(Cell):
         return TEXT_BITS_PER_BYTE if TEXT_BITS_PER_BYTE in self.measures else TOKEN_PERPLEXITY
 
     @property
-    def shown_measures(self) -> list[Measure]:
+    def quoted_measure(self) -> Measure:
         """People quote a perplexity: per word where they follow lm-eval, and else per token."""
         follows_lm_eval = self.is_scored_whole and not self.benchmark.is_users_own
         has_words = WORD_PERPLEXITY in self.measures
-        quoted = WORD_PERPLEXITY if follows_lm_eval and has_words else TOKEN_PERPLEXITY
-        return [m for m in dict.fromkeys([self.main_measure, quoted]) if m in self.measures]
+        return WORD_PERPLEXITY if follows_lm_eval and has_words else TOKEN_PERPLEXITY
+
+    @property
+    def shown_measures(self) -> list[Measure]:
+        shown = dict.fromkeys([self.main_measure, self.quoted_measure, *DISTANCES])
+        return [measure for measure in shown if measure in self.measures]
 
     @property
     def item_noun(self) -> str:
-        return "document"
+        return "document" if self.is_scored_whole else "window"
+
+    @property
+    def size(self) -> int:
+        return len(self) if self.is_scored_whole else len(self.windows)
+
+    def in_line_with(self, cells: Sequence[Cell]) -> Self:
+        """Runs that cut a text alike may still have scored different samples of its windows."""
+        if self.is_scored_whole:
+            return self
+        shared = self._window_hashes
+        for cell in cells:
+            if isinstance(cell, TextCell) and self._shares_most_windows_with(cell):
+                shared = shared & cell._window_hashes
+        if len(shared) in (0, self.size):
+            return self
+        is_shared = pc.field("tokens_hash").isin(list(shared))
+        return replace(self, stored_windows=self.stored_windows.filter(is_shared))
 
     def why_not_paired(self, other: Cell, measure: Measure) -> str | None:
         if lack := super().why_not_paired(other, measure):
             return lack
         needs_like_windows = measure.counts_tokens or self._units_are_windows
         if not needs_like_windows or self._is_cut_like(other):
-            return None
-        difference = (
-            "windows differ in length" if self.window != other.window else "tokenizers differ"
-        )
+            has_other_base = measure in DISTANCES and not self._has_the_sketch_of(other)
+            return "the runs were measured from different bases" if has_other_base else None
+
+        if self.window != other.window:
+            difference = "windows differ in length"
+        elif not self.is_scored_whole and _selection(self) != _selection(other):
+            difference = "samples of windows differ"
+        else:
+            difference = "tokenizers differ"
         if measure.counts_tokens:
             return f"the runs' {difference}"
         return (
@@ -145,6 +188,45 @@ class TextCell(Cell):
         pairs = zip(self.item_records(), other.item_records(), strict=True)
         return [{**after, "base_logprob": before["logprob"]} for before, after in pairs]
 
+    # The distance from a base
+
+    def is_base_of(self, other: Cell) -> bool:
+        """Whether the other's distances are from this cell's model."""
+        is_a_base = self.benchmark.kl and self.benchmark.kl_base is None
+        return is_a_base and KL_DIVERGENCE in other.measures and self._has_the_sketch_of(other)
+
+    def at_no_distance(self) -> Self:
+        """Give a base the distances that it has from itself, so that they can be tested."""
+        windows = self.stored_windows
+        windows = windows.append_column("same_top", windows["tokens"])
+        windows = windows.append_column("divergences", pa.repeat([0.0], len(windows)))
+        return replace(self, stored_windows=windows, measures=(*self.measures, *DISTANCES))
+
+    def _has_the_sketch_of(self, other: Cell) -> bool:
+        assert isinstance(other, TextCell)
+        return bool(self.windows["sketch_hash"].equals(other.windows["sketch_hash"]))
+
+    @property
+    def token_divergences(self) -> Floats:
+        return np.asarray(pc.list_flatten(self.windows["divergences"]), np.float64)
+
+    def _distance_by_window(self, measure: Measure) -> Floats:
+        """Give each window's total, over its tokens."""
+        if measure is TOP_TOKEN_AGREEMENT:
+            return np.asarray(100.0 * self.windows["same_top"].to_numpy())
+        window_of_token = pc.list_parent_indices(self.windows["divergences"].combine_chunks())
+        return np.asarray(np.bincount(window_of_token, self.token_divergences), np.float64)
+
+    # Windows and documents
+
+    @cached_property
+    def _window_hashes(self) -> set[str]:
+        return set(self.windows["tokens_hash"].to_pylist())
+
+    def _shares_most_windows_with(self, other: "TextCell") -> bool:
+        shared_count = len(self._window_hashes & other._window_hashes)
+        return 2 * shared_count >= min(self.size, other.size)
+
     @property
     def _units_are_windows(self) -> bool:
         return len(self) < FEWEST_DOCUMENTS
@@ -153,22 +235,22 @@ class TextCell(Cell):
         """Whether both have the same tokens in the same windows, as from one tokenizer."""
         if not isinstance(other, TextCell) or self.window != other.window:
             return False
-        return bool(self._windows["tokens_hash"].equals(other._windows["tokens_hash"]))
+        return bool(self.windows["tokens_hash"].equals(other.windows["tokens_hash"]))
 
     @cached_property
-    def _windows(self) -> pa.Table:
+    def windows(self) -> pa.Table:
         """Give these documents' windows in order, each with the `row` of its document."""
         rows = pc.index_in(self.stored_windows["item"], self.items["item"].combine_chunks())
         windows = self.stored_windows.append_column("row", rows).filter(pc.is_valid(rows))
         return windows.sort_by("row")  # the sort is stable
 
     def _summed(self, window_values: Floats) -> Floats:
-        return np.asarray(np.bincount(self._windows["row"].to_numpy(), window_values), np.float64)
+        return np.asarray(np.bincount(self.windows["row"].to_numpy(), window_values), np.float64)
 
     @cached_property
     def by_window(self) -> Totals:
         logprobs, tokens, sizes, words = (
-            self._windows[name].to_numpy().astype(np.float64)
+            self.windows[name].to_numpy().astype(np.float64)
             for name in ("logprob", "tokens", "bytes", "words")
         )
         if self.is_scored_whole:
@@ -180,11 +262,23 @@ class TextCell(Cell):
 
     def _scaled_to(self, window_counts: Floats, document_counts: list[int]) -> Floats:
         factors = np.array(document_counts) / self._summed(window_counts)
-        return np.asarray(window_counts * factors[self._windows["row"].to_numpy()])
+        return np.asarray(window_counts * factors[self.windows["row"].to_numpy()])
 
     @cached_property
     def by_document(self) -> Totals:
         return Totals(*map(self._summed, self.by_window))
+
+
+# Rolling windows are what lm-eval sends, so they have that format's name, and pair with it.
+_FORMAT_NAMES = {ROLLING: HARNESS, FIXED: "joined", CHUNKS: "chunks"}
+
+
+def _joined(windows: pa.Table, more: pa.Table) -> pa.Table:
+    """Add the columns of another table that has a row for each window."""
+    for name in more.column_names:
+        if name not in windows.column_names:
+            windows = windows.append_column(name, more[name])
+    return windows
 
 
 class _TextWording(AsWritten):
@@ -198,13 +292,12 @@ class _TextWording(AsWritten):
 
 class Text(Kind):
     item_kinds = (TEXT,)
-    side_tables = (WINDOWS,)
+    side_tables = (WINDOWS, SKETCHES, DEPARTURES)
 
     def ask(self, asked: Asked) -> Asking:
         check_what_was_asked(asked, takes_examples=False)
         wording = _TextWording(CATALOG.get(asked.benchmark.kind))
-        # Rolling windows are what lm-eval sends, so they have that format's name, and pair with it.
-        format_name = HARNESS if wording.tokenize == ROLLING else "joined"
+        format_name = _FORMAT_NAMES[wording.tokenize]
         pairing = Pairing(asked.benchmark, format_name, wording, [], keeps_its_tokenisation=True)
         return Asking([pairing], self.rules)
 
@@ -215,6 +308,12 @@ class Text(Kind):
             measures += (BYTE_PERPLEXITY,)
         if windows["tokens"].null_count:  # a log of lm-eval's does not count them
             measures = tuple(measure for measure in measures if not measure.counts_tokens)
+        if facts["benchmark"].kl_base is not None:
+            windows = _joined(windows, scores.rows_in(DEPARTURES.among(scores.side_tables)))
+            measures += DISTANCES
+        elif facts["benchmark"].kl:
+            hashes = SKETCHES.among(scores.side_tables).select(["benchmark", "sketch_hash"])
+            windows = _joined(windows, scores.rows_in(hashes))
         return TextCell(
             **facts,
             measures=measures,

@@ -1,9 +1,12 @@
 """The table with a row for each window of each text. scoring/ says what its columns hold."""
 
+from typing import Any
+
 import pyarrow as pa
 
 from zseval.kinds.kind import ITEM_KEY, ScoredPlan, SideTable
 from zseval.prompts.schema import PlanInfo
+from zseval.scoring.scored_windows import ScoredWindow
 from zseval.types import WINDOW_CUTS, Record
 
 _SCHEMA = pa.schema(
@@ -20,11 +23,15 @@ def _has_windows(plan: PlanInfo) -> bool:
     return any(template.tokenize in WINDOW_CUTS for template in plan.templates)
 
 
+def item_key(plan: ScoredPlan, window: ScoredWindow) -> dict[str, Any]:
+    return {name: plan.scores[name][window.request].as_py() for name, _ in ITEM_KEY}
+
+
 def _rows(plan: ScoredPlan) -> list[Record]:
     rows: list[Record] = []
-    for request, window, score in plan.scored.windows:
-        key = {name: plan.scores[name][request].as_py() for name in ("benchmark", "item")}
-        rows.append({**key, "logprob": score.logprob, "tokens": score.tokens, **window._asdict()})
+    for scored in plan.scored.windows:
+        totals = {"logprob": scored.score.logprob, "tokens": scored.score.tokens}
+        rows.append(item_key(plan, scored) | totals | scored.window._asdict())
     return rows
 
 

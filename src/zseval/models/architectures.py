@@ -178,6 +178,26 @@ def uses_tf32() -> bool:
     return bool(matmul.allow_tf32)
 
 
+def quantisation_section(config: Any) -> dict[str, Any] | None:
+    """The config's section on quantisation, which may stand in its part for text."""
+    section = getattr(config, "quantization_config", None) or setting(config, "quantization_config")
+    as_dict: dict[str, Any] | None = section.to_dict() if hasattr(section, "to_dict") else section
+    return as_dict or None
+
+
+def quantisation_name(config: Any) -> str | None:
+    """Name the method, and its bits where the config says them, as in "awq, 4 bits"."""
+    section = quantisation_section(config)
+    if section is None:
+        return None
+    method = section.get("quant_method", "quantised")
+    method = getattr(method, "value", method)  # a loaded model's is a member of an enum
+    bits = section.get("bits")
+    if section.get("load_in_4bit") or section.get("load_in_8bit"):
+        bits = 4 if section.get("load_in_4bit") else 8
+    return f"{method}, {bits} bits" if bits else str(method)
+
+
 def is_out_of_memory(error: BaseException) -> bool:
     if isinstance(error, torch.OutOfMemoryError | MemoryError):
         return True

@@ -29,6 +29,8 @@ class ModelInfo:
     base: str | None = None  # the model under an adapter
     adapter_weights: str | None = None
     setup_sha256: str | None = None  # of the weights, the config and the tokenizer
+    weights_bytes: int | None = None  # as they are stored
+    quantisation: str | None = None  # such as "Q4_K_M" or "awq, 4 bits"
     dequantised: bool = False
     server: ServerInfo | None = None
     # All that moves a score besides the token ids. Without it, nothing is cached.

@@ -15,6 +15,7 @@ from zseval.models.architectures import (
     is_encoder_decoder,
     lm_evals_limit,
     module_limit,
+    quantisation_name,
 )
 from zseval.models.generators import generators_restored
 from zseval.models.info import ModelInfo
@@ -108,6 +109,17 @@ def tokenizer_key(model: nn.Module, settings: ModelSettings) -> object:
     return _tokenizer_name(model, settings)
 
 
+def _weights_bytes(model: nn.Module) -> int | None:
+    """Give the size that saving would take, unless some weights are held in a way that hides it."""
+    if sharded_units(model):
+        return None
+    saved = model.state_dict().values()
+    if not all(type(value) is torch.Tensor and not value.is_meta for value in saved):
+        return None
+    sizes_by_address = {value.data_ptr(): value.nbytes for value in saved}  # tied ones count once
+    return sum(sizes_by_address.values())
+
+
 def describe(
     model: nn.Module, settings: ModelSettings, tokenizer: Any = None
 ) -> tuple[ModelInfo, Any]:
@@ -134,5 +146,7 @@ def describe(
         is_encoder_decoder=is_encoder_decoder(config),
         length_limit=module_limit(model, virtual_tokens(model)),
         lm_evals_limit=lm_evals_limit(config),
+        weights_bytes=_weights_bytes(model),
+        quantisation=quantisation_name(config),
     )
     return info, tokenizer

@@ -118,6 +118,15 @@ class Location:
         named_entry = self.saved_config().get("transformers_weights")
         return saved_weights(self.folder, (named_entry,) if named_entry else MODEL_ENTRIES)
 
+    def weights_bytes(self) -> int | None:
+        """The size of the weights that are loaded. One on the Hub has none until it is fetched."""
+        if self.gguf_path:
+            return self.gguf_path.stat().st_size
+        savings = self.saved_weights()
+        if not savings or not all(file.exists() for file in savings[0].files):
+            return None
+        return sum(file.stat().st_size for file in savings[0].files)
+
     def _hash_of(self, patterns: Iterable[str], more_files: Iterable[Path] = ()) -> str:
         if self.gguf_path:
             return files_hash([self.gguf_path])

@@ -20,6 +20,8 @@ from zseval.models.architectures import (
     is_encoder_decoder,
     lm_evals_limit,
     position_limit,
+    quantisation_name,
+    quantisation_section,
     setting,
     uses_tf32,
 )
@@ -195,9 +197,7 @@ class ModelSource:
 
     @property
     def _quantisation(self) -> dict[str, Any] | None:
-        """The config's section on quantisation, which may stand in its part for text."""
-        section: dict[str, Any] | None = getattr(self.config, "quantization_config", None)
-        return section or setting(self.config, "quantization_config")
+        return quantisation_section(self.config)
 
     @property
     def is_quantised(self) -> bool:
@@ -225,6 +225,9 @@ class ModelSource:
     def weights(self) -> str:
         """The Hub revision or a hash of the files, of the base and of any adapter."""
         return "+".join(location.fingerprint for location in self._locations)
+
+    def weights_bytes(self) -> int | None:
+        return None if self.adapter else self.base.weights_bytes()
 
     def setup_hash(self) -> str | None:
         """A hash of the weights, config and tokenizer as saved. Upgrading a library keeps it."""
@@ -276,6 +279,7 @@ class ModelSource:
             base=self.base.name if self.adapter else None,
             adapter_weights=self.adapter.fingerprint if self.adapter else None,
             setup_sha256=self.setup_hash(),
+            quantisation=quantisation_name(self.config),
         )
         return described.with_cache_key(self.cache_key(device))
 

@@ -54,7 +54,7 @@ def _authors_queue(rows: Sequence[_Row]) -> list[TokenRequest]:
     for item_rows in grouped(rows, lambda row: row.item).values():
         requests = [row.request for row in item_rows]
         queue += requests
-        queue += [TokenRequest(FILLER_CONTEXT, continuation) for _, continuation in requests]
+        queue += [TokenRequest(FILLER_CONTEXT, request.continuation) for request in requests]
     return list(dict.fromkeys(queue))
 
 

@@ -34,7 +34,7 @@ from zseval.tasks.benchmark import Benchmark, is_grouping
 from zseval.tasks.lm_eval.expansion import with_lm_evals_benchmarks
 from zseval.tasks.selection import load_benchmarks
 from zseval.tasks.task import Task, check_settings_apply
-from zseval.types import Record, RequestGroup
+from zseval.types import TEXT, BaseSketch, Record, RequestGroup
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +46,45 @@ class Plan:
     items: pa.Table
     info: PlanInfo
     benchmarks: tuple[Benchmark, ...] = ()  # as they were read
+    base_sketch: BaseSketch | None = None
+
+    def __post_init__(self) -> None:
+        """Tell each text's group what the description asks of its windows, so that they agree."""
+        options_by_name = self.info.window_options()
+        if not options_by_name:
+            return
+        groups = list(self.groups)
+        for index, name in enumerate(self._benchmark_of_each_group()):
+            if options := options_by_name.get(name):
+                windows = options._replace(base=self.base_sketch)
+                groups[index] = groups[index]._replace(windows=windows)
+        object.__setattr__(self, "groups", tuple(groups))
+
+    def _benchmark_of_each_group(self) -> list[str]:
+        first_requests = self.requests.select(["benchmark", "option"]).filter(
+            pc.field("option") == 0
+        )
+        return list(first_requests["benchmark"].to_pylist())
+
+    def groups_of(self, benchmark: str) -> list[RequestGroup]:
+        pairs = zip(self.groups, self._benchmark_of_each_group(), strict=True)
+        return [group for group, name in pairs if name == benchmark]
+
+    @property
+    def sketched_groups(self) -> list[RequestGroup]:
+        return [group for group in self.groups if group.windows and group.windows.kl]
+
+    def measured_from(self, base: BaseSketch | None) -> "Plan":
+        """Ask for the distance from this base, in place of a sketch. With None, ask for neither."""
+        label = base.label if base else None
+        described = [
+            msgspec.structs.replace(benchmark, kl=base is not None, kl_base=label)
+            if benchmark.kl
+            else benchmark
+            for benchmark in self.info.benchmarks
+        ]
+        info = msgspec.structs.replace(self.info, benchmarks=described)
+        return replace(self, info=info, base_sketch=base)
 
     def prompt_rows(self) -> Iterator[Record]:
         """Yield each request with its whole context, and whether its option is the right one."""
@@ -97,7 +136,9 @@ class Plan:
             for benchmark in self.benchmarks
             if benchmark.name in wanted
         )
-        return Plan(groups, self.requests.filter(is_kept), items, info, benchmarks)
+        return Plan(
+            groups, self.requests.filter(is_kept), items, info, benchmarks, self.base_sketch
+        )
 
 
 def _rows_of(table: pa.Table, positions_by_benchmark: Mapping[str, set[int]]) -> NDArray[np.bool_]:
@@ -148,6 +189,9 @@ def make_plan(
         described.append(_describe_benchmark(benchmark, task.settings, list(asking.rules)))
     if all_offers:
         announce_left_out(all_offers)
+
+    if settings.kl and not any(benchmark.kl for benchmark in described):
+        raise InputError("--kl is measured on a text, and there is none. Add -b wikitext-chunks.")
 
     asked_groups = [task.settings.group_by for task in tasks if task.settings.group_by]
     info = PlanInfo(
@@ -218,6 +262,7 @@ def _describe_benchmark(
         items=len(benchmark.items),
         places=stored_places(benchmark),
         lm_eval=benchmark.lm_eval.info if benchmark.lm_eval else None,
+        kl=bool(settings.kl) and benchmark.item_kind == TEXT,
     )
 
 

@@ -1,26 +1,31 @@
 """Random samples of a plan, each of which holds the smaller ones."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import msgspec
 import pyarrow.compute as pc
 
 from zseval.plans.plan import Plan
-from zseval.prompts.schema import PlanInfo
+from zseval.scoring.encode.encoder import RequestEncoder
 from zseval.tasks.examples import shuffled
 
 
-def sample_size(plan: PlanInfo) -> int:
-    """Give the N of the `--sample N` that has this many items: those of the largest benchmark."""
-    return max(benchmark.items for benchmark in plan.benchmarks)
+def window_counts(plan: Plan, encoder: RequestEncoder) -> dict[str, int]:
+    """Count all the windows of each text in which `--sample` counts those."""
+    return {
+        name: sum(map(encoder.window_count, plan.groups_of(name)))
+        for name in plan.info.texts_sampled_by_window
+    }
 
 
 class NestedSamples:
     """Draws from a plan the very items that `--sample` draws from the data."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, window_counts: Mapping[str, int]) -> None:
         self.whole = plan
-        self.largest = sample_size(plan.info)
+        self.sizes = plan.info.sizes(window_counts)
+        self.largest = max(self.sizes.values())
         self._positions_as_drawn: dict[str, list[int]] = {}
         for benchmark in plan.info.benchmarks:
             rows = plan.items.filter(pc.field("benchmark") == benchmark.name)
@@ -38,7 +43,7 @@ class NestedSamples:
         plan = self.whole.take({name: positions[:size] for name, positions in drawn.items()})
         benchmarks = []
         for benchmark in plan.info.benchmarks:
-            if size < len(drawn[benchmark.name]):
+            if size < self.sizes[benchmark.name]:
                 benchmarks.append(msgspec.structs.replace(benchmark, sample=size))
             else:
                 benchmarks.append(benchmark)

@@ -13,7 +13,7 @@ from zseval.grouping import grouped
 from zseval.models.tokenizers.adapters import TokenizerAdapter
 from zseval.plans.plan import Plan
 from zseval.scoring.scored import UnscoredBytes
-from zseval.types import FIXED, NO_ANSWER, Tokens
+from zseval.types import NO_ANSWER, SAMPLED_CUTS, Tokens
 
 LARGEST_HARMLESS_SHARE = 0.001
 _MOST_NAMED = 20
@@ -26,8 +26,8 @@ def unscored_bytes(tokenizer: TokenizerAdapter, plan: Plan) -> list[UnscoredByte
     """Find the benchmarks in which such characters are too many for a figure per byte."""
     found = {}
     for template in plan.info.templates:
-        # Fixed windows leave some tokens out, so only decoding tells which bytes were scored.
-        if template.tokenize == FIXED and not tokenizer.decodes_faithfully:
+        # Such windows leave some tokens out, so only decoding tells which bytes were scored.
+        if template.tokenize in SAMPLED_CUTS and not tokenizer.decodes_faithfully:
             found[template.benchmark] = UnscoredBytes(template.benchmark, None, "")
     for benchmark, texts in _scored_texts(plan):
         whole = "".join(texts)

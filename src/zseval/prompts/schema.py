@@ -1,11 +1,14 @@
 """The shapes of a plan's tables and of its description, which a run stores as they are."""
 
+from collections.abc import Mapping
+
 import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from zseval.tasks.catalog import CATALOG, CORE_TASKS
 from zseval.tasks.lm_eval.metrics import LmEvalInfo
+from zseval.types import SAMPLED_CUTS, WINDOW_CUTS, WindowOptions
 
 _TEXT = pa.large_string()
 LEAD_TYPE = pa.dictionary(pa.int32(), pa.string())
@@ -75,6 +78,8 @@ class BenchmarkInfo(msgspec.Struct, frozen=True, kw_only=True):
     items: int
     places: list[Place] = []  # see places.py
     lm_eval: LmEvalInfo | None = None
+    kl: bool = False  # the run has a sketch of this text, or else its distance from a base's
+    kl_base: str | None = None  # the label of that base
 
     @property
     def is_users_own(self) -> bool:
@@ -131,3 +136,29 @@ class PlanInfo(msgspec.Struct, frozen=True, kw_only=True):
     group_by: str | None = None  # the breakdown that was asked for
     templates: list[TemplateInfo]
     rules: list[str]  # of any benchmark
+
+    def window_options(self) -> dict[str, WindowOptions]:
+        """Say what is asked of each text's windows, by its benchmark's name."""
+        cuts = {template.benchmark: template.tokenize for template in self.templates}
+        options = {}
+        for text in self.benchmarks:
+            if cuts[text.name] in SAMPLED_CUTS:
+                options[text.name] = WindowOptions(text.limit, text.sample, text.seed, text.kl)
+            elif cuts[text.name] in WINDOW_CUTS:
+                options[text.name] = WindowOptions(kl=text.kl)
+        return options
+
+    @property
+    def texts_sampled_by_window(self) -> list[str]:
+        return [entry.benchmark for entry in self.templates if entry.tokenize in SAMPLED_CUTS]
+
+    def sizes(self, window_counts: Mapping[str, int]) -> dict[str, int]:
+        """Count in each benchmark what `--sample` counts: its items, or some texts' windows.
+
+        `window_counts` says how many windows those texts have in all, which depends on the model.
+        """
+        sizes = {benchmark.name: benchmark.items for benchmark in self.benchmarks}
+        for name, options in self.window_options().items():
+            if name in window_counts:
+                sizes[name] = options.count(window_counts[name])
+        return sizes

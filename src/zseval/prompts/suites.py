@@ -26,13 +26,14 @@ SUITES = {
     "commonsense": "eight benchmarks, with lm-eval's prompts and items",
     "card": "commonsense, and MMLU with five examples",
     "pretraining": "commonsense, after WikiText's perplexity and LAMBADA",
+    "quantisation": "commonsense, after perplexity and KL divergence from the first model",
     "core": "DCLM's CORE score over 22 tasks, as nanochat computes it",
 }
 _NUMBER_KEYS = ("shots", "variants", "limit", "sample", "seed")
 _FILE_KEYS = ("kind", "split_options", "delimiter", "answers", "sheet", "encoding", "group_by")
 _TEXT_KEYS = ("split", *_FILE_KEYS)
 # Each is a field of TaskSettings, and means what its flag does.
-KEYS = ("formats", "rules", "examples", "columns", *_NUMBER_KEYS, *_TEXT_KEYS)
+KEYS = ("formats", "rules", "examples", "columns", "kl", *_NUMBER_KEYS, *_TEXT_KEYS)
 
 
 class Suite(NamedTuple):
@@ -117,6 +118,8 @@ class _SuiteFile(YamlFile):
         if key == "columns":
             nodes_by_role = self.mapping(node, "column role", ROLES)
             return {role: self._texts(names) for role, names in nodes_by_role.items()}
+        if key == "kl":
+            return self.checked(node, "value of kl", ("true", "false")) == "true"
         if key == "examples":
             return self._path(node)
         return self.number(node) if key in _NUMBER_KEYS else self.text(node)

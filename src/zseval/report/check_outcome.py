@@ -6,9 +6,18 @@ from collections.abc import Sequence
 from zseval.analysis.changes import Change
 from zseval.analysis.compare.check import Checked, Finding, Outcome, Rule, worst_of
 from zseval.analysis.compare.comparison import Comparison
+from zseval.analysis.compare.fidelity import others_figure
 from zseval.analysis.summaries.summary import scope_of
 from zseval.errors import CheckFailedError
-from zseval.report.phrases import capitalised, change_in_words, joined, smallest_gap_found
+from zseval.report.phrases import (
+    capitalised,
+    change_in_words,
+    confidence,
+    figure,
+    interval,
+    joined,
+    smallest_gap_found,
+)
 from zseval.types import Record
 
 _HEADINGS = {
@@ -52,6 +61,19 @@ def _of_a_rise(finding: Finding) -> str:
     return f"{_subject(change)} {relation}: {change_in_words(change)}."
 
 
+def _of_a_divergence(finding: Finding) -> str:
+    change = finding.change
+    relation = {
+        Outcome.FAILED: "is over",
+        Outcome.UNDECIDED: "may be over",
+        Outcome.PASSED: "is within",
+    }[finding.outcome]
+    found = figure(change.other)
+    if bounds := interval(others_figure(change), change.measure.decimals):
+        found += f", {confidence(change.difference.level)} interval {bounds}"
+    return f"{_subject(change)} {relation} the limit of {finding.limit:g} (--max-kl): {found}."
+
+
 def _of_a_loss(finding: Finding) -> str:
     change = finding.change
     if finding.outcome is Outcome.FAILED:
@@ -67,8 +89,13 @@ def _of_a_loss(finding: Finding) -> str:
 
 
 def reason_in_words(finding: Finding) -> str:
-    is_rise = finding.rule is Rule.RISE_WITHIN_LIMIT
-    sentence = _of_a_rise(finding) if is_rise else _of_a_loss(finding)
+    in_words = {
+        Rule.NO_SIGNIFICANT_LOSS: _of_a_loss,
+        Rule.LOSS_WITHIN_MARGIN: _of_a_loss,
+        Rule.RISE_WITHIN_LIMIT: _of_a_rise,
+        Rule.DIVERGENCE_WITHIN_LIMIT: _of_a_divergence,
+    }[finding.rule]
+    sentence = in_words(finding)
     if finding.outcome is Outcome.UNDECIDED:
         return joined([sentence, _what_would_decide(finding)])
     return sentence

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from zseval.analysis.audit.questions import Finding
+from zseval.analysis.compare.check import Checked
 from zseval.analysis.compare.comparison import Comparison
 from zseval.analysis.run.analysis import Analysis
 from zseval.kinds.cell import Cell, Method
@@ -149,6 +150,7 @@ class Report:
     comparison: Comparison  # also of one run alone
     rows: Callable[[], Sequence[Record]]  # for a CSV file
     audit: Sequence[Finding] = ()
+    checks: Sequence[Checked] = ()
     sides: tuple[Side, Side] | None = None  # on which the item browser opens
 
     @property

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from zseval.analysis.audit.findings import audit_runs
+from zseval.analysis.compare.check import Checked
 from zseval.analysis.compare.columns import Column
 from zseval.analysis.compare.comparison import Comparison, comparisons_apart
 from zseval.analysis.compare.curves import Curves, learning_curves, series_of_recipes
@@ -12,10 +13,19 @@ from zseval.analysis.records.comparisons import comparison_rows, with_the_same_k
 from zseval.analysis.records.runs import run_rows
 from zseval.analysis.run.analysis import Analysis
 from zseval.analysis.summaries.summary import Summary
-from zseval.report.answers import checkpoints, many_systems, methods, one_system, two_systems
+from zseval.kinds.text import TextCell
+from zseval.report.answers import (
+    checkpoints,
+    compressed,
+    many_systems,
+    methods,
+    one_system,
+    two_systems,
+)
 from zseval.report.answers.seeds import findings_of_seeds
 from zseval.report.caveats import caveats
 from zseval.report.document import Answer, Block, Figure, Report, Section, Sentences
+from zseval.report.figures.quality import quality_figure
 from zseval.report.figures.systems import (
     benchmark_rows,
     curve_columns,
@@ -26,6 +36,7 @@ from zseval.report.figures.systems import (
 from zseval.report.phrases import is_or_are, listed
 from zseval.report.run_sections import MAX_DETAILED_RUNS, run_sections
 from zseval.report.tables.audit import audit_section
+from zseval.report.tables.card import card_table, closeness_tables, passage_tables
 from zseval.report.tables.pair import (
     every_test_table,
     movement_tables,
@@ -56,9 +67,9 @@ def run_report(analyses: Sequence[Analysis]) -> Report:
     )
 
 
-def comparison_report(comparison: Comparison) -> Report:
+def comparison_report(comparison: Comparison, checks: Sequence[Checked] = ()) -> Report:
     """Report on other models or recipes against a base, or on the seeds of one recipe."""
-    report = _report(comparison, None)
+    report = _report(comparison, None, checks)
     return replace(report, sections=_not_yet_shown(report.sections, report.lead))
 
 
@@ -81,8 +92,13 @@ def answer_of(comparison: Comparison, curves: Curves | None = None) -> Answer:
     return many_systems.against_a_base(comparison)
 
 
-def _report(comparison: Comparison, curves: Curves | None) -> Report:
+def _report(
+    comparison: Comparison, curves: Curves | None, checks: Sequence[Checked] = ()
+) -> Report:
     answer = answer_of(comparison, curves)
+    card = [] if curves or comparison.has_seeds else _card_blocks(comparison, checks)
+    if card and compressed.is_of_compressed_models(comparison):
+        answer = _led_by_the_card(answer, card, comparison, checks)
     lead = [*answer.blocks]
     audit = audit_runs(comparison.every_run)
     sections = [audit_section(audit), _section_apart(comparison)]
@@ -90,6 +106,10 @@ def _report(comparison: Comparison, curves: Curves | None) -> Report:
         lead += [findings_of_seeds(comparison), *_figures_of_seeds(comparison, summary_rows)]
         sections += _sections_of_seeds(comparison)
     sections += _sections_of_pairs(comparison, curves)
+    sections += [
+        Section("card", "Size and quality", card),
+        Section("departures", "Distance from the base", _distance_tables(comparison, curves)),
+    ]
     names = [one.name for one in (curves.series if curves else comparison.systems)]
     is_of_many_models = len(names) > 2 and not curves and not comparison.has_seeds
     return Report(
@@ -103,7 +123,42 @@ def _report(comparison: Comparison, curves: Curves | None) -> Report:
         comparison=comparison,
         rows=lambda: comparison_rows(comparison),
         sides=answer.sides,
+        checks=checks,
     )
+
+
+def _card_blocks(comparison: Comparison, checks: Sequence[Checked]) -> list[Block]:
+    if not comparison.pairs or not comparison.summaries:
+        return []
+    return [card_table(comparison, checks), *quality_figure(comparison)]
+
+
+def _led_by_the_card(
+    usual: Answer, card: Sequence[Block], comparison: Comparison, checks: Sequence[Checked]
+) -> Answer:
+    """Put the card in place of the usual tables, and any check in place of the usual sentences."""
+    closeness = compressed.closeness_sentences(comparison)
+    if checks:
+        sentences = compressed.check_sentences(comparison, checks)
+        return Answer.of([*sentences, *closeness], card, usual.sides)
+    further = [
+        line for block in usual.blocks if isinstance(block, Sentences) for line in block.lines
+    ]
+    lines = [Sentences(further + closeness)] if further or closeness else []
+    return usual._replace(blocks=[card[0], *lines, *card[1:]])
+
+
+def _distance_tables(comparison: Comparison, curves: Curves | None) -> list[Block]:
+    if comparison.has_seeds:
+        return []
+    runs = comparison.analyses[-1:] if curves else comparison.analyses
+    measured = [
+        cell
+        for run in runs
+        for cell in run.headlines
+        if isinstance(cell, TextCell) and cell.benchmark.kl_base is not None
+    ]
+    return [*([] if curves else closeness_tables(comparison)), *passage_tables(measured)]
 
 
 def _not_yet_shown(sections: Sequence[Section], lead: Sequence[Block]) -> list[Section]:

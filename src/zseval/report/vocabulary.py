@@ -62,6 +62,7 @@ _STRATEGY_FORMATS_EXPLAINED = {
 _BENCHMARKS_EXPLAINED = {
     "wikitext": "WikiText by article is scored as lm-eval scores it.",
     "wikitext-joined": "WikiText joined is scored as papers on quantisation score it.",
+    "wikitext-chunks": "WikiText in chunks is scored as llama-perplexity scores it.",
 }
 
 

@@ -3,9 +3,10 @@
 import logging
 from dataclasses import fields, replace
 
-from zseval.analysis.compare.check import check
+from zseval.analysis.compare.check import check, check_if_asked
 from zseval.analysis.compare.comparison import Comparison
 from zseval.errors import InputError
+from zseval.kinds.divergence import base_sketch
 from zseval.names import in_words
 from zseval.plans.plan import Plan
 from zseval.report.check_outcome import objections, passing_message
@@ -15,6 +16,7 @@ from zseval.results.run import Run
 from zseval.settings import BudgetSettings, ModelSettings, TaskSettings
 from zseval.store.record import RunRecord
 from zseval.store.stored_plan import stored_plan
+from zseval.types import BaseSketch
 
 log = logging.getLogger(__name__)
 
@@ -30,12 +32,22 @@ class BaseRun:
     def plan(self, task: TaskSettings, settings: ModelSettings) -> Plan:
         """Give the run's plan. Refuse now, before any model loads, what could never be compared."""
         _refuse_other_questions(task, settings)
-        plan = stored_plan(self.record, settings.chat)
-        if self._budget.check or self._budget.margin is not None:
+        plan = stored_plan(self.record, settings.chat).measured_from(self._sketch(task.kl))
+        if self._budget.needs_a_base:
             with_itself = self.compared_with(self.record)
             for objection in objections(check(with_itself, self._budget.max_bits)):
                 log.warning("Even an unchanged model would not pass the check. %s", objection)
         return plan
+
+    def _sketch(self, kl: bool | None) -> BaseSketch | None:
+        label = self.record.info.label
+        sketch = None if kl is False else base_sketch(label, self.record.side_tables)
+        if kl and sketch is None:
+            raise InputError(
+                f"The run of {label} holds no sketch, which KL divergence from it needs. Score "
+                "that model alone with --kl, into another --out, and name the new run."
+            )
+        return sketch
 
     def with_its_prompting(self, settings: ModelSettings) -> ModelSettings:
         """Take over the settings that shaped the run's prompts, where the user gave none."""
@@ -65,7 +77,7 @@ class BaseRun:
     def judged_run(self, record: RunRecord) -> Run:
         """Give the record's Run with its comparison, or raise if it fails the check."""
         comparison = self.compared_with(record)
-        checks = check(comparison, self._budget.max_bits) if self._budget.check else []
+        checks = check_if_asked(comparison, self._budget)
         run = Run(record, Differences(comparison, checks))
         if checks:
             log.info("%s", passing_message(comparison, checks, run))
@@ -76,9 +88,11 @@ def _refuse_other_questions(task: TaskSettings, settings: ModelSettings) -> None
     given = [field.name for field in fields(task) if getattr(task, field.name) is not None]
     if settings.tokenize is not None:
         given.append("tokenize")
-    # Where the data is kept changes no question.
+    # Where the data is kept changes no question, nor does what else is measured.
     flags = [
-        _FLAGS.get(name, f"--{name.replace('_', '-')}") for name in given if name != "data_dir"
+        _FLAGS.get(name, f"--{name.replace('_', '-')}")
+        for name in given
+        if name not in ("data_dir", "kl")
     ]
     if flags:
         raise InputError(

@@ -14,7 +14,6 @@ from zseval.errors import InputError, ZsevalError, first_line
 from zseval.files import write_whole
 from zseval.names import in_words
 from zseval.plans.plan import Plan
-from zseval.plans.samples import sample_size
 from zseval.report.render.html import as_html
 from zseval.report.reports import run_report
 from zseval.results.steps import step_label, steps_to_show
@@ -47,8 +46,11 @@ class CurveFolder:
         self._unsaved: list[RunRecord] = []
         self._shown: dict[Path, Analysis] = {}
         self._find_runs()
-        self.timed_size: int | None = None  # the sample that time= gave the earlier steps
         self._check_same_questions(plan, is_timed)
+
+    @property
+    def first_record(self) -> RunRecord | None:
+        return read_record(self._by_step[min(self._by_step)]) if self._by_step else None
 
     def _find_runs(self) -> None:
         self._infos = {folder: read_info(folder) for folder in run_folders(self._path)}
@@ -103,7 +105,6 @@ class CurveFolder:
         last = read_record(self._by_step[max(self._by_step)])
         if is_timed:
             plan = as_far_as_scored(plan, last)
-            self.timed_size = sample_size(last.info.plan)
         if differing := differences_in_plan(last, plan):
             raise self._would_not_make_one_curve(differing)
 

@@ -17,17 +17,18 @@ class _Compared:
         self._lists = comparison_json(comparison)
         self.shared_items: dict[str, int] = self._lists["shared_items"]
         self.level: float = self._lists["level"]
+        self._checks = checks
         self.check = check_records(checks)
 
     def __repr__(self) -> str:
         return answer_of(self._comparison).text
 
     def _repr_html_(self) -> str:
-        return as_fragment(comparison_report(self._comparison))
+        return as_fragment(comparison_report(self._comparison, self._checks))
 
-    def failures(self, max_bits: float | None = None) -> list[str]:
+    def failures(self, max_bits: float | None = None, max_kl: float | None = None) -> list[str]:
         """Give what `compare --check` would not pass, as sentences."""
-        return objections(check(self._comparison, max_bits))
+        return objections(check(self._comparison, max_bits, max_kl))
 
 
 class Differences(_Compared):
@@ -39,6 +40,8 @@ class Differences(_Compared):
         self.mean_effects: list[Json] = self._lists["mean_effects"]
         self.headline_mean_effects: list[Json] = self._lists["headline_mean_effects"]
         self.measures: list[Json] = self._lists["measures"]
+        self.fidelity: list[Json] = self._lists["fidelity"]
+        self.closer: list[Json] = self._lists["closer"]
 
 
 class RecipeDifferences(_Compared):

@@ -40,8 +40,21 @@ def _digest(data: bytes) -> bytes:
 
 
 def _request_key(request: TokenRequest) -> bytes:
-    context, continuation = request
-    return _digest(array("q", (len(context), *context, *continuation)).tobytes())
+    content = array("q", (len(request.context), *request.tokens)).tobytes()
+    if request.sketching:
+        content += b"sketch" + (request.sketching.base or b"")
+    return _digest(content)
+
+
+def _packed(score: Score) -> bytes:
+    by_token = zlib.compress(score.by_token, level=1) if score.by_token else b""
+    return _VALUE.pack(score.logprob, score.greedy) + by_token
+
+
+def _unpacked(value: bytes, index: int, request: TokenRequest) -> Score:
+    logprob, greedy = _VALUE.unpack_from(value)
+    by_token = zlib.decompress(value[_VALUE.size :]) if request.sketching else b""
+    return Score(index, logprob, len(request.continuation), greedy, by_token)
 
 
 class ScoreCache:
@@ -76,8 +89,7 @@ class ScoreCache:
         scores = []
         for index, request in enumerate(requests):
             if value := stored.get(keys[index]):
-                logprob, greedy = _VALUE.unpack(value)
-                scores.append(Score(index, logprob, len(request.continuation), greedy))
+                scores.append(_unpacked(value, index, request))
         return scores
 
     def write(self, requests: Sequence[TokenRequest], scores: list[Score]) -> None:
@@ -87,7 +99,7 @@ class ScoreCache:
         rows = []
         for score in scores:
             key = _request_key(requests[score.index])
-            value = _VALUE.pack(score.logprob, score.greedy)
+            value = _packed(score)
             rows.append((self._identity, key, value, self._checksum(key, value)))
         rows.sort()  # in the order of the table's keys, each of its pages is changed only once
         # Entering the connection itself makes the writes one transaction.

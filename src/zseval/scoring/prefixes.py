@@ -5,7 +5,7 @@ from itertools import compress, count
 from operator import ne
 from typing import NamedTuple
 
-from zseval.types import TokenRequest, Tokens
+from zseval.types import Sketching, TokenRequest, Tokens
 
 
 class TokenSequence(NamedTuple):
@@ -15,6 +15,7 @@ class TokenSequence(NamedTuple):
     inputs: Tokens
     targets: Tokens  # predicted by the last len(targets) inputs
     request_index: int
+    sketching: Sketching | None = None
 
     @property
     def first_predictor(self) -> int:
@@ -28,7 +29,8 @@ class TokenSequence(NamedTuple):
 
     @property
     def request(self) -> TokenRequest:
-        return TokenRequest(self.source or self.inputs[: self.first_predictor + 1], self.targets)
+        context = self.source or self.inputs[: self.first_predictor + 1]
+        return TokenRequest(context, self.targets, self.sketching)
 
 
 def sorted_sequences(
@@ -44,7 +46,9 @@ def sorted_sequences(
         else:
             source = request.context
             inputs = (decoder_start, *request.continuation[:-1])
-        sequences.append(TokenSequence(source, inputs, request.continuation, index))
+        sequences.append(
+            TokenSequence(source, inputs, request.continuation, index, request.sketching)
+        )
     return sorted(sequences)
 
 

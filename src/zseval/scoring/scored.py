@@ -8,8 +8,8 @@ import msgspec
 from zseval.models.info import ModelInfo
 from zseval.scoring.backend import Work, WorkerInfo
 from zseval.scoring.encode.lm_eval_tokens import UnlikeLmEval
-from zseval.scoring.encode.windows import ScoredWindow
 from zseval.scoring.identity import Identity
+from zseval.scoring.scored_windows import ScoredWindow
 from zseval.types import Score
 
 
@@ -85,6 +85,8 @@ class ScoringInfo(msgspec.Struct, frozen=True, kw_only=True):
     checked: Checked | None = None
     unreadable_options: list[UnreadableOptions] = []
     unscored_bytes: list[UnscoredBytes] = []
+    # For each text whose windows `--limit` and `--sample` count: how many it has in all.
+    window_counts: dict[str, int] = {}
 
 
 class Scored(NamedTuple):

@@ -19,11 +19,11 @@ from zseval.scoring.backend import (
 )
 from zseval.scoring.cache import ScoreCache
 from zseval.scoring.encode.encoder import RequestEncoder
-from zseval.scoring.encode.windows import merge_windows
 from zseval.scoring.identity import ChatInfo, Identity
 from zseval.scoring.prefixes import token_costs
 from zseval.scoring.progress import Progress
 from zseval.scoring.scored import Checked, RequestCounts, Scored, ScoringInfo, Timings, TokenCounts
+from zseval.scoring.scored_windows import merge_windows
 from zseval.scoring.tally import Backlog, Tally, distinct
 from zseval.settings import ModelSettings
 from zseval.types import RequestGroup, Score, TokenRequest
@@ -86,7 +86,7 @@ class Scorer:
 
     def warm_up(self, groups: Sequence[RequestGroup], tally: Tally) -> None:
         """Have the back end load and probe its model, before the tally has any of its work."""
-        context, continuation = distinct(self.encoder.requests_of(groups))[0]
+        context, continuation, _ = distinct(self.encoder.requests_of(groups))[0]
         request = TokenRequest(context[:1], continuation[:1])
         until_checks_pass(lambda: list(self.backend.score([request])))
         tally.earlier_work = copy.deepcopy(self.backend.work)
@@ -114,8 +114,8 @@ class Scorer:
             raise ZsevalError(f"{lost} requests got no score. Please report this fault.")
         scores = []
         for index, request in enumerate(encoded.requests):
-            _, logprob, tokens, greedy = score_of[request] if request.continuation else _NO_TOKENS
-            scores.append(Score(index, logprob, tokens, greedy))
+            score = score_of[request] if request.continuation else _NO_TOKENS
+            scores.append(Score(index, score.logprob, score.tokens, score.greedy, score.by_token))
 
         work = self.backend.work.since(tally.earlier_work)
         tally.seconds += time.perf_counter() - started
@@ -145,7 +145,7 @@ class Scorer:
             workers=work.workers,
             checked=None if self.backend.info.server else Checked.of(work),
         )
-        scores, windows = merge_windows(scores, encoded.windows_at)
+        scores, windows = merge_windows(scores, encoded, self.encoder.adapter)
         return Scored(scores, info, windows, encoded.scored_bytes)
 
     def _asked_tokens(self, requests: Sequence[TokenRequest]) -> int:

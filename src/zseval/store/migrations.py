@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from zseval.prompts.schema import LEAD_TYPE, REQUEST_SCHEMA
 from zseval.tasks.benchmark import USER_KIND
+from zseval.types import FIXED
 
 
 def migrated_info(stored: dict[str, Any]) -> dict[str, Any]:
@@ -14,7 +15,19 @@ def migrated_info(stored: dict[str, Any]) -> dict[str, Any]:
         stored = _from_1_to_2(stored)
     if stored["format_version"] == 2:  # format 3 adds targets and texts, and changes nothing else
         stored = stored | {"format_version": 3}
+    if stored["format_version"] == 3:
+        stored = _from_3_to_4(stored)
     return stored
+
+
+def _from_3_to_4(stored: dict[str, Any]) -> dict[str, Any]:
+    """In format 3, a joined text has all of its windows, whatever --limit and --sample were."""
+    joined = {entry["benchmark"] for entry in stored["templates"] if entry["tokenize"] == FIXED}
+    benchmarks = [
+        benchmark | {"limit": None, "sample": None} if benchmark["name"] in joined else benchmark
+        for benchmark in stored["benchmarks"]
+    ]
+    return stored | {"format_version": 4, "benchmarks": benchmarks}
 
 
 def _from_1_to_2(stored: dict[str, Any]) -> dict[str, Any]:

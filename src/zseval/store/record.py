@@ -23,7 +23,7 @@ from zseval.scoring.cache import SCORING_VERSION
 from zseval.scoring.scored import Scored, ScoringInfo
 
 DISTRIBUTION = "zero-shot-commonsense-eval"
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 SCORE_FIELDS = (("logprob", pa.float64()), ("tokens", pa.int32()), ("greedy", pa.bool_()))
 _LIBRARIES = ("torch", "transformers", "tokenizers", "numpy")
 _MODEL_KEYS_AT_THE_TOP = ("dtype", "device", "server")
@@ -65,9 +65,23 @@ class RunInfo(ScoringInfo, frozen=True, kw_only=True):
         return sum(benchmark.items for benchmark in self.plan.benchmarks)
 
     @property
+    def sizes(self) -> dict[str, int]:
+        """Each benchmark's number of items, or of windows where `--sample` counts those."""
+        return self.plan.sizes(self.window_counts)
+
+    @property
+    def total_size(self) -> int:
+        return sum(self.sizes.values())
+
+    @property
+    def sample_size(self) -> int:
+        """The N of the `--sample N` that gives this run."""
+        return max(self.sizes.values())
+
+    @property
     def has_items_left(self) -> bool:
         """Whether its rounds ended before all the items were scored."""
-        return self.rounds is not None and self.item_count < self.rounds.items_available
+        return self.rounds is not None and self.total_size < self.rounds.items_available
 
     @property
     def is_usual_table(self) -> bool:

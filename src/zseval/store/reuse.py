@@ -1,11 +1,14 @@
 """Whether a stored run is the one that a command asks for. No library's version counts."""
 
+from collections import Counter
 from typing import TYPE_CHECKING
 
+from zseval.kinds.windows import WINDOWS
 from zseval.plans.plan import Plan
-from zseval.plans.samples import NestedSamples, sample_size
-from zseval.prompts.schema import have_same_requests
+from zseval.plans.samples import NestedSamples
+from zseval.prompts.schema import PlanInfo, have_same_requests
 from zseval.scoring.cache import SCORING_VERSION
+from zseval.scoring.encode.text_tokens import chosen_positions
 from zseval.scoring.identity import Identity
 from zseval.store.record import RunRecord
 
@@ -21,7 +24,7 @@ def as_far_as_scored(plan: Plan, record: RunRecord) -> Plan:
     """Cut the plan to the size of a run that was scored in rounds. Any other must have it whole."""
     if record.info.rounds is None:
         return plan
-    return NestedSamples(plan).of_size(sample_size(record.info.plan))
+    return NestedSamples(plan, record.info.window_counts).of_size(record.info.sample_size)
 
 
 def differences(record: RunRecord, plan: Plan, source: "ModelSource", replay: bool) -> list[str]:
@@ -48,9 +51,25 @@ def differences_in_plan(record: RunRecord, plan: Plan) -> list[str]:
         found.append("rules")
     if any(before.show_groups != now.show_groups for before, now in benchmarks):
         found.append("--group-by")
+    if _chosen_windows(record, stored) != _chosen_windows(record, asked):
+        found.append("windows")
+    if any(before.kl != now.kl for before, now in benchmarks):
+        found.append("--kl")
     if any(before.lm_eval != now.lm_eval for before, now in benchmarks):
         found.append("task's metrics")
     return found
+
+
+def _chosen_windows(record: RunRecord, plan: PlanInfo) -> list[list[int]]:
+    """List the windows that a plan takes of each text, were it cut as in this run."""
+    options = plan.window_options()
+    # A run of an older format has all of a text's windows, and did not note their number.
+    stored_counts = Counter(WINDOWS.among(record.side_tables)["benchmark"].to_pylist())
+    counts = dict(stored_counts) | record.info.window_counts
+    return [
+        chosen_positions(counts.get(name, 0), options[name])
+        for name in plan.texts_sampled_by_window
+    ]
 
 
 def _differences_in_model(record: RunRecord, source: "ModelSource") -> list[str]:

@@ -265,3 +265,14 @@ wikitext-joined:
     <<: *wikitext-file
     items: 1
     digest: "f32cd21403a7fc28024da89df1165b92"
+
+wikitext-chunks:
+  title: WikiText in chunks
+  credit: Merity et al. 2016
+  kind: text
+  documents: whole_file
+  windows: chunks
+  scored:
+    <<: *wikitext-file
+    items: 1
+    digest: "a4b31ba6df3f374764ad27549aad59a6"

@@ -1,4 +1,4 @@
-"""WikiText's rows as the two benchmarks that people report: by article, and joined."""
+"""WikiText's rows as the benchmarks that people report: by article, joined, and as one file."""
 
 import re
 from collections.abc import Sequence
@@ -22,10 +22,18 @@ _LAST_REPLACEMENTS = {
 }
 
 
+def _authors_file(rows: Sequence[Record]) -> str:
+    """Rebuild wiki.test.raw, whose blank lines hold a space."""
+    return "".join(row["text"] or " \n" for row in rows)
+
+
 def articles(rows: Sequence[Record]) -> list[Item]:
-    """Rebuild the authors' file, whose blank lines hold a space, and cut it into articles."""
-    whole = "".join(row["text"] or " \n" for row in rows)
-    return [Item(page, (), 0) for page in _ARTICLE_START.split(whole) if page.strip()]
+    pages = _ARTICLE_START.split(_authors_file(rows))
+    return [Item(page, (), 0) for page in pages if page.strip()]
+
+
+def whole_file(rows: Sequence[Record]) -> list[Item]:
+    return [Item(_authors_file(rows), (), 0)]
 
 
 def joined(rows: Sequence[Record]) -> list[Item]:

@@ -11,10 +11,12 @@ from typing import NamedTuple
 from zseval.analysis.changes import Change
 from zseval.analysis.compare.check_preconditions import require_checkable
 from zseval.analysis.compare.comparison import Comparison
+from zseval.analysis.compare.fidelity import distances
 from zseval.analysis.compare.pairs import Pair
 from zseval.errors import InputError
+from zseval.kinds.divergence import KL_DIVERGENCE
 from zseval.kinds.measure import ACCURACY
-from zseval.settings import check_max_bits
+from zseval.settings import BudgetSettings, check_max_bits, check_max_kl
 from zseval.stats.estimates import Estimate, critical_z
 from zseval.stats.verdicts import Verdict
 
@@ -37,6 +39,7 @@ class Rule(Enum):
     NO_SIGNIFICANT_LOSS = auto()
     LOSS_WITHIN_MARGIN = auto()
     RISE_WITHIN_LIMIT = auto()
+    DIVERGENCE_WITHIN_LIMIT = auto()
 
 
 class Finding(NamedTuple):
@@ -45,11 +48,13 @@ class Finding(NamedTuple):
     outcome: Outcome
     rule: Rule
     change: Change
-    limit: float | None = None  # in points for a loss, and in percent for a rise
+    limit: float | None = None  # in points for a loss, percent for a rise, or else nats
 
     @property
     def harm(self) -> Estimate:
         """Give the change in the limit's unit. More is worse."""
+        if self.rule is Rule.DIVERGENCE_WITHIN_LIMIT:
+            return self.change.difference
         is_rise = self.rule is Rule.RISE_WITHIN_LIMIT
         harm = self.change.in_percent if is_rise else self.change.loss_in_points
         assert harm is not None, "a finding has a limit only where it can be measured"
@@ -87,15 +92,24 @@ class Checked(NamedTuple):
         return [finding for finding in self.findings if finding.outcome is self.outcome]
 
 
-def check(comparison: Comparison, max_bits: float | None = None) -> list[Checked]:
+def check_if_asked(comparison: Comparison, limits: BudgetSettings) -> list[Checked]:
+    return check(comparison, limits.max_bits, limits.max_kl) if limits.check else []
+
+
+def check(
+    comparison: Comparison, max_bits: float | None = None, max_kl: float | None = None
+) -> list[Checked]:
     """Check each other model. `max_bits` overrules each measure's own limit, in percent."""
     check_max_bits(max_bits)
+    check_max_kl(max_kl)
     for part in comparison.parts:
         require_checkable(part)
-    pairs = [(pair, part.is_early_look) for part in comparison.parts for pair in part.pairs]
+    pairs = [(pair, part) for part in comparison.parts for pair in part.pairs]
     checked = []
-    for pair, is_early_look in pairs:
-        findings = [*_losses(pair), *_rises(pair, max_bits, is_early_look)]
+    for pair, part in pairs:
+        findings = [*_losses(pair), *_rises(pair, max_bits, part.is_early_look)]
+        if max_kl is not None:
+            findings += _divergences(pair, max_kl, part)
         if all(finding.limit is None for finding in findings):
             raise InputError(
                 f"{pair.other.name} cannot be checked: these runs have no bits per byte, so "
@@ -139,6 +153,23 @@ def _rises(pair: Pair, max_bits: float | None, is_early_look: bool) -> Iterator[
             elif change in of_summaries:
                 outcome = Outcome.PASSED if rise.high <= limit else Outcome.UNDECIDED
                 yield Finding(outcome, Rule.RISE_WITHIN_LIMIT, change, limit)
+
+
+def _divergences(pair: Pair, limit: float, comparison: Comparison) -> Iterator[Finding]:
+    changes = distances(pair, KL_DIVERGENCE, comparison.level)
+    if not changes:
+        raise InputError(
+            f"{pair.other.name} cannot be held to --max-kl: it has no KL divergence from "
+            f"{pair.base.name}. Score them together with --kl, the base first, or drop --max-kl."
+        )
+    for change in changes:
+        divergence = change.difference
+        # One of many looks may pass the limit by chance.
+        if (divergence.low if comparison.is_early_look else divergence.value) > limit:
+            outcome = Outcome.FAILED
+        else:
+            outcome = Outcome.PASSED if divergence.high <= limit else Outcome.UNDECIDED
+        yield Finding(outcome, Rule.DIVERGENCE_WITHIN_LIMIT, change, limit)
 
 
 def _rise_in_percent(change: Change) -> Estimate:

@@ -62,7 +62,7 @@ def _require_the_same_questions(pair: Pair) -> None:
     base = pair.base.name
     other = pair.other.name
     for column in pair.columns:
-        shared = len(column.first)
+        shared = min(column.headline_of(base).size, column.headline_of(other).size)
         smaller = min(column.full_sizes[base], column.full_sizes[other])
         if shared < LEAST_SHARED * smaller:
             raise _too_few_shared(pair, column.first.benchmark.name, shared, smaller)

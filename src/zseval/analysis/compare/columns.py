@@ -24,7 +24,7 @@ class Column:
 
     @property
     def is_cut(self) -> bool:
-        return max(self.full_sizes.values()) > len(self.first)
+        return any(size > self.headline_of(label).size for label, size in self.full_sizes.items())
 
     def holds(self, *labels: str) -> bool:
         return all(label in self.cells for label in labels)
@@ -78,6 +78,15 @@ class OpenColumn:
             return len(self._items)
         return len(cells[0].rows_by_item.keys() & self._items)
 
+    def share_held_by(self, cells: list[Cell]) -> float:
+        """Give the share of its items, or of a text's windows, that this benchmark would leave."""
+        overlap = self.overlap(cells)
+        if overlap == 0:
+            return 0.0
+        first = self._first.in_line_with([member[0] for member in self.members.values()])
+        share_of_parts = first.in_line_with(cells[:1]).size / first.size
+        return share_of_parts * overlap / len(self)
+
     def __len__(self) -> int:
         return len(self._items)
 
@@ -90,7 +99,10 @@ class OpenColumn:
 
     def close(self) -> Column:
         cut = {label: self._cut(cells) for label, cells in self.members.items()}
-        full_sizes = {label: len(cells[0]) for label, cells in self.members.items()}
+        headlines = [cells[self._methods[0]] for cells in cut.values()]
+        for cells in cut.values():
+            cells |= {method: cell.in_line_with(headlines) for method, cell in cells.items()}
+        full_sizes = {label: cells[0].size for label, cells in self.members.items()}
         return Column(cut, self._methods[0], full_sizes)
 
     def _has_the_same_items(self, cell: Cell) -> bool:

@@ -43,7 +43,7 @@ def is_settled(comparison: Comparison, budget: BudgetSettings) -> bool:
     if not budget.check and comparison.margin is None:
         differences = [change.difference for change in pair.summary_changes]
         return any(test.is_significant for test in judge(differences))
-    (checked,) = check(comparison, budget.max_bits)
+    (checked,) = check(comparison, budget.max_bits, budget.max_kl)
     if comparison.margin is None:
         return checked.outcome is Outcome.FAILED
     if checked.outcome is Outcome.PASSED:
@@ -55,6 +55,6 @@ def _fails_for_good(finding: Finding, pair: Pair) -> bool:
     """Any other failure may go away, once more items show the loss to be within the margin."""
     if finding.outcome is not Outcome.FAILED:
         return False
-    if finding.limit is None or finding.rule is Rule.RISE_WITHIN_LIMIT:
+    if finding.limit is None or finding.rule is not Rule.NO_SIGNIFICANT_LOSS:
         return True
     return finding.change in pair.summary_changes and finding.harm.low > finding.limit

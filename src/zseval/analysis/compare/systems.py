@@ -101,6 +101,7 @@ def _all_have_the_same_items(systems: Sequence[System]) -> bool:
     return all(
         len(column.members) == len(systems)
         and all(len(cells[0]) == len(column) for cells in column.members.values())
+        and len({cells[0].size for cells in column.members.values()}) == 1
         for column in columns
     )
 
@@ -110,7 +111,7 @@ def _holds_too_little(system: System, among: Sequence[System]) -> bool:
     benchmarks = by_benchmark(system.shared_cells)
     for namesakes in grouped(columns, lambda column: column.name).values():
         shared = max(namesakes, key=lambda column: len(column.members))
-        held = max((shared.overlap(cells) for cells in benchmarks), default=0)
-        if len(shared.members) > 1 and 2 * held < len(shared):
+        share = max((shared.share_held_by(cells) for cells in benchmarks), default=0)
+        if len(shared.members) > 1 and share < 0.5:
             return True
     return False

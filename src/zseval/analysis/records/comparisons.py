@@ -1,21 +1,31 @@
 """A comparison of models or of recipes, as `compare` prints it and as a CSV file has it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+
+import numpy as np
 
 from zseval.analysis.changes import Change
 from zseval.analysis.compare.comparison import Comparison, shared_figures
+from zseval.analysis.compare.fidelity import closeness, distances, others_figure, recovery
 from zseval.analysis.compare.pairs import Family, Pair
 from zseval.analysis.records import released
 from zseval.analysis.records.released import with_keys
 from zseval.analysis.records.results_and_changes import (
     Json,
+    cell_key,
     change_record,
+    finite,
     of_the_headlines,
     result_record,
 )
 from zseval.kinds.choice import MEASURES
+from zseval.kinds.divergence import KL_DIVERGENCE, TOP_TOKEN_AGREEMENT
 from zseval.kinds.measure import ACCURACY
+from zseval.kinds.text import TextCell
+from zseval.stats.estimates import Estimate
 from zseval.types import Record
+
+_PERCENTILES = {"median": 50, "p99": 99, "p999": 99.9, "highest": 100}
 
 
 def comparison_json(comparison: Comparison) -> Json:
@@ -23,7 +33,7 @@ def comparison_json(comparison: Comparison) -> Json:
     shared_items: dict[str, int] = {}
     for part in reversed(comparison.parts):
         cells = [column.first for column in part.shared_columns]
-        shared_items |= {cell.benchmark.name: len(cell) for cell in cells}
+        shared_items |= {cell.benchmark.name: cell.size for cell in cells}
     return lists | {"shared_items": shared_items, "level": comparison.level}
 
 
@@ -42,6 +52,7 @@ def comparison_rows(comparison: Comparison) -> list[Json]:
         further = [measure for measure in pair.measures if measure not in MEASURES]
         changes = [change for measure in further for change in pair.cells(measure)]
         rows += map(_measure_change, changes + _in_summaries_own_measures(pair))
+    rows += [record for record in lists["fidelity"] if record["measure"] != "recovery"]
     for row in rows:
         row.pop("benchmarks", None)
     return with_the_same_keys(rows)
@@ -87,6 +98,35 @@ def _of_models(comparison: Comparison) -> Json:
         "mean_effects": list(map(_model_effect, mean_effects)),
         "headline_mean_effects": [of_the_headlines(_model_effect(c)) for c in overall_effects],
         "measures": list(map(_measure_change, other_changes)),
+        "fidelity": [record for part in comparison.parts for record in _fidelity(part)],
+        "closer": list(map(_measure_change, closeness(comparison))),
+    }
+
+
+def _fidelity(comparison: Comparison) -> Iterator[Json]:
+    for pair in comparison.pairs:
+        for change in distances(pair, KL_DIVERGENCE, comparison.level):
+            (cell,) = change.other.cells
+            assert isinstance(cell, TextCell)
+            spread = np.percentile(cell.token_divergences, list(_PERCENTILES.values())).tolist()
+            record = _fidelity_record(change, KL_DIVERGENCE.name, others_figure(change))
+            yield record | dict(zip(_PERCENTILES, spread, strict=True))
+        for change in distances(pair, TOP_TOKEN_AGREEMENT, comparison.level):
+            yield _fidelity_record(change, TOP_TOKEN_AGREEMENT.name, others_figure(change))
+        for change in pair.headlines(ACCURACY) + pair.mean(ACCURACY):
+            if share := recovery(change):
+                yield _fidelity_record(change, "recovery", share)
+
+
+def _fidelity_record(change: Change, measure: str, estimate: Estimate) -> Json:
+    return {
+        "model": change.other.name,
+        "baseline": change.base.name,
+        "benchmark": cell_key(*change.cells)["benchmark"],
+        "measure": measure,
+        "value": estimate.value,
+        "ci_low": finite(estimate.low),
+        "ci_high": finite(estimate.high),
     }
 
 

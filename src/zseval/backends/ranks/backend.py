@@ -119,7 +119,8 @@ class RanksBackend:
     def _check_ranks_agree(self, requests: Sequence[TokenRequest]) -> None:
         """Refuse to make one Run of several ranks' different questions, or different models."""
         # A hash of whole numbers is the same in every process.
-        if len(set(self._ranks.exchange(hash(tuple(requests))))) > 1:
+        tokens = tuple((request.context, request.continuation) for request in requests)
+        if len(set(self._ranks.exchange(hash(tokens)))) > 1:
             raise InputError(
                 "The ranks have different questions or tokens. With distributed=True, give every "
                 "rank the same keywords, seed= included, and the same tokenizer."

@@ -117,7 +117,7 @@ class Dialect:
 
     def room_taken(self, job: Sequence[TokenRequest]) -> int:
         """How many of `max_tokens_in_flight` a job takes: here, all of its prompts at once."""
-        return sum(len(context) + len(continuation) for context, continuation in job)
+        return sum(len(request.tokens) for request in job)
 
     def score(
         self, requests: Sequence[TokenRequest], fresh: bool = False

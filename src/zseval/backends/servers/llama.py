@@ -69,7 +69,7 @@ class LlamaServer(Dialect):
 
     def room_taken(self, job: Sequence[TokenRequest]) -> int:
         """A job sends one prompt at a time, so it takes its longest and the generated token."""
-        return 1 + max(len(context) + len(continuation) for context, continuation in job)
+        return 1 + max(len(request.tokens) for request in job)
 
     def _force(self, prompt: Tokens, token: int, top_count: int, fresh: bool) -> list[TokenScore]:
         """Make the server write `token`, and return its score and those of the likeliest tokens."""
@@ -112,7 +112,7 @@ class LlamaServer(Dialect):
     ) -> list[list[TokenScore]]:
         known_after: dict[Tokens, dict[int, TokenScore]] = defaultdict(dict)
         scores = []
-        for context, continuation in requests:
+        for context, continuation, _ in requests:
             token_scores = []
             for position, token in enumerate(continuation):
                 prompt = context + continuation[:position]

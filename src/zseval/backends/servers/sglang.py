@@ -78,9 +78,9 @@ class Sglang(Dialect):
     def score(
         self, requests: Sequence[TokenRequest], fresh: bool = False
     ) -> list[list[TokenScore]]:
-        prompts = [context + continuation for context, continuation in requests]
+        prompts = [request.tokens for request in requests]
         # The token at the start position gets no value, so start at the context's last.
-        starts = [len(context) - 1 for context, _ in requests]
+        starts = [len(request.context) - 1 for request in requests]
         answers = self._answers(prompts, starts)
         return [
             _token_scores(answer, request.continuation)

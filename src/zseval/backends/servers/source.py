@@ -61,6 +61,9 @@ class ServedSource(ModelSource):
     def weights(self) -> str:
         return self._weights
 
+    def weights_bytes(self) -> None:
+        """The files here need not be those that are served."""
+
     def dtype_on(self, device: str) -> str:
         return SERVED_DTYPE
 

@@ -80,7 +80,7 @@ class Vllm(Dialect):
     def score(
         self, requests: Sequence[TokenRequest], fresh: bool = False
     ) -> list[list[TokenScore]]:
-        prompts = [context + continuation for context, continuation in requests]
+        prompts = [request.tokens for request in requests]
         answers = self._complete(prompts, echo=True)
         scores = []
         for request, prompt, echoed in zip(requests, prompts, answers, strict=True):

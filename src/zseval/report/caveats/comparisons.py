@@ -26,7 +26,7 @@ def caveats_of_comparison(comparison: Comparison) -> Iterator[str]:
         if column.is_cut and not _is_one_runs_sample(column, comparison):
             yield (
                 f"The runs of {listed(names)} have different items of "
-                f"{column.first.benchmark.title}, so its figures are on the {len(column.first):,} "
+                f"{column.first.benchmark.title}, so its figures are on the {column.first.size:,} "
                 "that they all share."
             )
     differences = [mismatch for pair in pairs_of_runs(comparison) for mismatch in mismatches(pair)]
@@ -41,6 +41,6 @@ def caveats_of_comparison(comparison: Comparison) -> Iterator[str]:
 def _is_one_runs_sample(column: Column, comparison: Comparison) -> bool:
     """Whether the shared items are just those of a run in rounds, which has its own note."""
     return any(
-        analysis.info.has_items_left and column.full_sizes.get(analysis.label) == len(column.first)
+        analysis.info.has_items_left and column.full_sizes.get(analysis.label) == column.first.size
         for analysis in comparison.analyses
     )

@@ -31,9 +31,18 @@ def caveats_of_runs(analyses: Sequence[Analysis]) -> list[str]:
         notes += _of_scores_below_chance(analyses[0])
     return [
         *notes,
+        *_of_absent_bases(analyses),
         *_of_versions(analyses),
         *(note for run in analyses for note in _naming_the_run(run)),
     ]
+
+
+def _of_absent_bases(analyses: Sequence[Analysis]) -> Iterator[str]:
+    """Name the base of any KL divergence, unless it is the first of these runs."""
+    for analysis in analyses:
+        for benchmark in analysis.info.plan.benchmarks:
+            if benchmark.kl_base not in (None, analyses[0].info.label):
+                yield f"The KL divergence of {analysis.label} is from {benchmark.kl_base}."
 
 
 def _naming_the_run(analysis: Analysis) -> Iterator[str]:
@@ -58,7 +67,7 @@ def _of_one_run(analysis: Analysis) -> Iterator[str]:
         yield "This is a replay of the paper's conditions, with padding unmasked."
     if info.model.dequantised:
         yield "The quantised weights were dequantised before scoring."
-    yield from _of_selection(info.plan.benchmarks)
+    yield from _of_selection(analysis)
     for headline in analysis.headlines:
         benchmark = headline.benchmark
         title = headline.benchmark.title
@@ -93,9 +102,9 @@ def _of_rounds(analysis: Analysis) -> Iterator[str]:
     info = analysis.info
     if info.rounds is None:
         return
-    share = f"{info.item_count:,} of the {info.rounds.items_available:,} items"
+    share = f"{info.total_size:,} of the {info.rounds.items_available:,} items"
     if not info.has_items_left:
-        share = f"all {counted(info.item_count, 'item')}"
+        share = f"all {counted(info.total_size, 'item')}"
     if info.level is not None:
         yield f"Under --stop-early, {analysis.label} took {share}."
     elif info.has_items_left:
@@ -107,21 +116,28 @@ def _is_limited_in_parts(benchmark: BenchmarkInfo) -> bool:
     return benchmark.source == LM_EVAL and bool(benchmark.limit and benchmark.group_by)
 
 
-def _of_selection(benchmarks: Sequence[BenchmarkInfo]) -> Iterator[str]:
+def _of_selection(analysis: Analysis) -> Iterator[str]:
     """Say where --limit or --sample left items out."""
-    cut = [b for b in benchmarks if b.items == (b.sample or b.limit) or _is_limited_in_parts(b)]
+    benchmarks = analysis.info.plan.benchmarks
+    sizes = analysis.info.sizes
+    cut = [
+        b for b in benchmarks if sizes[b.name] == (b.sample or b.limit) or _is_limited_in_parts(b)
+    ]
     for (limit, sample), members in grouped(cut, lambda b: (b.limit, b.sample)).items():
+        are_windows = all(benchmark.name in analysis.info.window_counts for benchmark in members)
+        noun = "window" if are_windows else "item"
         where = listed([benchmark.title for benchmark in members])
         if len(members) == len(benchmarks) > 1:
             where = "each benchmark"
         if limit and any(_is_limited_in_parts(benchmark) for benchmark in members):
             where += ", counted in each subtask"
         if limit and sample:
-            yield f"This is a random sample of {sample:,} of the first {limit:,} items of {where}."
+            first = counted(limit, noun)
+            yield f"This is a random sample of {sample:,} of the first {first} of {where}."
         elif limit:
-            yield f"This is only the first {counted(limit, 'item')} of {where}."
+            yield f"This is only the first {counted(limit, noun)} of {where}."
         elif sample:
-            yield f"This is a random sample of {counted(sample, 'item')} of {where}."
+            yield f"This is a random sample of {counted(sample, noun)} of {where}."
 
 
 def _is_not_the_papers_split(benchmark: BenchmarkInfo) -> bool:

@@ -48,11 +48,11 @@ def model_index(analyses: Sequence[Analysis]) -> bytes:
     shown_cells = [cell for cell in analysis.cells if not cell.is_variant]
     for dataset, cells in grouped(shown_cells, lambda cell: _dataset(cell.benchmark)).items():
         # The Hub has one entry for a data set, which two benchmarks may read in different ways.
-        titles = list(dict.fromkeys(_title(cell.benchmark) for cell in cells))
+        titles = list(dict.fromkeys(_title(cell) for cell in cells))
         for cell, measure in _figures(cells):
             metric = _metric_fields(cell, measure)
             if len(titles) > 1:
-                metric["metric_name"] += f" on {_title(cell.benchmark)}"
+                metric["metric_name"] += f" on {_title(cell)}"
             results.append(EvalResult(**_dataset_fields(dataset, in_words(titles)), **metric))
     results += [EvalResult(**fields) for fields in _summary_fields(analysis)]
     card = ModelCardData(model_name=analysis.label, eval_results=results)
@@ -105,9 +105,11 @@ def _dataset(benchmark: BenchmarkInfo) -> _Dataset:
     return _Dataset(slug(benchmark.name))
 
 
-def _title(benchmark: BenchmarkInfo) -> str:
-    if benchmark.items == (benchmark.sample or benchmark.limit):
-        return f"{benchmark.title} ({benchmark.items:,} of its items)"
+def _title(cell: Cell) -> str:
+    benchmark = cell.benchmark
+    size = max(benchmark.items, cell.size)  # a file's repeated rows count, and a text's windows
+    if size == (benchmark.sample or benchmark.limit):
+        return f"{benchmark.title} ({size:,} of its {cell.item_noun}s)"
     return benchmark.title
 
 

@@ -47,6 +47,7 @@ _TOKENISATIONS = {
     "separate": "tokenised apart",
     "rolling": "cut into windows",
     "fixed": "cut into whole windows",
+    "chunks": "cut into whole windows, whose second halves are scored",
     "after-shared-start": "scored from the first token in which the options differ",
     "shared-end": "scored on the last tokens that the options share",
     "after-prompt": "scored past the prompt's tokens",

@@ -14,6 +14,10 @@ _MARKS = {Verdict.BETTER: GOOD, Verdict.WORSE: BAD, Verdict.NOT_SIGNIFICANT: ""}
 SD_EXPLAINED = "SD is the standard deviation between a recipe's seeds."
 
 
+def mark_of(test: Test) -> str:
+    return _MARKS[test.verdict]
+
+
 def result_entry(result: Result, mark: str = "") -> Entry:
     """Give a figure with its interval."""
     decimals = result.measure.decimals

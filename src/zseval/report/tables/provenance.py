@@ -74,6 +74,9 @@ def provenance_table(analysis: Analysis) -> Table:
         ["Self-check", _how_it_was_checked(info)],
         ["Versions", ", ".join(f"{name} {version}" for name, version in info.versions.items())],
     ]
+    size = model.weights_bytes and f"{model.weights_bytes:,} bytes"
+    if stored_as := [fact for fact in (size, model.quantisation) if fact]:
+        rows.insert(2, ["Size", ", ".join(stored_as)])
     for benchmark in info.plan.benchmarks:
         facts = [benchmark.origin, counted(benchmark.items, "item")]
         if benchmark.split:

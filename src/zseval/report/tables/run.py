@@ -197,7 +197,7 @@ def results_tables(analysis: Analysis) -> list[Table]:
 def _further_results_table(results: Sequence[Result]) -> Table:
     cells = [result.cells[0] for result in results]
     rows: list[Row] = [
-        [cell.benchmark.title, result.measure.title, f"{len(cell):,}", result_entry(result)]
+        [cell.benchmark.title, result.measure.title, f"{cell.size:,}", result_entry(result)]
         for cell, result in zip(cells, results, strict=True)
     ]
     explained = measures_explained([result.measure for result in results], cells)

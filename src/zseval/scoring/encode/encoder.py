@@ -14,7 +14,8 @@ from zseval.scoring.encode.encoded import Encoded
 from zseval.scoring.encode.lm_eval_tokens import UnlikeLmEval, lm_evals_length_limit
 from zseval.scoring.encode.prompt_tokens import PromptEncoder
 from zseval.scoring.encode.special_tokens import SpecialTokens
-from zseval.scoring.encode.text_tokens import check_can_score_texts, encode_text
+from zseval.scoring.encode.text_tokens import check_can_score_texts, chosen_windows, encode_text
+from zseval.scoring.encode.windows import window_length
 from zseval.settings import ModelSettings
 from zseval.types import CORE_TOKENISATIONS, WINDOW_CUTS, RequestGroup, TokenRequest
 
@@ -31,6 +32,11 @@ def length_limit(model: ModelInfo, max_length: int | None) -> int | None:
             f"{max_length}. Lower it, or leave it out."
         )
     return max_length
+
+
+def _whole(group: RequestGroup) -> RequestGroup:
+    """A text is encoded once, however many samples of its windows are asked for."""
+    return group if group.windows is None else group._replace(windows=None)
 
 
 class _KindEncoders:
@@ -62,7 +68,8 @@ class _KindEncoders:
         encoded = self._encode_core(core_groups) if core_groups else {}
         for group in text_groups:
             check_can_score_texts(self._is_encoder_decoder)
-            encoded[group] = encode_text(group, self.adapter, self.special, self.limit)
+            length = window_length(group.tokenize, self.limit, self._settings.max_length)
+            encoded[group] = encode_text(group, self.adapter, self.special, length)
         encoded.update(zip(prompt_groups, self._prompts.encode(prompt_groups), strict=True))
         return encoded
 
@@ -104,14 +111,14 @@ class RequestEncoder:
     def requests_of(self, groups: Sequence[RequestGroup]) -> list[TokenRequest]:
         """Give the token requests as `encode` does, but with no counts and no warning of cuts."""
         self._encode_unknown(groups)
-        return [request for group in groups for request in self._encoded[group].requests]
+        return [request for group in groups for request in self._as_asked(group).requests]
 
     def encode(self, groups: Sequence[RequestGroup]) -> Encoded:
         """Give one token request for each request of each group, or for each window of a text."""
         self._encode_unknown(groups)
         total = Encoded()
         for group in groups:
-            encoded = self._encoded[group]
+            encoded = self._as_asked(group)
             if encoded.windows_at:
                 total.windows_at[len(total.requests)] = encoded.windows_at[0]
             total.requests += encoded.requests
@@ -128,8 +135,17 @@ class RequestEncoder:
             log.warning(message, total.truncated, self._limit)
         return total
 
+    def window_count(self, text: RequestGroup) -> int:
+        """Count all of a text's windows, whichever of them are asked for."""
+        return len(self.requests_of([_whole(text)]))
+
+    def _as_asked(self, group: RequestGroup) -> Encoded:
+        encoded = self._encoded[_whole(group)]
+        return encoded if group.windows is None else chosen_windows(encoded, group.windows)
+
     def _encode_unknown(self, groups: Sequence[RequestGroup]) -> None:
-        new_groups = [group for group in dict.fromkeys(groups) if group not in self._encoded]
+        whole_groups = dict.fromkeys(map(_whole, groups))
+        new_groups = [group for group in whole_groups if group not in self._encoded]
         if not new_groups:
             return
         self._special.warn_of_spellings(new_groups)

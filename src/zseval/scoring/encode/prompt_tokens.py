@@ -64,8 +64,8 @@ class PromptEncoder:
                 encoded.split_at_join, encoded.truncated, other_starts
             )
         # The options mostly have one context, which is then held in memory only once.
-        contexts = {context: context for context, _ in fitted}
-        encoded.requests = [TokenRequest(contexts[context], rest) for context, rest in fitted]
+        contexts = {request.context: request.context for request in fitted}
+        encoded.requests = [TokenRequest(contexts[context], rest) for context, rest, _ in fitted]
         return encoded
 
     def _as_sent(self, group: RequestGroup) -> RequestGroup:
@@ -144,7 +144,7 @@ class PromptEncoder:
 
     def _cut_to_fit(self, group: RequestGroup, whole: list[TokenRequest]) -> list[TokenRequest]:
         """Cut from every context, after its start token, as much as the longest request needs."""
-        for (_, text), (_, tokens) in zip(group.requests, whole, strict=True):
+        for (_, text), (_, tokens, _) in zip(group.requests, whole, strict=True):
             if not tokens:
                 raise InputError(
                     f"The continuation {text!r} has no tokens to score. Give it some text."
@@ -168,7 +168,7 @@ class PromptEncoder:
             raise self._too_long(group.requests[longest].continuation, whole[longest].continuation)
         return [
             TokenRequest(context[:kept] + context[kept + excess :], continuation)
-            for context, continuation in whole
+            for context, continuation, _ in whole
         ]
 
     def _too_long(self, text: str, tokens: Tokens) -> InputError:

@@ -1,15 +1,15 @@
-"""Cut a text into windows that a model can take, and put the windows' scores together again."""
+"""Cut a text into windows that a model can take."""
 
 import re
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from zseval.errors import InputError
 from zseval.files import sha256
 from zseval.models.tokenizers.adapters import TokenizerAdapter
-from zseval.types import ROLLING, Score, TokenRequest, Tokens
+from zseval.types import CHUNKS, FIXED, TokenRequest, Tokens
 
 FIXED_LENGTH = 2048  # tokens, as in papers on quantisation
+CHUNK_LENGTH = 512  # tokens, as in llama-perplexity
 _TOKENS_BEFORE = 4  # that are decoded with a window, since some tokenizers drop a first space
 _WHITESPACE = re.compile(r"\s+")
 
@@ -23,12 +23,6 @@ class Window(NamedTuple):
     tokens_hash: str  # equal in two runs where they cut the text alike
 
 
-class ScoredWindow(NamedTuple):
-    request: int  # the position of its text among all the requests
-    window: Window
-    score: Score
-
-
 def rolling_windows(tokens: Tokens, start_token: int, length: int) -> list[TokenRequest]:
     """Score each token once, as lm-eval does. A short last stretch is filled up with context."""
     sequence = (start_token, *tokens)
@@ -40,30 +34,49 @@ def rolling_windows(tokens: Tokens, start_token: int, length: int) -> list[Token
     return requests
 
 
-def fixed_windows(tokens: Tokens, length: int) -> list[TokenRequest]:
-    """Cut whole windows, each of which is scored after its own first token. The rest is dropped."""
-    if not 2 <= length <= len(tokens):
+def _whole_windows(tokens: Tokens, length: int, shortest: int) -> list[Tokens]:
+    """Cut windows of one length, and drop the rest."""
+    if not shortest <= length <= len(tokens):
         raise InputError(
             f"A text of {len(tokens):,} tokens cannot be cut into whole windows of {length:,}. "
-            "Give a --max-length from 2 to the text's length."
+            f"Give a --max-length from {shortest} to the text's length."
         )
-    starts = range(0, len(tokens) - length + 1, length)
+    return [tokens[start : start + length] for start in range(0, len(tokens) - length + 1, length)]
+
+
+def fixed_windows(tokens: Tokens, length: int) -> list[TokenRequest]:
+    """Score each whole window after its own first token, as papers on quantisation do."""
+    windows = _whole_windows(tokens, length, shortest=2)
+    return [TokenRequest(window[:1], window[1:]) for window in windows]
+
+
+def chunk_windows(tokens: Tokens, start: Tokens, length: int) -> list[TokenRequest]:
+    """Score the second half of each whole window, as llama-perplexity does."""
+    first_scored = length // 2 + 1
     return [
-        TokenRequest(tokens[start : start + 1], tokens[start + 1 : start + length])
-        for start in starts
+        TokenRequest(start + window[len(start) : first_scored], window[first_scored:])
+        for window in _whole_windows(start + tokens, length, shortest=3)
     ]
 
 
-def window_length(cut: str, limit: int | None) -> int:
-    """Give the length of a text's windows, on a model that takes `limit` tokens."""
-    if cut != ROLLING:
+def window_length(cut: str, models_limit: int | None, max_length: int | None) -> int:
+    """Give the length of a text's windows. `max_length` is the user's."""
+    limit = max_length or models_limit
+    if cut == FIXED:
         return min(FIXED_LENGTH, limit or FIXED_LENGTH)
+    if cut == CHUNKS:
+        return max_length or min(CHUNK_LENGTH, limit or CHUNK_LENGTH)
     if limit is None:
         raise InputError(
             "A text is scored in windows as long as the model's limit, and this model states "
             "none. Give --max-length, such as 2048."
         )
     return limit
+
+
+def hash_of_all_tokens(request: TokenRequest) -> str:
+    """Identify a window with its context, on which the model's distributions depend too."""
+    return sha256(repr((request.context, request.continuation)).encode())[:16]
 
 
 def scored_text(request: TokenRequest, tokenizer: TokenizerAdapter) -> str:
@@ -83,32 +96,3 @@ def describe_window(request: TokenRequest, length: int, tokenizer: TokenizerAdap
     size = len(text.encode())
     words = len(_WHITESPACE.findall(text))
     return Window(length, max(1, size), max(1, words), tokens_hash)
-
-
-def merge_windows(
-    scores: Sequence[Score], windows_at: dict[int, list[Window]]
-) -> tuple[list[Score], list[ScoredWindow]]:
-    """Give one score for each request, a text's being the total of its windows, and the windows.
-
-    `windows_at` has each text's windows, under the position in `scores` of the first of them.
-    """
-    if not windows_at:
-        return list(scores), []
-    merged: list[Score] = []
-    scored_windows = []
-    position = 0
-    while position < len(scores):
-        request = len(merged)
-        windows = windows_at.get(position)
-        if windows is None:
-            merged.append(scores[position]._replace(index=request))
-            position += 1
-            continue
-        parts = scores[position : position + len(windows)]
-        logprob = sum(part.logprob for part in parts)
-        tokens = sum(part.tokens for part in parts)
-        merged.append(Score(request, logprob, tokens, all(part.greedy for part in parts)))
-        for window, part in zip(windows, parts, strict=True):
-            scored_windows.append(ScoredWindow(request, window, part))
-        position += len(windows)
-    return merged, scored_windows

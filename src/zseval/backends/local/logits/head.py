@@ -21,6 +21,7 @@ from zseval.backends.local.folds.survey import Survey, survey
 from zseval.backends.local.layers.products import Product, float32_product, without_autocast
 from zseval.backends.local.logits.log_softmax import PendingScores, Slices, score_logits
 from zseval.backends.local.logits.logit_transform import LogitTransform, observed_transform
+from zseval.backends.local.logits.sketching import ROWS_AT_ONCE
 from zseval.backends.local.rows import Integers
 from zseval.backends.local.transfers import upload
 from zseval.models.architectures import is_stock, is_transformers_model
@@ -182,9 +183,12 @@ class Head:
             group_size = max_logit_rows(self._caller.vocabulary)
             groups = map(self._logits_by_model, all_inputs.split(group_size))
             return score_logits(batches, groups, group_size)
+        # A sketch needs each row's slices all at once, so it takes few rows at a time.
+        is_sketched = any(sequence.sketching for batch in batches for sequence in batch.sequences)
+        group_size = ROWS_AT_ONCE if is_sketched else SLOTS_PER_SLICE
         with without_autocast(all_inputs):
-            slices_by_group = map(self._logit_slices, all_inputs.split(SLOTS_PER_SLICE))
-            return score_logits(batches, slices_by_group, SLOTS_PER_SLICE)
+            slices_by_group = map(self._logit_slices, all_inputs.split(group_size))
+            return score_logits(batches, slices_by_group, group_size)
 
     def turned_off(
         self, take_inputs: Callable[[Tensor], Any] | None = None

@@ -13,9 +13,11 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from zseval.backends.local.batches import Batch
+from zseval.backends.local.logits.sketching import Sketcher
 from zseval.backends.local.rows import Integers
 from zseval.backends.local.transfers import Download, upload
 from zseval.errors import ZsevalError
+from zseval.scoring.prefixes import TokenSequence
 from zseval.types import Score
 
 _LOG2_E = math.log2(math.e)
@@ -44,8 +46,15 @@ def score_logits(
         row_count += len(batch.needed)
     target_rows = np.concatenate(rows_by_batch)
 
+    sequences = [sequence for batch in batches for sequence in batch.sequences]
+    sketcher = Sketcher(sequences, target_rows)
+
     downloads = []
     for first_row, slices in zip(range(0, row_count, group_size), groups, strict=True):
+        if sketcher.has_work:
+            logits = torch.cat(list(slices), dim=-1)
+            sketcher.read(logits, first_row)
+            slices = [logits]
         is_in_group = (first_row <= target_rows) & (target_rows < first_row + group_size)
         # In the order of their ids, the targets that fall in one slice stand together.
         chosen = np.flatnonzero(is_in_group)
@@ -58,7 +67,7 @@ def score_logits(
         is_greedy = np.empty(len(targets), dtype=np.bool_)
         for chosen, download in downloads:
             logprobs[chosen], is_greedy[chosen] = download.wait()
-        return _scores_by_request(batches, logprobs, is_greedy)
+        return _scores_by_request(sequences, logprobs, is_greedy, sketcher)
 
     return wait_for_scores
 
@@ -117,16 +126,18 @@ def _first_peaks(logits: Tensor, rows: Tensor) -> Tensor:
 
 
 def _scores_by_request(
-    batches: Sequence[Batch], logprobs: NDArray[np.float64], is_greedy: NDArray[np.bool_]
+    sequences: Sequence[TokenSequence],
+    logprobs: NDArray[np.float64],
+    is_greedy: NDArray[np.bool_],
+    sketcher: Sketcher,
 ) -> list[Score]:
     """Sum the log-probabilities of each sequence's targets."""
-    sequences = [sequence for batch in batches for sequence in batch.sequences]
     indices = [sequence.request_index for sequence in sequences]
     counts = [len(sequence.targets) for sequence in sequences]
     starts = np.cumsum([0, *counts[:-1]])
     sums = np.add.reduceat(logprobs, starts).tolist()
     all_greedy = np.logical_and.reduceat(is_greedy, starts).tolist()
-    return list(map(Score, indices, sums, counts, all_greedy))
+    return list(map(Score, indices, sums, counts, all_greedy, map(sketcher.by_token, indices)))
 
 
 def _is_damaged(weight: torch.Tensor) -> bool:

@@ -12,6 +12,7 @@ from zseval.backends.local.batches import Batch
 from zseval.backends.local.caller import Caller
 from zseval.backends.local.logits.head import max_logit_rows
 from zseval.backends.local.logits.log_softmax import already_computed
+from zseval.backends.local.logits.sketching import Sketcher
 from zseval.backends.local.paths.path import Computed, ScoringPath
 from zseval.backends.local.rows import Row
 from zseval.models.architectures import (
@@ -21,7 +22,7 @@ from zseval.models.architectures import (
     holds_attention_scores,
     setting,
 )
-from zseval.scoring.prefixes import TokenSequence
+from zseval.scoring.prefixes import TokenSequence, sorted_sequences
 from zseval.types import Score, TokenRequest
 
 _ROOM_FOR_A_PASS = 4 << 30  # bytes
@@ -34,7 +35,7 @@ def plain_score(model: Any, request: TokenRequest, index: int = 0) -> Score:
 
 
 def _score_alone(caller: Caller, request: TokenRequest, index: int) -> Score:
-    context, continuation = request
+    context, continuation, _ = request
     device = device_of(caller.model)
     start_token = decoder_start(caller.model)
     if start_token is None:
@@ -47,7 +48,10 @@ def _score_alone(caller: Caller, request: TokenRequest, index: int) -> Score:
     targets = torch.tensor(continuation, device=logits.device)
     target_logprobs = logits.log_softmax(-1).gather(1, targets[:, None])[:, 0]
     is_greedy = bool((logits.argmax(-1) == targets).all())
-    return Score(index, target_logprobs.cpu().double().sum().item(), len(continuation), is_greedy)
+    logprob = target_logprobs.cpu().double().sum().item()
+    sketcher = Sketcher(sorted_sequences([request], [0], start_token), np.arange(len(logits)))
+    sketcher.read(logits, first_row=0)
+    return Score(index, logprob, len(continuation), is_greedy, sketcher.by_token(0))
 
 
 class PlainPath(ScoringPath):
