@@ -1,4 +1,5 @@
 import gc
+import importlib
 import json
 import logging
 import os
@@ -61,6 +62,29 @@ def offline(monkeypatch):
 def no_plain_checks(monkeypatch):
     """For a test that watches a fast path's passes, and would see the self-check's too."""
     monkeypatch.setattr("zseval.backends.local.paths.plain._ROOM_FOR_A_PASS", 0)
+
+
+class InThisProcess:
+    """Stands in for llama.cpp's child process, each of which takes seconds to start."""
+
+    def __init__(self, module, advice):
+        self._module = importlib.import_module(module)
+
+    def make(self, name, *arguments):
+        self._served = getattr(self._module, name)(*arguments)
+
+    def call(self, method, *arguments):
+        return getattr(self._served, method)(*arguments)
+
+    def close(self):
+        pass
+
+
+@pytest.fixture
+def no_children(monkeypatch):
+    monkeypatch.setattr("zseval.backends.llama_cpp.backend.Child", InThisProcess)
+    monkeypatch.setattr("zseval.models.gguf.tokenizer.Child", InThisProcess)
+    monkeypatch.setattr("zseval.backends.llama_cpp.engine.tune_process", lambda: None)
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 """Tiny random models and tokenizers, which need no download."""
 
 import copy
+import importlib.util
 import json
 from functools import cache
 from itertools import chain
@@ -27,6 +28,10 @@ TARGET_AND_TEXT = (
     {"benchmarks": {"t": [{"text": "Ice is cold. " * 20}]}, "kind": "text", "max_length": 24},
 )
 WITH_KL = TARGET_AND_TEXT[1] | {"kl": True}
+
+needs_llama_cpp_python = pytest.mark.skipif(
+    importlib.util.find_spec("llama_cpp") is None, reason="needs llama-cpp-python"
+)
 
 _COMMON = {
     "vocab_size": VOCABULARY,

@@ -5,10 +5,14 @@ import socket
 import subprocess
 import time
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import gguf
 import httpx
-import torch
+import transformers
+
+from zseval.plans.plan import make_plan
+from zseval.settings import TaskSettings
 
 # GGUF's names for model types, where they differ from those of transformers.
 ARCHITECTURES = {
@@ -121,10 +125,9 @@ def _add_key(writer, key, value):
     writer.add_key_value(key, value, value_type)
 
 
-def write_gguf(model, tokenizer, path, rounded=None, keys=None, tensors=None):
+def write_gguf(model, tokenizer, path, keys=None, tensors=None):
     """Write the model, with any further `keys` and `tensors`. A key that is None is left out.
 
-    Parameters whose names end in `rounded` are stored as Q8, and the model takes those values.
     A Qwen3.5 must have as many value heads as key heads, or llama.cpp would want them reordered.
     """
     config = model.config
@@ -138,20 +141,11 @@ def write_gguf(model, tokenizer, path, rounded=None, keys=None, tensors=None):
     name_map = gguf.get_tensor_name_map(
         gguf.MODEL_ARCH[architecture.upper()], config.num_hidden_layers
     )
-    q8 = gguf.GGMLQuantizationType.Q8_0
     for parameter_name, parameter in model.named_parameters():
-        is_rounded = rounded and parameter_name.endswith(rounded)
-        if is_rounded:
-            blocks = gguf.quantize(parameter.detach().numpy(), q8)
-            parameter.data.copy_(torch.from_numpy(gguf.dequantize(blocks, q8)))
         weights = _as_llama_cpp_holds(parameter_name, parameter.detach(), config, architecture)
         for name, weight in weights.items():
             tensor_name = name_map.get_name(name, (".weight", ".bias"))
-            values = weight.contiguous().numpy()
-            if is_rounded:
-                writer.add_tensor(tensor_name, gguf.quantize(values, q8), raw_dtype=q8)
-            else:
-                writer.add_tensor(tensor_name, values)
+            writer.add_tensor(tensor_name, weight.contiguous().numpy())
     for tensor_name, weight in (tensors or {}).items():
         writer.add_tensor(tensor_name, weight.numpy())
     writer.write_header_to_file()
@@ -163,6 +157,28 @@ def write_gguf(model, tokenizer, path, rounded=None, keys=None, tensors=None):
 def quantise(source, target, kind):
     """Round a file's weights to a type such as Q4_0."""
     subprocess.run(["llama-quantize", source, target, kind], check=True, capture_output=True)
+
+
+def quantised_files(name, folder, kinds):
+    """Give a Hub model's file of each type, such as F16 or Q4_K_M. Those in the folder are kept."""
+    paths = [Path(folder, f"{kind}.gguf") for kind in kinds]
+    whole = Path(folder, "F32.gguf")
+    if not whole.exists():
+        whole.parent.mkdir(parents=True, exist_ok=True)
+        model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype="float32")
+        write_gguf(model, transformers.AutoTokenizer.from_pretrained(name), whole)
+    for kind, path in zip(kinds, paths, strict=True):
+        if not path.exists():
+            quantise(whole, path, kind)
+    return paths
+
+
+def write_wikitext(folder, data_dir):
+    """Write wiki.test.raw, which llama-perplexity reads."""
+    plan = make_plan(TaskSettings("wikitext-chunks", data_dir=data_dir))
+    path = Path(folder, "wiki.test.raw")
+    path.write_text(plan.items["question"][0].as_py(), "utf-8")
+    return path
 
 
 def free_port():

@@ -37,7 +37,7 @@ from zseval.types import PathLike
 
 if TYPE_CHECKING:
     from zseval.backends.ranks.group import Ranks
-    from zseval.models.source import ModelSource
+    from zseval.models.stored import StoredModel
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -255,7 +255,7 @@ class Evaluator:
     def _rounds(self, plan: Plan, window_counts: Mapping[str, int]) -> Rounds:
         return Rounds(NestedSamples(plan, window_counts), self.budget, self.base, self._timed_size)
 
-    def check_same_tokens(self, sources_by_label: Mapping[str, "ModelSource"]) -> None:
+    def check_same_tokens(self, sources_by_label: Mapping[str, "StoredModel"]) -> None:
         """Refuse, before any model is scored, one that could have no KL divergence."""
         from zseval.backends.scorers import stored_encoder
 
@@ -267,7 +267,7 @@ class Evaluator:
             check_same_windows(self.plan, encoders)
 
     def stored_records(
-        self, source: "ModelSource", plan: Plan, label: str, step: int | None, stored_size: int = 0
+        self, source: "StoredModel", plan: Plan, label: str, step: int | None, stored_size: int = 0
     ) -> Generator[RunRecord, None, None]:
         """Yield a stored model's run, or under a budget, its run after each round.
 
@@ -296,7 +296,7 @@ class Evaluator:
         else:
             yield record_of(plan, None)
 
-    def score_stored(self, source: "ModelSource", plan: Plan) -> Scored:
+    def score_stored(self, source: "StoredModel", plan: Plan) -> Scored:
         """Score a stored model that is already located, on this plan or a part of it."""
         from zseval.backends.scorers import stored_scorer
 
@@ -319,12 +319,12 @@ class Evaluator:
         )
         return scored._replace(info=info)
 
-    def replays(self, source: "ModelSource") -> bool:
+    def replays(self, source: "StoredModel") -> bool:
         """Whether this model's scores replay the paper's conditions, as only `reproduce` does."""
         return False
 
 
-def _with_its_size(record: RunRecord, source: "ModelSource") -> RunRecord:
+def _with_its_size(record: RunRecord, source: "StoredModel") -> RunRecord:
     """Note the weights' size last, since only scoring fetches those of a model on the Hub."""
     model = replace(record.info.model, weights_bytes=source.weights_bytes())
     return replace(record, info=msgspec.structs.replace(record.info, model=model))

@@ -42,7 +42,7 @@ from zseval.store.reuse import as_far_as_scored, differences, is_outdated
 from zseval.store.run_files import is_run, read_record, write_record
 
 if TYPE_CHECKING:
-    from zseval.models.source import ModelSource
+    from zseval.models.stored import StoredModel
 
 log = logging.getLogger(__name__)
 
@@ -76,12 +76,7 @@ def sweep(
     out = out or new_folder(targets[0].label if len(targets) == 1 else f"{len(targets)}-models")
     folders = dict(zip(targets, folders_for(out, targets), strict=True))
     parent = None if out in folders.values() else out
-    items = len(evaluator.plan.items)
-    if evaluator.budget.has_rounds:
-        log.info("Each model gets up to %s, in ever larger samples.", counted(items, "item"))
-    else:
-        log.info("Each model gets %s.", counted(items, "item"))
-
+    _say_what_each_gets(evaluator)
     sources = _open_sources(targets, evaluator.settings)
     for target, source in sources.items():  # every folder is checked before any model is scored
         _stored_run(evaluator, source, folders[target])
@@ -107,9 +102,21 @@ def sweep(
     return Swept(report, page_folder / COMPARISON_FILE)
 
 
+def _say_what_each_gets(evaluator: Evaluator) -> None:
+    plan = evaluator.plan.info
+    texts = plan.texts_sampled_by_window  # only a model's tokenizer can count their windows
+    items = sum(benchmark.items for benchmark in plan.benchmarks if benchmark.name not in texts)
+    parts = [counted(items, "item")] if items else []
+    asked = in_words(parts + [f"the windows of {name}" for name in texts])
+    if evaluator.budget.has_rounds:
+        log.info("Each model gets up to %s, in ever larger samples.", asked)
+    else:
+        log.info("Each model gets %s.", asked)
+
+
 def _open_sources(
     targets: Sequence[Target], settings: ModelSettings
-) -> dict[Target, "ModelSource"]:
+) -> dict[Target, "StoredModel"]:
     """Locate each model. A checkpoint that does not open may be half written, and is skipped."""
     from zseval.backends.scorers import open_source  # imports torch, which takes seconds
 
@@ -132,7 +139,7 @@ def _open_sources(
     return sources
 
 
-def _stored_run(evaluator: Evaluator, source: "ModelSource", folder: Path) -> RunRecord | None:
+def _stored_run(evaluator: Evaluator, source: "StoredModel", folder: Path) -> RunRecord | None:
     """Read the run that is in `folder`, if any, and refuse one that is not the run asked for."""
     if not is_run(folder):
         return None
@@ -150,7 +157,7 @@ def _stored_run(evaluator: Evaluator, source: "ModelSource", folder: Path) -> Ru
 
 
 def _finished_run(
-    evaluator: Evaluator, target: Target, source: "ModelSource", folder: Path
+    evaluator: Evaluator, target: Target, source: "StoredModel", folder: Path
 ) -> tuple[RunRecord, bool]:
     """Give one model's run, scored unless it is up to date, and whether it needs a new page."""
     stored = _stored_run(evaluator, source, folder)  # another process may have finished it by now
@@ -180,7 +187,7 @@ def _score_into(
     folder: Path,
     evaluator: Evaluator,
     target: Target,
-    source: "ModelSource",
+    source: "StoredModel",
     stored: RunRecord | None,
 ) -> RunRecord:
     """Score a model, and save its run after each round in place of the smaller one."""

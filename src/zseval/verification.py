@@ -1,20 +1,22 @@
 """What `zseval verify` does: sample prompts, scored the fast way and the plain way."""
 
 import random
-from collections.abc import Sequence
-from dataclasses import replace
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
 
+from zseval.backends.llama_cpp.backend import LlamaBackend
 from zseval.backends.local.backend import LocalBackend
-from zseval.backends.local.checks.tolerance import HALF_PRECISION_TOLERANCE
-from zseval.backends.local.checks.verification import Verification, verify
-from zseval.backends.scorers import open_source, stored_scorer
-from zseval.models.architectures import attention_window
+from zseval.backends.local.checks.tolerance import HALF_PRECISION_TOLERANCE, Tolerance, largest_gap
+from zseval.backends.scorers import backend_on_this_machine, open_source, stored_scorer
 from zseval.models.info import ModelInfo
-from zseval.models.source import ModelSource
+from zseval.models.opening import open_files
 from zseval.plans.plan import make_plan
 from zseval.scoring.encode.encoder import length_limit
+from zseval.scoring.progress import progress_bar
 from zseval.settings import ModelSettings, TaskSettings
-from zseval.types import TokenRequest
+from zseval.types import Score, TokenRequest
 
 # Short and long prompts, some of which share examples.
 _PROMPTS = (
@@ -50,18 +52,64 @@ def far_reaching_requests(
     return [TokenRequest(context, context[start : start + _STRETCH]) for start in starts]
 
 
+@dataclass(frozen=True)
+class Verification:
+    paths: list[str]
+    requests: int
+    largest_gap: float
+    tolerance: Tolerance
+    agrees: bool
+    seconds: float
+    plain_seconds: float
+    peak_bytes: int | None
+
+
+def _collect(batches: Iterable[list[Score]], count: int, how: str) -> tuple[list[float], float]:
+    """Run the batches under a progress bar. Give the log-probabilities and the seconds taken."""
+    scores = []
+    start = time.perf_counter()
+    with progress_bar(f"Scoring {count} requests {how}", count) as bar:
+        for batch in batches:
+            scores += batch
+            bar.update(len(batch))
+    seconds = time.perf_counter() - start
+    return [score.logprob for score in sorted(scores)], seconds
+
+
 def verify_model(name: str, settings: ModelSettings) -> tuple[ModelInfo, Verification]:
+    """Compare the chosen back end's scores with plain ones that this machine computes."""
     source = open_source(name, settings)
     groups = [group for task in _PROMPTS for group in make_plan(task, settings.tokenize).groups]
-    with stored_scorer(source) as scorer:
-        requests = list(dict.fromkeys(scorer.encoder.encode(groups).requests))
+    with stored_scorer(source) as scorer, ExitStack() as stack:
         backend = scorer.backend
-        own_files = ModelSource(name, replace(settings, server=None))
-        local = backend if isinstance(backend, LocalBackend) else LocalBackend.stored(own_files)
+        if isinstance(backend, LocalBackend | LlamaBackend):
+            local = backend
+        else:
+            own_files = open_files(name, replace(settings, server=None))
+            local = stack.enter_context(closing(backend_on_this_machine(own_files)))
+
+        requests = list(dict.fromkeys(scorer.encoder.encode(groups).requests))
         if not backend.info.is_encoder_decoder:
             tokens = sorted({token for request in requests for token in request.continuation})
-            window = attention_window(local.runner.config)
             limit = length_limit(backend.info, settings.max_length)
-            requests += far_reaching_requests(tokens, window, limit)
-        allowed = HALF_PRECISION_TOLERANCE if settings.server else None  # its precision is unknown
-        return backend.info, verify(local.runner, backend, requests, allowed)
+            requests += far_reaching_requests(tokens, local.attention_window, limit)
+
+        # Score one request first, so that neither side's time holds the start-up.
+        list(backend.score(requests[:1]))
+        count = len(requests)
+        fast, seconds = _collect(backend.score(requests), count, "the usual way")
+        paths = list(backend.work.paths)
+        plain, plain_seconds = _collect(local.score_plainly(requests), count, "one at a time")
+
+        # A server's precision is unknown.
+        tolerance = HALF_PRECISION_TOLERANCE if settings.server else local.tolerance
+        return backend.info, Verification(
+            paths=paths,
+            requests=count,
+            largest_gap=largest_gap(fast, plain),
+            tolerance=tolerance,
+            agrees=tolerance.allows(fast, plain),
+            seconds=seconds,
+            plain_seconds=plain_seconds,
+            peak_bytes=local.peak_bytes(),
+        )

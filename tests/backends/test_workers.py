@@ -11,6 +11,7 @@ import tiny
 import torch
 
 import zseval
+from perf.shared.llama_files import write_gguf
 from zseval.backends import workers
 from zseval.backends.cluster import loopback_only, worker_device, worker_resources
 from zseval.backends.local.batches import Batch
@@ -71,6 +72,16 @@ def test_workers_sketch_a_base_and_measure_from_it(model_folder):
         metrics.append(evaluator(other).metrics())
     assert metrics[0]["t/kl_divergence"] > 0.01
     assert metrics[0] == pytest.approx(metrics[1], rel=1e-3)
+
+
+@tiny.needs_llama_cpp_python
+def test_a_worker_scores_a_gguf_file():
+    model = tiny.model("llama")
+    write_gguf(model, tiny.tokenizer(), "model.gguf")
+    options = {"benchmarks": "sample:copa", "limit": 2, "formats": "cloze"}
+    run = zseval.evaluate("model.gguf", **options, workers=1)
+    expected = zseval.evaluate(model, tokenizer=tiny.tokenizer(), **options)
+    assert tiny.logprobs(run) == pytest.approx(tiny.logprobs(expected), abs=0.05)
 
 
 def test_a_worker_killed_in_the_middle_of_a_shard(model_folder, tmp_path, monkeypatch):

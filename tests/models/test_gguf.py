@@ -1,54 +1,42 @@
-"""A GGUF file gets llama.cpp's tokens and scores, or is refused by name."""
+"""A GGUF file gets llama.cpp's tokens and scores, or a message with the way forward."""
 
+import importlib
 import json
-import re
+import random
 import shutil
 import subprocess
+import sys
 from contextlib import contextmanager
-from itertools import pairwise
+from pathlib import Path
 
+import gguf
 import pytest
 import tiny
 import torch
-import transformers
-from tokenizers import pre_tokenizers
 
 import zseval
-from perf.shared.llama_files import free_port, llama_server, write_gguf
+from perf.shared.llama_files import free_port, llama_server, quantise, write_gguf
+from zseval.backends.llama_cpp.backend import LlamaBackend
 from zseval.errors import InputError
-from zseval.models.gguf.checks import ARCHITECTURES
-from zseval.models.gguf.tokenizer import KNOWN_SPLITS
-from zseval.models.source import ModelSource
+from zseval.models.opening import open_files
 from zseval.settings import ModelSettings
+from zseval.types import TokenRequest
 
-needs_llama_cpp = pytest.mark.skipif(
-    not (shutil.which("llama-server") and shutil.which("llama-tokenize")),
-    reason="needs llama.cpp's programs",
+needs_the_programs = pytest.mark.skipif(
+    not shutil.which("llama-server"), reason="needs llama.cpp's programs"
 )
-SMALL = {"benchmarks": "sample:copa", "limit": 2, "formats": "cloze", "rules": "sum"}
-EXACT = ("--flash-attn", "off", "--cache-type-k", "f32", "--cache-type-v", "f32")
-GAP = 0.005  # nats; llama.cpp looks GELU up in a half-precision table
+
+SMALL = {"benchmarks": "sample:copa", "limit": 3, "formats": "cloze", "rules": "sum", "shots": 1}
+GAP = 0.05  # nats; llama.cpp keeps keys and values in half precision
 
 _GEMMA = {"head_dim": 256, "sliding_window": 4, "num_attention_heads": 2}
-_EXPERTS = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 768}
-_QWEN35 = tiny.FAMILIES["qwen3_5_text"]["config"]
 MODELS = {
     "llama": lambda: tiny.model("llama"),
-    "qwen2": lambda: tiny.model("qwen2"),
-    "qwen3": lambda: tiny.model("qwen3", head_dim=128),
-    "qwen3moe": lambda: tiny.model("qwen3_moe", head_dim=8, norm_topk_prob=True, **_EXPERTS),
-    "qwen35": lambda: tiny.family("qwen3_5_text"),
-    "qwen35moe": lambda: tiny.model(
-        "qwen3_5_moe_text", **_QWEN35 | _EXPERTS, shared_expert_intermediate_size=16
-    ),
-    "gemma2": lambda: tiny.model("gemma2", **_GEMMA, final_logit_softcapping=30.0),
     # Its sixth layer is the first that sees every token.
     "gemma3": lambda: tiny.model(
         "gemma3_text", **_GEMMA, num_hidden_layers=6, final_logit_softcapping=None
     ),
-    "phi3": lambda: tiny.model("phi3"),
-    "gpt2": lambda: tiny.model("gpt2", max_position_embeddings=1024),
-    "lfm2": lambda: tiny.model("lfm2", block_auto_adjust_ff_dim=False),
+    "qwen35": lambda: tiny.family("qwen3_5_text"),
 }
 
 
@@ -59,164 +47,187 @@ def write(architecture="llama", tokenizer=None, keys=None, tensors=None):
 
 
 def scores(model="model.gguf", **settings):
-    return tiny.logprobs(zseval.evaluate(model, **SMALL, **settings))
+    return tiny.logprobs(zseval.evaluate(model, **SMALL | settings))
 
 
 @contextmanager
 def served():
     port = free_port()
-    with llama_server("model.gguf", port, "--threads", 1, "--ctx-size", 256, "-np", 1, *EXACT):
+    with llama_server("model.gguf", port, "--threads", 1, "--ctx-size", 256, "-np", 1):
         yield f"http://127.0.0.1:{port}"
 
 
-def test_a_rounded_file_scores_as_its_source_and_is_recorded_as_dequantised():
-    model = tiny.model("qwen2")
-    write_gguf(model, tiny.tokenizer(), "model.gguf", rounded="q_proj.weight")
+FILES = {
+    "Llama 3's RoPE": {"tensors": {"rope_freqs.weight": torch.tensor([1.0, 4.0, 8.0, 8.0])}},
+    "SentencePiece": {"tokenizer": tiny.llama_tokenizer()},
+    "Gemma 3": {"architecture": "gemma3"},
+    "hybrid": {"architecture": "qwen35"},
+}
+
+
+@tiny.needs_llama_cpp_python
+@needs_the_programs
+@pytest.mark.parametrize("name", FILES)
+def test_a_file_gets_llama_servers_scores(name, no_children):
+    model = write(**FILES[name])
+    with served() as address:
+        expected = scores(server=address)
     run = zseval.evaluate("model.gguf", **SMALL)
-    assert tiny.logprobs(run) == tiny.close_to(scores(model, tokenizer=tiny.tokenizer()))
-    assert run.info["model"]["dequantised"]
+    assert tiny.logprobs(run) == pytest.approx(expected, abs=GAP)
+    assert run.info["engine"] == "llama.cpp"
+    assert run.info["tokens"]["computed"] < run.info["tokens"]["asked"] / 2
+    if "RoPE" in name:
+        assert expected != pytest.approx(scores(model, tokenizer=tiny.tokenizer()), abs=2 * GAP)
 
 
-@needs_llama_cpp
-@pytest.mark.parametrize("architecture", ARCHITECTURES)
-def test_each_architecture_gets_llama_servers_scores(architecture):
+def branching_requests():
+    """Two shared starts, more options than a row has branches, and requests within others."""
+    generator = random.Random(0)
+
+    def tokens(count):
+        return tuple(generator.choices(range(1, 9), k=count))
+
+    requests = [TokenRequest(tokens(2), tokens(200))]
+    for start in (tokens(40), tokens(9)):
+        for _ in range(45):
+            context = start + tokens(generator.randint(0, 4))
+            requests += [TokenRequest(context, tokens(generator.randint(1, 4))) for _ in range(3)]
+    return list(dict.fromkeys(requests))
+
+
+@tiny.needs_llama_cpp_python
+@pytest.mark.parametrize("batch_tokens", [16, None])
+@pytest.mark.parametrize("architecture", MODELS)
+def test_shared_prefixes_give_the_scores_of_plain_passes(architecture, batch_tokens, no_children):
     write(architecture)
-    with served() as address:
-        expected = scores(server=address)
-    assert scores() == pytest.approx(expected, abs=GAP)
+    llama = LlamaBackend(open_files("model.gguf", ModelSettings(batch_tokens=batch_tokens)))
+    requests = branching_requests()
+    shared = sorted(score for batch in llama.score(requests) for score in batch)
+    assert llama.work.checked > 0
+    plain = sorted(score for batch in llama.score_plainly(requests[::7]) for score in batch)
+    expected = [score.logprob for score in plain]
+    assert [score.logprob for score in shared[::7]] == pytest.approx(expected, abs=GAP, rel=1e-3)
+    assert [score.index for score in shared] == list(range(len(requests)))
 
 
-def scaling(architecture, rope_type):
-    settings = {"type": rope_type, "factor": 8.0, "original_context_length": 32}
-    return {f"{architecture}.rope.scaling.{key}": value for key, value in settings.items()}
+@tiny.needs_llama_cpp_python
+def test_a_leak_between_branches_is_caught_and_scored_plainly(no_children, monkeypatch):
+    write()
+    expected = scores(cache=False)
+    engine = importlib.import_module("zseval.backends.llama_cpp.engine").Engine
+    score = engine.score
+
+    def wrong_where_shared(self, row):
+        found, tokens = score(self, row)
+        shift = 9 if len(found) > 1 else 0
+        return [one._replace(logprob=one.logprob - shift) for one in found], tokens
+
+    monkeypatch.setattr(engine, "score", wrong_where_shared)
+    run = zseval.evaluate("model.gguf", **SMALL)
+    assert run.info["engine"] == "llama.cpp-plain"
+    assert tiny.logprobs(run) == pytest.approx(expected, abs=GAP)
 
 
-SCALED_ROPES = {
-    "rope_freqs.weight": {"tensors": {"rope_freqs.weight": torch.tensor([1.0, 4.0, 8.0, 8.0])}},
-    "llama.rope.scaling.type = linear": {"keys": scaling("llama", "linear")},
-    "qwen2.rope.scaling.type = yarn": {"architecture": "qwen2", "keys": scaling("qwen2", "yarn")},
-    "gemma3.rope.scaling.type = linear": {
-        "architecture": "gemma3",
-        "keys": scaling("gemma3", "linear"),
-    },
-}
-OTHER_DROPPED_PARTS = {
-    "llama.rope.scale_linear": {"keys": {"llama.rope.scale_linear": 4.0}},
-    "llama.logit_scale": {"keys": {"llama.logit_scale": 0.5}},
-    "llama.attention.sliding_window": {"keys": {"llama.attention.sliding_window": 4}},
-    "llama.attention.causal": {"keys": {"llama.attention.causal": False}},
-    "split.count": {"keys": {"split.count": 2}},
-    "blk.0.attn_q.bias": {"tensors": {"blk.0.attn_q.bias": torch.ones(32)}},
-    # transformers takes a file with this name for Mistral, and gives it a window.
-    "lacks the key llama.attention.sliding_window": {"keys": {"general.name": "mistral"}},
-    "phi3.rope.dimension_count": {"architecture": "phi3", "keys": {"phi3.rope.dimension_count": 4}},
-    "gemma2.final_logit_softcapping": {
-        "architecture": "gemma2",
-        "keys": {"gemma2.final_logit_softcapping": 2.0},
-    },
-    "gemma2.attention.key_length": {
-        "architecture": "gemma2",
-        "keys": {"gemma2.attention.key_length": 128, "gemma2.attention.value_length": 128},
-    },
-}
+@tiny.needs_llama_cpp_python
+def test_a_short_request_keeps_its_rotary_frequencies_beside_a_long_one(no_children):
+    factors = {"rope_factors_short.weight": torch.ones(4)}
+    factors["rope_factors_long.weight"] = torch.full((4,), 8.0)
+    keys = {"phi3.rope.scaling.original_context_length": 256, "phi3.context_length": 1024}
+    model = tiny.model("phi3")
+    write_gguf(model, tiny.tokenizer(), "model.gguf", keys=keys, tensors=factors)
+    llama = LlamaBackend(open_files("model.gguf", ModelSettings()))
+    requests = [TokenRequest((1,), tuple(range(2, length))) for length in (40, 300)]
+    short, long = sorted(score for batch in llama.score(requests) for score in batch)
+    with torch.no_grad():
+        unscaled = [tiny.plain_score(model, request).logprob for request in requests]
+    assert short.logprob == pytest.approx(unscaled[0], abs=GAP)
+    assert long.logprob != pytest.approx(unscaled[1], abs=1)
 
 
-@pytest.mark.parametrize(("name", "file"), (SCALED_ROPES | OTHER_DROPPED_PARTS).items())
-def test_what_transformers_would_drop_is_refused_by_name(name, file):
-    write(**file)
-    with pytest.raises(InputError, match=f"{re.escape(name)}.*--server"):
-        scores()
+@tiny.needs_llama_cpp_python
+@needs_the_programs
+def test_a_quantised_file_is_measured_from_its_folder_without_torch_in_the_command(zseval):
+    model = tiny.model("llama", hidden_size=64, intermediate_size=64)
+    tiny.save(model, "model")
+    write_gguf(model, tiny.tokenizer(), "F32.gguf", keys={"tokenizer.ggml.pre": "gpt-2"})
+    quantise("F32.gguf", "Q8_0.gguf", "Q8_0")
+    Path("book.txt").write_text("Ice is cold, and 123 is a number. " * 9)
+    zseval("run", "model", "-b", "book.txt", "--kind", "text", "--kl", "--out", "base")
+
+    script = "import sys\nfrom zseval.cli.main import main\ntry: main()\n"
+    script += "finally: assert not {'torch', 'transformers', 'llama_cpp'} & set(sys.modules)"
+    command = [sys.executable, "-c", script, "run", "Q8_0.gguf", "--against", "base", "--json"]
+    printed = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
+    divergence, _ = printed["comparison"]["fidelity"]
+    assert 1e-5 < divergence["value"] < 0.01
+    recorded = printed["runs"][0]["model"]
+    assert recorded["quantisation"] == "Q8_0"
+    assert recorded["weights_bytes"] == Path("Q8_0.gguf").stat().st_size
 
 
-def test_keys_that_change_nothing_are_accepted():
-    keys = {"general.license": "mit", "quantize.imatrix.chunks_count": 3, "split.count": 1}
-    keys |= {"llama.rope.scaling.type": "none", "llama.expert_count": 0, "llama.vocab_size": 600}
+@tiny.needs_llama_cpp_python
+def test_its_tokens_start_token_and_chat_template_are_the_files_own(no_children, zseval):
+    template = "{% for m in messages %}{{ bos_token }}{{ m.role }}: {{ m.content }}{% endfor %}"
+    original = tiny.tokenizer()
+    original.chat_template = template
+    keys = {"tokenizer.chat_template": template, "tokenizer.ggml.add_bos_token": True}
     model = write(keys=keys)
-    assert scores() == tiny.close_to(scores(model, tokenizer=tiny.tokenizer()))
+    for ours, theirs in (({}, {"bos": True}), ({"chat": True}, {"chat": True})):
+        expected = scores(model, tokenizer=original, **theirs)
+        assert scores(**ours) == pytest.approx(expected, abs=GAP)
+    tokenizer = open_files("model.gguf", ModelSettings()).load_tokenizer()
+    assert tokenizer.decode(tokenizer.encode("Café , 雪 .")[1:]) == "Café , 雪 ."
+    assert "llama.cpp path agrees" in zseval("verify", "model.gguf").text
 
 
-@needs_llama_cpp
-@pytest.mark.parametrize("name", SCALED_ROPES)
-def test_a_server_scores_a_file_with_scaled_rope(name):
-    unscaled = write(**SCALED_ROPES[name])
-    with served() as address:
-        scaled_scores = scores(server=address)
-    assert scaled_scores != pytest.approx(scores(unscaled, tokenizer=tiny.tokenizer()), abs=0.02)
+def cut_short():
+    write()
+    Path("model.gguf").write_bytes(Path("model.gguf").read_bytes()[:-5000])
 
 
-@needs_llama_cpp
-def test_an_architecture_that_transformers_cannot_read_is_left_to_a_server():
-    model = tiny.model("olmo2")
-    write_gguf(model, tiny.tokenizer(), "model.gguf")
-    with pytest.raises(InputError, match=r"architecture, olmo2.*--server"):
+def of_a_new_architecture():
+    write()
+    content = Path("model.gguf").read_bytes()
+    Path("model.gguf").write_bytes(content.replace(b"llama", b"vicun"))
+
+
+def with_weights_that_are_no_numbers():
+    write()
+    reader = gguf.GGUFReader("model.gguf", "r+")
+    reader.tensors[-1].data[:] = float("nan")
+    reader.data.flush()
+
+
+BAD_FILES = {
+    "Download or convert it again": cut_short,
+    "invalid magic": lambda: Path("model.gguf").write_text("<html>Not found</html>"),
+    "'vicun'.*Upgrade llama-cpp-python, or serve it": of_a_new_architecture,
+    "GGML_ASSERT": lambda: write(keys={"llama.expert_used_count": 3}),
+    "scores that are not numbers": with_weights_that_are_no_numbers,
+    "only if its model is causal": lambda: write(keys={"llama.attention.causal": False}),
+}
+
+
+@tiny.needs_llama_cpp_python
+@pytest.mark.parametrize("message", BAD_FILES)
+def test_a_file_that_cannot_be_scored_is_refused_with_the_way_forward(message):
+    BAD_FILES[message]()
+    with pytest.raises(InputError, match=message):
         scores()
-    with served() as address:
-        served_scores = scores(server=address)
-    assert served_scores == pytest.approx(scores(model, tokenizer=tiny.tokenizer()), abs=GAP)
 
 
-TEXT = "Ice is cold.  12345 x\n\n7 it's I'LL isCold: a/b (é e\u0301) 雪<|endoftext|> the zq\n  end "
+@tiny.needs_llama_cpp_python
+def test_the_tokens_of_an_unknown_architecture_are_read_for_a_server(no_children):
+    of_a_new_architecture()
+    files = open_files("model.gguf", ModelSettings(server="http://127.0.0.1:1"))
+    assert (files.family, files.hidden_size) == ("vicun", 32)
+    assert files.load_tokenizer().encode("Ice is cold") == tiny.tokenizer().encode("Ice is cold")
 
 
-def tokenizer_that_shows_every_split():
-    """Any two neighbouring bytes of TEXT merge, and no merge leads to its word " zq"."""
-    settings = tiny.vocabulary_and_merges("bytes")
-    vocabulary = {token: index for token, index in settings["vocab"].items() if index <= 256}
-    splitter = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
-    ((spelling, _),) = splitter.pre_tokenize_str(TEXT)
-    merges = list(dict.fromkeys(pairwise(spelling)))
-    for token in [*map("".join, merges), "Ġzq"]:
-        vocabulary[token] = len(vocabulary)
-    return transformers.GPT2Tokenizer(vocab=vocabulary, merges=merges)
-
-
-def our_tokens(text):
-    return ModelSource("model.gguf", ModelSettings()).load_tokenizer().encode(text)
-
-
-def llama_cpp_tokens(text):
-    command = ["llama-tokenize", "-m", "model.gguf", "--ids", "--stdin", "--no-escape"]
-    return json.loads(
-        subprocess.run(command, input=text.encode(), check=True, capture_output=True).stdout
-    )
-
-
-@needs_llama_cpp
-@pytest.mark.parametrize("split", KNOWN_SPLITS)
-def test_each_byte_pair_vocabulary_gets_llama_cpps_tokens(split):
-    write(tokenizer=tokenizer_that_shows_every_split(), keys={"tokenizer.ggml.pre": split})
-    assert our_tokens(TEXT) == llama_cpp_tokens(TEXT)
-
-
-@needs_llama_cpp
-@pytest.mark.parametrize("architecture", ["llama", "gemma2", "phi3"])
-@pytest.mark.parametrize("adds_space", [None, False])
-def test_a_sentencepiece_vocabulary_gets_llama_cpps_tokens(architecture, adds_space):
-    keys = {"tokenizer.ggml.add_space_prefix": adds_space}
-    write(architecture, tiny.llama_tokenizer(), keys)
-    for text in (TEXT, " Ice is</s>cold"):
-        assert our_tokens(text) == llama_cpp_tokens(text)
-
-
-@needs_llama_cpp
-def test_a_server_accepts_our_reading_of_a_sentencepiece_vocabulary():
-    write(tokenizer=tiny.llama_tokenizer())
-    with served() as address:
-        expected = scores(server=address)
-    assert scores() == pytest.approx(expected, abs=GAP)
-
-
-@pytest.mark.parametrize(("key", "starts"), [(None, True), (True, True), (False, False)])
-def test_llama_3_gets_a_start_token_unless_the_file_says_no(key, starts):
-    model = write(keys={"tokenizer.ggml.pre": "llama-bpe", "tokenizer.ggml.add_bos_token": key})
-    assert scores() == tiny.close_to(scores(model, tokenizer=tiny.tokenizer(), bos=starts))
-
-
-@pytest.mark.parametrize(
-    ("key", "value"), [("pre", "deepseek-coder"), ("pre", None), ("remove_extra_whitespaces", True)]
-)
-def test_a_tokenizer_with_unknown_rules_needs_the_original_named(key, value, model_folder):
-    model = write(keys={f"tokenizer.ggml.{key}": value})
-    with pytest.raises(InputError, match=rf"tokenizer\.ggml\.{key}.*--tokenizer"):
+def test_without_the_extra_or_the_file_the_message_says_what_to_do(monkeypatch):
+    with pytest.raises(InputError, match=r"no file model\.gguf"):
         scores()
-    assert scores(tokenizer=model_folder) == tiny.close_to(scores(model, tokenizer=model_folder))
+    Path("model.gguf").touch()
+    monkeypatch.setitem(sys.modules, "llama_cpp", None)
+    with pytest.raises(InputError, match=r"pip install '\.\[gguf\]'"):
+        scores()

@@ -51,11 +51,20 @@ def load(folder):
     return transformers.AutoModelForCausalLM.from_pretrained(folder)
 
 
-@pytest.fixture(params=["Hub name", "folder", "GGUF file", "adapter", "in memory"])
+@pytest.fixture(
+    params=[
+        "Hub name",
+        "folder",
+        pytest.param("GGUF file", marks=tiny.needs_llama_cpp_python),
+        "adapter",
+        "in memory",
+    ]
+)
 def model(request):
     if request.param == "Hub name":
         return request.getfixturevalue("hub_name")
     if request.param == "GGUF file":
+        request.getfixturevalue("no_children")
         write_gguf(tiny.model("llama"), tiny.tokenizer(), "model.gguf")
         return "model.gguf"
     folder = tiny.save(tiny.model("llama"), "folder")
@@ -83,7 +92,7 @@ def test_no_setting_is_accepted_without_effect(model):
     expected = {"device"}
     if model != "team/tiny":
         expected.add("revision")
-    if isinstance(model, torch.nn.Module):
+    if isinstance(model, torch.nn.Module) or model == "model.gguf":
         expected.add("dtype")
     assert refused == expected
 

@@ -1,48 +1,65 @@
-"""Choose a model's back end, and put a Scorer on it."""
+"""Choose a model's back end, and put a Scorer on it.
+
+Each back end is imported only when it is chosen, since its libraries take seconds to import.
+"""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import torch
-
-from zseval.backends.local.backend import LocalBackend
+from zseval.backends.llama_cpp.backend import LlamaBackend
 from zseval.backends.local.checks.history import HistoryKeeper
-from zseval.backends.ranks.backend import RanksBackend
-from zseval.backends.ranks.group import together
-from zseval.backends.servers.backend import ServerBackend
-from zseval.backends.servers.source import ServedSource
 from zseval.errors import InputError, import_extra
-from zseval.models.live import borrowed, describe, tokenizer_key
-from zseval.models.loader import without_hub_kernels
-from zseval.models.source import ModelSource
+from zseval.models.gguf.source import GgufSource
+from zseval.models.location import without_hub_kernels
+from zseval.models.opening import open_files
+from zseval.models.stored import StoredModel
 from zseval.scoring.backend import Backend
 from zseval.scoring.encode.encoder import RequestEncoder
 from zseval.scoring.encode.encoder_cache import EncoderCache
 from zseval.scoring.scorer import Scorer
 from zseval.settings import ModelSettings
 
+if TYPE_CHECKING:
+    from zseval.backends.local.backend import LocalBackend
 
-def open_source(name: str, settings: ModelSettings) -> ModelSource:
+
+def open_source(name: str, settings: ModelSettings) -> StoredModel:
     if settings.autocast:
         raise InputError("autocast= is for a model in memory. For a stored one, pass dtype=.")
     if settings.server is None:
-        return ModelSource(name, settings)
+        return open_files(name, settings)
+    from zseval.backends.servers.source import ServedSource
+
     return ServedSource(name, settings)
 
 
-def _backend_for(source: ModelSource) -> Backend:
-    if isinstance(source, ServedSource):
+def _backend_for(source: StoredModel) -> Backend:
+    if source.settings.server:
+        from zseval.backends.servers.backend import ServerBackend
+        from zseval.backends.servers.source import ServedSource
+
+        assert isinstance(source, ServedSource)
         return ServerBackend(source)
     if source.settings.workers:
         import_extra("ray", "ray")
         from zseval.backends.workers import RayBackend
 
         return RayBackend(source)
+    return backend_on_this_machine(source)
+
+
+def backend_on_this_machine(source: StoredModel) -> "LlamaBackend | LocalBackend":
+    if isinstance(source, GgufSource):
+        return LlamaBackend(source)
+    from zseval.backends.local.backend import LocalBackend
+    from zseval.models.source import ModelSource
+
+    assert isinstance(source, ModelSource)
     return LocalBackend.stored(source)
 
 
-def stored_encoder(source: ModelSource, encoders: EncoderCache) -> RequestEncoder:
+def stored_encoder(source: StoredModel, encoders: EncoderCache) -> RequestEncoder:
     """Give a stored model's encoder, which may be an earlier model's, with its tokens."""
     key = source.tokenizer_key
     tokenizer = encoders.tokenizer_for(key)
@@ -52,7 +69,7 @@ def stored_encoder(source: ModelSource, encoders: EncoderCache) -> RequestEncode
 
 
 @contextmanager
-def stored_scorer(source: ModelSource, encoders: EncoderCache | None = None) -> Iterator[Scorer]:
+def stored_scorer(source: StoredModel, encoders: EncoderCache | None = None) -> Iterator[Scorer]:
     """Yield a Scorer for a stored model."""
     encoder = stored_encoder(source, encoders or EncoderCache())
     with without_hub_kernels(), closing(_backend_for(source)) as backend:
@@ -72,6 +89,13 @@ def live_scorer(
     If `distributed`, every rank must call this, and they share the work. With `histories`, what an
     earlier call's checks showed of this model is not shown again.
     """
+    import torch
+
+    from zseval.backends.local.backend import LocalBackend
+    from zseval.backends.ranks.backend import RanksBackend
+    from zseval.backends.ranks.group import together
+    from zseval.models.live import borrowed, describe, tokenizer_key
+
     encoders = encoders or EncoderCache()
     autocast = getattr(torch, settings.autocast) if settings.autocast else None
     with ExitStack() as stack:

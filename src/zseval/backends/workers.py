@@ -16,11 +16,15 @@ import torch
 from ray.util import ActorPool
 
 from zseval.backends.cluster import connect, worker_device, worker_resources
+from zseval.backends.llama_cpp.backend import LlamaBackend
 from zseval.backends.local.cpu.process import tune_process
 from zseval.backends.local.runner import CPU_BATCH_TOKENS, GPU_BATCH_TOKENS, Runner
 from zseval.errors import InputError, ZsevalError, first_line
+from zseval.models.gguf.source import GgufSource
 from zseval.models.loader import load_model
+from zseval.models.opening import open_files
 from zseval.models.source import ModelSource
+from zseval.models.stored import StoredModel
 from zseval.names import in_words
 from zseval.scoring.backend import FailedSelfCheckError, Work
 from zseval.scoring.prefixes import token_costs
@@ -75,22 +79,28 @@ class _Worker:
         torch.set_num_threads(threads)
 
     @cached_property
-    def source(self) -> ModelSource:
+    def source(self) -> ModelSource | GgufSource:
         if self.on_disk and not Path(self.name).exists():
             raise InputError(
                 f"The worker on {ray.util.get_node_ip_address()} cannot see {self.name}. Put the "
                 "model at that path on every node, or use a Hub id."
             )
-        return ModelSource(self.name, self.settings)
+        source = open_files(self.name, self.settings)
+        assert isinstance(source, ModelSource | GgufSource)
+        return source
 
     @cached_property
-    def runner(self) -> Runner:
+    def runner(self) -> Runner | LlamaBackend:
+        if isinstance(self.source, GgufSource):
+            return LlamaBackend(self.source, torch.get_num_threads())
         model = load_model(self.source, self.device, self.source.dtype_on(self.device))
         return Runner(model, self.settings.batch_tokens)
 
     def cache_key(self) -> dict[str, str]:
-        loaded_model = self.runner.model if self.source.is_quantised else None
-        return self.source.cache_key(self.device, loaded_model)
+        if isinstance(self.source, ModelSource) and self.source.is_quantised:
+            assert isinstance(self.runner, Runner)
+            return self.source.cache_key(self.device, self.runner.model)
+        return self.source.cache_key(self.device)
 
     def score(
         self, shard: dict[int, TokenRequest], weights: str, faults: dict[str, str]
@@ -131,7 +141,7 @@ def _ray_errors_explained() -> Iterator[None]:
         raise InputError(f"Cannot reach Ray: {first_line(error)}. Check RAY_ADDRESS.") from error
 
 
-def _start_workers(source: ModelSource, count: int, device: str) -> list[Any]:
+def _start_workers(source: StoredModel, count: int, device: str) -> list[Any]:
     node_resources = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     resources = worker_resources(node_resources, count, device)
     threads = worker_threads(resources["num_cpus"])
@@ -150,7 +160,7 @@ def _start_workers(source: ModelSource, count: int, device: str) -> list[Any]:
 
 
 class RayBackend:
-    def __init__(self, source: ModelSource) -> None:
+    def __init__(self, source: StoredModel) -> None:
         settings = source.settings
         with _ray_errors_explained():
             connect()
@@ -171,7 +181,7 @@ class RayBackend:
             self.close()
             raise
 
-    def _agreed_key(self, source: ModelSource) -> dict[str, str]:
+    def _agreed_key(self, source: StoredModel) -> dict[str, str]:
         """Wait for the workers, check that they would give the same scores, and return the key."""
         log.info("Waiting for the workers to start")
         with _ray_errors_explained():

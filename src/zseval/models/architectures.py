@@ -13,15 +13,6 @@ _LIMIT_NAMES = ("max_position_embeddings", "max_seq_len", "block_size")
 _BARE_LIMIT_NAMES = (*_LIMIT_NAMES, "context_length", "n_ctx")
 _BARE_CONFIG_NAMES = ("config", "cfg", "params", "model_args")
 _KNOWN_LIBRARIES = ("transformers.", "torch.nn.", "peft.", "bitsandbytes.")
-# Only CUDA's allocator has an error class of its own. The others raise a plain RuntimeError.
-_OUT_OF_MEMORY_PHRASES = (
-    "out of memory",
-    "can't allocate memory",
-    "cannot allocate memory",
-    "not enough memory",
-    "invalid buffer size",  # MPS, for one tensor that is larger than Metal allows
-    "_status_alloc_failed",  # cuBLAS, cuDNN and their kin, which allocate outside torch
-)
 
 
 def setting(config: Any, name: str) -> Any:
@@ -196,13 +187,6 @@ def quantisation_name(config: Any) -> str | None:
     if section.get("load_in_4bit") or section.get("load_in_8bit"):
         bits = 4 if section.get("load_in_4bit") else 8
     return f"{method}, {bits} bits" if bits else str(method)
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    if isinstance(error, torch.OutOfMemoryError | MemoryError):
-        return True
-    message = str(error).lower()
-    return any(phrase in message for phrase in _OUT_OF_MEMORY_PHRASES)
 
 
 def lm_evals_limit(config: Any) -> int | None:

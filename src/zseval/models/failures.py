@@ -4,7 +4,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from zseval.errors import InputError, ZsevalError, first_line
-from zseval.models.architectures import is_out_of_memory
+
+# Only CUDA's allocator has an error class of its own. The others raise a plain RuntimeError.
+_OUT_OF_MEMORY_PHRASES = (
+    "out of memory",
+    "can't allocate memory",
+    "cannot allocate memory",
+    "not enough memory",
+    "invalid buffer size",  # MPS, for one tensor that is larger than Metal allows
+    "_status_alloc_failed",  # cuBLAS, cuDNN and their kin, which allocate outside torch
+)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
+        return True
+    message = str(error).lower()
+    return any(phrase in message for phrase in _OUT_OF_MEMORY_PHRASES)
 
 
 def _is_access_denied(error: BaseException | None) -> bool:

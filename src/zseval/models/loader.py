@@ -1,22 +1,18 @@
 """Put a stored model on a device, whole."""
 
 import logging
-import os
 from collections.abc import Collection
-from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
-import transformers
 
 from zseval.errors import InputError
 from zseval.models.adapters import with_adapter
 from zseval.models.architectures import dtype_of
 from zseval.models.failures import explained
-from zseval.models.location import Location
+from zseval.models.location import Location, without_hub_kernels
 from zseval.models.source import ModelSource
 from zseval.models.weight_files import check_savings_agree, is_irrelevant
-from zseval.patches import environment
 
 log = logging.getLogger(__name__)
 
@@ -52,14 +48,6 @@ def choose_device(requested: str | None) -> str:
             f"This machine has no device {requested}. Use --device {' or '.join(available)}."
         )
     return requested
-
-
-def without_hub_kernels() -> AbstractContextManager[None]:
-    """Keep transformers from fetching code, as it does for a GPU on loading and in a first pass.
-
-    A user who sets the variable is obeyed, since some quantised models run only with such code.
-    """
-    return environment({"USE_HUB_KERNELS": os.environ.get("USE_HUB_KERNELS", "NO")})
 
 
 def _count_of(tensor_names: Collection[str]) -> str:
@@ -134,15 +122,12 @@ def load_model(source: ModelSource, device: str, dtype: str) -> Any:
     """Load the model with any adapter, and refuse it unless it is exactly what was saved."""
     log.info("Loading %s on %s in %s", source.name, device, dtype)
     base = source.base
-    arguments = dict(source.base.arguments)
     with explained(f"load {source.name}"), without_hub_kernels():
-        if base.gguf_file:  # Left packed, it would pick its own device and kernels.
-            arguments["quantization_config"] = transformers.GgufConfig(dequantize=True)
         if base.is_local_folder and len(base.saved_weights()) > 1:
             optional_prefix = f"{source.empty_model().base_model_prefix}."
             check_savings_agree(base.name, base.saved_weights(), optional_prefix)
         model, report = source.auto_class.from_pretrained(
-            **arguments,
+            **base.arguments,
             dtype=getattr(torch, dtype),
             device_map=None if device == "cpu" else device,
             trust_remote_code=source.settings.trust_remote_code,

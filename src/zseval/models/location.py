@@ -1,8 +1,13 @@
 """Find a model's files: in a folder, in a GGUF file, or on the Hub."""
 
 import difflib
+import glob
+import importlib.util
 import json
+import os
+import re
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -18,14 +23,17 @@ from huggingface_hub.errors import (
     RevisionNotFoundError,
 )
 
-from zseval.errors import InputError, import_extra
+from zseval.errors import InputError
 from zseval.models.hashes import files_hash
 from zseval.models.weight_files import MODEL_ENTRIES, SavedWeights, saved_weights
+from zseval.patches import environment
 from zseval.types import Record
 
 HUB_TIMEOUT_SECONDS = 10
 MODEL_CONFIG = "config.json"
 ADAPTER_CONFIG = "adapter_config.json"
+MODEL_MARKERS = (MODEL_CONFIG, ADAPTER_CONFIG)
+_GGUF_PART = re.compile(r"(.*)-\d{5}-of-(\d{5})\.gguf")
 # A folder has a tokenizer if it holds one of these.
 TOKENIZER_FILES = (
     "tokenizer.json",
@@ -87,10 +95,15 @@ class Location:
         """What `from_pretrained` needs to read from here."""
         if self.commit:
             return {"pretrained_model_name_or_path": self.name, **self.hub_arguments}
-        arguments = {"pretrained_model_name_or_path": str(self.folder)}
-        if self.gguf_file:
-            arguments["gguf_file"] = self.gguf_file
-        return arguments
+        return {"pretrained_model_name_or_path": str(self.folder)}
+
+    @property
+    def _gguf_parts(self) -> list[Path]:
+        """A large model is split over several files, and llama.cpp is given the first."""
+        part = _GGUF_PART.fullmatch(self.gguf_file or "")
+        if part is None:
+            return [self.gguf_path] if self.gguf_path else []
+        return list(self.folder.glob(f"{glob.escape(part[1])}-?????-of-{part[2]}.gguf"))
 
     def holds(self, filename: str) -> bool:
         """Whether it has this file. One on the Hub is downloaded into `folder`."""
@@ -121,7 +134,7 @@ class Location:
     def weights_bytes(self) -> int | None:
         """The size of the weights that are loaded. One on the Hub has none until it is fetched."""
         if self.gguf_path:
-            return self.gguf_path.stat().st_size
+            return sum(part.stat().st_size for part in self._gguf_parts)
         savings = self.saved_weights()
         if not savings or not all(file.exists() for file in savings[0].files):
             return None
@@ -129,7 +142,7 @@ class Location:
 
     def _hash_of(self, patterns: Iterable[str], more_files: Iterable[Path] = ()) -> str:
         if self.gguf_path:
-            return files_hash([self.gguf_path])
+            return files_hash(self._gguf_parts)
         files = list(more_files)
         for pattern in patterns:
             files += self.folder.glob(pattern)
@@ -150,6 +163,14 @@ class Location:
         if self.tokenizer_file:
             return files_hash([self.folder / self.tokenizer_file])
         return self.commit or self._hash_of(_TOKENIZER_PATTERNS)
+
+
+def without_hub_kernels() -> AbstractContextManager[None]:
+    """Keep transformers from fetching code, as it does for a GPU on loading and in a first pass.
+
+    A user who sets the variable is obeyed, since some quantised models run only with such code.
+    """
+    return environment({"USE_HUB_KERNELS": os.environ.get("USE_HUB_KERNELS", "NO")})
 
 
 def _hub_is_unreachable(name: str, filename: str, revision: str | None) -> bool:
@@ -174,9 +195,19 @@ def _hub_file(name: str, filename: str, revision: str | None, offline: bool) -> 
     return Path(path)
 
 
+def is_gguf_file(name: str) -> bool:
+    path = Path(name).expanduser()
+    return path.suffix == ".gguf" and path.is_file()
+
+
 def _locate_on_disk(name: str, path: Path, markers: tuple[str, ...]) -> Location:
-    if path.suffix == ".gguf" and path.is_file():
-        import_extra("gguf", "gguf")
+    if is_gguf_file(name):
+        # It is not imported, since only a child process may run llama.cpp.
+        if importlib.util.find_spec("llama_cpp") is None:
+            raise InputError(
+                f"{name} needs llama-cpp-python, which is not installed. In your copy of zseval, "
+                "run: pip install '.[gguf]'"
+            )
         return Location(name, path.absolute().parent, gguf_file=path.name)
     if any((path / marker).is_file() for marker in markers):
         return Location(name, path.absolute())
@@ -208,6 +239,11 @@ def _locate_on_hub(name: str, revision: str | None, markers: tuple[str, ...]) ->
 def locate(name: str, revision: str | None, markers: tuple[str, ...]) -> Location:
     """Find a GGUF file, or a folder or repository that holds one of the `markers` files."""
     path = Path(name).expanduser()
+    if path.suffix == ".gguf" and not path.exists():
+        raise InputError(
+            f"There is no file {name}. Check its path. One on the Hub must be fetched first, with "
+            "`hf download REPOSITORY FILE --local-dir .`"
+        )
     if not path.exists():
         return _locate_on_hub(name, revision, markers)
     if revision is not None:

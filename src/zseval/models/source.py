@@ -2,9 +2,6 @@
 
 import copy
 import json
-import os
-from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -13,7 +10,6 @@ from transformers.models.auto import modeling_auto
 from transformers.quantizers import AutoHfQuantizer
 
 from zseval.errors import InputError, import_extra
-from zseval.files import sha256
 from zseval.models.adapters import adapter_config, locate_base
 from zseval.models.architectures import (
     dtype_of,
@@ -25,21 +21,15 @@ from zseval.models.architectures import (
     setting,
     uses_tf32,
 )
-from zseval.models.expansion import step_of
 from zseval.models.failures import explained
-from zseval.models.gguf import checks as gguf_checks
-from zseval.models.gguf.header import read_header
 from zseval.models.info import DEQUANTISED, ModelInfo
 from zseval.models.location import (
     ADAPTER_CONFIG,
-    MODEL_CONFIG,
+    MODEL_MARKERS,
     WELL_KNOWN,
-    Location,
     locate,
-    locate_tokenizer,
 )
-from zseval.models.tokenizers.adapters import name_of
-from zseval.models.tokenizers.loading import load_tokenizer, tokenizer_hash
+from zseval.models.stored import StoredModel
 from zseval.models.weight_files import check_files_are_whole
 from zseval.settings import DTYPES, ModelSettings
 
@@ -73,15 +63,11 @@ def _auto_class_for(name: str, config: Any) -> Any:
     return getattr(transformers, class_name)
 
 
-class ModelSource:
-    """A stored model: its base weights, perhaps an adapter, its config and its tokenizer."""
+class ModelSource(StoredModel):
+    """A model that transformers loads: its base weights, perhaps an adapter, and its config."""
 
     def __init__(self, name: str, settings: ModelSettings) -> None:
-        self.name = name
-        self.settings = settings
-        self.base = locate(name, settings.revision, (MODEL_CONFIG, ADAPTER_CONFIG))
-        self.adapter: Location | None = None
-        self._tokenizer = settings.loaded_tokenizer
+        super().__init__(name, settings, locate(name, settings.revision, MODEL_MARKERS))
         with explained(f"read the config of {name}"):
             # transformers prefers an adapter to a config beside it, and so must the record.
             if self.base.holds(ADAPTER_CONFIG):
@@ -91,17 +77,11 @@ class ModelSource:
             self.config = self._read_config()
             if not settings.server:
                 self._check_can_be_loaded()
+        self.family = self.config.model_type
+        self.hidden_size = setting(self.config, "hidden_size")
+        self.is_encoder_decoder = is_encoder_decoder(self.config)
 
     def _read_config(self) -> Any:
-        if self.base.gguf_file:
-            header = read_header(self.base)
-            if self.settings.server:
-                # The server builds the model, so transformers need not know its architecture.
-                config = transformers.PreTrainedConfig()
-                config.model_type = header.architecture
-                config.is_encoder_decoder = header.architecture == "t5"
-                return config
-            gguf_checks.check_architecture(self.base.name, header)
         config = transformers.AutoConfig.from_pretrained(
             **self.base.arguments, trust_remote_code=self.settings.trust_remote_code
         )
@@ -112,24 +92,12 @@ class ModelSource:
         for location in self._locations:
             if location.is_local_folder:
                 check_files_are_whole(location.name, location.folder)
-        if self.base.gguf_file:
-            header = read_header(self.base)
-            gguf_checks.check_nothing_is_dropped(self.base.name, header, self.empty_model())
         # transformers would read the packed numbers as if they were plain weights.
         if self._quantisation and not AutoHfQuantizer.supports_quant_method(self._quantisation):
             raise InputError(
                 f"{self.name} is quantised with {self._quantisation['quant_method']}, which "
                 "transformers cannot load. Serve it, and score it with --server."
             )
-
-    @property
-    def _locations(self) -> list[Location]:
-        return [self.base, self.adapter] if self.adapter else [self.base]
-
-    @property
-    def _named_location(self) -> Location:
-        """What the user named: the adapter, if there is one."""
-        return self.adapter or self.base
 
     @property
     def auto_class(self) -> Any:
@@ -146,52 +114,6 @@ class ModelSource:
             return self.auto_class.from_config(
                 copy.deepcopy(self.config), trust_remote_code=self.settings.trust_remote_code
             )
-
-    # The tokenizer
-
-    @cached_property
-    def _tokenizer_location(self) -> Location:
-        if name := self.settings.tokenizer_name:
-            # The model's own repository means the model's revision, not its newest.
-            is_the_model = name == self.name and self._named_location.commit
-            return locate_tokenizer(name, self._named_location.commit if is_the_model else None)
-        named = self._named_location
-        candidates = [named]
-        if named.is_local_folder and step_of(named.folder) is not None:
-            # A trainer may save the tokenizer only once, beside its checkpoints.
-            parent_name = os.path.normpath(Path(named.name, ".."))
-            candidates.append(Location(parent_name, named.folder.parent))
-        candidates.append(self.base)
-        for location in candidates:
-            if location.has_tokenizer():
-                return location
-        raise InputError(f"{self.name} has no tokenizer files. Name a tokenizer with --tokenizer.")
-
-    @property
-    def tokenizer_name(self) -> str | None:
-        if self.settings.loaded_tokenizer is not None:
-            return name_of(self.settings.loaded_tokenizer)
-        return self._tokenizer_location.name
-
-    @property
-    def tokenizer_key(self) -> object:
-        """A value that two sources share only if their tokenizers encode alike. It loads nothing.
-
-        It is a hash of the tokenizer's files, or the tokenizer itself where the user passed one.
-        """
-        if self.settings.loaded_tokenizer is not None:
-            return self.settings.loaded_tokenizer
-        return tokenizer_hash(self._tokenizer_location, self.settings.trust_remote_code)
-
-    def use_tokenizer(self, tokenizer: Any) -> None:
-        """Take a tokenizer that was loaded for the same `tokenizer_key`, to save loading it."""
-        self._tokenizer = tokenizer
-
-    def load_tokenizer(self) -> Any:
-        """The tokenizer. One that is loaded here is not kept, since a sweep holds many sources."""
-        if self._tokenizer is not None:
-            return self._tokenizer
-        return load_tokenizer(self._tokenizer_location, self.settings.trust_remote_code)
 
     # Precision
 
@@ -221,24 +143,6 @@ class ModelSource:
 
     # What a run records, and what its scores are cached under
 
-    @property
-    def weights(self) -> str:
-        """The Hub revision or a hash of the files, of the base and of any adapter."""
-        return "+".join(location.fingerprint for location in self._locations)
-
-    def weights_bytes(self) -> int | None:
-        return None if self.adapter else self.base.weights_bytes()
-
-    def setup_hash(self) -> str | None:
-        """A hash of the weights, config and tokenizer as saved. Upgrading a library keeps it."""
-        if self.settings.loaded_tokenizer is not None:
-            return None
-        tokenizer = self._tokenizer_location.tokenizer_fingerprint
-        setup = [self.weights, self.base.saved_config(), tokenizer]
-        if self._runs_its_own_code:
-            setup.append("its own code")
-        return sha256(json.dumps(setup, sort_keys=True).encode())
-
     def cache_key(self, device: str, loaded_model: Any = None) -> dict[str, str]:
         """All that moves a score besides the token ids. A quantised source needs `loaded_model`."""
         config = self.config.to_dict()
@@ -255,9 +159,7 @@ class ModelSource:
         }
         if self._runs_its_own_code:
             key["code"] = "its own"
-        if self.base.gguf_file:
-            key["quantisation"] = DEQUANTISED
-        elif loaded_model is not None and self.is_quantised:
+        if loaded_model is not None and self.is_quantised:
             key["dtype"] = dtype_of(loaded_model)
             key["quantisation"] = _quantisation_of(loaded_model)
         return key
@@ -266,12 +168,12 @@ class ModelSource:
         """What a run records. If `is_quantised`, complete it with the loaded model's cache key."""
         described = ModelInfo(
             id=self.name,
-            family=self.config.model_type,
+            family=self.family,
             parameters=self._parameter_count(),
             dtype=self.dtype_on(device),
             device=device,
             tokenizer=self.tokenizer_name,
-            is_encoder_decoder=is_encoder_decoder(self.config),
+            is_encoder_decoder=self.is_encoder_decoder,
             length_limit=position_limit(self.config, self._virtual_tokens()),
             lm_evals_limit=lm_evals_limit(self.config),
             revision=self._named_location.commit,

@@ -5,14 +5,15 @@ import re
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import safetensors
-import torch
-from transformers.modeling_utils import load_state_dict
 
 from zseval.errors import InputError
 from zseval.models.expansion import MODEL_FILES
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 # Where a folder holds several, transformers and PEFT load the first and ignore the rest.
 MODEL_ENTRIES = (
@@ -46,8 +47,10 @@ class SavedWeights(NamedTuple):
     entry: str  # the name of the single file, or of the index
     files: list[Path]
 
-    def tensors(self) -> Iterator[tuple[str, torch.Tensor]]:
+    def tensors(self) -> Iterator[tuple[str, "Tensor"]]:
         """Each tensor with its name. The files are mapped, so only what is used is read."""
+        from transformers.modeling_utils import load_state_dict  # slow to import
+
         for path in self.files:
             yield from load_state_dict(str(path)).items()
 
@@ -101,11 +104,11 @@ def check_files_are_whole(name: str, folder: Path) -> None:
             )
 
 
-def _are_equal(first: torch.Tensor, second: torch.Tensor) -> bool:
+def _are_equal(first: "Tensor", second: "Tensor") -> bool:
     if first.dtype != second.dtype:
         first = first.double()
         second = second.double()
-    return torch.equal(first, second)
+    return first.equal(second)
 
 
 def _first_difference(loaded: SavedWeights, ignored: SavedWeights, prefix: str) -> str | None:

@@ -17,6 +17,7 @@ from zseval.backends.local.backend import LocalBackend
 from zseval.evaluation import Evaluator
 from zseval.grouping import grouped
 from zseval.models.source import ModelSource
+from zseval.models.stored import StoredModel
 from zseval.plans.plan import Plan
 from zseval.scoring.backend import until_checks_pass
 from zseval.scoring.identity import Identity
@@ -41,11 +42,14 @@ class _Row(NamedTuple):
 class ReplayingEvaluator(Evaluator):
     """Scores encoder-decoder models as the paper did. Causal ones need no replay."""
 
-    def replays(self, source: ModelSource) -> bool:
-        return bool(source.config.is_encoder_decoder)
+    def replays(self, source: StoredModel) -> bool:
+        return source.is_encoder_decoder
 
-    def score_stored(self, source: ModelSource, plan: Plan) -> Scored:
-        return _replay(source, plan) if self.replays(source) else super().score_stored(source, plan)
+    def score_stored(self, source: StoredModel, plan: Plan) -> Scored:
+        if not self.replays(source):
+            return super().score_stored(source, plan)
+        assert isinstance(source, ModelSource), "only transformers runs encoder-decoder models"
+        return _replay(source, plan)
 
 
 def _authors_queue(rows: Sequence[_Row]) -> list[TokenRequest]:

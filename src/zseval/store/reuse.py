@@ -13,7 +13,7 @@ from zseval.scoring.identity import Identity
 from zseval.store.record import RunRecord
 
 if TYPE_CHECKING:
-    from zseval.models.source import ModelSource
+    from zseval.models.stored import StoredModel
 
 
 def is_outdated(record: RunRecord) -> bool:
@@ -27,7 +27,7 @@ def as_far_as_scored(plan: Plan, record: RunRecord) -> Plan:
     return NestedSamples(plan, record.info.window_counts).of_size(record.info.sample_size)
 
 
-def differences(record: RunRecord, plan: Plan, source: "ModelSource", replay: bool) -> list[str]:
+def differences(record: RunRecord, plan: Plan, source: "StoredModel", replay: bool) -> list[str]:
     """Name the parts in which the stored run differs from the one that is asked for."""
     return [
         *differences_in_plan(record, plan),
@@ -72,7 +72,7 @@ def _chosen_windows(record: RunRecord, plan: PlanInfo) -> list[list[int]]:
     ]
 
 
-def _differences_in_model(record: RunRecord, source: "ModelSource") -> list[str]:
+def _differences_in_model(record: RunRecord, source: "StoredModel") -> list[str]:
     model = record.info.model
     if "+".join(filter(None, (model.weights, model.adapter_weights))) != source.weights:
         return ["weights"]
@@ -82,7 +82,7 @@ def _differences_in_model(record: RunRecord, source: "ModelSource") -> list[str]
     return []
 
 
-def _differences_in_settings(record: RunRecord, source: "ModelSource", replay: bool) -> list[str]:
+def _differences_in_settings(record: RunRecord, source: "StoredModel", replay: bool) -> list[str]:
     info = record.info
     asked = Identity.of(source.settings, source.dtype_on(info.model.device), replay)
     found = info.identity.differences_from(asked)

@@ -165,6 +165,7 @@ def test_scores_from_between_two_restarts_are_computed_again(llama, monkeypatch)
     assert_same_scores(run, llama.local())
 
 
+@tiny.needs_llama_cpp_python
 def test_another_size_or_another_file_is_refused(llama):
     write_gguf(tiny_llama(hidden_size=128), tiny.tokenizer(), "larger.gguf")
     with llama_server("larger.gguf", llama.port, *OPTIONS):
@@ -227,6 +228,7 @@ def router(folder, port):
             process.terminate()  # unlike kill, this lets it end the servers that it started
 
 
+@tiny.needs_llama_cpp_python
 def test_router_mode_scores_the_named_file(llama, tmp_path, monkeypatch):
     monkeypatch.setenv("LLAMA_CACHE", str(tmp_path / "downloads"))  # it lists those models too
     Path("files").mkdir()

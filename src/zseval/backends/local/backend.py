@@ -10,8 +10,14 @@ import torch
 
 from zseval.backends.local import transfers
 from zseval.backends.local.checks.history import CheckHistory
+from zseval.backends.local.checks.peak_memory import peak_bytes_of_process
+from zseval.backends.local.checks.tolerance import (
+    FULL_PRECISION_TOLERANCE,
+    HALF_PRECISION_TOLERANCE,
+    Tolerance,
+)
 from zseval.backends.local.runner import Runner
-from zseval.models.architectures import device_of
+from zseval.models.architectures import attention_window, device_of
 from zseval.models.info import ModelInfo
 from zseval.models.loader import choose_device, load_model
 from zseval.models.source import ModelSource
@@ -68,6 +74,26 @@ class LocalBackend:
     ) -> Iterator[list[Score]]:
         yield from self.runner.score(requests, has_other_work)
         self._note_precision()
+
+    # For `zseval verify`
+
+    def score_plainly(self, requests: Sequence[TokenRequest]) -> Iterator[list[Score]]:
+        return self.runner.score_plainly(requests)
+
+    @property
+    def tolerance(self) -> Tolerance:
+        is_half = self.runner.is_half_precision
+        return HALF_PRECISION_TOLERANCE if is_half else FULL_PRECISION_TOLERANCE
+
+    @property
+    def attention_window(self) -> int:
+        return attention_window(self.runner.config)
+
+    def peak_bytes(self) -> int | None:
+        if device_of(self.runner.model).type == "cuda":
+            gpus = range(torch.cuda.device_count())
+            return sum(torch.cuda.max_memory_allocated(gpu) for gpu in gpus)
+        return peak_bytes_of_process()
 
     def _note_precision(self) -> None:
         """Record what a bare module computes in, which only running it shows."""

@@ -15,9 +15,9 @@ from zseval.errors import InputError, OutOfMemoryError, ZsevalError, first_line
 from zseval.models.architectures import (
     device_of,
     is_encoder_decoder,
-    is_out_of_memory,
     is_transformers_model,
 )
+from zseval.models.failures import is_out_of_memory
 
 log = logging.getLogger(__name__)
 

@@ -32,6 +32,7 @@ class Row:
         self.source = first.source
         self.past = past
         self.past_of_next_row = 0
+        self.branch_count = 1  # the slots that no other goes on from
         self.sequences: list[TokenSequence] = []
         self.tokens: list[int] = []
         self.depths: list[int] = []
@@ -69,6 +70,9 @@ class Row:
         self._closed_slots += left_behind
         self._closed_ends += [first_new_slot] * len(left_behind)
 
+        if new_tokens and self.depths and shared != self.depths[-1] + 1:
+            self.branch_count += 1
+
         self.open_path[shared:] = range(first_new_slot, first_new_slot + len(new_tokens))
         self.tokens += new_tokens
         self.depths += range(shared, len(sequence.inputs))
@@ -102,7 +106,10 @@ class Row:
 
 
 def tree_rows(
-    sequences: Iterable[TokenSequence], max_slots: int, max_targets: float = math.inf
+    sequences: Iterable[TokenSequence],
+    max_slots: int,
+    max_targets: float = math.inf,
+    max_branches: float = math.inf,
 ) -> Iterator[Row]:
     """Cut one tree of the sorted sequences into rows, each of which goes on from the last.
 
@@ -118,6 +125,7 @@ def tree_rows(
         has_room = (
             len(row) + new_slots <= max_slots
             and len(row.predictors) + len(sequence.targets) <= max_targets
+            and row.branch_count < max_branches
         )
         if (has_room or new_slots == 0) and row.can_predict(sequence, shared):
             row.add(sequence, shared)

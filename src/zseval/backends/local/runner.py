@@ -21,14 +21,15 @@ from zseval.backends.local.logits.log_softmax import check_finite
 from zseval.backends.local.passes import queued_ahead, run_path
 from zseval.backends.local.paths.path import Computed, ScoredBatch, ScoringPath
 from zseval.backends.local.routes import Router
-from zseval.errors import InputError, OutOfMemoryError, ZsevalError, first_line
+from zseval.backends.local.vocabulary import check_vocabulary, highest_token
+from zseval.errors import OutOfMemoryError, ZsevalError, first_line
 from zseval.models.architectures import (
     decoder_start,
     device_of,
-    is_out_of_memory,
     is_transformers_model,
     rope_regimes,
 )
+from zseval.models.failures import is_out_of_memory
 from zseval.scoring.backend import FailedSelfCheckError, Work
 from zseval.scoring.prefixes import TokenSequence, sorted_sequences, starting_at_longest
 from zseval.types import Score, TokenRequest
@@ -38,13 +39,6 @@ log = logging.getLogger(__name__)
 CPU_BATCH_TOKENS = 2560  # every batch reads all the weights; a larger one outgrows the cache
 GPU_BATCH_TOKENS = 16_384
 _TRIES_FOR_A_CHECK = 3  # when memory runs out
-
-
-def _highest_token(requests: Sequence[TokenRequest]) -> int:
-    # An item's options share their context, which need not be searched for each.
-    contexts = {request.context for request in requests}
-    continuations = {request.continuation for request in requests}
-    return max((max(tokens) for tokens in contexts | continuations), default=0)
 
 
 class Runner:
@@ -79,7 +73,7 @@ class Runner:
 
         A caller that has other work gets empty batches where it would have to wait for a GPU.
         """
-        self._check_vocabulary(requests)
+        check_vocabulary(requests, self._caller.vocabulary)
         try:
             with self._bare_failures_explained(requests):
                 yield from self._score(self._sequences(requests), has_other_work)
@@ -136,15 +130,6 @@ class Runner:
     def _kernels(self) -> Kernels:
         return Kernels(self.model, module_to_leave_alone(self._head))
 
-    def _check_vocabulary(self, requests: Sequence[TokenRequest]) -> None:
-        highest = _highest_token(requests)
-        vocabulary = self._caller.vocabulary
-        if highest >= vocabulary:
-            raise InputError(
-                f"The tokenizer gave token {highest}, but the model has only {vocabulary}. "
-                "Name the model's own tokenizer with --tokenizer, and check any bos_token_id=."
-            )
-
     def _sequences(self, requests: Sequence[TokenRequest]) -> list[TokenSequence]:
         return sorted_sequences(requests, range(len(requests)), decoder_start(self.model))
 
@@ -165,7 +150,7 @@ class Runner:
             longest = max(request.input_length for request in requests)
             raise ZsevalError(
                 f"The module failed on inputs of up to {longest} tokens, with ids up to "
-                f"{_highest_token(requests)} ({type(error).__name__}: {first_line(error)}). If it "
+                f"{highest_token(requests)} ({type(error).__name__}: {first_line(error)}). If it "
                 "takes fewer tokens, pass max_length=. If it knows fewer ids, pass its own "
                 "tokenizer=."
             ) from error

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from http import HTTPStatus
-from typing import Any
 
 from zseval.backends.servers.connection import RefusedError
 from zseval.backends.servers.dialect import BadReplyError, Dialect, TokenScore, reading_replies
 from zseval.errors import InputError
+from zseval.models.tokenizers.adapters import TokenizerAdapter
 from zseval.types import TokenRequest, Tokens
 
 GENERATION_TOLERANCE = 0.3  # nats; half-precision kernels differ by about a tenth
@@ -37,14 +37,14 @@ def checked_scores(
     return scores
 
 
-def _sample_words(tokenizer: Any) -> dict[int, str]:
+def _sample_words(tokenizer: TokenizerAdapter) -> dict[int, str]:
     """Tokens from all over the vocabulary that are plain letters or digits, with their texts."""
-    special_tokens = {*tokenizer.all_special_ids, *tokenizer.get_added_vocab().values()}
-    step = max(1, len(tokenizer) // _VOCABULARY_SAMPLE)
+    tokens = tokenizer.ordinary_tokens()
+    step = max(1, len(tokens) // _VOCABULARY_SAMPLE)
     words = {}
-    for token in range(len(tokenizer) - 1, 0, -step):
-        text = tokenizer.decode([token]).strip()
-        if token not in special_tokens and text.isascii() and text.isalnum():
+    for token in tokens[::-step]:
+        text = tokenizer.decode((token,)).strip()
+        if text.isascii() and text.isalnum():
             words[token] = text
     return words
 
@@ -72,7 +72,8 @@ def check_vocabulary(dialect: Dialect) -> None:
 
 
 def _encoded_sentences(dialect: Dialect) -> list[Tokens]:
-    return [tuple(dialect.tokenizer.encode(sentence)) for sentence in _SENTENCES]
+    tokenizer = dialect.tokenizer
+    return [tokenizer.opening + ids + tokenizer.closing for ids in tokenizer.encode([*_SENTENCES])]
 
 
 def probe_scores(dialect: Dialect) -> list[float]:

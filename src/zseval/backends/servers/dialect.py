@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 from zseval.backends.servers.connection import Connection
 from zseval.errors import ZsevalError
+from zseval.models.tokenizers.adapters import TokenizerAdapter
 from zseval.types import Record, TokenRequest, Tokens
 
 _REQUESTS_PER_JOB = 16
@@ -83,7 +84,7 @@ class Dialect:
     max_calls_in_flight = 8
     max_tokens_in_flight: int | None = None
 
-    def __init__(self, connection: Connection, card: Record, tokenizer: Any) -> None:
+    def __init__(self, connection: Connection, card: Record, tokenizer: TokenizerAdapter) -> None:
         """`card` is the model's entry in /v1/models."""
         self.ask = connection.ask
         self.tokenizer = tokenizer

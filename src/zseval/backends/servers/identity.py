@@ -14,7 +14,7 @@ from zseval.backends.servers.dialect import Dialect, ServerChangedError, reading
 from zseval.errors import InputError, ZsevalError
 from zseval.files import home, sha256, write_whole
 from zseval.models.location import Location
-from zseval.models.source import ModelSource
+from zseval.models.stored import StoredModel
 from zseval.names import in_words
 from zseval.types import Record
 
@@ -57,7 +57,7 @@ def _adapter_card(cards: Sequence[Record], adapter: Location) -> Record:
     )
 
 
-def choose_card(cards: Sequence[Record], source: ModelSource) -> Record:
+def choose_card(cards: Sequence[Record], source: StoredModel) -> Record:
     """Pick the entry of /v1/models that stands for the user's model."""
     if not cards:
         raise InputError("The server has no model. Load one, and run the same command again.")
@@ -108,7 +108,7 @@ def _check_same_origin(root: str, served_name: str, model: Location) -> None:
         )
 
 
-def check_holds_named_model(dialect: Dialect, source: ModelSource) -> None:
+def check_holds_named_model(dialect: Dialect, source: StoredModel) -> None:
     """Refuse a server whose metadata shows another model than the one that the user named."""
     metadata = dialect.metadata
     if source.adapter and not metadata.adapters:
@@ -126,7 +126,7 @@ def check_holds_named_model(dialect: Dialect, source: ModelSource) -> None:
         _check_same_origin(root, dialect.model, source.adapter or source.base)
 
     # The sizes of one family share a vocabulary, so that check cannot tell them apart.
-    hidden_size = getattr(source.config.get_text_config(), "hidden_size", None)
+    hidden_size = source.hidden_size
     if hidden_size and metadata.hidden_size and hidden_size != metadata.hidden_size:
         raise InputError(
             f"The server's {dialect.model} is not {source.name}: its hidden size is "

@@ -15,6 +15,7 @@ from zseval.backends.servers.dialect import (
     TokenScore,
     greedy_token,
 )
+from zseval.models.tokenizers.adapters import TokenizerAdapter
 from zseval.types import Record, TokenRequest, Tokens
 
 # A call's most likely tokens often include the other options too, such as the other letters.
@@ -27,14 +28,15 @@ class LlamaServer(Dialect):
     name = "llama-server"
     detokenize_key = "content"
 
-    def __init__(self, connection: Connection, card: Record, tokenizer: Any) -> None:
+    def __init__(self, connection: Connection, card: Record, tokenizer: TokenizerAdapter) -> None:
         super().__init__(connection, card, tokenizer)
         slots = self._ask_about_model("/props")["total_slots"]
         self.max_calls_in_flight = min(slots, self.max_calls_in_flight)
         # By default its slots share one context, and it does not say whether they do.
         self.max_tokens_in_flight = self.metadata.context_size
         self._vocabulary_size = self.metadata.details["meta"]["n_vocab"]
-        self._plain_token = tokenizer.encode("a", add_special_tokens=False)[-1]
+        (letter,) = tokenizer.encode(["a"])
+        self._plain_token = letter[-1]
         self._tokenizer_lock = threading.Lock()
 
     def _ask_about_model(self, path: str) -> Any:
@@ -96,7 +98,7 @@ class LlamaServer(Dialect):
     def _scores_including(self, prompt: Tokens, token: int, fresh: bool) -> dict[int, TokenScore]:
         """The scores of `token`, and of whichever other tokens come with it, after `prompt`."""
         with self._tokenizer_lock:
-            is_part_of_a_character = "\ufffd" in self.tokenizer.decode([token])
+            is_part_of_a_character = "\ufffd" in self.tokenizer.decode((token,))
         if is_part_of_a_character:
             # The server reports nothing when it writes such a token, so ask for every token.
             scores = self._force(prompt, self._plain_token, self._vocabulary_size, fresh)

@@ -11,10 +11,10 @@ from zseval.backends.servers.llama import LlamaServer
 from zseval.backends.servers.sglang import Sglang
 from zseval.backends.servers.vllm import Vllm
 from zseval.errors import InputError
-from zseval.models.architectures import is_encoder_decoder
 from zseval.models.info import ModelInfo, ServerInfo
-from zseval.models.source import ModelSource
-from zseval.models.tokenizers.adapters import is_from_transformers
+from zseval.models.opening import open_files
+from zseval.models.stored import StoredModel
+from zseval.models.tokenizers.adapters import adapted
 from zseval.settings import ModelSettings
 
 log = logging.getLogger(__name__)
@@ -24,7 +24,7 @@ DIALECTS: dict[str, type[Dialect]] = {"llamacpp": LlamaServer, "vllm": Vllm, "sg
 SERVED_DTYPE = "as served"
 
 
-class ServedSource(ModelSource):
+class ServedSource(StoredModel):
     """Making one connects to the server and checks it."""
 
     def __init__(self, name: str, settings: ModelSettings) -> None:
@@ -34,11 +34,16 @@ class ServedSource(ModelSource):
                 "the server, and drop it here."
             )
         self.connection = Connection(str(settings.server))
-        super().__init__(name, settings)
-        if is_encoder_decoder(self.config):
+        self._files = open_files(name, settings)
+        super().__init__(name, settings, self._files.base, self._files.adapter)
+        self.family = self._files.family
+        self.hidden_size = self._files.hidden_size
+        self.is_encoder_decoder = self._files.is_encoder_decoder
+        if self.is_encoder_decoder:
             raise InputError("A server can score only a causal model. Drop --server.")
         tokenizer = self.load_tokenizer()
-        if not is_from_transformers(tokenizer):
+        adapter = adapted(tokenizer)
+        if not adapter.ordinary_tokens():
             raise InputError(
                 "A server's tokens are checked against a tokenizer of transformers. Give "
                 "--tokenizer a Hub id or a folder."
@@ -49,7 +54,7 @@ class ServedSource(ModelSource):
         with reading_replies():
             card = choose_card(self.connection.ask("/v1/models")["data"], self)
             dialect_class = DIALECTS.get(card.get("owned_by", ""), Vllm)
-            self.dialect = dialect_class(self.connection, card, tokenizer)
+            self.dialect = dialect_class(self.connection, card, adapter)
             check_holds_named_model(self.dialect, self)
         check_vocabulary(self.dialect)
         self.probe = probe_scores(self.dialect)
@@ -60,6 +65,10 @@ class ServedSource(ModelSource):
     @property
     def weights(self) -> str:
         return self._weights
+
+    @property
+    def _runs_its_own_code(self) -> bool:
+        return self._files._runs_its_own_code
 
     def weights_bytes(self) -> None:
         """The files here need not be those that are served."""
@@ -75,7 +84,7 @@ class ServedSource(ModelSource):
             served_name = Path(served_name).name
         return ModelInfo(
             id=self.name,
-            family=self.config.model_type,
+            family=self.family,
             parameters=None,
             dtype=SERVED_DTYPE,
             device=device,

@@ -1,1 +1,1 @@
-"""GGUF files: what they say, whether they can be built, and their tokenizers."""
+"""GGUF files, which llama.cpp reads in a process of its own."""

@@ -1,21 +1,40 @@
-"""What a GGUF file says about itself."""
+"""What a GGUF file says about itself, and what to tell the user if llama.cpp cannot read it."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from zseval.models.location import Location
+SERVER_ADVICE = "serve it with `llama-server -m FILE`, and add --server http://127.0.0.1:8080"
 
 
 class GgufHeader(NamedTuple):
-    keys: dict[str, Any]  # A list of strings, such as the vocabulary, is given as its length.
-    tensor_names: tuple[str, ...]
+    architecture: str
+    parameters: int
+    hidden_size: int | None
+    length_limit: int | None
+    # Past this many tokens in its context, some models take other rotary frequencies.
+    original_length: int | None
+    quantisation: str | None
+    is_encoder_decoder: bool
+    is_causal: bool
+    # Of the library that read it
+    version: str
+    has_gpu: bool
 
-    @property
-    def architecture(self) -> str:
-        return str(self.keys["general.architecture"])
+
+class Vocabulary(NamedTuple):
+    pieces: list[bytes]  # what each token stands for
+    special_tokens: list[int]
+    ordinary_tokens: list[int]
+    start_token: int | None
+    end_token: int | None
+    adds_start_token: bool
+    chat_template: str | None
 
 
-def read_header(location: Location) -> GgufHeader:
-    # The gguf package's own reader takes seconds on a real vocabulary.
-    from transformers.integrations.gguf import read_gguf_metadata
-
-    return GgufHeader(*read_gguf_metadata(str(location.gguf_path)))
+def advice_on(name: str, cause: str) -> str:
+    if "unknown model architecture" in cause or "unknown pre-tokenizer" in cause:
+        fix = f"Upgrade llama-cpp-python, or {SERVER_ADVICE}"
+    elif "failed to allocate" in cause or "out of memory" in cause:
+        fix = "Use --device cpu, a smaller file or a lower --max-length"
+    else:
+        fix = f"Download or convert it again. If a newer llama.cpp runs it, {SERVER_ADVICE}"
+    return f"llama.cpp cannot run {name} ({cause}). {fix}."

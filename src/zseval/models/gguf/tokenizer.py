@@ -1,121 +1,56 @@
-"""Build a GGUF file's tokenizer so that it gives llama.cpp's tokens, or refuse.
+"""A GGUF file's own tokenizer, as llama.cpp applies it."""
 
-A GGUF file holds a vocabulary, but only names the rules that go with it. llama.cpp knows them by
-that name. transformers applies some, and this module adds the rest.
-"""
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
-from typing import Any, NoReturn
-
-import transformers
-from tokenizers import normalizers, pre_tokenizers
-
-from zseval.errors import InputError
-from zseval.models.gguf.header import read_header
+from zseval.models.gguf.header import Vocabulary, advice_on
+from zseval.models.gguf.process import Child
 from zseval.models.location import Location
-
-# The values of `tokenizer.ggml.pre` whose tokens the tests compare with llama.cpp's.
-# These start every text with a start token, and never split a word that the vocabulary holds.
-_LIKE_LLAMA_3 = (
-    "llama-bpe",
-    "llama3",
-    "llama-v3",
-    "falcon3",
-    "falcon-h1",
-    "pixtral",
-    "midm-2.0",
-    "lfm2",
-    "tekken",
-)
-# These cut out each digit, and then split as GPT-2 does.
-_LIKE_SMOLLM = ("smollm", "starcoder", "refact", "command-r", "codeshell", "exaone", "minerva-7b")
-# These need only the split that transformers gives them.
-_COMPLETE = (
-    "gpt-2",
-    "phi-2",
-    "mpt",
-    "olmo",
-    "dbrx",
-    "smaug-bpe",
-    "qwen2",
-    "deepseek-r1-qwen",
-    "qwen35",
-    "gpt-4o",
-    "llama4",
-    "minimax-m2",
-)
-KNOWN_SPLITS = (*_LIKE_LLAMA_3, *_LIKE_SMOLLM, *_COMPLETE)
-
-_KEY_PREFIX = "tokenizer.ggml."
-# Keys that are applied here or by transformers. Scoring adds no end token and no separator.
-_KNOWN_KEYS = (
-    *("model", "pre", "tokens", "scores", "merges", "token_type", "add_space_prefix"),
-    *("add_bos_token", "add_eos_token", "add_sep_token"),
-)
-_SPACE_MARK = "▁"  # SentencePiece writes this for a space.
+from zseval.types import Record, Tokens
 
 
-def _refuse(location: Location, fault: str) -> NoReturn:
-    raise InputError(
-        f"The tokenizer in {location.name} {fault}, so its tokens could differ from llama.cpp's. "
-        "Name the original model's tokenizer with --tokenizer."
-    )
+def file_reader(location: Location, takes_any_architecture: bool) -> Child:
+    reader = Child("zseval.models.gguf.library", partial(advice_on, location.name))
+    reader.make("FileReader", str(location.gguf_path), takes_any_architecture)
+    return reader
 
 
-def _check_is_known(location: Location, keys: dict[str, Any]) -> None:
-    vocabulary_type = keys.get("model")
-    split = keys.get("pre")
-    if vocabulary_type not in ("gpt2", "llama"):
-        _refuse(location, f"has {_KEY_PREFIX}model = {vocabulary_type}, which zseval cannot apply")
-    if vocabulary_type == "gpt2" and split is None:
-        _refuse(location, f"lacks {_KEY_PREFIX}pre, which says how to split a text")
-    if vocabulary_type == "gpt2" and split not in KNOWN_SPLITS:
-        _refuse(location, f"has {_KEY_PREFIX}pre = {split}, which zseval cannot apply")
-    for key, value in keys.items():
-        is_known = key in _KNOWN_KEYS or key.endswith("_token_id")
-        if not is_known and value is not False:
-            _refuse(location, f"has {_KEY_PREFIX}{key}, which zseval cannot apply")
+class GgufTokenizer:
+    """Its methods and attributes are named as those of transformers' tokenizers."""
 
+    def __init__(self, location: Location) -> None:
+        # Tokens do not depend on the architecture, and a server may know more of those.
+        self._reader = file_reader(location, takes_any_architecture=True)
+        self.vocabulary: Vocabulary = self._reader.call("vocabulary")
+        self.bos_token_id = self.vocabulary.start_token
+        self.eos_token_id = self.vocabulary.end_token
+        self.chat_template: str | None = self.vocabulary.chat_template
 
-def _complete_byte_pair_rules(backend: Any, split: str) -> None:
-    if split in _LIKE_LLAMA_3:
-        backend.model.ignore_merges = True
-    if split in _LIKE_SMOLLM:
-        backend.pre_tokenizer = pre_tokenizers.Sequence(
-            [
-                pre_tokenizers.Digits(individual_digits=True),
-                pre_tokenizers.ByteLevel(add_prefix_space=False),
-            ]
-        )
+    def encode_texts(self, texts: list[str]) -> list[Tokens]:
+        """Give each text's ids, with no special token around them."""
+        encoded: list[Tokens] = self._reader.call("encode", texts)
+        return encoded
 
+    def encode(self, text: str) -> list[int]:
+        (tokens,) = self.encode_texts([text])
+        if self.vocabulary.adds_start_token and self.bos_token_id is not None:
+            return [self.bos_token_id, *tokens]
+        return list(tokens)
 
-def _complete_sentencepiece_rules(backend: Any, adds_space: bool) -> None:
-    """llama.cpp adds its space even to a text that starts with one, and after a special token."""
-    steps: list[Any] = [normalizers.Replace(" ", _SPACE_MARK)]
-    if adds_space:
-        steps.insert(0, normalizers.Prepend(_SPACE_MARK))
-    backend.normalizer = normalizers.Sequence(steps)
-    backend.pre_tokenizer = None
+    def decode(self, tokens: Sequence[int]) -> str:
+        # llama.cpp's own decoder would take out the spaces before punctuation.
+        return b"".join(self.vocabulary.pieces[token] for token in tokens).decode(errors="replace")
 
+    def get_chat_template(self) -> str | None:
+        return self.chat_template
 
-def load_gguf_tokenizer(location: Location) -> Any:
-    keys = {
-        key.removeprefix(_KEY_PREFIX): value
-        for key, value in read_header(location).keys.items()
-        if key.startswith(_KEY_PREFIX)
-    }
-    _check_is_known(location, keys)
-    # AutoTokenizer would need to know the architecture, and a server may know more of them.
-    tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(**location.arguments)
-    if keys["model"] == "llama":
-        _complete_sentencepiece_rules(
-            tokenizer.backend_tokenizer, adds_space=keys.get("add_space_prefix", True)
-        )
-        starts_by_default = True
-    else:
-        _complete_byte_pair_rules(tokenizer.backend_tokenizer, keys["pre"])
-        starts_by_default = keys["pre"] in _LIKE_LLAMA_3
-    adds_start_token = keys.get("add_bos_token", starts_by_default)
-    if adds_start_token and "bos_token_id" not in keys:
-        _refuse(location, f"needs a start token and lacks {_KEY_PREFIX}bos_token_id")
-    tokenizer.add_bos_token = adds_start_token
-    return tokenizer
+    def apply_chat_template(
+        self, messages: Sequence[Record], tokenize: bool, **options: Any
+    ) -> str:
+        from transformers.utils.chat_template_utils import render_jinja_template  # slow to import
+
+        for name, token in (("bos_token", self.bos_token_id), ("eos_token", self.eos_token_id)):
+            options[name] = "" if token is None else self.decode([token])
+        (text,), _ = render_jinja_template([messages], **options)
+        return str(text)

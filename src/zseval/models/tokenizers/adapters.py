@@ -91,6 +91,10 @@ class TokenizerAdapter:
         """Give the texts that it reads as special tokens, as far as it tells."""
         return set()
 
+    def ordinary_tokens(self) -> list[int]:
+        """List the tokens that were learnt and not added, as far as it tells."""
+        return []
+
     def _special_tokens_around_a_text(self) -> tuple[Tokens, Tokens]:
         """The empty text gets only the special tokens, and "a" shows which of them come first."""
         empty = self._with_special_tokens("")
@@ -165,6 +169,10 @@ class _TransformersAdapter(TokenizerAdapter):
             return set()
         return _spellings_in(added_tokens)
 
+    def ordinary_tokens(self) -> list[int]:
+        added = {*self.tokenizer.all_special_ids, *self.tokenizer.get_added_vocab().values()}
+        return [token for token in range(len(self.tokenizer)) if token not in added]
+
     def _special_tokens_around_a_text(self) -> tuple[Tokens, Tokens]:
         (bare,) = self.encode(["a"])
         if not bare:
@@ -172,6 +180,21 @@ class _TransformersAdapter(TokenizerAdapter):
         wrapped = tuple(self.tokenizer.encode("a"))
         text_start = wrapped.index(bare[0])
         return wrapped[:text_start], wrapped[text_start + len(bare) :]
+
+
+class _GgufAdapter(TokenizerAdapter):
+    """For models/gguf/tokenizer.py."""
+
+    knows_its_model = True
+
+    def encode(self, texts: list[str]) -> list[Tokens]:
+        return list(self.tokenizer.encode_texts(texts))
+
+    def special_spellings(self) -> set[str]:
+        return {self.decode((token,)) for token in self.tokenizer.vocabulary.special_tokens} - {""}
+
+    def ordinary_tokens(self) -> list[int]:
+        return list(self.tokenizer.vocabulary.ordinary_tokens)
 
 
 def _spellings_in(added_tokens: Mapping[int, Any]) -> set[str]:
@@ -189,6 +212,8 @@ def is_from_transformers(tokenizer: Any) -> bool:
 def adapted(tokenizer: Any) -> TokenizerAdapter:
     if is_from_transformers(tokenizer):
         return _TransformersAdapter(tokenizer)
+    if hasattr(tokenizer, "encode_texts") and hasattr(tokenizer, "vocabulary"):
+        return _GgufAdapter(tokenizer)
     if hasattr(tokenizer, "encode_batch") and hasattr(tokenizer, "no_truncation"):
         return _TokenizersAdapter(tokenizer)
     return TokenizerAdapter(tokenizer)

@@ -4,11 +4,10 @@ import json
 from typing import Any
 
 import tokenizers
-import transformers
 
 from zseval.files import sha256
 from zseval.models.failures import explained
-from zseval.models.gguf.tokenizer import load_gguf_tokenizer
+from zseval.models.gguf.tokenizer import GgufTokenizer
 from zseval.models.location import Location
 from zseval.models.tokenizers.trained_ids import use_trained_ids
 
@@ -26,7 +25,10 @@ def load_tokenizer(location: Location, trust_remote_code: bool) -> Any:
         if location.tokenizer_file:
             return tokenizers.Tokenizer.from_file(str(location.folder / location.tokenizer_file))
         if location.gguf_file:
-            return load_gguf_tokenizer(location)
+            return GgufTokenizer(location)
+
+        import transformers  # slow to import
+
         tokenizer = transformers.AutoTokenizer.from_pretrained(
             **location.arguments,
             trust_remote_code=trust_remote_code,

@@ -15,6 +15,8 @@ _PATHS_IN_WORDS = {
     "shared-encoder": "with each prompt encoded once",
     "padded": "in ordinary batches",
     "plain": "one request at a time",
+    "llama.cpp": "by llama.cpp, with shared prefixes computed once",
+    "llama.cpp-plain": "by llama.cpp, one request at a time",
 }
 
 
@@ -43,7 +45,7 @@ def _how_it_was_checked(info: RunInfo) -> str:
             f"A plain forward pass of {counted(checked.requests, 'request')} gave the same scores, "
             f"to within {checked.largest_gap:.2g} nats."
         )
-    elif set(info.counts.by_path) == {"plain"}:
+    elif set(info.counts.by_path) <= {"plain", "llama.cpp-plain"} and info.counts.by_path:
         sentence = "Each request had a plain forward pass of its own, which needs no check."
     else:
         sentence = "No request of this run was scored again."

@@ -4,6 +4,9 @@ import weakref
 from dataclasses import dataclass, field
 from typing import Any
 
+SHARE_OF_TOKENS = 0.03  # that a run computes, which its checks may cost
+FAR_LONGER = 2  # times the longest request that was checked; a check of such a one is free
+
 
 @dataclass
 class CheckHistory:

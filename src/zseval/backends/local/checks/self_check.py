@@ -13,7 +13,7 @@ from functools import partial
 import torch
 
 from zseval.backends.local.checks.causality import USUAL_PASSES, CausalityTest
-from zseval.backends.local.checks.history import CheckHistory
+from zseval.backends.local.checks.history import FAR_LONGER, SHARE_OF_TOKENS, CheckHistory
 from zseval.backends.local.checks.probe import Probe, ScoreOnPath, made_up_input
 from zseval.backends.local.checks.rounding import Rounding
 from zseval.backends.local.logits.float32_head import float32_head
@@ -22,15 +22,13 @@ from zseval.backends.local.passes import scoring_mode
 from zseval.backends.local.paths.path import ScoredBatch, ScoringPath
 from zseval.backends.local.paths.plain import PlainPath
 from zseval.errors import OutOfMemoryError
-from zseval.models.architectures import has_own_code, is_out_of_memory
+from zseval.models.architectures import has_own_code
+from zseval.models.failures import is_out_of_memory
 from zseval.scoring.backend import FailedSelfCheckError, Work
 from zseval.scoring.prefixes import TokenSequence, added_tokens, longest_of
 from zseval.types import Score
 
 log = logging.getLogger(__name__)
-
-SHARE_OF_TOKENS = 0.03
-_FAR_LONGER = 2  # times
 
 
 class SelfCheck:
@@ -60,7 +58,7 @@ class SelfCheck:
             longest = longest_of(sequences).inputs[: max_logit_rows(self._plain.caller.vocabulary)]
             tokens = max(longest, made_up, key=len)
 
-        if len(tokens) <= _FAR_LONGER * self._history.causal_length:
+        if len(tokens) <= FAR_LONGER * self._history.causal_length:
             # Training may have changed the model since, so it is tested as far as half of the
             # share allows.
             tokens = tokens[: int(self._tokens_to_spend / 2 / USUAL_PASSES)]
@@ -137,7 +135,7 @@ class SelfCheck:
         longest, _ = chosen[0]
         checked_length = self._history.checked_lengths.get(path.name, 0)
         is_due = self._is_check_due(path)
-        if longest.length > _FAR_LONGER * checked_length:
+        if longest.length > FAR_LONGER * checked_length:
             tokens_to_spend = self._tokens_to_spend
             self._check(path, chosen)
             self._tokens_to_spend = tokens_to_spend

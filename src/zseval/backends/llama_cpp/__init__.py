@@ -1,0 +1,1 @@
+"""GGUF files, scored with llama.cpp's own arithmetic."""
