@@ -25,7 +25,7 @@ dist: .venv/installed-dev
 	$(BIN)/python -m build
 
 $(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.exit("zseval needs Python 3.11 or later: try make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
+	@$(PYTHON) -c 'import sys; sys.exit("zseval is developed on Python 3.11 or later: try make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
 	$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/python

@@ -1,9 +1,7 @@
 """Failures whose messages name the cause and the fix."""
 
 import difflib
-import importlib
 from collections.abc import Iterable
-from types import ModuleType
 from typing import Any
 
 
@@ -57,17 +55,6 @@ def check_name(kind: str, name: str, known: Iterable[str]) -> str:
     nearest = difflib.get_close_matches(name.lower(), names, n=1, cutoff=0.4)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
     raise InputError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(names)}.")
-
-
-def import_extra(module: str, extra: str) -> ModuleType:
-    """Import an optional dependency, or say how to install it."""
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        raise InputError(
-            f"This needs {module}, which did not import ({error}). "
-            f"In your copy of zseval, run: pip install '.[{extra}]'"
-        ) from error
 
 
 def first_line(error: BaseException) -> str:

@@ -1,9 +1,12 @@
 """An own module gets a plain pass's scores, or is refused by the real cause."""
 
 import copy
+import subprocess
+import sys
 from functools import partial
 
 import odd_models
+import own_models
 import pytest
 import tiny
 import torch
@@ -228,3 +231,28 @@ def test_any_module_is_scored_as_a_plain_pass_scores_it_or_is_refused_by_its_cau
         assert not causes or len(parts) > len(causes)
         return
     assert any(cause in refused_for for cause in causes), refused_for
+
+
+def test_a_bare_module_imports_neither_transformers_nor_accelerate():
+    script = """
+import sys, torch, zseval
+
+class Bytes:
+    def encode(self, text):
+        return list(text.encode())
+
+model = torch.nn.Sequential(torch.nn.Embedding(256, 8), torch.nn.Linear(8, 256))
+zseval.evaluate(model, tokenizer=Bytes(), benchmarks="sample:copa", limit=2, bos=False).metrics()
+assert not {"transformers", "accelerate"} & set(sys.modules)
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_a_model_that_is_set_to_take_less_than_its_config_says_gets_no_more():
+    model = own_models.built(own_models.NanoGptLike)
+    model.max_seq_length = 12
+    run = zseval.evaluate(
+        model, tokenizer=tiny.tokenizer(), benchmarks="sample:siqa", formats="cloze", limit=1
+    )
+    assert run.info["model"]["length_limit"] == 12
+    assert run.info["counts"]["truncated"] > 0

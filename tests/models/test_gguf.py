@@ -1,6 +1,6 @@
 """A GGUF file gets llama.cpp's tokens and scores, or a message with the way forward."""
 
-import importlib
+import importlib.metadata
 import json
 import random
 import shutil
@@ -228,6 +228,13 @@ def test_without_the_extra_or_the_file_the_message_says_what_to_do(monkeypatch):
     with pytest.raises(InputError, match=r"no file model\.gguf"):
         scores()
     Path("model.gguf").touch()
-    monkeypatch.setitem(sys.modules, "llama_cpp", None)
-    with pytest.raises(InputError, match=r"pip install '\.\[gguf\]'"):
+    monkeypatch.setattr("zseval.extras.metadata.version", lambda _: "0.1")
+    with pytest.raises(InputError, match=r"version 0\.1 is installed.*pip install '\.\[gguf\]'"):
+        scores()
+
+    def not_installed(name):
+        raise importlib.metadata.PackageNotFoundError(name)
+
+    monkeypatch.setattr("zseval.extras.metadata.version", not_installed)
+    with pytest.raises(InputError, match=r"llama-cpp-python.*is not installed"):
         scores()

@@ -34,7 +34,7 @@ def test_the_hub_reads_back_every_figure_of_the_run(zseval):
         method = f"harness:{result['rule']}"
         configs = {"accuracy": method, "gold_probability": method, "bits_per_byte": "harness"}
         for measure, config in configs.items():
-            figure = figures[*datasets[result["benchmark"]], measure, config]
+            figure = figures[(*datasets[result["benchmark"]], measure, config)]
             rounding = 0.005 if measure == "accuracy" else 0.00005
             assert figure.metric_value == pytest.approx(result[measure], abs=rounding)
             assert figure.metric_args == {"num_few_shot": result["shots"], "items": 12}

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from zseval.backends.llama_cpp.backend import LlamaBackend
 from zseval.backends.local.checks.history import HistoryKeeper
-from zseval.errors import InputError, import_extra
+from zseval.errors import InputError
+from zseval.extras import import_extra
 from zseval.models.gguf.source import GgufSource
 from zseval.models.location import without_hub_kernels
 from zseval.models.opening import open_files

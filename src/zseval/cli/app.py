@@ -14,8 +14,8 @@ from zseval.backends.local.cpu.process import tune_process
 from zseval.cli import data_commands, model_commands, paper_command, report_commands
 from zseval.cli.help import PlainCommand, PlainGroup
 from zseval.errors import ZsevalError, first_line
+from zseval.extras import DISTRIBUTION
 from zseval.report.document import printable
-from zseval.store.record import DISTRIBUTION
 
 app = typer.Typer(
     cls=PlainGroup,

@@ -15,8 +15,9 @@ from zseval.cli import flags
 from zseval.cli.flag_values import with_settings
 from zseval.cli.report_commands import print_comparison, show
 from zseval.cli.request_file import read_requests
-from zseval.errors import ZsevalError, import_extra
+from zseval.errors import ZsevalError
 from zseval.evaluation import Evaluator
+from zseval.extras import import_extra
 from zseval.models.expansion import expand
 from zseval.names import in_words
 from zseval.report.check_outcome import check_records, passing_message

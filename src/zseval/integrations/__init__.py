@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from zseval.errors import import_extra
+from zseval.extras import import_extra
 from zseval.models.generators import generators_restored
 
 if TYPE_CHECKING:

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+from typing_extensions import Self
 
 from zseval.kinds.cell import Cell
 from zseval.kinds.measure import ACCURACY, BITS_PER_BYTE, Measure

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from statistics import fmean
-from typing import NamedTuple, Self, TypedDict
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 import pyarrow as pa
+from typing_extensions import Self
 
 from zseval.kinds.measure import ACCURACY, Measure
 from zseval.prompts.schema import BenchmarkInfo

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 import pyarrow as pa
+from typing_extensions import Self
 
 from zseval.kinds.answered import AnsweredCell
 from zseval.kinds.cell import Cell, CellFacts

@@ -6,12 +6,12 @@ Each metric under each filter is one way of judging the same answers, and so is 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
+from typing_extensions import Self
 
 from zseval.kinds.answered import Reply, RightOrWrongCell
 from zseval.kinds.cell import Cell, CellFacts

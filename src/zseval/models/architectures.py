@@ -12,6 +12,7 @@ _LIMIT_NAMES = ("max_position_embeddings", "max_seq_len", "block_size")
 # times as much, and its own evaluation cuts nothing.
 _BARE_LIMIT_NAMES = (*_LIMIT_NAMES, "context_length", "n_ctx")
 _BARE_CONFIG_NAMES = ("config", "cfg", "params", "model_args")
+_TRAINED_LENGTH = "original_max_position_embeddings"
 _KNOWN_LIBRARIES = ("transformers.", "torch.nn.", "peft.", "bitsandbytes.")
 
 
@@ -46,7 +47,12 @@ def is_encoder_decoder(config: Any) -> bool:
 
 def _rope_settings(config: Any) -> list[dict[str, Any]]:
     """The model's settings for rotary positions: one set, or one for each type of layer."""
-    parameters = setting(config, "rope_parameters") or {}
+    # Before its version 5, transformers had the second name, and left the type as a file spelt it.
+    if not hasattr(config, "get_text_config"):  # a bare module's config may mean anything by them
+        return []
+    parameters = setting(config, "rope_parameters") or setting(config, "rope_scaling") or {}
+    if "type" in parameters:
+        parameters = {"rope_type": parameters["type"], **parameters}
     if "rope_type" in parameters:
         return [parameters]
     return [value for value in parameters.values() if isinstance(value, dict)]
@@ -66,7 +72,7 @@ def position_limit(config: Any, virtual_tokens: int = 0) -> int | None:
     limit = stated_limit
     for rope in _rope_settings(config):
         if rope["rope_type"] in ("yarn", "dynamic"):
-            trained_length = rope.get("original_max_position_embeddings") or stated_limit
+            trained_length = rope.get(_TRAINED_LENGTH) or stated_limit
             factor = rope.get("factor") or 1
             limit = max(limit, int(trained_length * factor))
     return limit - virtual_tokens if limit else None
@@ -77,6 +83,10 @@ def module_limit(model: Any, virtual_tokens: int = 0) -> int | None:
     config = getattr(model, "config", None)
     if hasattr(config, "get_text_config"):  # one of transformers' configs
         return position_limit(config, virtual_tokens)
+    # litgpt's model may be set to take less than its config says, and then has no room for more.
+    if isinstance(limit := getattr(model, "max_seq_length", None), int):
+        return limit
+
     holders = [getattr(model, name, None) for name in _BARE_CONFIG_NAMES]
     for holder in [*holders, model]:
         for name in _BARE_LIMIT_NAMES:
@@ -109,7 +119,9 @@ def rope_regimes(config: Any) -> Callable[[int], int]:
     """
     ropes_by_type = {rope["rope_type"]: rope for rope in _rope_settings(config)}
     if "longrope" in ropes_by_type:  # one set for short inputs, and one for long ones
-        trained_length = ropes_by_type["longrope"]["original_max_position_embeddings"]
+        trained_length = ropes_by_type["longrope"].get(_TRAINED_LENGTH) or setting(
+            config, _TRAINED_LENGTH
+        )
         return lambda length: 1 if length > trained_length else 0
     if "dynamic" in ropes_by_type:  # a new set for every length past the limit
         limit = _stated_limit(config)
@@ -120,6 +132,12 @@ def rope_regimes(config: Any) -> Callable[[int], int]:
 def is_stock(model: Any) -> bool:
     """Whether transformers defines the class. Any other may do anything in its forward pass."""
     return type(model).__module__.startswith("transformers.models.")
+
+
+def is_transformers_layer(module: Any, class_name: str) -> bool:
+    """Whether a module is exactly of this class. It spares a bare module importing transformers."""
+    layer_class = type(module)
+    return layer_class.__name__ == class_name and layer_class.__module__.startswith("transformers.")
 
 
 def is_library_code(module: Any) -> bool:

@@ -9,6 +9,7 @@ from pathlib import Path
 from zseval.errors import ZsevalError
 from zseval.files import home, sha256, write_whole
 
+_BLOCK_BYTES = 1 << 20
 SMALLEST_REMEMBERED = 1 << 20  # bytes
 # A file's times come from a coarse clock. A second write within one tick would leave them the
 # same, so the hash of a file that has only just changed is not remembered.
@@ -28,8 +29,11 @@ def _version_of(path: Path) -> str:
 
 
 def _read_and_hash(path: Path) -> bytes:
+    digest = hashlib.sha256()
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()
+        while block := file.read(_BLOCK_BYTES):
+            digest.update(block)
+    return digest.digest()
 
 
 def _file_hash(path: Path) -> bytes:

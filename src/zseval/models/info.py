@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Self, TypedDict
+from typing import TypedDict
+
+from typing_extensions import Self
 
 DEQUANTISED = "dequantised"  # a cache key's "quantisation", where the weights were unpacked
 

@@ -2,7 +2,6 @@
 
 import difflib
 import glob
-import importlib.util
 import json
 import os
 import re
@@ -15,15 +14,15 @@ from typing import Any
 
 import huggingface_hub
 from huggingface_hub.errors import (
+    EntryNotFoundError,
     GatedRepoError,
     HfHubHTTPError,
     HFValidationError,
-    LocalEntryNotFoundError,
-    RemoteEntryNotFoundError,
     RevisionNotFoundError,
 )
 
 from zseval.errors import InputError
+from zseval.extras import require_extra
 from zseval.models.hashes import files_hash
 from zseval.models.weight_files import MODEL_ENTRIES, SavedWeights, saved_weights
 from zseval.patches import environment
@@ -190,7 +189,7 @@ def _hub_file(name: str, filename: str, revision: str | None, offline: bool) -> 
         path = huggingface_hub.hf_hub_download(
             name, filename, revision=revision, local_files_only=offline
         )
-    except (RemoteEntryNotFoundError, LocalEntryNotFoundError):
+    except EntryNotFoundError:
         return None
     return Path(path)
 
@@ -202,12 +201,7 @@ def is_gguf_file(name: str) -> bool:
 
 def _locate_on_disk(name: str, path: Path, markers: tuple[str, ...]) -> Location:
     if is_gguf_file(name):
-        # It is not imported, since only a child process may run llama.cpp.
-        if importlib.util.find_spec("llama_cpp") is None:
-            raise InputError(
-                f"{name} needs llama-cpp-python, which is not installed. In your copy of zseval, "
-                "run: pip install '.[gguf]'"
-            )
+        require_extra("gguf", needed_by=name)  # it is imported only by a child process
         return Location(name, path.absolute().parent, gguf_file=path.name)
     if any((path / marker).is_file() for marker in markers):
         return Location(name, path.absolute())

@@ -9,7 +9,8 @@ import transformers
 from transformers.models.auto import modeling_auto
 from transformers.quantizers import AutoHfQuantizer
 
-from zseval.errors import InputError, import_extra
+from zseval.errors import InputError
+from zseval.extras import import_extra
 from zseval.models.adapters import adapter_config, locate_base
 from zseval.models.architectures import (
     dtype_of,

@@ -56,7 +56,8 @@ def capitalised(text: str) -> str:
 def number(value: float, decimals: int = 1, sign: str = "") -> str:
     """Write a figure. The word perplexity of a text without spaces can have hundreds of digits."""
     if abs(value) < _LARGEST_PLAIN_FIGURE:
-        return f"{value:{sign}z,.{decimals}f}"  # the z keeps a small loss from showing as -0.0
+        rounded = round(float(value), decimals) + 0.0  # adding zero turns -0.0 into 0.0
+        return f"{rounded:{sign},.{decimals}f}"
     return f"{value:{sign}.2e}" if math.isfinite(value) else "too large"
 
 

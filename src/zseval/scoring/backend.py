@@ -4,7 +4,9 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NotRequired, Protocol, TypedDict, TypeVar, runtime_checkable
+from typing import Protocol, TypeVar, runtime_checkable
+
+from typing_extensions import NotRequired, TypedDict
 
 from zseval.errors import ZsevalError
 from zseval.models.info import ModelInfo

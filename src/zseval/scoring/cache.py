@@ -137,7 +137,7 @@ class ScoreCache:
         try:
             yield
         except (sqlite3.Error, OSError, UnicodeDecodeError) as error:
-            if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
+            if "disk is full" in str(error):
                 raise ZsevalError(
                     f"The disk that holds {cache_path()} is full. Finished scores are kept: free "
                     "some space or set ZSEVAL_HOME, then run the same command again."

@@ -4,9 +4,10 @@ One record serves the cache's key, the check before a stored run is reused, the 
 runs apart, and the notes beside a comparison.
 """
 
-from typing import Any, Self
+from typing import Any
 
 import msgspec
+from typing_extensions import Self
 
 from zseval.settings import ModelSettings
 

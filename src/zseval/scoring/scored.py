@@ -1,9 +1,10 @@
 """What scoring hands on: each request's score, and how the scores were made."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import msgspec
+from typing_extensions import Self
 
 from zseval.models.info import ModelInfo
 from zseval.scoring.backend import Work, WorkerInfo

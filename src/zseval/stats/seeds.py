@@ -7,7 +7,6 @@ formulas.
 
 import math
 from collections.abc import Sequence
-from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -122,4 +121,4 @@ def seed_deviation(recipes: Sequence[Sequence[float]]) -> float:
     """Give the standard deviation between one recipe's runs, pooled over these recipes."""
     # Equal figures must give exactly zero, which rounding in their mean would spoil.
     variances = [float(np.var(np.subtract(runs, runs[0]), ddof=1)) for runs in recipes]
-    return math.sqrt(fmean(variances, weights=[len(runs) - 1 for runs in recipes]))
+    return math.sqrt(np.average(variances, weights=[len(runs) - 1 for runs in recipes]))

@@ -1,7 +1,7 @@
 """Judge a family of differences, with Holm's correction."""
 
 from collections.abc import Sequence
-from enum import StrEnum
+from enum import Enum
 from typing import NamedTuple
 
 from zseval.stats.estimates import NORMAL, Estimate
@@ -9,7 +9,7 @@ from zseval.stats.estimates import NORMAL, Estimate
 _Z_80_POWER = 0.84
 
 
-class Verdict(StrEnum):
+class Verdict(str, Enum):
     """Its values are those of the JSON."""
 
     BETTER = "helps"

@@ -5,15 +5,17 @@ import dataclasses
 import platform
 import re
 from collections.abc import Mapping
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 from functools import cache
 from importlib import metadata
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import msgspec
 import pyarrow as pa
+from typing_extensions import Self
 
+from zseval.extras import DISTRIBUTION
 from zseval.files import sha256
 from zseval.kinds import SIDE_TABLES
 from zseval.kinds.kind import ScoredPlan
@@ -22,7 +24,6 @@ from zseval.prompts.schema import SCORED_BYTES, PlanInfo
 from zseval.scoring.cache import SCORING_VERSION
 from zseval.scoring.scored import Scored, ScoringInfo
 
-DISTRIBUTION = "zero-shot-commonsense-eval"
 FORMAT_VERSION = 4
 SCORE_FIELDS = (("logprob", pa.float64()), ("tokens", pa.int32()), ("greedy", pa.bool_()))
 _LIBRARIES = ("torch", "transformers", "tokenizers", "numpy")
@@ -159,7 +160,7 @@ def build_record(plan: Plan, scored: Scored, label: str, step: int | None = None
         scoring_version=SCORING_VERSION,
         label=label,
         step=step,
-        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        created=datetime.now(timezone.utc).isoformat(timespec="seconds"),
         versions=dict(_library_versions()),
         plan=copy.deepcopy(plan.info),
         lead_lengths=_lead_lengths(plan) if scored.info.identity.chat else {},

@@ -4,7 +4,9 @@ import hashlib
 import json
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import Final, Self
+from typing import Final
+
+from typing_extensions import Self
 
 from zseval.tasks.examples import Examples, shuffled
 from zseval.tasks.lm_eval.asked import AskedByLmEval

@@ -5,7 +5,7 @@ It reads the comparison's own verdicts and intervals, and makes no others.
 
 import math
 from collections.abc import Collection, Iterator
-from enum import Enum, StrEnum, auto
+from enum import Enum, auto
 from typing import NamedTuple
 
 from zseval.analysis.changes import Change
@@ -23,7 +23,7 @@ from zseval.stats.verdicts import Verdict
 _LEAST_GROWTH = 1.5
 
 
-class Outcome(StrEnum):
+class Outcome(str, Enum):
     PASSED = "passed"
     UNDECIDED = "undecided"
     FAILED = "failed"

@@ -4,9 +4,10 @@ import gc
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import torch
+from typing_extensions import Self
 
 from zseval.backends.local import transfers
 from zseval.backends.local.checks.history import CheckHistory

@@ -6,7 +6,7 @@ import logging
 import os
 import ssl
 import threading
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 from email.utils import parsedate_to_datetime
 from http import HTTPStatus
 from typing import Any
@@ -61,7 +61,7 @@ def _requested_wait(reply: httpx.Response) -> float:
     try:
         if header[:1].isdigit():
             return float(header)
-        return (parsedate_to_datetime(header) - datetime.now(UTC)).total_seconds()
+        return (parsedate_to_datetime(header) - datetime.now(timezone.utc)).total_seconds()
     except (ValueError, TypeError):
         return 0.0
 

@@ -103,7 +103,9 @@ def _recovery_column(columns: Sequence[Column]) -> _CardColumn:
 
 
 def _check_column(checks: Sequence[Checked]) -> _CardColumn:
-    entries = {one.model: Entry(one.outcome, mark=_CHECK_MARKS[one.outcome]) for one in checks}
+    entries = {
+        one.model: Entry(one.outcome.value, mark=_CHECK_MARKS[one.outcome]) for one in checks
+    }
     return _CardColumn(
         Entry("Check"), Entry(""), lambda pair: entries.get(pair.other.name, Entry(""))
     )

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
+import numpy as np
+
 from zseval.grouping import grouped
 from zseval.kinds.answered import Reply
 from zseval.store.lm_eval.logged import LoggedItem, LoggedTask, UnreadableTaskError
@@ -37,7 +39,7 @@ def _values_behind(figure: object, results: Sequence[object]) -> list[WeightedVa
     """Give the items' values, if lm-eval's figure is their weighted mean."""
     try:
         values = list(map(_value, results))
-        mean = fmean([value for value, _ in values], [weight for _, weight in values])
+        mean = np.average([value for value, _ in values], weights=[weight for _, weight in values])
     except (TypeError, ValueError):
         return None
     is_the_figure = isinstance(figure, int | float) and math.isclose(mean, figure, abs_tol=1e-9)

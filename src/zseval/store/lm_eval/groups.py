@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from statistics import fmean
 
+import numpy as np
+
 from zseval.store.lm_eval.logged import LoggedTask
 from zseval.tasks.lm_eval.metrics import PLAIN_MEANS, LmEvalInfo
 from zseval.types import CHOICE_KINDS, OWN_METRIC, Record
@@ -24,7 +26,9 @@ def _weight_by_size(group: str, members: Sequence[LoggedTask], results: Record) 
         figures = [results["results"][member.name].get(key) for member in members]
         if not is_metric or None in figures:
             continue
-        if math.isclose(figure, fmean(figures, [len(member.items) for member in members])):
+        if math.isclose(
+            figure, np.average(figures, weights=[len(member.items) for member in members])
+        ):
             return True
         if math.isclose(figure, fmean(figures)):
             return False

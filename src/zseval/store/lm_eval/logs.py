@@ -5,7 +5,7 @@ import json
 import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 from pathlib import Path
 
 import pyarrow as pa
@@ -217,7 +217,7 @@ def _run_info(results: Record, plan: PlanInfo, requests: int) -> RunInfo:
         scoring_version=SCORING_VERSION,
         label=Path(name).name if Path(name).is_absolute() else name,
         step=None,
-        created=datetime.fromtimestamp(results["date"], UTC).isoformat(timespec="seconds"),
+        created=datetime.fromtimestamp(results["date"], timezone.utc).isoformat(timespec="seconds"),
         versions={key: str(results.get(f"{key}_version")) for key in ("lm_eval", "transformers")},
         plan=plan,
         model=model,

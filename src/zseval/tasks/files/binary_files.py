@@ -181,7 +181,8 @@ def _with_hidden_rows_noted(table: QuestionRows, sheet: Any) -> QuestionRows:
 def _open_workbook(path: Path, results: bool) -> Any:
     import openpyxl  # slow to import, and seldom needed
 
-    with warnings.catch_warnings(action="ignore"):  # about styles, which do not matter here
+    with warnings.catch_warnings():  # about styles, which do not matter here
+        warnings.simplefilter("ignore")
         return openpyxl.load_workbook(path, data_only=results, rich_text=True)
 
 

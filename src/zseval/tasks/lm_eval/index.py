@@ -14,7 +14,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from zseval.errors import InputError, import_extra
+from zseval.errors import InputError
+from zseval.extras import import_extra
 
 PREFIX = "lm-eval:"
 _FILE_ENDINGS = (".yaml", ".yml")

@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from transformers.activations import NewGELUActivation
-from transformers.pytorch_utils import Conv1D
 
 from zseval.backends.local.cpu.chunks import forward_with_short_chunks
 from zseval.backends.local.cpu.onednn import OneDnn, lacks_hardware, prefers_onednn
 from zseval.backends.local.layers.products import Product, float32_product
+from zseval.models.architectures import is_transformers_layer
 from zseval.models.sharding import is_sharded
 from zseval.patches import replaced
 
@@ -50,14 +49,16 @@ def is_untouched(module: Any) -> bool:
 def _weight_matrix(module: Any) -> Tensor | None:
     """Give an ordinary linear layer's weights as (outputs, inputs), or None for anything else."""
     # Exact types: a subclass, such as a quantised layer, or a pruned weight does something else.
-    if type(module) not in (nn.Linear, Conv1D) or type(module.weight) is not nn.Parameter:
+    is_transposed = is_transformers_layer(module, "Conv1D")
+    is_linear = type(module) is nn.Linear or is_transposed
+    if not is_linear or type(module.weight) is not nn.Parameter:
         return None
     weight = module.weight.detach()
-    return weight.t() if type(module) is Conv1D else weight
+    return weight.t() if is_transposed else weight
 
 
 def _stand_in_for(module: Any) -> _StandIn | None:
-    if type(module) is NewGELUActivation:
+    if is_transformers_layer(module, "NewGELUActivation"):
         return _StandIn("gelu", _gelu_)
     if forward := forward_with_short_chunks(module):
         return _StandIn("short-chunks", forward)

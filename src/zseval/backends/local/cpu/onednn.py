@@ -4,11 +4,12 @@ import statistics
 import time
 from collections.abc import Callable
 from functools import cache, partial
-from typing import Any, Self
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
+from typing_extensions import Self
 
 _SMALLEST_FOR_ONEDNN = 1 << 16  # weights
 # A smaller lead may be the trial's noise.

@@ -14,13 +14,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
-from transformers.pytorch_utils import Conv1D
 
 from zseval.backends.local.caller import Caller
 from zseval.backends.local.cpu.kernels import is_untouched
 from zseval.backends.local.folds.operations import Operation, ProductKind, has_slots, tensors_in
 from zseval.backends.local.folds.sightings import Sightings
-from zseval.models.architectures import device_of
+from zseval.models.architectures import device_of, is_transformers_layer
 from zseval.patches import replaced
 
 # Rows and positions. All four differ, so that no other size, such as the number of heads, can pass
@@ -104,7 +103,7 @@ class _Watcher(TorchFunctionMode):
     def watched_forward(self, module: nn.Module) -> Callable[..., Any]:
         """Make a stand-in for a module's forward, which notes if the module is not slotwise."""
         forward: Callable[..., Any] = module.forward
-        if type(module) is Conv1D and is_untouched(module):
+        if is_transformers_layer(module, "Conv1D") and is_untouched(module):
             forward = partial(_conv1d_as_linear, module)
 
         @wraps(module.forward)

@@ -7,13 +7,11 @@ so memory grows with the row's length and not with its square.
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers import AttentionInterface, AttentionMaskInterface
-from transformers.masking_utils import causal_mask_function
 
 from zseval.backends.local.layers.tile_sizes import tiling_on
 from zseval.backends.local.layers.tiles import Chain, Layer, MaskFunction, TileStack
@@ -94,6 +92,8 @@ class _Mask:
         yield from self._stacks(next_slot, len(row.tokens))
 
     def _suits_causal_kernel(self, layer: Layer) -> bool:
+        from transformers.masking_utils import causal_mask_function  # a bare module never gets here
+
         return (
             self._model_allows is causal_mask_function
             and layer.is_ordinary
@@ -171,13 +171,18 @@ def _attend(
     return torch.cat(outputs).reshape(1, slot_count, heads, -1), None
 
 
-AttentionInterface.register(IMPLEMENTATION, _attend)
-AttentionMaskInterface.register(IMPLEMENTATION, _make_mask)
+@cache
+def _register_with_transformers() -> None:
+    from transformers import AttentionInterface, AttentionMaskInterface
+
+    AttentionInterface.register(IMPLEMENTATION, _attend)
+    AttentionMaskInterface.register(IMPLEMENTATION, _make_mask)
 
 
 @contextmanager
 def tree_attention(model: Any, running: RunningRow) -> Iterator[None]:
     """Make the model attend over this row, and raise if it then does not."""
+    _register_with_transformers()
     reset_token = _current_row.set(running)
     try:
         with attention_by(model, IMPLEMENTATION):

@@ -6,12 +6,13 @@ in one flat list; only attention sees them padded, so no matrix product is spent
 
 import copy
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
+from typing_extensions import Self
 
 from zseval.backends.local.batches import Batch, pack_batches, rounded_up
 from zseval.backends.local.layers.tile_sizes import CPU_VECTOR
