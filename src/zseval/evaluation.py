@@ -226,6 +226,8 @@ class Evaluator:
     def _check_call(self, step: object, items: object) -> None:
         if step is not None and not _is_a_step(step):
             raise InputError(f"step= must be a whole number, 0 or more, not {step!r}.")
+        if items is not None and self.plan.sketched_groups and self.plan.base_sketch is None:
+            raise InputError("With kl=True the first model is the base of all items. Drop items=.")
         if self._training_name is None:
             return
         if step is None:
@@ -245,7 +247,13 @@ class Evaluator:
         if is_timed_alone and self._timed_size is None:
             self._timed_size = record.info.sample_size
         if self.plan.base_sketch is None and self.plan.sketched_groups:
-            self.plan = self.plan.measured_from(base_sketch(record.info.label, record.side_tables))
+            sketch = base_sketch(record.info.label, record.side_tables)
+            if sketch is None:
+                raise InputError(
+                    f"The first run, {record.info.label}, is not the base of the KL divergence, "
+                    "whose run is missing. Put that back, or pick another folder."
+                )
+            self.plan = self.plan.measured_from(sketch)
             self._base_step = record.info.step
 
     def needs_more_than(self, stored: RunRecord) -> bool:

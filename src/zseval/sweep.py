@@ -77,7 +77,7 @@ def sweep(
     folders = dict(zip(targets, folders_for(out, targets), strict=True))
     parent = None if out in folders.values() else out
     _say_what_each_gets(evaluator)
-    sources = _open_sources(targets, evaluator.settings)
+    sources = _open_sources(targets, evaluator.settings, may_skip=not limits.needs_a_base)
     for target, source in sources.items():  # every folder is checked before any model is scored
         _stored_run(evaluator, source, folders[target])
     evaluator.check_same_tokens({target.label: source for target, source in sources.items()})
@@ -115,9 +115,12 @@ def _say_what_each_gets(evaluator: Evaluator) -> None:
 
 
 def _open_sources(
-    targets: Sequence[Target], settings: ModelSettings
+    targets: Sequence[Target], settings: ModelSettings, may_skip: bool
 ) -> dict[Target, "StoredModel"]:
-    """Locate each model. A checkpoint that does not open may be half written, and is skipped."""
+    """Locate each model. A checkpoint that does not open may be half written, and is skipped.
+
+    A check skips none, since it would then pass without the model that it was asked about.
+    """
     from zseval.backends.scorers import open_source  # imports torch, which takes seconds
 
     if settings.server and len(targets) > 1:
@@ -133,7 +136,7 @@ def _open_sources(
             faults[target] = error
     series_that_open = {target.series for target in sources if target.series}
     for target, fault in faults.items():
-        if target.series not in series_that_open:
+        if target.series not in series_that_open or not may_skip:
             raise fault
         log.warning("Skipping %s, which may not be finished yet. %s", target.label, fault)
     return sources

@@ -212,6 +212,7 @@ BAD_FILES = {
 @pytest.mark.parametrize("message", BAD_FILES)
 def test_a_file_that_cannot_be_scored_is_refused_with_the_way_forward(message):
     BAD_FILES[message]()
+    Path("inspect.py").write_text("raise SystemExit('a file in the working folder was run')")
     with pytest.raises(InputError, match=message):
         scores()
 

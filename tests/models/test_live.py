@@ -184,3 +184,12 @@ def test_a_model_that_is_split_over_processes_is_refused(how, process_group):
     advice = "Pass distributed=True" if how == "fsdp" else "zseval run FOLDER"
     with pytest.raises(zseval.InputError, match=advice):
         evaluate(model, distributed=how != "fsdp")
+
+
+def test_a_models_size_counts_tied_weights_once_and_is_left_out_where_it_is_hidden():
+    model = tiny.model()
+    options = {"tokenizer": tiny.tokenizer(), "benchmarks": "sample:copa", "limit": 1}
+    size = zseval.evaluate(model, **options).info["model"]["weights_bytes"]
+    assert size == 4 * model.num_parameters()
+    model.register_buffer("mask", torch.eye(4).to_sparse())
+    assert zseval.evaluate(model, **options).info["model"]["weights_bytes"] is None

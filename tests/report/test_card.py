@@ -2,14 +2,18 @@
 
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 
+import msgspec
 import pyarrow.parquet as pq
 import pytest
+import scripted
 import tiny
 import torch
 from transformers import AutoModelForCausalLM
 
+import zseval as package
 from zseval.cli.main import main
 from zseval.scoring.cache import ScoreCache, cached_counts
 
@@ -113,7 +117,7 @@ def test_max_kl_passes_only_where_the_whole_interval_is_under_it(zseval):
         (checked,) = zseval(*pair, "--check", "--max-kl", limit, "--json", code=code).json["check"]
         assert checked["outcome"] == outcome
     between_others = ("compare", "runs/near", "runs/far", "--check", "--max-kl", 1)
-    assert "no KL divergence from near" in zseval(*between_others, code=2).err
+    assert "no KL divergence from this run of near" in zseval(*between_others, code=2).err
 
 
 def test_the_card_and_the_figure_are_exported(zseval):
@@ -178,3 +182,56 @@ def test_an_interrupted_run_resumes_with_the_same_figures(zseval, monkeypatch):
     whole = zseval("compare", "runs/base", "runs/near", "--json").json["fidelity"]
     found = [one["value"] for one in resumed["comparison"]["fidelity"]]
     assert found == pytest.approx([one["value"] for one in whole], rel=1e-2)
+
+
+def test_a_check_skips_no_checkpoint(zseval):
+    for step, name in enumerate(("base", "near")):
+        shutil.copytree(name, f"training/checkpoint-{step}")
+    Path("training/checkpoint-1/model.safetensors").write_bytes(b"cut")
+    assert "is cut or missing" in zseval("run", "training", *ASKED, "--check", code=2).err
+
+
+def test_max_kl_needs_the_divergence_on_every_text(zseval):
+    texts = {name: [{"text": f"{name} is cold. " * 30}] for name in ("Ice", "Snow")}
+    options = {"benchmarks": texts, "kind": "text", "max_length": 32, "kl": True}
+    evaluator = package.Evaluator(**options)
+    base, near = evaluator("base"), evaluator("near")
+    sketches = base._analysis.record.side_tables["sketch"]
+    hashes = ["of another run", *sketches["sketch_hash"].to_pylist()[1:]]
+    column = sketches.column_names.index("sketch_hash")
+    base._analysis.record.side_tables["sketch"] = sketches.set_column(
+        column, "sketch_hash", [hashes]
+    )
+    base.save("rescored")
+    near.save("of-near")
+    assert "from another run of base" in zseval("compare", "rescored", "of-near").text
+    limited = ("compare", "rescored", "of-near", "--check", "--max-kl", 1)
+    assert "on every text" in zseval(*limited, code=2).err
+
+
+def test_an_exported_card_says_where_its_figures_are_not_comparable(zseval):
+    for seed, name in enumerate(("base", "near")):
+        zseval(
+            "run",
+            name,
+            *ASKED[:2],
+            *ASKED[-5:-1],
+            "--sample",
+            4,
+            "--seed",
+            seed,
+            "--out",
+            f"of-{name}",
+        )
+    zseval("compare", "of-base", "of-near", "--only", "card", "--export", "card.md")
+    assert "near is not comparable with base on WikiText in chunks" in Path("card.md").read_text()
+
+
+@pytest.mark.parametrize(("parameters", "has_card"), [(1010, True), (2000, False)])
+def test_the_card_leads_only_for_quantisations_of_one_model(parameters, has_card, zseval):
+    scripted.write_record(scripted.record("sample:copa", label="a"), Path("a"))
+    other = scripted.record("sample:copa", label="b")
+    model = replace(other.info.model, parameters=parameters, quantisation="Q4_0")
+    other = replace(other, info=msgspec.structs.replace(other.info, model=model))
+    scripted.write_record(other, Path("b"))
+    assert ("What each model keeps" in zseval("compare", "a", "b").text) == has_card

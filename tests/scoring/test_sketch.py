@@ -2,6 +2,7 @@
 
 import math
 import random
+import shutil
 from functools import partial
 
 import numpy as np
@@ -159,3 +160,16 @@ def test_a_training_keeps_its_first_step_as_the_base_until_it_starts_again(monke
     assert resumed(later, step=5).metrics()[KL] > 0.01
     assert KL not in resumed(later, step=0).metrics()
     assert resumed(later, step=5).metrics()[KL] < 1e-6
+
+
+def test_kl_is_refused_where_its_base_would_be_missing(monkeypatch):
+    monkeypatch.setattr("zseval.results.curve_folder.as_html", lambda *_: b"")
+    options = tiny.WITH_KL | {"tokenizer": tiny.tokenizer()}
+    with pytest.raises(zseval.InputError, match="Drop items="):
+        zseval.Evaluator(**options)(tiny.model(), items={"t": [0]})
+    evaluator = zseval.Evaluator(**options, out="curve")
+    for step in (0, 1):
+        evaluator(tiny.model(seed=step), step=step)
+    shutil.rmtree("curve/step-0")
+    with pytest.raises(zseval.InputError, match="whose run is missing"):
+        zseval.Evaluator(**options, out="curve")

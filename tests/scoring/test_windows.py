@@ -156,8 +156,8 @@ def test_samples_of_windows_are_nested_and_compared_on_what_they_share(name):
 
 
 def test_a_run_stops_early_on_a_sample_of_windows(zseval, model_folder):
-    tiny.write_wikitext()
-    asked = ("-b", "wikitext-chunks", "--data-dir", ".", "--max-length", 16, "--kl")
+    tiny.write_wikitext([TEXT] * 2)  # such short windows of it come many times
+    asked = ("-b", "wikitext-chunks", "--data-dir", ".", "--max-length", 4, "--kl")
     zseval("run", model_folder, *asked, "--out", "base")
     worse = tiny.save(tiny.model(initializer_range=1.0), "worse")
     command = ("run", worse, "--against", "base", "--stop-early", "--out", "early")

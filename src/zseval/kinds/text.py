@@ -143,13 +143,13 @@ class TextCell(Cell):
         """Runs that cut a text alike may still have scored different samples of its windows."""
         if self.is_scored_whole:
             return self
-        shared = self._window_hashes
+        shared = self._window_keys
         for cell in cells:
             if isinstance(cell, TextCell) and self._shares_most_windows_with(cell):
-                shared = shared & cell._window_hashes
+                shared = shared & cell._window_keys
         if len(shared) in (0, self.size):
             return self
-        is_shared = pc.field("tokens_hash").isin(list(shared))
+        is_shared = pc.field("position").isin([position for position, _ in shared])
         return replace(self, stored_windows=self.stored_windows.filter(is_shared))
 
     def why_not_paired(self, other: Cell, measure: Measure) -> str | None:
@@ -221,11 +221,13 @@ class TextCell(Cell):
     # Windows and documents
 
     @cached_property
-    def _window_hashes(self) -> set[str]:
-        return set(self.windows["tokens_hash"].to_pylist())
+    def _window_keys(self) -> set[tuple[int, str]]:
+        """A short window may come twice in a text, so its position is part of its key."""
+        positions, hashes = (self.windows[name].to_pylist() for name in ("position", "tokens_hash"))
+        return set(zip(positions, hashes, strict=True))
 
     def _shares_most_windows_with(self, other: "TextCell") -> bool:
-        shared_count = len(self._window_hashes & other._window_hashes)
+        shared_count = len(self._window_keys & other._window_keys)
         return 2 * shared_count >= min(self.size, other.size)
 
     @property

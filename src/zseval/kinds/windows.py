@@ -15,6 +15,7 @@ _SCHEMA = pa.schema(
         ("logprob", pa.float64()),
         *((name, pa.int32()) for name in ("tokens", "length", "bytes", "words")),
         ("tokens_hash", pa.large_string()),
+        ("position", pa.int32()),
     ]
 )
 

@@ -109,12 +109,16 @@ def tokenizer_key(model: nn.Module, settings: ModelSettings) -> object:
     return _tokenizer_name(model, settings)
 
 
+def _is_plain_tensor(value: Any) -> bool:
+    return type(value) is torch.Tensor and value.layout is torch.strided and not value.is_meta
+
+
 def _weights_bytes(model: nn.Module) -> int | None:
     """Give the size that saving would take, unless some weights are held in a way that hides it."""
     if sharded_units(model):
         return None
     saved = model.state_dict().values()
-    if not all(type(value) is torch.Tensor and not value.is_meta for value in saved):
+    if not all(map(_is_plain_tensor, saved)):
         return None
     sizes_by_address = {value.data_ptr(): value.nbytes for value in saved}  # tied ones count once
     return sum(sizes_by_address.values())

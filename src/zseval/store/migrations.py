@@ -1,5 +1,6 @@
 """Bring a run of an older format up to date, in memory. Its files stay as they are."""
 
+from itertools import groupby
 from typing import Any
 
 import pyarrow as pa
@@ -58,3 +59,12 @@ def migrated_scores(scores: pa.Table) -> pa.Table:
         return scores
     no_leads = pa.array([""] * len(scores), LEAD_TYPE)
     return scores.add_column(REQUEST_SCHEMA.get_field_index("lead"), "lead", no_leads)
+
+
+def migrated_windows(windows: pa.Table) -> pa.Table:
+    """Add the column `position`, which format 3 lacks because it had all of a text's windows."""
+    if "position" in windows.column_names:
+        return windows
+    texts = zip(windows["benchmark"].to_pylist(), windows["item"].to_pylist(), strict=True)
+    positions = [place for _, rows in groupby(texts) for place, _ in enumerate(rows)]
+    return windows.append_column("position", pa.array(positions, pa.int32()))

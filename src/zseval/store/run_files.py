@@ -18,7 +18,7 @@ from zseval.files import sha256
 from zseval.kinds import SIDE_TABLES
 from zseval.kinds.kind import SideTable
 from zseval.kinds.windows import WINDOWS
-from zseval.store.migrations import migrated_info, migrated_scores
+from zseval.store.migrations import migrated_info, migrated_scores, migrated_windows
 from zseval.store.record import FORMAT_VERSION, RunInfo, RunRecord
 
 INFO_FILE = "run.json"
@@ -199,6 +199,8 @@ def read_record(folder: Path) -> RunRecord:
     for table in _side_tables_of(info):
         with _as_damage_to(folder / table.file):
             side_tables[table.name] = _read_table(_path_of(folder, table.file), hashes[table.file])
+    if WINDOWS.name in side_tables:
+        side_tables[WINDOWS.name] = migrated_windows(side_tables[WINDOWS.name])
     with _as_damage_to(folder / SCORES_FILE):
         scores = migrated_scores(
             _read_table(_path_of(folder, SCORES_FILE), hashes.get(SCORES_FILE))

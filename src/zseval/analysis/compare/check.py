@@ -105,6 +105,8 @@ def check(
     for part in comparison.parts:
         require_checkable(part)
     pairs = [(pair, part) for part in comparison.parts for pair in part.pairs]
+    if not pairs:
+        raise InputError("There is nothing to check. Name a base, and a model with the same items.")
     checked = []
     for pair, part in pairs:
         findings = [*_losses(pair), *_rises(pair, max_bits, part.is_early_look)]
@@ -157,10 +159,12 @@ def _rises(pair: Pair, max_bits: float | None, is_early_look: bool) -> Iterator[
 
 def _divergences(pair: Pair, limit: float, comparison: Comparison) -> Iterator[Finding]:
     changes = distances(pair, KL_DIVERGENCE, comparison.level)
-    if not changes:
+    text_count = sum(base.benchmark.kl or other.benchmark.kl for base, other in pair.headline_pairs)
+    if not changes or len(changes) < text_count:
         raise InputError(
             f"{pair.other.name} cannot be held to --max-kl: it has no KL divergence from "
-            f"{pair.base.name}. Score them together with --kl, the base first, or drop --max-kl."
+            f"this run of {pair.base.name} on every text. Score them together with --kl, the base "
+            "first, or drop --max-kl."
         )
     for change in changes:
         divergence = change.difference

@@ -17,6 +17,10 @@ from typing import Any
 
 from zseval.errors import InputError, ZsevalError
 
+# The child imports from where the parent does. By itself it would try the working folder first.
+_START = f"import sys; sys.path[:] = sys.argv[2:]; import {__name__} as it; it.serve(sys.argv[1])"
+_AFTER_A_TRACEBACK = 1  # Python's exit code
+
 
 class LlamaCppError(Exception):
     """A call to llama.cpp failed. It has written the cause to the standard error."""
@@ -30,12 +34,12 @@ class Child:
         self.close = weakref.finalize(self, resources.close)
         self._errors = resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         self._process = subprocess.Popen(
-            [sys.executable, "-c", f"import {__name__} as child; child.serve({module!r})"],
+            [sys.executable, "-c", _START, module, *sys.path],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._errors,
             # Otherwise llama.cpp starts a debugger when it aborts.
-            env=os.environ | {"GGML_NO_BACKTRACE": "1", "PYTHONPATH": os.pathsep.join(sys.path)},
+            env=os.environ | {"GGML_NO_BACKTRACE": "1"},
         )
         resources.enter_context(suppress(BrokenPipeError))  # from closing a dead child's input
         resources.enter_context(self._process)
@@ -67,6 +71,11 @@ class Child:
             return ZsevalError(
                 "The process that runs llama.cpp was killed, most likely for lack of memory. "
                 "Finished scores are kept: free some, or give a lower --max-length, and run again."
+            )
+        if code == _AFTER_A_TRACEBACK and lines:
+            return ZsevalError(
+                f"The process that runs llama.cpp failed ({lines[-1]}). Install llama-cpp-python "
+                "again, or report this fault."
             )
         causes = [line.strip().rstrip(".") for line in lines if line.strip()]
         return InputError(self._advice("; ".join(causes[-3:]) or f"it ended with code {code}"))

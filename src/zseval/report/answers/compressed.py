@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from zseval.analysis.compare.check import Checked, Finding, Outcome, Rule
 from zseval.analysis.compare.comparison import Comparison
 from zseval.analysis.compare.fidelity import closeness, has_distances
-from zseval.analysis.compare.sizes import has_quantised, weights_bytes
+from zseval.analysis.compare.sizes import are_one_model, has_quantised, weights_bytes
 from zseval.analysis.summaries.summary import scope_of
 from zseval.names import in_words
 from zseval.report.phrases import change_decimals, figure, listed, number
@@ -15,7 +15,8 @@ from zseval.report.tables.card import size_in, size_unit
 def is_of_compressed_models(comparison: Comparison) -> bool:
     if not comparison.pairs or comparison.has_seeds:
         return False
-    return has_quantised(comparison.systems) or has_distances(comparison)
+    systems = comparison.systems
+    return (has_quantised(systems) and are_one_model(systems)) or has_distances(comparison)
 
 
 def _who_passes(comparison: Comparison, passing: Sequence[str], sizes: dict[str, int]) -> str:
@@ -27,8 +28,9 @@ def _who_passes(comparison: Comparison, passing: Sequence[str], sizes: dict[str,
         verb = "passes" if len(passing) == 1 else "pass"
         return f"{listed(passing)} {verb} the check against {base}."
     unit, unit_bytes = size_unit(comparison.systems)
+    passes = "is the smallest model that passes" if len(comparison.every_pair) > 1 else "passes"
     return (
-        f"{smallest} is the smallest model that passes the check, with "
+        f"{smallest} {passes} the check, with "
         f"{size_in(unit_bytes, sizes[smallest])} {unit} against "
         f"{size_in(unit_bytes, sizes[base])} for {base}."
     )

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from zseval.analysis.compare.columns import Column
 from zseval.analysis.compare.comparison import Comparison
 from zseval.analysis.compare.mismatches import mismatches, pairs_of_runs
+from zseval.kinds.text import TextCell
 from zseval.names import in_words
 from zseval.report.phrases import confidence, listed
 from zseval.stats.estimates import ALPHA
@@ -33,6 +34,7 @@ def caveats_of_comparison(comparison: Comparison) -> Iterator[str]:
     if differences:
         yield f"The runs of {listed(names)} also differ in {in_words(dict.fromkeys(differences))}."
     if not comparison.has_seeds:
+        yield from _of_rescored_bases(comparison)
         yield "The verdicts are about these weights; training again with another seed may differ."
         if look_like_repeats([analysis.record for analysis in comparison.analyses]):
             yield f"Some of these runs look like repeats. {HOW_TO_COMPARE_RECIPES}"
@@ -44,3 +46,16 @@ def _is_one_runs_sample(column: Column, comparison: Comparison) -> bool:
         analysis.info.has_items_left and column.full_sizes.get(analysis.label) == column.first.size
         for analysis in comparison.analyses
     )
+
+
+def _of_rescored_bases(comparison: Comparison) -> Iterator[str]:
+    """Say why a KL divergence is missing, where it was measured from a namesake of the base."""
+    for pair in comparison.pairs:
+        base_label = pair.base.runs[0].info.label
+        for base, other in pair.headline_pairs:
+            is_from_a_namesake = other.benchmark.kl_base == base_label
+            if is_from_a_namesake and isinstance(base, TextCell) and not base.is_base_of(other):
+                yield (
+                    f"The KL divergence of {pair.other.name} was measured from another run of "
+                    f"{base_label}. For that from this one, score it again with --against."
+                )

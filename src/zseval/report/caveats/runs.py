@@ -102,9 +102,10 @@ def _of_rounds(analysis: Analysis) -> Iterator[str]:
     info = analysis.info
     if info.rounds is None:
         return
-    share = f"{info.total_size:,} of the {info.rounds.items_available:,} items"
+    noun = "window" if len(info.window_counts) == len(info.plan.benchmarks) else "item"
+    share = f"{info.total_size:,} of the {counted(info.rounds.items_available, noun)}"
     if not info.has_items_left:
-        share = f"all {counted(info.total_size, 'item')}"
+        share = f"all {counted(info.total_size, noun)}"
     if info.level is not None:
         yield f"Under --stop-early, {analysis.label} took {share}."
     elif info.has_items_left:

@@ -10,7 +10,7 @@ from zseval.analysis.compare.columns import Column
 from zseval.analysis.compare.comparison import Comparison
 from zseval.analysis.compare.fidelity import distances, others_figure
 from zseval.analysis.compare.pairs import Pair
-from zseval.analysis.compare.sizes import differ_in_bytes_alone, parameters, weights_bytes
+from zseval.analysis.compare.sizes import are_one_model, has_quantised, parameters, weights_bytes
 from zseval.analysis.compare.systems import System
 from zseval.analysis.summaries.summary import scope_of
 from zseval.kinds.divergence import DISTANCES, KL_DIVERGENCE
@@ -54,7 +54,7 @@ def _draw_quality(
 
 
 def _sizes_and_unit(systems: Sequence[System]) -> tuple[list[float | None], str]:
-    if differ_in_bytes_alone(systems):
+    if has_quantised(systems) or are_one_model(systems):
         unit, unit_size = size_unit(systems)
         counts = list(map(weights_bytes, systems))
         unit = f"size of the weights ({unit})"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from zseval.analysis.compare.check import Checked, Outcome
-from zseval.analysis.compare.columns import Column, with_accuracy
+from zseval.analysis.compare.columns import Column, headline_spots, with_accuracy
 from zseval.analysis.compare.comparison import Comparison
 from zseval.analysis.compare.fidelity import closeness, distances, others_figure, recovery
 from zseval.analysis.compare.pairs import Pair
@@ -130,7 +130,9 @@ def _columns(comparison: Comparison, checks: Sequence[Checked]) -> list[_CardCol
         card.append(_figure_column(heading, measure, [column], base))
         card += [_distance_column(one, column, detail, comparison.level) for one in DISTANCES]
     if of_accuracy := with_accuracy(comparison.shared_columns):
-        card.append(_figure_column(Entry("Accuracy"), ACCURACY, of_accuracy, base))
+        has_its_column = len(of_accuracy) == 1 and of_accuracy[0].first.quoted_measure is ACCURACY
+        if not has_its_column:
+            card.append(_figure_column(Entry("Accuracy"), ACCURACY, of_accuracy, base))
         card.append(_recovery_column(of_accuracy))
     card.append(_check_column(checks))
     return [
@@ -153,6 +155,14 @@ def _note(comparison: Comparison, headings: Sequence[str], has_stars: bool) -> s
             f"Accuracy is {where} {listed(titles(cells))} ({items_of(cells)}; chance is "
             f"{mean_chance(cells):.1f}%), and Recovery is its share of {base}'s."
         )
+    for pair in comparison.pairs:
+        for spot in headline_spots(pair.columns):
+            first = spot.column.first
+            if first.window and (reason := pair.why_not_tested(first.main_measure, spot)):
+                sentences.append(
+                    f"{pair.other.name} is not comparable with {base} on {first.benchmark.title}, "
+                    f"because {reason}."
+                )
     if has_stars:
         sentences.append(f"A * marks a significant change from {base}.")
     return joined(sentences)

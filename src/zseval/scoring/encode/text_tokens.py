@@ -75,7 +75,7 @@ def chosen_windows(whole: Encoded, options: WindowOptions) -> Encoded:
     """Keep those of a text's windows that are to be scored, and ask for any sketching of them."""
     positions = chosen_positions(len(whole.requests), options)
     requests = [whole.requests[position] for position in positions]
-    windows = [whole.windows_at[0][position] for position in positions]
+    windows = [whole.windows_at[0][position]._replace(position=position) for position in positions]
     if options.kl:
         requests = [_sketched(request, options.base) for request in requests]
     return replace(whole, requests=requests, windows_at={0: windows})

@@ -21,6 +21,7 @@ class Window(NamedTuple):
     bytes: int
     words: int
     tokens_hash: str  # equal in two runs where they cut the text alike
+    position: int = 0  # among all of its text's windows
 
 
 def rolling_windows(tokens: Tokens, start_token: int, length: int) -> list[TokenRequest]:
