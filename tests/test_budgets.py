@@ -12,8 +12,8 @@ import torch
 
 import zseval as package
 from zseval import sweep
-from zseval.backends.local import backend
 from zseval.backends.local.runner import Runner
+from zseval.models import loader
 from zseval.plans.plan import make_plan
 from zseval.plans.samples import NestedSamples
 from zseval.scoring import scorer
@@ -37,7 +37,7 @@ def clock(monkeypatch):
     """A clock on which a request takes a second, and loading a model takes an hour."""
     state = SimpleNamespace(now=0.0, requests=0)
     real_score = Runner.score
-    real_load = backend.load_model
+    real_load = loader.load_model
 
     def score(runner, requests):
         state.now += len(requests)
@@ -49,7 +49,7 @@ def clock(monkeypatch):
         return real_load(*arguments)
 
     monkeypatch.setattr(Runner, "score", score)
-    monkeypatch.setattr(backend, "load_model", load)
+    monkeypatch.setattr(loader, "load_model", load)
     monkeypatch.setattr(scorer, "time", SimpleNamespace(perf_counter=lambda: state.now))
     return state
 

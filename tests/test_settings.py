@@ -20,24 +20,12 @@ def keywords(function):
 def test_evaluate_takes_every_setting_with_its_default():
     others = {"label": None, "progress": True, "out": None, "distributed": False}
     assert keywords(zseval.Evaluator) == DEFAULTS | others
-    assert keywords(zseval.evaluate) == {**keywords(zseval.Evaluator), "step": None}
+    assert keywords(zseval.evaluate) == {**keywords(zseval.Evaluator), "step": None, "losses": None}
 
 
-def test_the_callback_takes_the_settings_that_apply_to_a_live_model():
-    for_stored_models = {
-        "device",
-        "dtype",
-        "revision",
-        "trust_remote_code",
-        "workers",
-        "cache",
-        "server",
-    }
-    unused = for_stored_models | {"group_by", "tokenize", "variants", "autocast"}
-    unused |= {"against", "stop_early", "check", "margin", "max_bits"}
-    expected = {name: default for name, default in DEFAULTS.items() if name not in unused}
-    assert keywords(ZsevalCallback) == expected | {"distributed": False}
+def test_the_callback_takes_every_keyword():
+    assert keywords(ZsevalCallback) == keywords(zseval.Evaluator)
 
 
 def test_every_setting_has_a_flag():
-    assert FLAGS.keys() == DEFAULTS.keys() - {"autocast", "bos_token_id"}  # these serve own modules
+    assert FLAGS.keys() == DEFAULTS.keys()

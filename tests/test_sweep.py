@@ -16,8 +16,7 @@ import tiny
 import transformers
 
 from zseval import sweep
-from zseval.backends.local import backend
-from zseval.models import hashes
+from zseval.models import hashes, loader
 from zseval.models.expansion import expand
 from zseval.results.run import load_run
 from zseval.scoring.cache import SCORING_VERSION
@@ -108,7 +107,7 @@ def test_a_final_model_beside_its_checkpoints_and_a_changed_config(zseval, tmp_p
 
 
 def test_checkpoints_in_numeric_order_and_then_one_more(zseval, tmp_path, monkeypatch):
-    loaded, load = [], backend.load_model
+    loaded, load = [], loader.load_model
 
     def load_alone(source, *settings):
         gc.collect()
@@ -117,7 +116,7 @@ def test_checkpoints_in_numeric_order_and_then_one_more(zseval, tmp_path, monkey
         loaded.append((Path(source.name).name, weakref.ref(model)))
         return model
 
-    monkeypatch.setattr(backend, "load_model", load_alone)
+    monkeypatch.setattr(loader, "load_model", load_alone)
     tiny.tokenizer().save_pretrained("training")
     for steps in ((100, 2, 10), (20,)):
         for step in steps:

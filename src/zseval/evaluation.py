@@ -2,29 +2,27 @@
 
 import inspect
 import os
-from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from numbers import Integral
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, SupportsFloat, TypeVar
 
 import msgspec
 
 from zseval.backends.local.checks.history import HistoryKeeper
+from zseval.backends.scorers import live_scorer, open_source, stored_encoder, stored_scorer
 from zseval.errors import InputError
 from zseval.kinds.divergence import base_sketch
-from zseval.models.expansion import Target, checkpoints, holds_model, single_target
+from zseval.models.expansion import Target, checkpoints, holds_model, loaded_targets, single_target
 from zseval.models.generators import generators_restored
+from zseval.models.stored import StoredModel
 from zseval.plans.kl_preconditions import check_can_measure_kl, check_same_windows
 from zseval.plans.plan import Plan, make_plan
 from zseval.plans.samples import NestedSamples, window_counts
 from zseval.plans.unreadable_options import unreadable_options
 from zseval.plans.unscored_bytes import unscored_bytes
 from zseval.results.base_run import BaseRun
-from zseval.results.curve_folder import CurveFolder
 from zseval.results.run import Run
-from zseval.results.steps import step_label
+from zseval.results.training import Training, checked_losses, checked_step, on_every_rank
 from zseval.rounds import Rounds, check_can_be_sampled
 from zseval.scoring.encode.encoder import RequestEncoder
 from zseval.scoring.encode.encoder_cache import EncoderCache
@@ -35,15 +33,7 @@ from zseval.settings import BudgetSettings, ModelSettings, TaskSettings, gather
 from zseval.store.record import RunRecord, build_record
 from zseval.types import PathLike
 
-if TYPE_CHECKING:
-    from zseval.backends.ranks.group import Ranks
-    from zseval.models.stored import StoredModel
-
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-def _is_a_step(step: object) -> bool:
-    return isinstance(step, Integral) and not isinstance(step, bool) and int(step) >= 0
 
 
 class Evaluator:
@@ -93,6 +83,7 @@ class Evaluator:
         device: str | None = None,
         dtype: str | None = None,
         autocast: Any = None,
+        loader: str | Callable[..., Any] | None = None,
         revision: str | None = None,
         trust_remote_code: bool = False,
         tokenize: str | None = None,
@@ -123,13 +114,11 @@ class Evaluator:
         self._encoder_cache = EncoderCache()
         self._histories = HistoryKeeper()
         self._losses_by_encoder: dict[RequestEncoder, dict[str, Any]] = {}
-        self._training_name: str | None = None
-        self._folder: CurveFolder | None = None
+        self._training: Training | None = None
         self._timed_size: int | None = None  # the sample that the first model's time allowed
         self._base_step: int | None = None  # of the call whose model became the base under `kl`
-        with _on_every_rank(distributed) as ranks:
-            is_first_rank = ranks is None or ranks.rank == 0
-            self._progress = progress and is_first_rank
+        with on_every_rank(distributed) as ranks:
+            self._progress = progress and (ranks is None or ranks.rank == 0)
             self.settings = gather(ModelSettings, keywords)
             self.budget = gather(BudgetSettings, keywords)
             task = gather(TaskSettings, keywords)
@@ -155,15 +144,9 @@ class Evaluator:
                     raise InputError(
                         "With out=, every point of the curve has the same items. Drop stop_early=."
                     )
-                path = _out_folder(out)
-                self._training_name = label or path.name
-                if is_first_rank:
-                    self._folder = CurveFolder(
-                        path, self.plan, self._training_name, time is not None
-                    )
+                self._training = Training(out, label, self.plan, time is not None, ranks)
                 # A training that resumes goes on with the sample and the base that it began with.
-                earlier = self._folder.first_record if self._folder else None
-                if first := ranks.exchange(earlier)[0] if ranks else earlier:
+                if first := self._training.first_record(ranks):
                     self.take_as_the_first(first)
 
     @generators_restored()
@@ -172,71 +155,69 @@ class Evaluator:
         model: Any,
         *,
         step: int | None = None,
+        losses: Mapping[str, SupportsFloat] | None = None,
+        label: str | None = None,
         items: Mapping[str, Sequence[int]] | None = None,
     ) -> Run:
         """Score one model and return its Run. It is saved only if `out` was given.
 
         `model` is a Hub id, a path, a loaded transformers or PEFT model, or any `nn.Module` from
         token ids to logits. A loaded model comes back as it was, and its scores are never cached.
+        `losses` are your own figures, lower being better, which are stored and shown with the run.
         `items` picks a part: for each benchmark, some of the numbers in the Run's column `item`.
         """
-        # Imported here, so that importing zseval does not import torch.
-        from zseval.backends.scorers import live_scorer, open_source
-
-        target = None
-        if isinstance(model, str | os.PathLike):
-            if self._is_distributed:
-                raise InputError(
-                    "distributed=True is for a model in memory. For a stored one, pass workers=."
-                )
-            target = _one_stored_model(os.fspath(model), self._label)
-            step = target.step if step is None else step
-        self._check_call(step, items)
-        step = None if step is None else int(step)  # NumPy's integers cannot be stored as JSON
-        is_past_the_base = step is None or self._base_step is None or step > self._base_step
-        if self._training_name and not is_past_the_base:
-            self.plan = self._first_plan  # the training has started again, and so has a new base
-        plan = self.plan if items is None else self.plan.take(items)
-
-        if target:
-            source = open_source(target.name, self.settings)
-            label = self._label_at(step, target.label)
-            *_, record = self.stored_records(source, plan, label, step)
+        losses_by_name = checked_losses(losses)
+        step = checked_step(step)
+        target = self._target(model, label or self._label)
+        if target and step is None:
+            step = target.step
+        if self._training:
+            label = self._training.label_of_call(step, label, items)
+            if step is not None and self._base_step is not None and step <= self._base_step:
+                self.plan = self._first_plan  # the training has started again, with a new base
         else:
-            with live_scorer(
-                model, self.settings, self._encoder_cache, self._is_distributed, self._histories
-            ) as scorer:
-                label = self._label_at(step, self._label or scorer.backend.info.id)
-                *_, record = self._records(scorer, plan, label, step)
-        if items is None:
-            self.take_as_the_first(record)
-        if self._training_name is not None:
-            with _on_every_rank(self._is_distributed):  # a refusal must end them all
-                if self._folder:
-                    self._folder.check_belongs(record.info)
-        if self._folder:
-            self._folder.add(record)
-        return self.base.judged_run(record) if self.base else Run(record)
-
-    def _label_at(self, step: int | None, model_label: str) -> str:
-        if self._training_name is None or step is None:
-            return model_label
-        return step_label(self._training_name, step)
-
-    def _check_call(self, step: object, items: object) -> None:
-        if step is not None and not _is_a_step(step):
-            raise InputError(f"step= must be a whole number, 0 or more, not {step!r}.")
+            label = target.label if target else label or self._label
         if items is not None and self.plan.sketched_groups and self.plan.base_sketch is None:
             raise InputError("With kl=True the first model is the base of all items. Drop items=.")
-        if self._training_name is None:
-            return
-        if step is None:
+
+        plan = self.plan if items is None else self.plan.take(items)
+        record = self.record_of(target.name if target else model, plan, label, step)
+        record = replace(record, info=msgspec.structs.replace(record.info, losses=losses_by_name))
+        if items is None:
+            self.take_as_the_first(record)
+        if self._training:
+            self._training.add(record)
+        return self.base.judged_run(record) if self.base else Run(record)
+
+    def _target(self, model: Any, label: str | None) -> Target | None:
+        """Name a stored model. One in memory gives None."""
+        if not isinstance(model, str | os.PathLike):
+            return None
+        if self._is_distributed:
             raise InputError(
-                "With out=, each run is a point of a curve, so pass step=. To save a lone run, "
-                "drop out= and call run.save(path)."
+                "distributed=True is for a model in memory. For a stored one, pass workers=."
             )
-        if items is not None:
-            raise InputError("With out=, every point of the curve has all items. Drop items=.")
+        name = os.fspath(model)
+        if self.settings.loader is not None:
+            (target,) = loaded_targets([name], [label] if label else [])
+            return target
+        inside = checkpoints(name, None)
+        if inside and not holds_model(name):
+            raise InputError(f"A Run is one model. Pass one checkpoint, such as {inside[-1].name}.")
+        return single_target(name, label)
+
+    @generators_restored()
+    def record_of(self, model: Any, plan: Plan, label: str | None, step: int | None) -> RunRecord:
+        """Score a stored model, given by its name, or one in memory. Nothing is saved."""
+        if isinstance(model, str):
+            source = open_source(model, self.settings)
+            *_, record = self.stored_records(source, plan, label or model, step)
+            return record
+        with live_scorer(
+            model, self.settings, self._encoder_cache, self._is_distributed, self._histories
+        ) as scorer:
+            *_, record = self._records(scorer, plan, label or scorer.backend.info.id, step)
+        return record
 
     def take_as_the_first(self, record: RunRecord) -> None:
         """Give later models this run's sample under `time`, and under `kl` make it their base.
@@ -263,11 +244,10 @@ class Evaluator:
     def _rounds(self, plan: Plan, window_counts: Mapping[str, int]) -> Rounds:
         return Rounds(NestedSamples(plan, window_counts), self.budget, self.base, self._timed_size)
 
-    def check_same_tokens(self, sources_by_label: Mapping[str, "StoredModel"]) -> None:
+    def check_same_tokens(self, sources_by_label: Mapping[str, StoredModel]) -> None:
         """Refuse, before any model is scored, one that could have no KL divergence."""
-        from zseval.backends.scorers import stored_encoder
-
-        if self.plan.sketched_groups:
+        # A loader's tokenizer comes only with its model, so there each is checked in its turn.
+        if self.plan.sketched_groups and self.settings.loader is None:
             encoders = (
                 (label, stored_encoder(source, self._encoder_cache))
                 for label, source in sources_by_label.items()
@@ -275,14 +255,12 @@ class Evaluator:
             check_same_windows(self.plan, encoders)
 
     def stored_records(
-        self, source: "StoredModel", plan: Plan, label: str, step: int | None, stored_size: int = 0
+        self, source: StoredModel, plan: Plan, label: str, step: int | None, stored_size: int = 0
     ) -> Generator[RunRecord, None, None]:
         """Yield a stored model's run, or under a budget, its run after each round.
 
         Rounds yield only samples of more than `stored_size` items of each benchmark.
         """
-        from zseval.backends.scorers import stored_scorer
-
         if not self.budget.has_rounds:
             yield _with_its_size(
                 build_record(plan, self.score_stored(source, plan), label, step), source
@@ -304,10 +282,8 @@ class Evaluator:
         else:
             yield record_of(plan, None)
 
-    def score_stored(self, source: "StoredModel", plan: Plan) -> Scored:
+    def score_stored(self, source: StoredModel, plan: Plan) -> Scored:
         """Score a stored model that is already located, on this plan or a part of it."""
-        from zseval.backends.scorers import stored_scorer
-
         with stored_scorer(source, self._encoder_cache) as scorer:
             return self._score(scorer, plan)
 
@@ -327,57 +303,37 @@ class Evaluator:
         )
         return scored._replace(info=info)
 
-    def replays(self, source: "StoredModel") -> bool:
+    def replays(self, source: StoredModel) -> bool:
         """Whether this model's scores replay the paper's conditions, as only `reproduce` does."""
         return False
 
 
-def _with_its_size(record: RunRecord, source: "StoredModel") -> RunRecord:
+def _with_its_size(record: RunRecord, source: StoredModel) -> RunRecord:
     """Note the weights' size last, since only scoring fetches those of a model on the Hub."""
-    model = replace(record.info.model, weights_bytes=source.weights_bytes())
+    model = record.info.model
+    model = replace(model, weights_bytes=source.weights_bytes() or model.weights_bytes)
     return replace(record, info=msgspec.structs.replace(record.info, model=model))
 
 
-def _on_every_rank(distributed: bool) -> AbstractContextManager["Ranks | None"]:
-    if not distributed:
-        return nullcontext()
-    from zseval.backends.ranks.group import together  # imports torch
-
-    return together()
-
-
-def _out_folder(out: PathLike) -> Path:
-    if not os.fspath(out):
-        raise InputError("out= is empty. Give it a folder, or leave it out.")
-    # It is made absolute now, since a training may change its working folder.
-    return Path(out).expanduser().resolve()
-
-
-def _one_stored_model(name: str, label: str | None) -> Target:
-    inside = checkpoints(name, None)
-    if inside and not holds_model(name):
-        raise InputError(f"A Run is one model. Pass one checkpoint, such as {inside[-1].name}.")
-    return single_target(name, label)
-
-
-def with_evaluators_keywords(without: Collection[str] = ()) -> Callable[[Function], Function]:
+def with_evaluators_keywords(function: Function) -> Function:
     """Spell out a function's `**options` as the Evaluator's keywords, for `help` and editors."""
-
-    def decorate(function: Function) -> Function:
-        signature = inspect.signature(function)
-        parameters = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
-        keywords = inspect.signature(Evaluator).parameters.values()
-        parameters += [keyword for keyword in keywords if keyword.name not in without]
-        function.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
-        return function
-
-    return decorate
+    signature = inspect.signature(function)
+    parameters = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
+    parameters += inspect.signature(Evaluator).parameters.values()
+    function.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    return function
 
 
-@with_evaluators_keywords()
-def evaluate(model: Any, *, step: int | None = None, **options: Any) -> Run:
+@with_evaluators_keywords
+def evaluate(
+    model: Any,
+    *,
+    step: int | None = None,
+    losses: Mapping[str, SupportsFloat] | None = None,
+    **options: Any,
+) -> Run:
     """Score one model and return its Run: `Evaluator(**options)(model, step=step)`.
 
     To score again, as in a training loop, keep an `Evaluator`, which prepares only once.
     """
-    return Evaluator(**options)(model, step=step)
+    return Evaluator(**options)(model, step=step, losses=losses)

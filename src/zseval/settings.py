@@ -192,7 +192,8 @@ class ModelSettings:
 
     device: str | None = None
     dtype: str | None = None
-    autocast: str | None = None  # for a model in memory, so it has no flag
+    autocast: str | None = None
+    loader: Any = None  # FILE.py:FUNCTION, or the function itself
     revision: str | None = None
     tokenizer: Any = None  # a name, a path, or a loaded tokenizer
     trust_remote_code: bool = False
@@ -200,7 +201,7 @@ class ModelSettings:
     chat: bool = False
     system: str | None = None
     bos: bool | None = None
-    bos_token_id: int | None = None  # for a tokenizer that names none, so it has no flag
+    bos_token_id: int | None = None
     max_length: int | None = None
     batch_tokens: int | None = None
     workers: int | None = None
@@ -231,14 +232,18 @@ class ModelSettings:
         if self.bos is not None and self.chat:
             raise InputError("A chat template writes its own start token. Drop --bos and --no-bos.")
         if self.bos_token_id is not None and self.chat:
-            raise InputError("A chat template writes its own start token. Drop bos_token_id=.")
+            raise InputError("A chat template writes its own start token. Drop --bos-token-id.")
         if self.bos_token_id is not None and self.bos is False:
-            raise InputError("bos_token_id= adds a start token, and bos=False adds none. Drop one.")
-        _check_at_least(0, "bos_token_id=", self.bos_token_id)
+            raise InputError("--bos-token-id adds a start token, and --no-bos adds none. Drop one.")
+        _check_at_least(0, "--bos-token-id", self.bos_token_id)
         _check_at_least(2, "--max-length", self.max_length)
         for name in ("bos_token_id", "max_length"):  # NumPy's integers cannot be stored as JSON
             if (value := getattr(self, name)) is not None:
                 object.__setattr__(self, name, int(value))
+        if self.loader is not None and (self.server or self.workers or self.revision):
+            raise InputError(
+                "--loader loads the model here. Drop --server, --workers and --revision."
+            )
         if self.server and (self.device or self.dtype or self.workers or self.batch_tokens):
             raise InputError(
                 "A server decides --device, --dtype, --workers and --batch-tokens. Drop them."

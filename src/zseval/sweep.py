@@ -5,19 +5,22 @@ Only one that was scored in rounds may be replaced, by a larger sample of itself
 """
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from zseval.analysis.compare.check import check_if_asked
 from zseval.analysis.run.analysis import Analysis, analyse
+from zseval.backends.scorers import open_source
 from zseval.errors import InputError
 from zseval.evaluation import Evaluator
 from zseval.files import write_whole
 from zseval.kinds.divergence import is_measured_from
+from zseval.models.checkpoint_files import CheckpointSource, LoaderError
 from zseval.models.expansion import Target
+from zseval.models.stored import StoredModel
 from zseval.names import in_words
 from zseval.plans.kl_preconditions import check_can_measure_kl
 from zseval.report.document import Report
@@ -40,9 +43,6 @@ from zseval.store.folders import (
 from zseval.store.record import RunRecord
 from zseval.store.reuse import as_far_as_scored, differences, is_outdated
 from zseval.store.run_files import is_run, read_record, write_record
-
-if TYPE_CHECKING:
-    from zseval.models.stored import StoredModel
 
 log = logging.getLogger(__name__)
 
@@ -85,7 +85,13 @@ def sweep(
         remember_order(parent, list(folders.values()))
     records = []
     for target, source in sources.items():
-        record, needs_page = _finished_run(evaluator, target, source, folders[target])
+        try:
+            record, needs_page = _finished_run(evaluator, target, source, folders[target])
+        except LoaderError as error:
+            if limits.needs_a_base or not _may_be_unfinished(target, sources):
+                raise
+            log.warning("Skipping %s, which may not be finished yet. %s", target.label, error)
+            continue
         if needs_page:
             _write_page(report_of(analyse([record])), newest(folders[target]), parent)
         records.append(record)
@@ -116,13 +122,11 @@ def _say_what_each_gets(evaluator: Evaluator) -> None:
 
 def _open_sources(
     targets: Sequence[Target], settings: ModelSettings, may_skip: bool
-) -> dict[Target, "StoredModel"]:
+) -> dict[Target, StoredModel]:
     """Locate each model. A checkpoint that does not open may be half written, and is skipped.
 
     A check skips none, since it would then pass without the model that it was asked about.
     """
-    from zseval.backends.scorers import open_source  # imports torch, which takes seconds
-
     if settings.server and len(targets) > 1:
         raise InputError("A server holds one model. Name one, and compare the runs afterwards.")
     sources = {}
@@ -142,7 +146,15 @@ def _open_sources(
     return sources
 
 
-def _stored_run(evaluator: Evaluator, source: "StoredModel", folder: Path) -> RunRecord | None:
+def _may_be_unfinished(target: Target, sources: Mapping[Target, StoredModel]) -> bool:
+    """Whether it is the newest of several checkpoints, and was written a moment ago."""
+    source = sources[target]
+    steps = [one.step for one in sources if one.series == target.series and one.step is not None]
+    is_the_newest = len(steps) > 1 and target.step == max(steps)
+    return is_the_newest and isinstance(source, CheckpointSource) and source.was_just_written
+
+
+def _stored_run(evaluator: Evaluator, source: StoredModel, folder: Path) -> RunRecord | None:
     """Read the run that is in `folder`, if any, and refuse one that is not the run asked for."""
     if not is_run(folder):
         return None
@@ -160,7 +172,7 @@ def _stored_run(evaluator: Evaluator, source: "StoredModel", folder: Path) -> Ru
 
 
 def _finished_run(
-    evaluator: Evaluator, target: Target, source: "StoredModel", folder: Path
+    evaluator: Evaluator, target: Target, source: StoredModel, folder: Path
 ) -> tuple[RunRecord, bool]:
     """Give one model's run, scored unless it is up to date, and whether it needs a new page."""
     stored = _stored_run(evaluator, source, folder)  # another process may have finished it by now
@@ -190,7 +202,7 @@ def _score_into(
     folder: Path,
     evaluator: Evaluator,
     target: Target,
-    source: "StoredModel",
+    source: StoredModel,
     stored: RunRecord | None,
 ) -> RunRecord:
     """Score a model, and save its run after each round in place of the smaller one."""

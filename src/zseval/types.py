@@ -125,6 +125,7 @@ class RequestGroup(NamedTuple):
     is_lm_evals: bool = False  # lm-eval built the requests, so they are sent in its way
     chats: tuple[tuple[Turn, ...], ...] = ()  # under --chat, lm-eval's messages for each request
     windows: WindowOptions | None = None  # of a text
+    max_length: int | None = None  # that a suite sets for its benchmark
 
 
 class Sketching(NamedTuple):

@@ -1,4 +1,5 @@
 import sys
+from pathlib import Path
 
 import pytest
 import tiny
@@ -150,3 +151,20 @@ def test_early_stopping_on_one_of_our_metrics_works_in_either_order(ours_is_firs
         trainer.add_callback(stopping)
     trainer.train()
     assert trainer.state.global_step == 4
+
+
+def test_out_gets_each_steps_run_with_its_loss_and_not_the_best_model_again(monkeypatch):
+    monkeypatch.setattr("zseval.results.curve_folder.as_html", lambda *_: b"")  # drawing is slow
+    best_is_earlier = {"load_best_model_at_end": True, "greater_is_better": True}
+    trainer = tiny.trainer(save_strategy="steps", metric_for_best_model="loss", **best_is_earlier)
+    trainer.add_callback(ZsevalCallback(trainer, benchmarks="sample:copa", limit=2, out="curve"))
+    trainer.train()
+    assert "eval_sample:copa/cloze/sum/accuracy" in trainer.evaluate()
+    assert sorted(path.name for path in Path("curve").glob("step-*")) == ["step-2", "step-4"]
+    logged = next(entry["eval_loss"] for entry in trainer.state.log_history if "eval_loss" in entry)
+    assert zseval.load_run("curve/step-2").metrics()["losses/validation"] == logged
+
+
+def test_kl_needs_a_base_that_outlasts_a_resume():
+    with pytest.raises(zseval.InputError, match="Pass against= or out="):
+        ZsevalCallback(tiny.trainer(), **tiny.WITH_KL)

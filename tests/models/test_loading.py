@@ -19,7 +19,7 @@ from safetensors.torch import load_file, save_file
 import zseval
 from zseval.backends.local.backend import LocalBackend
 from zseval.errors import InputError
-from zseval.models.loader import choose_device
+from zseval.models.devices import choose_device
 from zseval.models.source import ModelSource
 from zseval.settings import ModelSettings
 

@@ -22,9 +22,7 @@ def cached(run):
 
 def test_a_fully_cached_run_loads_no_weights(model_folder, monkeypatch):
     first = zseval.evaluate(model_folder, **SMALL)
-    monkeypatch.setattr(
-        "zseval.backends.local.backend.load_model", lambda *_: pytest.fail("loaded")
-    )
+    monkeypatch.setattr("zseval.models.loader.load_model", lambda *_: pytest.fail("loaded"))
     again = zseval.evaluate(model_folder, **SMALL, batch_tokens=7)
     assert tiny.logprobs(again) == tiny.logprobs(first)
     assert (first.info["engine"], again.info["engine"]) == ("tree", None)

@@ -3,14 +3,17 @@
 Each back end is imported only when it is chosen, since its libraries take seconds to import.
 """
 
+import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from zseval.backends.llama_cpp.backend import LlamaBackend
 from zseval.backends.local.checks.history import HistoryKeeper
 from zseval.errors import InputError
 from zseval.extras import import_extra
+from zseval.models.checkpoint_files import CheckpointSource
 from zseval.models.gguf.source import GgufSource
 from zseval.models.location import without_hub_kernels
 from zseval.models.opening import open_files
@@ -25,9 +28,16 @@ if TYPE_CHECKING:
     from zseval.backends.local.backend import LocalBackend
 
 
+log = logging.getLogger(__name__)
+
+
 def open_source(name: str, settings: ModelSettings) -> StoredModel:
+    if settings.loader is not None:
+        return CheckpointSource(name, settings)
     if settings.autocast:
-        raise InputError("autocast= is for a model in memory. For a stored one, pass dtype=.")
+        raise InputError(
+            "--autocast is for --loader and for a model in memory. For this one, give --dtype."
+        )
     if settings.server is None:
         return open_files(name, settings)
     from zseval.backends.servers.source import ServedSource
@@ -72,9 +82,33 @@ def stored_encoder(source: StoredModel, encoders: EncoderCache) -> RequestEncode
 @contextmanager
 def stored_scorer(source: StoredModel, encoders: EncoderCache | None = None) -> Iterator[Scorer]:
     """Yield a Scorer for a stored model."""
+    if isinstance(source, CheckpointSource):
+        with _loaded_scorer(source, encoders) as scorer:
+            yield scorer
+        return
     encoder = stored_encoder(source, encoders or EncoderCache())
     with without_hub_kernels(), closing(_backend_for(source)) as backend:
         yield Scorer(backend, encoder, source.settings)
+
+
+@contextmanager
+def _loaded_scorer(source: CheckpointSource, encoders: EncoderCache | None) -> Iterator[Scorer]:
+    """Score what the user's loader gives as any model in memory, under its file's name."""
+    import torch
+
+    from zseval.models.devices import choose_device
+
+    settings = source.settings
+    device = choose_device(settings.device)
+    log.info("Loading %s", source.name)
+    model, tokenizer = source.load(torch.device("cuda" if device == "auto" else device))
+    if settings.tokenizer is None:
+        settings = replace(settings, tokenizer=tokenizer)
+    if settings.device == "auto":
+        settings = replace(settings, device=None)
+    with live_scorer(model, settings, encoders) as scorer, closing(scorer.backend) as backend:
+        backend.info = replace(backend.info, id=source.name, weights=source.weights)
+        yield scorer
 
 
 @contextmanager

@@ -207,6 +207,22 @@ FLAGS: dict[str, Any] = {
             MODEL,
         ),
     ],
+    "loader": Annotated[
+        str | None,
+        option(
+            "--loader",
+            "FILE.py:FUNCTION",
+            "Load each MODEL, such as a .pt file, with your own function(path, device). It returns "
+            "the model and its tokenizer, or with --tokenizer the model alone.",
+            MODEL,
+        ),
+    ],
+    "autocast": Annotated[
+        str | None,
+        option(
+            "--autocast", "DTYPE", "With --loader, run under bfloat16 or float16 autocast.", MODEL
+        ),
+    ],
     "revision": Annotated[
         str | None, option("--revision", "REV", "A Hub branch, tag or commit.", MODEL)
     ],
@@ -240,6 +256,10 @@ FLAGS: dict[str, Any] = {
             "Start each prompt with the start token, or never. Default: as the model needs.",
             MODEL,
         ),
+    ],
+    "bos_token_id": Annotated[
+        int | None,
+        option("--bos-token-id", "N", "Start each prompt with this token, as training did.", MODEL),
     ],
     "max_length": Annotated[
         int | None,

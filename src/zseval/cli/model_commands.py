@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from zseval.analysis.records.runs import runs_json
+from zseval.backends.scorers import open_source, stored_scorer
 from zseval.cli import flags
 from zseval.cli.flag_values import with_settings
 from zseval.cli.report_commands import print_comparison, show
@@ -18,7 +19,7 @@ from zseval.cli.request_file import read_requests
 from zseval.errors import ZsevalError
 from zseval.evaluation import Evaluator
 from zseval.extras import import_extra
-from zseval.models.expansion import expand
+from zseval.models.expansion import expand, loaded_targets
 from zseval.names import in_words
 from zseval.report.check_outcome import check_records, passing_message
 from zseval.report.document import printable
@@ -55,7 +56,8 @@ def run(
         list[str],
         typer.Argument(
             metavar="MODEL",
-            help="A Hub id, a model or adapter folder, a folder of checkpoints, or a .gguf file.",
+            help="A Hub id, a model or adapter folder, a folder of checkpoints, a .gguf file, or "
+            "with --loader any checkpoint.",
         ),
     ],
     task: TaskSettings,
@@ -74,7 +76,7 @@ def run(
 
     Example: zseval run openai-community/gpt2 -b copa --out runs/gpt2
     """
-    targets = expand(models, labels or [])
+    targets = (loaded_targets if settings.loader else expand)(models, labels or [])
     log.info("Reading the questions")
     is_checked_against_the_first = budget.against is None and len(targets) > 1
     of_each_model = BudgetSettings(time=budget.time) if is_checked_against_the_first else budget
@@ -115,8 +117,6 @@ def score(
     """
     groups = read_requests(file, settings.tokenize or "joint")
     log.info("%s requests", f"{len(groups):,}")
-    from zseval.backends.scorers import open_source, stored_scorer  # imports torch
-
     with stored_scorer(open_source(model, settings)) as scorer:
         for result in scorer.score(groups).scores:
             print(json.dumps({"logprob": result.logprob, "tokens": result.tokens}))

@@ -11,17 +11,12 @@ from transformers import TrainerCallback
 from zseval.errors import InputError
 from zseval.evaluation import Evaluator, with_evaluators_keywords
 from zseval.models.sharding import check_can_be_scored
+from zseval.results.run import Run
 
 log = logging.getLogger(__name__)
 
 # These are cheap, since they run at every evaluation.
 _DEFAULTS = {"formats": "cloze", "rules": ("sum", "per-char")}
-# The Trainer decides how the model runs, and only the metrics are handed on.
-_NOT_FOR_A_TRAINER = {
-    *("device", "dtype", "autocast", "revision", "trust_remote_code", "workers", "server", "cache"),
-    *("group_by", "tokenize", "variants", "label", "out", "progress"),
-    *("against", "stop_early", "check", "margin", "max_bits"),
-}
 
 
 class _Evaluation(NamedTuple):
@@ -50,6 +45,15 @@ def _tokenizer(trainer: Any, given: Any) -> Any:
     return getattr(tokenizer, "tokenizer", tokenizer)
 
 
+def _losses(metrics: dict[str, float]) -> dict[str, float]:
+    """Name `eval_loss` "validation", and `eval_wiki_loss` "wiki"."""
+    return {
+        key.removeprefix("eval").removesuffix("_loss").removeprefix("_") or "validation": value
+        for key, value in metrics.items()
+        if key.endswith("_loss")
+    }
+
+
 def _check_has_the_weights(trainer: Any, is_distributed: bool) -> None:
     """Refuse now what would fail at the first evaluation. The Trainer shards only later."""
     is_fsdp2 = trainer.is_fsdp_enabled and getattr(trainer.accelerator, "is_fsdp2", False)
@@ -72,11 +76,12 @@ class ZsevalCallback(TrainerCallback):  # type: ignore[misc]
         trainer.add_callback(ZsevalCallback(trainer, sample=200))
 
     It takes the Trainer because transformers gives a callback no other way to log. The keywords
-    mean what they do in `zseval.evaluate`; the tokenizer defaults to the Trainer's.
+    mean what they do in `zseval.evaluate`; the tokenizer defaults to the Trainer's. With `out`,
+    each evaluation's run is saved there, with the Trainer's loss.
     The main process scores alone, unless `distributed` makes the ranks share the work.
     """
 
-    @with_evaluators_keywords(without=_NOT_FOR_A_TRAINER)
+    @with_evaluators_keywords
     def __init__(self, trainer: Any, **options: Any) -> None:
         inspect.signature(ZsevalCallback).bind(trainer, **options)  # refuses any other keyword
         self._is_distributed = bool(options.get("distributed"))
@@ -88,13 +93,23 @@ class ZsevalCallback(TrainerCallback):  # type: ignore[misc]
         options["tokenizer"] = _tokenizer(trainer, options.get("tokenizer"))
         self._trainer = trainer
         self._last_scored: _Evaluation | None = None
-        self._evaluator = None
+        self._saves_runs = options.get("out") is not None
+        self._has_gone_back_to_the_best = False
+        self._evaluator: Evaluator | None = None
         if self._is_distributed or trainer.is_world_process_zero():
-            autocast = _autocast_dtype(trainer.args)
-            self._evaluator = Evaluator(**options, autocast=autocast, progress=False)
+            options.setdefault("autocast", _autocast_dtype(trainer.args))
+            options.setdefault("progress", False)
+            self._evaluator = Evaluator(**options)
+            has_a_lasting_base = self._saves_runs or options.get("against") is not None
+            if self._evaluator.plan.sketched_groups and not has_a_lasting_base:
+                raise InputError(
+                    "KL divergence needs a base that stays the same when the training resumes. "
+                    "Pass against= or out=, or else kl=False."
+                )
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         self._move_ahead_of_other_callbacks()
+        self._has_gone_back_to_the_best = False
         if args.eval_strategy == "no" and state.is_world_process_zero:
             log.warning("ZsevalCallback runs when the Trainer evaluates. Set eval_strategy.")
 
@@ -108,6 +123,17 @@ class ZsevalCallback(TrainerCallback):  # type: ignore[misc]
     def on_train_end(self, args: Any, state: Any, control: Any, **kwargs: Any) -> None:
         # The Trainer may have loaded its best checkpoint, without changing the step.
         self._last_scored = None
+        self._has_gone_back_to_the_best = bool(args.load_best_model_at_end)
+
+    def _metrics(self, step: int, of_the_trainer: dict[str, float]) -> dict[str, float]:
+        evaluator = self._evaluator
+        model = self._trainer.model
+        if evaluator is None:
+            return {}
+        if self._has_gone_back_to_the_best:  # those are not this step's weights, so none is saved
+            return Run(evaluator.record_of(model, evaluator.plan, None, None)).metrics()
+        losses = _losses(of_the_trainer) if self._saves_runs else None
+        return evaluator(model, step=step, losses=losses).metrics()
 
     def on_evaluate(
         self,
@@ -125,9 +151,7 @@ class ZsevalCallback(TrainerCallback):  # type: ignore[misc]
             return  # The model is the same, so it is scored only with the first set.
         self._last_scored = evaluation
 
-        our_metrics = {}
-        if self._evaluator:
-            our_metrics = self._evaluator(self._trainer.model).metrics()
+        our_metrics = self._metrics(state.global_step, metrics)
         if not self._is_distributed:
             (our_metrics,) = broadcast_object_list([our_metrics])
         prefixed_metrics = {f"eval_{key}": value for key, value in our_metrics.items()}

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from zseval.errors import InputError
+from zseval.grouping import grouped
 
 _CHECKPOINT_NAME = re.compile(r"(?:checkpoint|ckpt|global[-_]?step|step|iter)[-_]?(\d+)")
 MODEL_FILES = ("*model*.safetensors", "*model*.bin")
@@ -108,6 +109,49 @@ def expand(names: Sequence[str], labels: Sequence[str]) -> list[Target]:
             new_targets = [single_target(name, label, all_paths)]
         taken = [target.label for target in targets]
         targets += [new._replace(label=_unless_taken(new.label, taken)) for new in new_targets]
+    return targets
+
+
+def last_number(name: str) -> int | None:
+    numbers = re.findall(r"\d+", name)
+    return int(numbers[-1]) if numbers else None
+
+
+def _checkpoint_path(name: str) -> Path:
+    """Give the path that names a checkpoint, which for step-500/model.pth is its folder."""
+    path = _absolute(name)
+    if path.is_dir():
+        return path
+    is_named_by_its_folder = last_number(path.stem) is None and step_of(path.parent) is not None
+    return path.parent if is_named_by_its_folder else path.with_suffix("")
+
+
+def loaded_targets(names: Sequence[str], labels: Sequence[str]) -> list[Target]:
+    """The checkpoints of `--loader`. Those of one folder are a series, ordered by step."""
+    paths = {name: _checkpoint_path(name) for name in names}
+    names_by_folder = grouped(paths, lambda name: paths[name].parent)
+    if labels and len(labels) != len(names_by_folder):
+        raise InputError(
+            f"With --loader, give --label once for each folder of checkpoints. These are in "
+            f"{len(names_by_folder)}."
+        )
+
+    targets = []
+    for index, (folder, members) in enumerate(names_by_folder.items()):
+        series = labels[index] if labels else distinct_ending(folder, names_by_folder.keys())
+        by_step: dict[int, Target] = {}
+        without_a_step = []
+        for name in members:
+            step = last_number(paths[name].name)
+            target = Target(name, f"{series}/{paths[name].name}", step, str(folder))
+            if step is None:
+                without_a_step.append(target)
+            elif by_step.setdefault(step, target) is not target:
+                raise InputError(
+                    f"{by_step[step].name} and {name} both have the step {step}, which is the last "
+                    "number in a name. Name only one training's model files."
+                )
+        targets += [by_step[step] for step in sorted(by_step)] + without_a_step
     return targets
 
 

@@ -98,7 +98,10 @@ def _tokenizer_name(model: nn.Module, settings: ModelSettings) -> str:
     """Where the tokenizer is: where the settings say, or else where the model came from."""
     name = settings.tokenizer_name or getattr(model, "name_or_path", None)
     if not name:
-        raise InputError("This model does not name its tokenizer. Pass tokenizer=.")
+        raise InputError(
+            "This model does not name its tokenizer. Pass tokenizer=, "
+            "or with --loader, return it too or give --tokenizer."
+        )
     return name
 
 

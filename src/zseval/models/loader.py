@@ -19,37 +19,6 @@ log = logging.getLogger(__name__)
 _MOST_NAMES_SHOWN = 5
 
 
-def _available_devices() -> list[str]:
-    devices = ["cpu"]
-    # The count alone takes in GPUs whose driver is too old for this build of torch.
-    if torch.cuda.is_available():
-        devices += ["cuda", "auto"]
-        devices += [f"cuda:{index}" for index in range(torch.cuda.device_count())]
-    if torch.backends.mps.is_available():
-        devices.append("mps")
-    return devices
-
-
-def choose_device(requested: str | None) -> str:
-    """The requested device, if this machine has it. The default is a GPU where there is one."""
-    available = _available_devices()
-    if requested in (None, "auto") and "cuda" not in available and torch.cuda.device_count() > 0:
-        log.warning(
-            "Using the CPU: this machine has a GPU, but torch cannot start CUDA %s on it. Update "
-            "the driver, or install a build of torch for an older CUDA.",
-            torch.version.cuda,
-        )
-    if requested is None:
-        return "cuda" if "cuda" in available else "cpu"
-    if requested == "auto" and "cuda" not in available:
-        return "cpu"
-    if requested not in available:
-        raise InputError(
-            f"This machine has no device {requested}. Use --device {' or '.join(available)}."
-        )
-    return requested
-
-
 def _count_of(tensor_names: Collection[str]) -> str:
     return "1 tensor" if len(tensor_names) == 1 else f"{len(tensor_names)} tensors"
 

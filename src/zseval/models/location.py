@@ -205,7 +205,13 @@ def _locate_on_disk(name: str, path: Path, markers: tuple[str, ...]) -> Location
         return Location(name, path.absolute().parent, gguf_file=path.name)
     if any((path / marker).is_file() for marker in markers):
         return Location(name, path.absolute())
-    raise InputError(f"{name} holds no {markers[0]}. Give a folder that save_pretrained wrote.")
+    cause = f"is one file, with no {markers[0]}" if path.is_file() else f"holds no {markers[0]}"
+    fix = "Give a folder that save_pretrained wrote"
+    if MODEL_CONFIG in markers:
+        fix += (
+            ", or for a checkpoint of your own, a function that loads it: --loader FILE.py:FUNCTION"
+        )
+    raise InputError(f"{name} {cause}. {fix}.")
 
 
 def _locate_on_hub(name: str, revision: str | None, markers: tuple[str, ...]) -> Location:

@@ -1,11 +1,12 @@
 """Collect every request that the chosen benchmarks, formats and rules need."""
 
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import compress
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -49,15 +50,19 @@ class Plan:
     base_sketch: BaseSketch | None = None
 
     def __post_init__(self) -> None:
-        """Tell each text's group what the description asks of its windows, so that they agree."""
-        options_by_name = self.info.window_options()
-        if not options_by_name:
+        """Tell each group what the description says of its benchmark, so that the two agree."""
+        changes: dict[str, dict[str, Any]] = defaultdict(dict)
+        for name, options in self.info.window_options().items():
+            changes[name]["windows"] = options._replace(base=self.base_sketch)
+        for benchmark in self.info.benchmarks:
+            if benchmark.max_length is not None:
+                changes[benchmark.name]["max_length"] = benchmark.max_length
+        if not changes:
             return
-        groups = list(self.groups)
-        for index, name in enumerate(self._benchmark_of_each_group()):
-            if options := options_by_name.get(name):
-                windows = options._replace(base=self.base_sketch)
-                groups[index] = groups[index]._replace(windows=windows)
+        pairs = zip(self.groups, self._benchmark_of_each_group(), strict=True)
+        groups = [
+            group._replace(**changes[name]) if name in changes else group for group, name in pairs
+        ]
         object.__setattr__(self, "groups", tuple(groups))
 
     def _benchmark_of_each_group(self) -> list[str]:
@@ -186,7 +191,7 @@ def make_plan(
         asking = _ask(Asked(benchmark, task, formats[index], rules[index], has_flags, run_kinds))
         all_pairings += asking.pairings
         all_offers += asking.offers
-        described.append(_describe_benchmark(benchmark, task.settings, list(asking.rules)))
+        described.append(_describe_benchmark(benchmark, task, list(asking.rules)))
     if all_offers:
         announce_left_out(all_offers)
 
@@ -238,9 +243,8 @@ def _rules_of_any(benchmarks: Sequence[BenchmarkInfo]) -> list[str]:
     return list(dict.fromkeys(rules))
 
 
-def _describe_benchmark(
-    benchmark: Benchmark, settings: TaskSettings, rules: list[str]
-) -> BenchmarkInfo:
+def _describe_benchmark(benchmark: Benchmark, task: Task, rules: list[str]) -> BenchmarkInfo:
+    settings = task.settings
     return BenchmarkInfo(
         name=benchmark.name,
         kind=benchmark.kind,
@@ -262,6 +266,7 @@ def _describe_benchmark(
         items=len(benchmark.items),
         places=stored_places(benchmark),
         lm_eval=benchmark.lm_eval.info if benchmark.lm_eval else None,
+        max_length=task.max_length,
         kl=bool(settings.kl) and benchmark.item_kind == TEXT,
     )
 

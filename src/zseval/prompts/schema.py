@@ -78,6 +78,7 @@ class BenchmarkInfo(msgspec.Struct, frozen=True, kw_only=True):
     items: int
     places: list[Place] = []  # see places.py
     lm_eval: LmEvalInfo | None = None
+    max_length: int | None = None  # its suite's
     kl: bool = False  # the run has a sketch of this text, or else its distance from a base's
     kl_base: str | None = None  # the label of that base
 

@@ -43,6 +43,11 @@ class Suite(NamedTuple):
     shared_keys: Mapping[str, SuiteKey]  # where those stand
 
 
+def _given_keys(settings: TaskSettings) -> dict[str, Any]:
+    values = {key: getattr(settings, key) for key in (*KEYS, "data_dir")}
+    return {key: value for key, value in values.items() if value is not None}
+
+
 def _overruled(settings: TaskSettings, given: Mapping[str, Any]) -> TaskSettings:
     if "limit" in given or "sample" in given:  # either takes the place of both
         settings = replace(settings, limit=None, sample=None)
@@ -50,24 +55,64 @@ def _overruled(settings: TaskSettings, given: Mapping[str, Any]) -> TaskSettings
 
 
 class _SuiteFile(YamlFile):
-    def read(self) -> Suite:
-        top = self.top(("benchmarks", *KEYS), FILE_VERSION)
+    def read(self, within: tuple[Path, ...]) -> Suite:
+        """`within` has the suites that take this one in."""
+        top = self.top(("benchmarks", "max_length", *KEYS), FILE_VERSION)
         benchmarks = top.get("benchmarks")
         if not benchmarks or not benchmarks.value:
             raise self.error(self.root, "A suite needs `benchmarks`. Add some.")
         name = self.text(top["name"]) if "name" in top else self.path.stem
         suite = Suite(name, self._settings(top, TaskSettings()), [], self._places(top, None))
+
         if isinstance(benchmarks, yaml.MappingNode):
             self.mapping(benchmarks, "benchmark", None)  # refuses a name that is given twice
             entries = benchmarks.value
         else:
             entries = [(name_node, None) for name_node in self.several(benchmarks)]
-        tasks = [self._task(name_node, keys_node, suite) for name_node, keys_node in entries]
-        return suite._replace(tasks=tasks)
+        for name_node, keys_node in entries:
+            has_keys = keys_node is not None and not keys_node.tag.endswith(":null")
+            known = ("file", "suite", "max_length", *KEYS)
+            nodes = self.mapping(keys_node, "key", known) if has_keys else {}
+            if "suite" in nodes:
+                tasks = self._tasks_of_inner_suite(nodes, suite, within)
+            else:
+                tasks = [self._task(name_node, nodes, suite)]
+            for task in tasks:
+                max_length = self._max_length(nodes) or task.max_length or self._max_length(top)
+                suite.tasks.append(replace(task, max_length=max_length))
+        return suite
 
-    def _task(self, name_node: Any, keys_node: Any, suite: Suite) -> Task:
-        has_keys = keys_node is not None and not keys_node.tag.endswith(":null")
-        nodes = self.mapping(keys_node, "key", ("file", *KEYS)) if has_keys else {}
+    def _max_length(self, nodes: Mapping[str, Any]) -> int | None:
+        if "max_length" not in nodes:
+            return None
+        max_length = self.number(nodes["max_length"])
+        if max_length < 2:
+            raise self.error(nodes["max_length"], "max_length must be 2 or more.")
+        return max_length
+
+    def _tasks_of_inner_suite(
+        self, nodes: Mapping[str, Any], outer: Suite, within: tuple[Path, ...]
+    ) -> list[Task]:
+        """The entry's keys overrule that suite's. This suite's top keys only fill in for its."""
+        node = nodes["suite"]
+        if "file" in nodes:
+            raise self.error(nodes["file"], "An entry has a `suite` or a `file`. Drop one.")
+        given = self.text(node)
+        with self.on_line_of(node):
+            path = _suite_path(given) if is_name(given) else None
+        path = path or Path(self._path(node))
+        chain = (*within, self.path.resolve())
+        if path.resolve() in chain:
+            raise self.error(node, f"The suite {given} takes itself in. Remove this entry.")
+
+        tasks = []
+        for task in _SuiteFile(path, "some benchmarks").read(chain).tasks:
+            settings = self._settings(nodes, _overruled(outer.shared, _given_keys(task.settings)))
+            suite_keys = {**outer.shared_keys, **task.suite_keys, **self._places(nodes, None)}
+            tasks.append(replace(task, settings=settings, suite_keys=suite_keys))
+        return tasks
+
+    def _task(self, name_node: Any, nodes: Mapping[str, Any], suite: Suite) -> Task:
         name = self.text(name_node)
         given = name
         if names_lm_eval(self.text(nodes.get("file", name_node))):
@@ -142,13 +187,16 @@ class _SuiteFile(YamlFile):
         return str(path)
 
 
+def _suite_path(given: PathLike) -> Path:
+    if not is_name(given):
+        return Path(given).expanduser()
+    name = check_name("suite", str(given), SUITES)
+    return Path(__file__).with_name("suites") / f"{name}.yaml"
+
+
 def load_suite(given: PathLike) -> Suite:
     """Read a built-in suite by its name, or a user's by its path."""
-    path = Path(given).expanduser()
-    if is_name(given):
-        name = check_name("suite", str(given), SUITES)
-        path = Path(__file__).with_name("suites") / f"{name}.yaml"
-    return _SuiteFile(path, "some benchmarks").read()
+    return _SuiteFile(_suite_path(given), "some benchmarks").read(within=())
 
 
 def _with_keys_excused(task: Task, only_shared: bool) -> Task:
@@ -213,8 +261,7 @@ def _with_defaults(settings: TaskSettings, source: Source) -> TaskSettings:
 def _under_flags(task: Task, flags: TaskSettings) -> Task:
     """Lay the settings that the user gave over those of a suite's benchmark."""
     suite = _with_defaults(task.settings, task.source)
-    given = {key: getattr(flags, key) for key in (*KEYS, "data_dir")}
-    given = {key: value for key, value in given.items() if value is not None}
+    given = _given_keys(flags)
     given["columns"] = _merged_columns(suite.columns or {}, flags.columns or {})
     # The user's formats and rules come last, so each benchmark keeps its main figure.
     for key in ("formats", "rules"):

@@ -93,6 +93,7 @@ class Run:
             for measure in measures_of_all(self._analysis.accuracy_headlines)
             if measure in MEASURES
         }
+        metrics |= {f"losses/{name}": loss for name, loss in self._analysis.info.losses.items()}
         for result in run_records.further_results(self._analysis):
             metrics[f"{result.cells[0].benchmark.name}/{result.measure.name}"] = result.value
         for cell in core_cells(self._analysis.headlines):

@@ -3,7 +3,6 @@
 import copy
 import dataclasses
 import platform
-import re
 from collections.abc import Mapping
 from datetime import datetime, timezone
 from functools import cache
@@ -19,6 +18,7 @@ from zseval.extras import DISTRIBUTION
 from zseval.files import sha256
 from zseval.kinds import SIDE_TABLES
 from zseval.kinds.kind import ScoredPlan
+from zseval.models.expansion import last_number
 from zseval.plans.plan import Plan
 from zseval.prompts.schema import SCORED_BYTES, PlanInfo
 from zseval.scoring.cache import SCORING_VERSION
@@ -53,6 +53,7 @@ class RunInfo(ScoringInfo, frozen=True, kw_only=True):
     versions: dict[str, str]
     plan: PlanInfo
     rounds: RoundsInfo | None = None
+    losses: dict[str, float] = msgspec.field(default_factory=dict)  # the trainer's own figures
     # Under --chat, where each lead's text is cut into messages: `Lead.lengths` by `lead_key`.
     lead_lengths: dict[str, list[int]] = msgspec.field(default_factory=dict)
 
@@ -96,8 +97,7 @@ class RunInfo(ScoringInfo, frozen=True, kw_only=True):
         That makes "out" of "out/checkpoint-500" and "out/final", but leaves "owner/model" whole.
         """
         training, _, last_part = self.label.rpartition("/")
-        number = re.search(r"\d+$", last_part)
-        names_the_step = number is not None and int(number.group()) == self.step
+        names_the_step = self.step is not None and last_number(last_part) == self.step
         return training if names_the_step or last_part == "final" else self.label
 
     def as_json(self) -> dict[str, Any]:

@@ -53,6 +53,8 @@ def differences_in_plan(record: RunRecord, plan: Plan) -> list[str]:
         found.append("--group-by")
     if _chosen_windows(record, stored) != _chosen_windows(record, asked):
         found.append("windows")
+    if any(before.max_length != now.max_length for before, now in benchmarks):
+        found.append("suite's max_length")
     if any(before.kl != now.kl for before, now in benchmarks):
         found.append("--kl")
     if any(before.lm_eval != now.lm_eval for before, now in benchmarks):

@@ -33,6 +33,7 @@ class Task:
     is_added: bool = False  # beside a suite, whose formats may have no wording for it
     place: str | None = None  # the file and line on which a suite names it
     suite_keys: Mapping[str, SuiteKey] = field(default_factory=dict)  # by setting
+    max_length: int | None = None  # a suite's, in tokens
     built: Benchmark | None = None  # of a task of lm-eval's, once lm-eval has loaded it
 
     @property

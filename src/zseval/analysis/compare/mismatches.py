@@ -79,6 +79,8 @@ def mismatches(pair: Pair) -> list[str]:
     for base, other in shown:
         if _tokenisation(base_run, base) != _tokenisation(other_run, other):
             found.append("their tokenisation")
+        if base.benchmark.max_length != other.benchmark.max_length:
+            found.append("their suites' max_length")
     if not all(map(are_generated_alike, shown)):
         found.append("their settings for generating")
     for base, other in with_other_prompts(pair, shown):

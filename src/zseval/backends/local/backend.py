@@ -4,7 +4,7 @@ import gc
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from typing_extensions import Self
@@ -19,11 +19,13 @@ from zseval.backends.local.checks.tolerance import (
 )
 from zseval.backends.local.runner import Runner
 from zseval.models.architectures import attention_window, device_of
+from zseval.models.devices import choose_device
 from zseval.models.info import ModelInfo
-from zseval.models.loader import choose_device, load_model
-from zseval.models.source import ModelSource
 from zseval.scoring.backend import Work
 from zseval.types import Score, TokenRequest
+
+if TYPE_CHECKING:
+    from zseval.models.source import ModelSource
 
 
 class LocalBackend:
@@ -43,7 +45,9 @@ class LocalBackend:
         self._runner: Runner | None = None
 
     @classmethod
-    def stored(cls, source: ModelSource) -> Self:
+    def stored(cls, source: "ModelSource") -> Self:
+        from zseval.models.loader import load_model  # imports transformers
+
         info = source.info(choose_device(source.settings.device))
         load = partial(load_model, source, info.device, info.dtype)
         if not source.is_quantised:

@@ -151,8 +151,8 @@ class Runner:
             raise ZsevalError(
                 f"The module failed on inputs of up to {longest} tokens, with ids up to "
                 f"{highest_token(requests)} ({type(error).__name__}: {first_line(error)}). If it "
-                "takes fewer tokens, pass max_length=. If it knows fewer ids, pass its own "
-                "tokenizer=."
+                "takes fewer tokens, give --max-length (max_length= in Python). If it knows fewer "
+                "ids, give it its own tokenizer."
             ) from error
 
     # Staying within memory

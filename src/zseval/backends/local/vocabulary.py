@@ -18,5 +18,5 @@ def check_vocabulary(requests: Sequence[TokenRequest], size: int) -> None:
     if highest >= size:
         raise InputError(
             f"The tokenizer gave token {highest}, but the model has only {size}. "
-            "Name the model's own tokenizer with --tokenizer, and check any bos_token_id=."
+            "Name the model's own tokenizer with --tokenizer, and check any --bos-token-id."
         )

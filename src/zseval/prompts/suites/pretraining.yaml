@@ -6,11 +6,4 @@ rules: [per-char, sum]
 benchmarks:
   wikitext:
   lambada:
-  boolq: {rules: [sum, per-char]}
-  piqa:
-  siqa: {rules: [sum, per-char]}
-  hellaswag:
-  winogrande: {rules: [sum]}
-  arc-easy:
-  arc-challenge:
-  obqa:
+  commonsense: {suite: commonsense}

@@ -5,11 +5,4 @@ formats: [harness]
 rules: [per-char, sum]
 benchmarks:
   wikitext-chunks: {kl: true}
-  boolq: {rules: [sum, per-char]}
-  piqa:
-  siqa: {rules: [sum, per-char]}
-  hellaswag:
-  winogrande: {rules: [sum]}
-  arc-easy:
-  arc-challenge:
-  obqa:
+  commonsense: {suite: commonsense}

@@ -30,7 +30,7 @@ def core_start_token(tokenizer: TokenizerAdapter) -> Tokens:
         return token
     raise InputError(
         "CORE puts a start token before every text, and this tokenizer names none. In Python, "
-        "pass the one that the model was trained with as bos_token_id=."
+        "name the one that the model was trained with: --bos-token-id (bos_token_id= in Python)."
     )
 
 

@@ -6,6 +6,7 @@ from itertools import zip_longest
 from typing import Any
 
 from zseval.errors import InputError
+from zseval.grouping import grouped
 from zseval.models.info import ModelInfo
 from zseval.models.tokenizers.adapters import adapted
 from zseval.scoring.encode.chat import Chat
@@ -22,13 +23,15 @@ from zseval.types import CORE_TOKENISATIONS, WINDOW_CUTS, RequestGroup, TokenReq
 log = logging.getLogger(__name__)
 
 
-def length_limit(model: ModelInfo, max_length: int | None) -> int | None:
+def length_limit(
+    model: ModelInfo, max_length: int | None, setting: str = "--max-length"
+) -> int | None:
     """Give the most tokens that an input may have: `max_length`, or else the model's own limit."""
     if max_length is None:
         return model.length_limit
     if model.length_limit and max_length > model.length_limit:
         raise InputError(
-            f"{model.id} takes at most {model.length_limit} tokens, so --max-length cannot be "
+            f"{model.id} takes at most {model.length_limit} tokens, so {setting} cannot be "
             f"{max_length}. Lower it, or leave it out."
         )
     return max_length
@@ -47,13 +50,22 @@ class _KindEncoders:
         self.chat = Chat(tokenizer, settings.system) if settings.chat else None
         self.limit = length_limit(model, settings.max_length)
         self.special = SpecialTokens(self.adapter, model, settings)
-        self._is_encoder_decoder = model.is_encoder_decoder
+        self._model = model
         self._settings = settings
-        self._prompts = PromptEncoder(
-            self.adapter, self.special, self.chat, model.is_encoder_decoder, self.limit
-        )
+        self._prompt_encoders: dict[int | None, PromptEncoder] = {}  # by their limit
 
     def encode(self, groups: Sequence[RequestGroup]) -> dict[RequestGroup, Encoded]:
+        encoded: dict[RequestGroup, Encoded] = {}
+        for of_the_suite, members in grouped(groups, lambda group: group.max_length).items():
+            # The user's own limit may be all that a module takes, so the lower of the two holds.
+            max_length = min(filter(None, (of_the_suite, self._settings.max_length)), default=None)
+            encoded |= self._encode_within(members, max_length)
+        return encoded
+
+    def _encode_within(
+        self, groups: Sequence[RequestGroup], max_length: int | None
+    ) -> dict[RequestGroup, Encoded]:
+        limit = length_limit(self._model, max_length, "the suite's max_length")
         core_groups = []
         text_groups = []
         prompt_groups = []
@@ -65,18 +77,28 @@ class _KindEncoders:
             else:
                 prompt_groups.append(group)
 
-        encoded = self._encode_core(core_groups) if core_groups else {}
+        encoded = self._encode_core(core_groups, limit) if core_groups else {}
         for group in text_groups:
-            check_can_score_texts(self._is_encoder_decoder)
-            length = window_length(group.tokenize, self.limit, self._settings.max_length)
+            check_can_score_texts(self._model.is_encoder_decoder)
+            length = window_length(group.tokenize, limit, max_length)
             encoded[group] = encode_text(group, self.adapter, self.special, length)
-        encoded.update(zip(prompt_groups, self._prompts.encode(prompt_groups), strict=True))
+        prompts = self._prompt_encoder(limit).encode(prompt_groups)
+        encoded.update(zip(prompt_groups, prompts, strict=True))
         return encoded
 
-    def _encode_core(self, groups: Sequence[RequestGroup]) -> dict[RequestGroup, Encoded]:
-        check_can_score_core(self._settings, self._is_encoder_decoder)
+    def _prompt_encoder(self, limit: int | None) -> PromptEncoder:
+        if limit not in self._prompt_encoders:
+            self._prompt_encoders[limit] = PromptEncoder(
+                self.adapter, self.special, self.chat, self._model.is_encoder_decoder, limit
+            )
+        return self._prompt_encoders[limit]
+
+    def _encode_core(
+        self, groups: Sequence[RequestGroup], limit: int | None
+    ) -> dict[RequestGroup, Encoded]:
+        check_can_score_core(self._settings, self._model.is_encoder_decoder)
         start = self.special.start or core_start_token(self.adapter)
-        encoder = CoreEncoder(self.adapter, start, self.limit)
+        encoder = CoreEncoder(self.adapter, start, limit)
         encoded = {}
         for group in groups:
             requests, cut_count = encoder.encode(group)
@@ -131,8 +153,10 @@ class RequestEncoder:
                 total.unlike_lm_eval = earlier + encoded.unlike_lm_eval
         if total.truncated and not self._has_warned_of_cuts:
             self._has_warned_of_cuts = True  # or each round would say it again
+            cut = next(group for group in groups if self._as_asked(group).truncated)
+            limit = min(filter(None, (cut.max_length, self._limit)))
             message = "%d requests lost their start, to fit the limit of %d tokens."
-            log.warning(message, total.truncated, self._limit)
+            log.warning(message, total.truncated, limit)
         return total
 
     def window_count(self, text: RequestGroup) -> int:

@@ -24,7 +24,7 @@ def start_or_end_token(tokenizer: TokenizerAdapter) -> Tokens:
 def _start_tokens(tokenizer: TokenizerAdapter, model: ModelInfo, settings: ModelSettings) -> Tokens:
     if settings.bos_token_id is not None:
         if model.is_encoder_decoder:
-            raise InputError("bos_token_id= is for causal models. Drop it.")
+            raise InputError("--bos-token-id is for causal models. Drop it.")
         return (settings.bos_token_id,)
     asked = settings.bos
     if asked is not None and model.is_encoder_decoder:
@@ -39,8 +39,8 @@ def _start_tokens(tokenizer: TokenizerAdapter, model: ModelInfo, settings: Model
         return ()
     if tokenizer.bos_token_id is None:
         raise InputError(
-            "This tokenizer has no start token to add. Give --no-bos, or in Python pass "
-            "bos_token_id=."
+            "This tokenizer has no start token to add. Give --no-bos, or name one with "
+            "--bos-token-id (bos_token_id= in Python)."
         )
     return (tokenizer.bos_token_id,)
 
@@ -69,7 +69,8 @@ class SpecialTokens:
             return token
         raise InputError(
             "An empty context needs a start or an end token, and this tokenizer has neither. "
-            "Pass bos_token_id=, or use a format and rule with some context."
+            "Name one with --bos-token-id (bos_token_id= in Python), or use a format and rule with "
+            "some context."
         )
 
     def before_document(self) -> int:
@@ -82,7 +83,8 @@ class SpecialTokens:
             self._may_lack_start_token = False
             log.warning(
                 "This tokenizer adds no start token. If the model's training texts began with "
-                "one, pass bos_token_id=; if they did not, bos=False drops this notice."
+                "one, give --bos-token-id (bos_token_id= in Python); if they did not, --no-bos "
+                "(bos=False) drops this notice."
             )
 
     def warn_of_spellings(self, groups: Sequence[RequestGroup]) -> None:
