@@ -78,6 +78,11 @@ def make_data():
     return texts, questions
 
 
+def loss_on(model, rows):
+    logits = model(rows[:, :-1])
+    return functional.cross_entropy(logits.flatten(0, 1), rows[:, 1:].flatten())
+
+
 def train(seed, width, learning_rate, steps, every, out):
     texts, questions = make_data()
     tokenizer = ByteTokenizer()
@@ -101,12 +106,13 @@ def train(seed, width, learning_rate, steps, every, out):
     for step in range(steps + 1):
         if step > 0:
             batch = rows[torch.randint(len(rows), (BATCH_SIZE,))]
-            logits = model(batch[:, :-1])
-            functional.cross_entropy(logits.flatten(0, 1), batch[:, 1:].flatten()).backward()
+            loss_on(model, batch).backward()
             optimizer.step()
             optimizer.zero_grad()
         if step % every == 0 or step == steps:
-            run = evaluator(model, step=step)
+            with torch.no_grad():
+                loss = loss_on(model, rows)
+            run = evaluator(model, step=step, losses={"training": loss})
             print(f"Step {step}: {run.metrics()['sums/cloze/sum/accuracy']:.1f}% are right.")
     print(f"The curve is in {out}/report.html")
 

@@ -189,6 +189,7 @@ class StandIn:
         self.record = record
         self.info = record.info
         self.cells = self.headlines = cells
+        self.losses = self.earlier_steps = ()
 
 
 def systems(records):

@@ -13,7 +13,7 @@ import numpy as np
 
 from zseval.stats.estimates import ItemValues
 from zseval.stats.paired import t_estimate
-from zseval.stats.seeds import recipe_difference, table_row
+from zseval.stats.seeds import paired_recipe_difference, recipe_difference, table_row
 from zseval.stats.verdicts import judge
 
 ITEMS = 500
@@ -57,12 +57,66 @@ def false_verdicts(case, seeds, skill_deviation, trials):
     return {name: 100 * count / trials for name, count in verdicts.items()}
 
 
+def _trainings(generator, eases, seeds, deviation, shared=0.0, steps=1):
+    """Give a recipe's table: each item's mean accuracy over some steps, for each seed.
+
+    `shared` is what a seed's number decides in any recipe. A seed's skill and most of its noise
+    last through its steps, and each step adds some of its own.
+    """
+    skills = deviation * generator.normal(size=(seeds, 1))
+    lasting = eases + shared + skills + generator.normal(size=(seeds, ITEMS))
+    if steps == 1:
+        return [accuracies(lasting, None)]
+    of_steps = SKILL_DEVIATION / 2 * generator.normal(size=(steps, seeds, 1))
+    of_steps = of_steps + generator.normal(size=(steps, seeds, ITEMS)) / 2
+    return [accuracies(lasting + of_steps, None).mean(axis=0)]
+
+
+def one_seed(generator, eases, seeds, deviation):
+    base, other = (_trainings(generator, eases, count, deviation) for count in (seeds, 1))
+    return recipe_difference(base, other, lenders=[base])
+
+
+def unrelated_pairs(generator, eases, seeds, deviation):
+    return paired_recipe_difference(*(_trainings(generator, eases, seeds, deviation) for _ in "ab"))
+
+
+def related_pairs(generator, eases, seeds, deviation):
+    shared = 2 * SKILL_DEVIATION * generator.normal(size=(seeds, 1))
+    shared = shared + generator.normal(size=(seeds, ITEMS))
+    recipes = [_trainings(generator, eases, seeds, deviation, shared) for _ in "ab"]
+    return paired_recipe_difference(*recipes)
+
+
+def last_three_steps(generator, eases, seeds, deviation):
+    recipes = [_trainings(generator, eases, seeds, deviation, steps=3) for _ in "ab"]
+    return recipe_difference(*recipes)
+
+
+ABLATIONS = (one_seed, unrelated_pairs, related_pairs, last_three_steps)
+
+
+def false_verdicts_in(ablation, seeds, deviation, trials):
+    generator = np.random.default_rng(0)
+    verdicts = 0
+    for _ in range(trials):
+        difference = ablation(generator, generator.normal(size=ITEMS), seeds, deviation)
+        verdicts += judge([difference.estimate()])[0].is_significant
+    return 100 * verdicts / trials
+
+
 def main(trials):
     print("| Seeds | Seed noise | " + " | ".join(CASES) + " |")
     for seeds in (2, 3, 5):
         for deviation in (0, SKILL_DEVIATION):
             rates = [false_verdicts(case, seeds, deviation, trials) for case in CASES]
             cells = [f"{rate['seeds']:.1f} ({rate['items']:.0f})" for rate in rates]
+            print(f"| {seeds} | {'yes' if deviation else 'no'} | {' | '.join(cells)} |")
+
+    print("\n| Seeds | Seed noise | " + " | ".join(one.__name__ for one in ABLATIONS) + " |")
+    for seeds in (2, 3, 5):
+        for deviation in (0, SKILL_DEVIATION):
+            cells = [f"{false_verdicts_in(one, seeds, deviation, trials):.1f}" for one in ABLATIONS]
             print(f"| {seeds} | {'yes' if deviation else 'no'} | {' | '.join(cells)} |")
 
 

@@ -47,7 +47,7 @@ def listed(what: str, given: PathLike | Iterable[PathLike] | None) -> list[str]:
     return values
 
 
-def _check_at_least(least: int, flag: str, value: Any) -> None:
+def check_at_least(least: int, flag: str, value: Any) -> None:
     if value is None:
         return
     if isinstance(value, bool) or not isinstance(value, Integral):
@@ -141,10 +141,10 @@ class TaskSettings(FileSettings):
         if self.split is not None:
             check_name("split", self.split, SPLITS)
         _check_not_empty("--examples", self.examples)
-        _check_at_least(0, "--shots", self.shots)
-        _check_at_least(0, "--variants", self.variants)
-        _check_at_least(1, "--limit", self.limit)
-        _check_at_least(1, "--sample", self.sample)
+        check_at_least(0, "--shots", self.shots)
+        check_at_least(0, "--variants", self.variants)
+        check_at_least(1, "--limit", self.limit)
+        check_at_least(1, "--sample", self.sample)
         if self.limit and self.sample:
             raise InputError("--limit takes the first items and --sample random ones. Give one.")
 
@@ -235,8 +235,8 @@ class ModelSettings:
             raise InputError("A chat template writes its own start token. Drop --bos-token-id.")
         if self.bos_token_id is not None and self.bos is False:
             raise InputError("--bos-token-id adds a start token, and --no-bos adds none. Drop one.")
-        _check_at_least(0, "--bos-token-id", self.bos_token_id)
-        _check_at_least(2, "--max-length", self.max_length)
+        check_at_least(0, "--bos-token-id", self.bos_token_id)
+        check_at_least(2, "--max-length", self.max_length)
         for name in ("bos_token_id", "max_length"):  # NumPy's integers cannot be stored as JSON
             if (value := getattr(self, name)) is not None:
                 object.__setattr__(self, name, int(value))
@@ -248,8 +248,8 @@ class ModelSettings:
             raise InputError(
                 "A server decides --device, --dtype, --workers and --batch-tokens. Drop them."
             )
-        _check_at_least(1, "--batch-tokens", self.batch_tokens)
-        _check_at_least(1, "--workers", self.workers)
+        check_at_least(1, "--batch-tokens", self.batch_tokens)
+        check_at_least(1, "--workers", self.workers)
         if self.workers and self.device not in (None, "cpu", "cuda"):
             raise InputError(
                 f"Each worker takes one GPU or some cores, so --device {self.device} does not go "

@@ -16,7 +16,7 @@ from zseval.kinds.text import TEXT_BITS_PER_BYTE, TOKEN_PERPLEXITY
 from zseval.report.document import Figure
 from zseval.report.figures import canvas
 from zseval.report.reports import comparison_report
-from zseval.results.recipes import compare_recipes
+from zseval.results.recipes import Judging, compare_recipes
 from zseval.results.run import Run
 from zseval.stats.seeds import recipe_difference
 from zseval.store.run_files import write_record
@@ -174,14 +174,16 @@ def test_a_few_items_on_which_all_agree_meet_no_margin(zseval):
     assert "a/seed0 and a/seed1 have exactly the same scores" in checked.text
 
 
-def test_series_meet_at_the_last_step_that_all_share_and_the_figures_show_the_seeds():
+def test_a_recipe_is_judged_at_the_last_step_that_its_seeds_share_and_the_figures_show_them():
     training("a/s0", {0: 20, 10: 30, 20: 40})
     training("a/s1", {0: 18, 10: 32, 20: 39})
     # `zseval run base b/s0 b/s1` puts all of its runs in one folder.
     save("b/base", 0, label="base")
     for seed, step, right in ((0, 0, 19), (0, 10, 20), (0, 20, 0), (1, 0, 21), (1, 10, 22)):
         save(f"b/s{seed}-checkpoint-{step}", right, step, f"s{seed}/checkpoint-{step}")
-    report = comparison_report(compare_recipes([Path("a"), Path("b")], with_curves=True))
+    comparison = compare_recipes([Path("a"), Path("b")], Judging(seeds=True), with_curves=True)
+    report = comparison_report(comparison)
+    assert "b at step 10 is significantly worse than a at step 20: 52.5%" in report.answer
     assert "at step 10, b is significantly worse than a: 52.5% against 77.5%" in report.answer
     assert "Only checkpoints count in b, and so not base." in report.caveats
 
@@ -191,20 +193,20 @@ def test_series_meet_at_the_last_step_that_all_share_and_the_figures_show_the_se
         for name in ("seeds", "curve")
     )
     points_of_a, interval_of_a, points_of_b, *_ = seeds.collections
-    assert points_of_a.get_offsets()[:, 0].tolist() == [75, 80]
+    assert points_of_a.get_offsets()[:, 0].tolist() == [100, 97.5]
     assert points_of_b.get_offsets()[:, 0].tolist() == [50, 55]
     means = {line.get_label(): list(line.get_ydata()) for line in curve.lines}
     assert means["a, mean of 2 seeds"] == [47.5, 77.5, 98.75]
     assert means["b, mean of 2 seeds"] == [50, 52.5]
-    band_at_10 = {y for x, y in curve.collections[0].get_paths()[0].vertices if x == 10}
-    assert band_at_10 == set(interval_of_a.get_segments()[0][:, 0])
+    band_at_20 = {y for x, y in curve.collections[0].get_paths()[0].vertices if x == 20}
+    assert band_at_20 == set(interval_of_a.get_segments()[0][:, 0])
 
 
 def test_lone_runs_are_compared_whatever_their_steps(zseval):
     shown = zseval(
         "compare", recipe("a", [20, 21], step=1), recipe("b", [22, 23], step=2), "--seeds"
     )
-    assert "The runs are from different steps: a at 1; b at 2." in shown.text
+    assert "b at step 2 is not significantly different from a at step 1" in shown.text
 
 
 def test_one_recipe_alone_gets_its_spread_and_says_what_is_at_chance(zseval):
@@ -239,17 +241,14 @@ def test_what_cannot_be_compared_is_refused_with_the_cause(zseval):
     recipe("elsewhere", [20, 22], items=range(50, 60))
     recipe("reworded", [20, 22], formats="letters")
     training("series", {1: 20, 2: 22})
-    for seed in ("s0", "s1"):
-        training(f"early/{seed}", {1: 20})
-        training(f"late/{seed}", {2: 20})
+    training("apart/s0", {1: 20, 3: 20})
+    training("apart/s1", {2: 20, 4: 20})
     causes = {
-        ("a", "one"): "one holds only one seed, seed0, and --seeds needs at least 2",
-        ("a", "series"): "series holds only one seed",
-        ("a/seed0", "a"): "a/seed0 is one run",
+        ("one", "series"): "one holds only one seed, as does any other here",
         ("a", "./a"): "a is named twice",
         ("a", "absent"): "There is no absent",
         ("a", "."): "a holds 2 runs that are not the steps of one training",
-        ("early", "late"): "share no step",
+        ("a", "apart"): "share no step",
         ("a", "elsewhere"): "a/seed0 and elsewhere/seed0 share no items",
         ("a", "reworded"): "share no format and rule",
     }
@@ -257,7 +256,7 @@ def test_what_cannot_be_compared_is_refused_with_the_cause(zseval):
         for command in ("compare", "report"):
             assert cause in " ".join(zseval(command, *folders, "--seeds", code=2).err.split())
     assert "Drop it" in zseval("report", "a", "--seeds", "--baseline", "cloze:sum", code=2).err
-    with pytest.raises(InputError, match="a folder for each recipe, not a Run"):
+    with pytest.raises(InputError, match="a folder for each recipe or training, not a Run"):
         compare(Run(scripted.record("sample:copa", limit=2)), "a", seeds=True)
 
 

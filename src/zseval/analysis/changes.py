@@ -14,7 +14,13 @@ from zseval.kinds.answered import AnsweredCell
 from zseval.kinds.cell import Cell, CellPair, item_count, mean_chance
 from zseval.kinds.measure import ACCURACY, Measure
 from zseval.stats.estimates import ALPHA, Estimate
-from zseval.stats.seeds import NoisyFigure, recipe_difference, recipe_mean, seed_deviation
+from zseval.stats.seeds import (
+    NoisyFigure,
+    paired_recipe_difference,
+    recipe_difference,
+    recipe_mean,
+    seed_deviation,
+)
 from zseval.stats.verdicts import Test, Verdict, judge
 from zseval.types import Floats
 
@@ -26,6 +32,8 @@ class Result:
     name: str  # of the system
     measure: Measure
     cells_by_run: Sequence[Sequence[Cell]]  # each run has one cell for each benchmark
+    lenders: Sequence["Result"] = ()  # for a recipe with one seed: those that have several
+    is_paired: bool = False  # with another result, run by run
 
     @classmethod
     def of(cls, measure: Measure, cells: Sequence[Cell]) -> "Result":
@@ -38,7 +46,14 @@ class Result:
 
     @property
     def has_seeds(self) -> bool:
-        return len(self.cells_by_run) > 1
+        """Whether its interval covers the noise between seeds."""
+        return len(self.cells_by_run) > 1 or bool(self.lenders)
+
+    @property
+    def is_a_count(self) -> bool:
+        """Whether it is one model's share of right answers on one benchmark."""
+        is_of_one_model = not self.has_seeds and not self.cells[0].earlier
+        return self.measure is ACCURACY and len(self.cells) == 1 and is_of_one_model
 
     @cached_property
     def mean(self) -> float:
@@ -54,7 +69,8 @@ class Result:
         """Give the figure with an interval, which covers the choice of items and of any seeds."""
         if not self.has_seeds:
             return self.measure.estimate(self.cells)
-        mean = recipe_mean(self.seed_tables)._replace(value=self.mean)
+        lent = [lender.seed_tables for lender in self.lenders]
+        mean = recipe_mean(self.seed_tables, lent, self.measure.has_items)._replace(value=self.mean)
         mean = mean.with_error_at_least(self.measure.least_error(self.cells))
         return self.measure.figure_estimate(mean.estimate())
 
@@ -89,7 +105,7 @@ class ResultPair(NamedTuple):
 
     @property
     def has_seeds(self) -> bool:
-        return self.base.has_seeds or self.other.has_seeds
+        return self.base.has_seeds and self.other.has_seeds
 
     def difference_of_means(self, level: float) -> Estimate:
         if self.has_seeds:
@@ -98,7 +114,12 @@ class ResultPair(NamedTuple):
 
     def with_the_seeds_noise(self) -> NoisyFigure:
         base, other = self
-        difference = recipe_difference(base.seed_tables, other.seed_tables)
+        has_items = base.measure.has_items
+        if base.is_paired:
+            difference = paired_recipe_difference(base.seed_tables, other.seed_tables, has_items)
+        else:
+            lent = [lender.seed_tables for lender in base.lenders or other.lenders]
+            difference = recipe_difference(base.seed_tables, other.seed_tables, lent, has_items)
         # The means are taken again from the runs', so that equal ones differ by exactly zero.
         difference = difference._replace(value=other.mean - base.mean)
         return difference.with_error_at_least(base.measure.least_error(base.cells))
@@ -138,6 +159,21 @@ class Change:
     @property
     def has_seeds(self) -> bool:
         return ResultPair(self.base, self.other).has_seeds
+
+    @property
+    def is_tested(self) -> bool:
+        return self.measure.has_items or self.has_seeds
+
+    def reversed(self) -> "Change":
+        """Give the base minus the other."""
+        test = self.test_of_means
+        value, low, high, error, p, level = test.difference
+        opposites = {Verdict.BETTER: Verdict.WORSE, Verdict.WORSE: Verdict.BETTER}
+        test = test._replace(
+            difference=Estimate(-value, -high, -low, error, p, level),
+            verdict=opposites.get(test.verdict, test.verdict),
+        )
+        return Change(self.other, self.base, test, self.margin)
 
     @property
     def verdict(self) -> Verdict:
@@ -213,7 +249,8 @@ class Change:
     @property
     def flips(self) -> Flips | None:
         """Count the answers that changed, if it is a change in their accuracy."""
-        if self.measure is not ACCURACY or self.has_seeds:
+        is_over_steps = any(base.earlier or other.earlier for base, other in self.cell_pairs)
+        if self.measure is not ACCURACY or self.has_seeds or is_over_steps:
             return None
         fixed = broken = changed = 0
         for base, other in self.cell_pairs:
@@ -236,7 +273,8 @@ class Change:
     @property
     def seed_deviation(self) -> float:
         """Give the standard deviation between the seeds of one recipe, pooled over the two."""
-        return seed_deviation([self.base.seed_values, self.other.seed_values])
+        sources = self.base.lenders or self.other.lenders or (self.base, self.other)
+        return seed_deviation([source.seed_values for source in sources])
 
     @property
     def signal(self) -> float | None:

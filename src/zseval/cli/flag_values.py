@@ -8,6 +8,7 @@ from inspect import Parameter
 from typing import Any, NamedTuple
 
 from zseval.cli.flags import FLAGS
+from zseval.cli.report_flags import JUDGING_FLAGS
 from zseval.errors import InputError
 from zseval.settings import ROLES_OF_SEVERAL_COLUMNS, gather
 
@@ -42,7 +43,7 @@ def _flags_of(settings_class: type) -> list[Parameter]:
     """Give a parameter for each field of the class that has a flag, in the order of FLAGS."""
     defaults = {field.name: field.default for field in fields(settings_class)}
     parameters = []
-    for name, flag in FLAGS.items():
+    for name, flag in (FLAGS | JUDGING_FLAGS).items():
         if name in defaults:
             default = _CONVERSIONS[name].flag_default if name in _CONVERSIONS else defaults[name]
             parameters.append(

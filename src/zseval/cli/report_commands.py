@@ -16,6 +16,7 @@ from zseval.analysis.records.items import changed_items, predictions
 from zseval.analysis.records.runs import runs_json
 from zseval.analysis.run.analysis import Analysis, analyse
 from zseval.cli import flags
+from zseval.cli.flag_values import with_settings
 from zseval.errors import InputError, ZsevalError
 from zseval.files import sha256, write_whole
 from zseval.report.check_outcome import check_records, passing_message
@@ -25,8 +26,8 @@ from zseval.report.render.html import as_html
 from zseval.report.render.model_card import MODEL_INDEX
 from zseval.report.render.terminal import print_report
 from zseval.report.reports import comparison_report, run_report
-from zseval.results.compare import against_first, one_run
-from zseval.results.recipes import compare_recipes
+from zseval.results.compare import against_first, is_of_trainings, one_run
+from zseval.results.recipes import Judging, compare_recipes
 from zseval.settings import BudgetSettings
 from zseval.store.folders import CUSTOM_REPORT_FILE, REPORT_FILE, new_folder, newest, read_runs
 from zseval.store.lm_eval.logs import names_results_file
@@ -67,17 +68,6 @@ Exports = Annotated[
         "Write the tables (.csv .md .tex), the figures (.pdf .png), the page (.html) or the best "
         "prompt (.yaml); repeatable.",
         flags.OUTPUT,
-    ),
-]
-
-
-Seeds = Annotated[
-    bool,
-    flags.option(
-        "--seeds",
-        None,
-        "Take each folder for one recipe's repeats, as RECIPE/SEED or RECIPE/SEED/STEP, and allow "
-        "for the noise between the seeds.",
     ),
 ]
 
@@ -135,6 +125,7 @@ def _folder_above(run: Path) -> Path | None:
     return above if is_run(run) and (above / REPORT_FILE).exists() else None
 
 
+@with_settings
 def report(
     folders: Annotated[
         list[Path],
@@ -142,6 +133,7 @@ def report(
             metavar="RUN", help="A run's folder, a folder of runs, or lm-eval's output."
         ),
     ],
+    judging: Judging,
     rules: Annotated[
         list[str] | None,
         flags.option(
@@ -162,7 +154,6 @@ def report(
     group_by: Annotated[
         str | None, flags.option("--group-by", "subject", "Also give MMLU's accuracy by subject.")
     ] = None,
-    seeds: Seeds = False,
     exports: Exports = None,
     name: Annotated[
         str | None,
@@ -191,18 +182,20 @@ def report(
     """
     if name:
         _check_only_fits(name, exports or ())
-    if seeds:
+    if judging.is_asked:
         if baseline or group_by:
             flag = "--baseline" if baseline else "--group-by"
-            raise InputError(f"{flag} looks inside single runs. Drop it, or drop --seeds.")
-        whole = comparison_report(compare_recipes(folders, rules=rules, with_curves=True))
+            raise InputError(
+                f"{flag} looks inside single runs. Drop it, or drop --seeds, --step and --last."
+            )
+        whole = comparison_report(compare_recipes(folders, judging, rules=rules, with_curves=True))
         analyses = whole.analyses
     else:
         analyses = analyse(read_runs(folders), rules, baseline, group_by)
         whole = run_report(analyses)
     _export(whole, exports or (), items, partial(predictions, analyses), name)
     # A lone recipe's folder may already have a page, on which its seeds are single runs.
-    is_custom = bool(rules or baseline or group_by) or (seeds and len(folders) == 1)
+    is_custom = bool(rules or baseline or group_by) or (judging.is_asked and len(folders) == 1)
     page = _page_for(folders, is_custom)
     try:
         write_whole(page, as_html(whole, page.parent, _folder_above(folders[0])))
@@ -213,6 +206,7 @@ def report(
         show(whole, page, as_json)
 
 
+@with_settings
 def compare(
     base: Annotated[
         Path,
@@ -226,13 +220,13 @@ def compare(
             metavar="OTHER", help="Other runs, or a folder of them. Each is tested against BASE."
         ),
     ],
+    judging: Judging,
     margin: Annotated[float | None, flags.option("--margin", "POINTS", flags.MARGIN_HELP)] = None,
     check: Annotated[bool, flags.option("--check", None, flags.CHECK_HELP)] = False,
     max_bits: Annotated[
         float | None, flags.option("--max-bits", "PERCENT", flags.MAX_BITS_HELP)
     ] = None,
     max_kl: Annotated[float | None, flags.option("--max-kl", "NATS", flags.MAX_KL_HELP)] = None,
-    seeds: Seeds = False,
     exports: Annotated[
         list[Path] | None,
         flags.option(
@@ -248,7 +242,7 @@ def compare(
         flags.option(
             "--only",
             "NAME",
-            "Export one table or figure, such as card, size or signal; or all.",
+            "Export one table or figure, such as card, size or recipes; or all.",
             flags.OUTPUT,
         ),
     ] = None,
@@ -271,12 +265,16 @@ def compare(
     limits = BudgetSettings(check=check, max_bits=max_bits, max_kl=max_kl)
     if name:
         _check_only_fits(name, exports or ())
-    if seeds:
-        comparison = compare_recipes([base, *others], margin=margin, with_curves=bool(exports))
-        item_records = partial(predictions, comparison.every_run)
+    if is_of_trainings(base, judging):
+        comparison = compare_recipes(
+            [base, *others], judging, margin=margin, with_curves=bool(exports)
+        )
     else:
         base_record = one_run(base)
         comparison = against_first([base_record, *_without(base_record, read_runs(others))], margin)
+    if comparison.has_seeds:
+        item_records = partial(predictions, comparison.every_run)
+    else:
         item_records = partial(changed_items, comparison)
     checks = check_if_asked(comparison, limits)
     whole = comparison_report(comparison, checks)

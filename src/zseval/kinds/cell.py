@@ -55,6 +55,8 @@ class Cell:
     # The values of those of its measures that a task's own code computed.
     given_values: Mapping[Measure, ItemValues] = field(default_factory=dict)
     window: int | None = None  # the length of its windows in tokens, if it was scored in such
+    # Under --last, the same cell at earlier steps. Its figures are then means over all the steps.
+    earlier: tuple["Cell", ...] = ()
 
     def __len__(self) -> int:
         return len(self.items)
@@ -130,7 +132,10 @@ class Cell:
         }
         lost = self.given_values.keys() - given_values.keys()  # none of these items has a value
         measures = tuple(measure for measure in self.measures if measure not in lost)
-        return replace(self, items=items, measures=measures, given_values=given_values)
+        earlier = tuple(cell.cut_to(rows, items) for cell in self.earlier)
+        return replace(
+            self, items=items, measures=measures, given_values=given_values, earlier=earlier
+        )
 
     # What holds for all
 
@@ -147,7 +152,7 @@ class Cell:
 
     @property
     def accuracy(self) -> float:
-        return self.values_of(ACCURACY).mean
+        return ACCURACY.mean([self])
 
     @property
     def strategy(self) -> Strategy | None:

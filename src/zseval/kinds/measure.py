@@ -15,7 +15,7 @@ import numpy as np
 from zseval.prompts.schema import BenchmarkInfo
 from zseval.stats.estimates import Estimate, ItemValues, exponential, mean_standard_error
 from zseval.stats.paired import estimate, paired_difference
-from zseval.stats.seeds import table_row
+from zseval.stats.seeds import NoisyFigure, table_row
 from zseval.types import Floats
 
 
@@ -33,6 +33,9 @@ class Measured(Protocol):
     @property
     def rows_by_item(self) -> Mapping[tuple[str, int], int]: ...
 
+    @property
+    def earlier(self) -> Sequence["Measured"]: ...
+
     def values_of(self, measure: "Measure") -> ItemValues: ...
 
 
@@ -45,6 +48,7 @@ class Measure:
     higher_is_better: bool = True
     depends_on_rule: bool = True  # or else all the cells of one format have the same values
     has_mean: bool = True  # over benchmarks
+    has_items: bool = True  # without them, only seeds can give it an interval or a test
     # The figure is e to the items' mean, as a perplexity is. It is tested on that mean.
     is_exponential: bool = False
     counts_tokens: bool = False  # so it means something else under another tokenizer
@@ -88,7 +92,13 @@ class Measure:
         return self in cell.measures
 
     def values(self, cells: Cells) -> list[ItemValues]:
-        return [cell.values_of(self) for cell in cells]
+        return [
+            self._mean_over_steps(cell) if cell.earlier else cell.values_of(self) for cell in cells
+        ]
+
+    def _mean_over_steps(self, cell: Measured) -> ItemValues:
+        steps = [step.values_of(self).in_the_figures_unit for step in (cell, *cell.earlier)]
+        return ItemValues(np.mean([step.values for step in steps], axis=0), steps[0].weights)
 
     def mean(self, cells: Cells) -> float:
         """Give the mean that is tested. It is the figure itself, or its logarithm."""
@@ -110,7 +120,12 @@ class Measure:
 
     def mean_difference(self, base: Cells, other: Cells, level: float) -> Estimate:
         """Give the other's mean minus the base's. Both have the same items in the same order."""
-        return paired_difference(self.values(base), self.values(other), level)
+        difference = paired_difference(self.values(base), self.values(other), level)
+        is_over_steps = any(cell.earlier for cell in (*base, *other))
+        if is_over_steps and difference.standard_error < self.least_error(base):
+            freedom = min(len(cell) for cell in base) - 1
+            return NoisyFigure(difference.value, self.least_error(base), freedom).estimate(level)
+        return difference
 
     def figure_difference(self, of_means: Estimate, base_figure: float) -> Estimate:
         """Turn a difference of means into that of the figures."""

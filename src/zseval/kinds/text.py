@@ -150,7 +150,8 @@ class TextCell(Cell):
         if len(shared) in (0, self.size):
             return self
         is_shared = pc.field("position").isin([position for position, _ in shared])
-        return replace(self, stored_windows=self.stored_windows.filter(is_shared))
+        earlier = tuple(cell.in_line_with(cells) for cell in self.earlier)
+        return replace(self, stored_windows=self.stored_windows.filter(is_shared), earlier=earlier)
 
     def why_not_paired(self, other: Cell, measure: Measure) -> str | None:
         if lack := super().why_not_paired(other, measure):
@@ -193,7 +194,7 @@ class TextCell(Cell):
 
     def is_base_of(self, other: Cell) -> bool:
         """Whether the other's distances are from this cell's model."""
-        is_a_base = self.benchmark.kl and self.benchmark.kl_base is None
+        is_a_base = self.benchmark.kl and self.benchmark.kl_base is None and not self.earlier
         return is_a_base and KL_DIVERGENCE in other.measures and self._has_the_sketch_of(other)
 
     def at_no_distance(self) -> Self:

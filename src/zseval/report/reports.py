@@ -8,7 +8,7 @@ from zseval.analysis.compare.check import Checked
 from zseval.analysis.compare.columns import Column
 from zseval.analysis.compare.comparison import Comparison, comparisons_apart
 from zseval.analysis.compare.curves import Curves, learning_curves, series_of_recipes
-from zseval.analysis.compare.systems import System, ranked_among
+from zseval.analysis.compare.systems import System, ranked_among, runs_of
 from zseval.analysis.records.comparisons import comparison_rows, with_the_same_keys
 from zseval.analysis.records.runs import run_rows
 from zseval.analysis.run.analysis import Analysis
@@ -30,6 +30,7 @@ from zseval.report.figures.systems import (
     benchmark_rows,
     curve_columns,
     curve_figure,
+    loss_rows,
     seed_figure,
     summary_rows,
 )
@@ -43,6 +44,7 @@ from zseval.report.tables.pair import (
     pair_table,
     wordings_ahead_tables,
 )
+from zseval.report.tables.recipes import recipes_tables
 from zseval.report.tables.seeds import means_table, signal_table
 from zseval.report.tables.systems import differences_table, headlines_table
 
@@ -103,8 +105,9 @@ def _report(
     audit = audit_runs(comparison.every_run)
     sections = [audit_section(audit), _section_apart(comparison)]
     if comparison.has_seeds:
-        lead += [findings_of_seeds(comparison), *_figures_of_seeds(comparison, summary_rows)]
+        lead += [findings_of_seeds(comparison), *_seed_figures(comparison, summary_rows)]
         sections += _sections_of_seeds(comparison)
+    lead += _curves_of_trainings(comparison, summary_rows, "curve", with_losses=True)
     sections += _sections_of_pairs(comparison, curves)
     sections += [
         Section("card", "Size and quality", card),
@@ -221,26 +224,40 @@ def _sections_of_pairs(comparison: Comparison, curves: Curves | None) -> list[Se
     ]
 
 
-def _figures_of_seeds(
-    comparison: Comparison, rows_of: Callable[[Sequence[Column]], list[Summary]], suffix: str = ""
+RowsOf = Callable[[Sequence[Column]], list[Summary]]
+
+
+def _seed_figures(comparison: Comparison, rows_of: RowsOf, name: str = "seeds") -> list[Block]:
+    rows = rows_of(comparison.shared_columns)
+    return [seed_figure(comparison.systems, rows, name)] if rows else []
+
+
+def _curves_of_trainings(
+    comparison: Comparison, rows_of: RowsOf, name: str, with_losses: bool = False
 ) -> list[Block]:
-    figures = []
-    if rows := rows_of(comparison.shared_columns):
-        figures.append(seed_figure(comparison.systems, rows, f"seeds{suffix}"))
+    """Draw the curves of systems that are judged at one step, but have others too."""
     series = series_of_recipes(comparison.systems)
-    if rows := rows_of(curve_columns(series)):
-        figures.append(curve_figure(series, rows, f"curve{suffix}"))
-    return [figure for figure in figures if figure.panels]
+    rows = rows_of(curve_columns(series)) if series else []
+    if not rows:
+        return []
+    if with_losses:
+        rows += loss_rows(runs_of([system for one in series for system in one.systems]))
+    return [curve_figure(series, rows, name)]
 
 
 def _sections_of_seeds(comparison: Comparison) -> list[Section]:
     signals = [signal_table(pair) for pair in comparison.pairs if pair.main_changes]
-    each_benchmark = _figures_of_seeds(comparison, benchmark_rows, "-by-benchmark")
+    each_benchmark = _seed_figures(comparison, benchmark_rows, "seeds-by-benchmark")
+    each_benchmark += _curves_of_trainings(comparison, benchmark_rows, "curve-by-benchmark")
     each_seed = replace(
         headlines_table(Comparison([*map(System.of, comparison.analyses)], [])), name="each-seed"
     )
     return [
         Section("signal", "Signal and noise", signals),
         Section("benchmarks", "Each benchmark's figures", each_benchmark),
-        Section("seeds", "Each recipe and each seed", [means_table(comparison), each_seed]),
+        Section(
+            "seeds",
+            "Each recipe and each seed",
+            [*recipes_tables(comparison), means_table(comparison), each_seed],
+        ),
     ]

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal, overload
+from typing import overload
 
 from zseval.analysis.compare.comparison import Comparison, compare_systems
 from zseval.analysis.compare.mismatches import share_an_item
@@ -11,11 +11,11 @@ from zseval.analysis.compare.systems import System
 from zseval.analysis.run.analysis import analyse
 from zseval.errors import InputError
 from zseval.results.differences import Differences, RecipeDifferences
-from zseval.results.recipes import compare_recipes
+from zseval.results.recipes import Judging, compare_recipes
 from zseval.results.run import Run
 from zseval.store.folders import HOW_TO_COMPARE_RECIPES, read_runs, run_folders
 from zseval.store.lm_eval.logs import results_files
-from zseval.store.recipes import look_like_repeats
+from zseval.store.recipes import holds_one_training, look_like_repeats
 from zseval.store.record import RunRecord
 from zseval.types import PathLike
 
@@ -64,37 +64,65 @@ def one_run(given: Run | PathLike, with_its_logs: bool = True) -> RunRecord:
     return records[0]
 
 
+def is_of_trainings(base: Run | PathLike, judging: Judging) -> bool:
+    """Whether the folders are read as trainings or recipes, and not as single runs."""
+    if judging.is_asked:
+        return True
+    return not isinstance(base, Run) and holds_one_training(Path(base).expanduser())
+
+
 @overload
 def compare(
     base: Run | PathLike,
     other: Run | PathLike,
     *,
     margin: float | None = None,
-    seeds: Literal[False] = False,
+    step: int | None = None,
+    last: int | None = None,
 ) -> Differences: ...
 
 
 @overload
-def compare(
-    base: PathLike, other: PathLike, *, margin: float | None = None, seeds: Literal[True]
+def compare(  # with seeds
+    base: PathLike,
+    other: PathLike,
+    *,
+    margin: float | None = None,
+    seeds: bool = False,
+    paired_seeds: bool = False,
+    step: int | None = None,
+    last: int | None = None,
 ) -> RecipeDifferences: ...
 
 
 def compare(
-    base: Run | PathLike, other: Run | PathLike, *, margin: float | None = None, seeds: bool = False
+    base: Run | PathLike,
+    other: Run | PathLike,
+    *,
+    margin: float | None = None,
+    seeds: bool = False,
+    paired_seeds: bool = False,
+    step: int | None = None,
+    last: int | None = None,
 ) -> Differences | RecipeDifferences:
     """Test `other` against `base`. Each is a Run, a run's folder, or a log of lm-eval's.
 
-    With `seeds`, each is a folder of one recipe's repeats, and the test allows for their noise.
+    Two folders of checkpoints are judged at their last steps, or at `step`, or by their means over
+    the `last` few. With `seeds`, each is a folder of one recipe's repeats, the test allows for
+    their noise, and the result is a `RecipeDifferences` in place of a `Differences`.
+    `paired_seeds` also says that runs of one name share their seed.
     """
-    if not seeds:
+    judging = Judging(seeds=seeds, paired_seeds=paired_seeds, step=step, last=last)
+    if not is_of_trainings(base, judging):
         return Differences(against_first([one_run(base), one_run(other)], margin))
+
     folders = []
     for given in (base, other):
         if not isinstance(given, str | os.PathLike):
             raise InputError(
-                f"seeds=True takes a folder for each recipe, not a {type(given).__name__}. Save "
-                'each seed\'s Run in one, as with run.save("recipe/seed-0").'
+                f"This takes a folder for each recipe or training, not a {type(given).__name__}. "
+                'Save each seed\'s Run in one, as with run.save("recipe/seed-0").'
             )
         folders.append(Path(given).expanduser())
-    return RecipeDifferences(compare_recipes(folders, margin=margin))
+    comparison = compare_recipes(folders, judging, margin=margin)
+    return RecipeDifferences(comparison) if comparison.has_seeds else Differences(comparison)

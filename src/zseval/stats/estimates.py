@@ -36,6 +36,13 @@ class ItemValues(NamedTuple):
         return 100 * float(np.average(self.values, weights=self.weights))
 
     @property
+    def in_the_figures_unit(self) -> "ItemValues":
+        """Give outcomes as 0 or 100, so that they can be averaged with others."""
+        if not self.are_outcomes:
+            return self
+        return self._replace(values=100 * self.values.astype(np.float64))
+
+    @property
     def contributions(self) -> Floats:
         """Values whose plain mean is the weighted one, and whose spread gives its error.
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from zseval.stats.counts import count_difference, mean_percentage
 from zseval.stats.estimates import ALPHA, Estimate, ItemValues, mean_standard_error
+from zseval.stats.seeds import table_row
 from zseval.types import Floats
 
 
@@ -27,10 +28,10 @@ def paired_difference(
 ) -> Estimate:
     """Give the other's figure minus the base's. Both have the same items in the same order."""
     pairs = list(zip(base, other, strict=True))
-    if base[0].are_outcomes:
+    if base[0].are_outcomes and other[0].are_outcomes:
         changes = [np.asarray(after.values - before.values, np.int64) for before, after in pairs]
         return count_difference(changes, level, [before.weights for before in base])
-    differences = [after.contributions - before.contributions for before, after in pairs]
+    differences = [table_row(after) - table_row(before) for before, after in pairs]
     return t_estimate(differences, level)
 
 

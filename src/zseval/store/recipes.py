@@ -16,6 +16,7 @@ from zseval.store.lm_eval.logs import read_log, results_files
 from zseval.store.record import RunInfo, RunRecord
 from zseval.store.run_files import is_run, read_info
 
+LAYOUTS = "as RECIPE/SEED or RECIPE/SEED/STEP"
 _SEED_IN_A_NAME = re.compile(r"(?<![a-z])(?:seed|rep|repeat|trial|s)[-_=]?(\d+)(?![a-z])", re.I)
 
 
@@ -98,25 +99,28 @@ def _seeds_among(runs: Sequence[StoredRun]) -> list[Seed]:
     return seeds + [_lone_seed(run.path.name, run) for run in runs if run.info.step is None]
 
 
+def _subfolders(path: Path) -> list[Path]:
+    return sorted(inner for inner in path.glob("*") if inner.is_dir())
+
+
 def _logged_seeds(folder: Path) -> list[Seed]:
     """Make a seed of each of lm-eval's logs, in the folder itself or in one for each seed."""
     logs = set(results_files(folder))
-    for subfolder in folder.iterdir():
-        logs.update(results_files(subfolder) if subfolder.is_dir() else [])
+    for subfolder in _subfolders(folder):
+        logs.update(results_files(subfolder))
     seeds = []
     for log in sorted(logs):
+        name = log.name if log == folder else log.relative_to(folder).parts[0]
         run = StoredRun(log, read_log(log).info, partial(read_log, log))
-        seeds.append(_lone_seed(log.relative_to(folder).parts[0].removesuffix(".json"), run))
+        seeds.append(_lone_seed(name.removesuffix(".json"), run))
     return seeds
 
 
 def _recipe_folder(name: str, path: Path) -> RecipeFolder:
     if not path.exists():
-        raise InputError(f"There is no {path}. With --seeds, give one folder for each recipe.")
-    if is_run(path) or not path.is_dir():
-        raise InputError(_too_few_seeds(path, "is one run"))
+        raise InputError(f"There is no {path}. Give one folder for each recipe or training.")
     seeds = []
-    for subfolder in sorted(path.iterdir()):
+    for subfolder in _subfolders(path) if not is_run(path) else ():
         if not is_run(subfolder) and (runs := _stored_runs(subfolder)):
             seeds.append(_seed_in(subfolder, runs))
     seeds += _seeds_among(_stored_runs(path))
@@ -128,20 +132,10 @@ def _recipe_folder(name: str, path: Path) -> RecipeFolder:
         left_out = [seed.runs[None].info.label for seed in seeds if not seed.has_steps]
         seeds = [seed for seed in seeds if seed.has_steps]
     if not seeds:
-        raise InputError(_too_few_seeds(path, "holds no seed"))
-    if len(seeds) == 1:
-        raise InputError(_too_few_seeds(path, f"holds only one seed, {seeds[0].name}"))
+        raise InputError(f"{path} holds no seed. Give a folder of runs, {LAYOUTS}.")
     names = unique_names(seed.name for seed in seeds)
     seeds = [replace(seed, name=name) for name, seed in zip(names, seeds, strict=True)]
     return RecipeFolder(name, path, seeds, left_out)
-
-
-def _too_few_seeds(path: Path, cause: str) -> str:
-    return (
-        f"{path} {cause}, and --seeds needs at least 2 of each recipe to measure the noise between "
-        "them. Give a folder that holds them as RECIPE/SEED or RECIPE/SEED/STEP, or drop --seeds "
-        "to compare single runs."
-    )
 
 
 def recipe_folders(paths: Sequence[Path]) -> list[RecipeFolder]:
@@ -161,23 +155,35 @@ def steps_of_all(seeds: Sequence[Seed]) -> list[int]:
     return sorted(step for step in shared if step is not None)
 
 
-def compared_step(recipes: Sequence[RecipeFolder]) -> int | None:
-    """Give the last step that all the checkpoints share, or None if no seed is a series."""
-    if not any(seed.is_series for recipe in recipes for seed in recipe.seeds):
-        return None
-    seeds_by_label = {
-        f"{recipe.name}/{seed.name}": seed
-        for recipe in recipes
-        for seed in recipe.seeds
-        if seed.has_steps
-    }
-    if shared := steps_of_all(list(seeds_by_label.values())):
-        return shared[-1]
-    lines = [f"\n  {label}: {_steps_in_words(seed)}" for label, seed in seeds_by_label.items()]
-    raise InputError(
-        "These runs share no step, so there is none at which to compare them. Score every seed at "
-        "one step, or keep just the run to compare of each, as RECIPE/SEED." + "".join(lines)
-    )
+def holds_one_training(path: Path) -> bool:
+    """Whether all the checkpoints directly in a folder, of which there are several, are of one."""
+    seeds = [] if is_run(path) else _seeds_among(_stored_runs(path))
+    with_steps = [seed for seed in seeds if seed.has_steps]
+    return len(with_steps) == 1 and with_steps[0].is_series
+
+
+def judged_steps(recipe: RecipeFolder, step: int | None, last: int) -> list[int]:
+    """List the `last` steps that a recipe's seeds share, up to `step` or to the end.
+
+    There are none where its runs are each judged as they are.
+    """
+    seeds = recipe.seeds
+    are_lone_runs = not any(seed.is_series for seed in seeds)
+    if not seeds[0].has_steps or (are_lone_runs and step is None and last == 1):
+        return []
+    shared = steps_of_all(seeds)
+    lines = "".join(f"\n  {recipe.name}/{seed.name}: {_steps_in_words(seed)}" for seed in seeds)
+    if not shared:
+        raise InputError(
+            "These runs share no step, so there is none at which to judge them. Score every seed "
+            f"at one step, or keep just the run to compare of each, as RECIPE/SEED.{lines}"
+        )
+    if step is not None and step not in shared:
+        raise InputError(f"{recipe.name} lacks step {step:,}. Give another --step.{lines}")
+    up_to_it = [one for one in shared if step is None or one <= step]
+    if len(up_to_it) < last:
+        raise InputError(f"{recipe.name} has too few steps for --last {last}. Lower it.{lines}")
+    return up_to_it[-last:]
 
 
 def _steps_in_words(seed: Seed) -> str:

@@ -134,6 +134,19 @@ def line_up(analyses: Sequence[Analysis]) -> list[Column]:
     return [column.close() for column in open_columns([run.cells for run in analyses])]
 
 
+def loss_columns(analyses: Sequence[Analysis]) -> list[Column]:
+    """Give a column for each of the trainer's own figures, with whichever runs have it."""
+    cells = [cell for analysis in analyses for cell in analysis.losses]
+    return [
+        Column(
+            cells={cell.model: {cell.method: cell} for cell in namesakes},
+            headline=namesakes[0].method,
+            full_sizes={cell.model: cell.size for cell in namesakes},
+        )
+        for namesakes in by_benchmark(cells)
+    ]
+
+
 def open_columns(cells_by_run: Sequence[Sequence[Cell]]) -> list[OpenColumn]:
     """Put each run's benchmarks into columns.
 

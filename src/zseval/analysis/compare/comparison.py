@@ -13,8 +13,14 @@ from typing import NamedTuple
 
 import pyarrow.compute as pc
 
-from zseval.analysis.changes import judge_family
-from zseval.analysis.compare.columns import Column, headline_spots, line_up, with_accuracy
+from zseval.analysis.changes import Change, judge_family
+from zseval.analysis.compare.columns import (
+    Column,
+    headline_spots,
+    line_up,
+    loss_columns,
+    with_accuracy,
+)
 from zseval.analysis.compare.pairs import Family, Pair, Place
 from zseval.analysis.compare.systems import System, ranked_among, runs_of, shared_measures
 from zseval.analysis.run.analysis import Analysis
@@ -22,6 +28,7 @@ from zseval.analysis.summaries import summaries_of
 from zseval.analysis.summaries.summary import Summary
 from zseval.errors import InputError
 from zseval.kinds.cell import measures_of_any
+from zseval.kinds.loss import LOSS
 from zseval.kinds.measure import Measure
 from zseval.settings import check_margin
 from zseval.stats.estimates import ALPHA
@@ -32,6 +39,7 @@ SystemPair = tuple[System, System]  # a base, and another
 class Standing(NamedTuple):
     """Systems by one figure. Each list has the better first."""
 
+    ranked: list[System]  # all of them
     best: list[System]  # several, if they tie
     close: list[System]  # not significantly behind
     behind: list[System]
@@ -61,12 +69,15 @@ class Comparison:
         self.ranks = ranks
         # Each sets a system that is not ranked against the base. See `compare_systems`.
         self.apart: list[Comparison] = []
+        # Where trainings are judged at different steps: the same at the last that they share.
+        self.at_shared_step: Comparison | None = None
         # A run that could stop early sets a stricter level, and its items are everyone's here.
         levels = [analysis.record.info.level for analysis in self.analyses]
         self.level = min((level for level in levels if level is not None), default=ALPHA)
         self.columns = line_up(self.analyses)
         labels = [analysis.label for analysis in self.analyses]
         self.shared_columns = [column for column in self.columns if column.holds(*labels)]
+        self.loss_columns = loss_columns(self.analyses)
         self.tabled_summaries = summaries_of(self.shared_columns)
         self.summaries = [summary for summary in self.tabled_summaries if summary.is_told]
 
@@ -80,6 +91,7 @@ class Comparison:
             measures += [summary.measure, *summary.other_forms]
         for measure in dict.fromkeys(measures):
             self._test(measure)
+        self._test_losses()
         self._check_margin_applies()
 
     @classmethod
@@ -111,10 +123,24 @@ class Comparison:
                 members[family] += [(pair, place) for place in places if place in of_summaries]
 
         for family, tested in members.items():
-            results = [pair.results_at(measure, place) for pair, place in tested]
-            changes = judge_family(results, self.level, self.margin)
-            for (pair, place), change in zip(tested, changes, strict=True):
-                pair.changes[measure, family][place] = change
+            self._judge(measure, family, tested)
+
+    def _test_losses(self) -> None:
+        tested = [
+            (pair, headline_spots([column]))
+            for pair in (*self.pairs, *self._ranking_pairs)
+            for column in self.loss_columns
+            if column.holds(*pair.base.labels, *pair.other.labels)
+        ]
+        self._judge(LOSS, Family.HEADLINES, tested)
+
+    def _judge(
+        self, measure: Measure, family: Family, tested: Sequence[tuple[Pair, Place]]
+    ) -> None:
+        results = [pair.results_at(measure, place) for pair, place in tested]
+        changes = judge_family(results, self.level, self.margin)
+        for (pair, place), change in zip(tested, changes, strict=True):
+            pair.changes[measure, family][place] = change
 
     def _check_margin_applies(self) -> None:
         if self.margin is None or not self.pairs:
@@ -168,6 +194,16 @@ class Comparison:
                 return pair
         return None
 
+    def change_from(
+        self, base: System, other: System, measure: Measure, columns: Sequence[Column]
+    ) -> Change | None:
+        """Give a tested change, whichever way round its pair stands."""
+        if pair := self.pair_of(base, other):
+            return pair.change(measure, columns)
+        pair = self.pair_of(other, base)
+        change = pair.change(measure, columns) if pair else None
+        return change.reversed() if change else None
+
     def standing(self, measure: Measure, columns: Sequence[Column]) -> Standing:
         """Rank the systems that have this figure."""
         sign = -1 if measure.higher_is_better else 1
@@ -176,8 +212,9 @@ class Comparison:
             for system in self.systems
             if system.has(measure, columns)
         }
-        standing = Standing(best=[], close=[], behind=[])
-        for system in sorted(means, key=lambda system: sign * means[system]):
+        ranked = sorted(means, key=lambda system: sign * means[system])
+        standing = Standing(ranked, best=[], close=[], behind=[])
+        for system in ranked:
             if not standing.best or math.isclose(means[system], means[standing.best[0]]):
                 standing.best.append(system)
             elif all(self._differ(leader, system, measure, columns) for leader in standing.best):
@@ -190,8 +227,7 @@ class Comparison:
         self, first: System, second: System, measure: Measure, columns: Sequence[Column]
     ) -> bool:
         """Say whether two systems' figures differ, by their own test if they have one."""
-        pair = self.pair_of(first, second) or self.pair_of(second, first)
-        change = pair.change(measure, columns) if pair else None
+        change = self.change_from(first, second, measure, columns)
         if change is None:
             pair = Pair(first, second, list(columns))
             place = headline_spots(columns)
@@ -209,7 +245,7 @@ def compare_systems(
     systems: Sequence[System], *, ranks: bool = False, margin: float | None = None
 ) -> Comparison:
     """Compare the systems that can stand side by side. Test any other against the base alone."""
-    ranked = ranked_among(systems, keeps_the_first=not ranks)
+    ranked = ranked_among(systems, keeps_the_first=True)
     comparison = Comparison(ranked, ranks=ranks, margin=margin)
     comparison.apart = comparisons_apart(systems, ranked, margin)
     return comparison
@@ -224,6 +260,7 @@ def shared_figures(comparison: Comparison) -> list[tuple[Measure, Sequence[Colum
     of_accuracy = with_accuracy(comparison.shared_columns)
     if len(of_accuracy) > 1:
         places.append(of_accuracy)
+    places += [[column] for column in comparison.loss_columns]
     for columns in places:
         figures += [(measure, columns) for measure in shared_measures(comparison.systems, columns)]
     return figures

@@ -100,8 +100,14 @@ def _find_series(systems: Sequence[System]) -> list[Series]:
     return series
 
 
-def last_shared_step(first: Series, second: Series) -> int | None:
-    return max(first.checkpoints.keys() & second.checkpoints.keys(), default=None)
+def meetings(first: Series, second: Series) -> list[tuple[System, System]]:
+    """Pair two series at their last steps, and then at the last that they share if that differs."""
+    steps = [(max(first.checkpoints), max(second.checkpoints))]
+    if shared := first.checkpoints.keys() & second.checkpoints.keys():
+        steps.append((max(shared), max(shared)))
+    return [
+        (first.checkpoints[one], second.checkpoints[other]) for one, other in dict.fromkeys(steps)
+    ]
 
 
 def learning_curves(models: Sequence[System]) -> Curves | None:
@@ -119,8 +125,8 @@ def learning_curves(models: Sequence[System]) -> Curves | None:
         start, *later = one.systems
         pairs += [(start, model) for model in later]
     for first, second in combinations(series, 2):
-        if (step := last_shared_step(first, second)) is not None:
-            pairs.append((first.checkpoints[step], second.checkpoints[step]))
+        pairs += meetings(first, second)
+
     comparison = Comparison(ordered, pairs)
     if comparison.shared_columns != comparison.columns:
         return None  # their means would not be of the same things

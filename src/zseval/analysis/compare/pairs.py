@@ -127,6 +127,9 @@ class Pair:
         return next(filter(None, reasons), None)
 
     def results_at(self, measure: Measure, place: Place) -> ResultPair:
+        if seeds := self.base.seeds_shared_with(self.other):
+            sides = (self.base, self.other)
+            return ResultPair(*(side.paired_result_at(measure, place, seeds) for side in sides))
         return ResultPair(self.base.result_at(measure, place), self.other.result_at(measure, place))
 
     def places_by_family(self, measure: Measure) -> dict[Family, list[Place]]:

@@ -25,6 +25,9 @@ class System:
     runs: list[Analysis]
     at_each_step: Mapping[int, "System"] = field(default_factory=dict)  # for a recipe's curve
     left_out: Sequence[str] = ()  # the labels of runs in a recipe's folder that are no seed
+    is_a_training: bool = False  # or a recipe, so that its name does not say its step
+    lenders: Sequence["System"] = ()  # for a recipe with one seed: those that have several
+    paired_seeds: Sequence[str] = ()  # under --paired-seeds, the name of each run's
 
     @classmethod
     def of(cls, run: Analysis) -> "System":
@@ -46,7 +49,21 @@ class System:
 
     def result_at(self, measure: Measure, spots: Sequence[Spot]) -> Result:
         cells_by_run = [[spot.cell_of(label) for spot in spots] for label in self.labels]
-        return Result(self.name, measure, cells_by_run)
+        columns = [spot.column for spot in spots]
+        lent = [one.result_at(measure, spots) for one in self.lenders if one.has(measure, columns)]
+        return Result(self.name, measure, cells_by_run, lent)
+
+    def seeds_shared_with(self, other: "System") -> list[str]:
+        """Name the seeds on which the two are paired. One alone would show no noise."""
+        shared = [seed for seed in self.paired_seeds if seed in other.paired_seeds]
+        return shared if len(shared) > 1 else []
+
+    def paired_result_at(
+        self, measure: Measure, spots: Sequence[Spot], seeds: Sequence[str]
+    ) -> Result:
+        of_all = self.result_at(measure, spots).cells_by_run
+        cells_by_run = [of_all[self.paired_seeds.index(seed)] for seed in seeds]
+        return Result(self.name, measure, cells_by_run, is_paired=True)
 
     def has(self, measure: Measure, columns: Sequence[Column]) -> bool:
         """Whether its runs all give the measure on these columns, and for the same units."""

@@ -20,6 +20,7 @@ from zseval.analysis.records.results_and_changes import (
 )
 from zseval.kinds.choice import MEASURES
 from zseval.kinds.divergence import KL_DIVERGENCE, TOP_TOKEN_AGREEMENT
+from zseval.kinds.loss import LOSS
 from zseval.kinds.measure import ACCURACY
 from zseval.kinds.text import TextCell
 from zseval.stats.estimates import Estimate
@@ -51,7 +52,9 @@ def comparison_rows(comparison: Comparison) -> list[Json]:
     for pair in comparison.every_pair:
         further = [measure for measure in pair.measures if measure not in MEASURES]
         changes = [change for measure in further for change in pair.cells(measure)]
-        rows += map(_measure_change, changes + _in_summaries_own_measures(pair))
+        rows += map(
+            _measure_change, changes + _in_summaries_own_measures(pair) + pair.headlines(LOSS)
+        )
     rows += [record for record in lists["fidelity"] if record["measure"] != "recovery"]
     for row in rows:
         row.pop("benchmarks", None)
@@ -92,7 +95,7 @@ def _of_models(comparison: Comparison) -> Json:
         for measure in pair.measures:
             if measure is not ACCURACY:
                 other_changes += pair.cells(measure) + pair.mean(measure)
-        other_changes += _in_summaries_own_measures(pair)
+        other_changes += _in_summaries_own_measures(pair) + pair.headlines(LOSS)
     return {
         "effects": list(map(_model_effect, effects)),
         "mean_effects": list(map(_model_effect, mean_effects)),
@@ -130,15 +133,18 @@ def _fidelity_record(change: Change, measure: str, estimate: Estimate) -> Json:
     }
 
 
+def _at_its_steps(change: Change, pair: Pair) -> Json:
+    return change_record(change, pair.other.step) | {"base_step": pair.base.step}
+
+
 def _of_recipes(comparison: Comparison) -> Json:
-    step = comparison.step
     main_records = []
     method_records = []
     for pair in comparison.every_pair:
         changes = [change for change in _in_summaries_own_measures(pair) if change.is_mean]
-        changes += pair.main_changes
-        main_records += [of_the_headlines(change_record(change, step)) for change in changes]
-        method_records += [change_record(change, step) for change in pair.other_changes]
+        changes += pair.main_changes + pair.headlines(LOSS)
+        main_records += [of_the_headlines(_at_its_steps(change, pair)) for change in changes]
+        method_records += [_at_its_steps(change, pair) for change in pair.other_changes]
     results = []
     for measure, columns in shared_figures(comparison):
         for system in comparison.systems:

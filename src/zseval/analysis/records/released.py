@@ -22,7 +22,7 @@ MODEL_EFFECT = f"{BASELINE_EFFECT} fixed broken changed divergence no_worse"
 _MEASURE_CHANGE = "model baseline benchmark format rule measure n window base difference ci_low"
 _MEASURE_CHANGE += " ci_high percent p p_adjusted verdict family_size"
 MEASURE_CHANGE = f"{_MEASURE_CHANGE} no_worse"
-RECIPE_CHANGE = f"{_MEASURE_CHANGE} step seed_sd signal no_worse"
+RECIPE_CHANGE = f"{_MEASURE_CHANGE} step base_step seed_sd signal no_worse"
 
 # The lists that hold only accuracies have names of their own for two keys.
 _OTHER_NAMES = {"accuracy": "value", "points": "difference"}

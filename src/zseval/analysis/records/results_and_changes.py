@@ -60,7 +60,8 @@ def result_record(result: Result, step: int | None = None) -> Json:
         "chance": result.chance,
     }
     if result.measure is ACCURACY and len(result.cells) == 1:
-        record["correct"] = int(result.cells[0].correct.sum())
+        if not result.cells[0].earlier:
+            record["correct"] = int(result.cells[0].correct.sum())
         record["above_chance"] = result.is_above_chance
     else:
         record["above_chance"] = None
@@ -99,6 +100,8 @@ def change_record(change: Change, step: int | None = None) -> Json:
         "percent": finite(change.in_percent.value) if change.in_percent else None,
         "no_worse": change.is_within_margin,
     }
+    if not change.is_tested:
+        record |= dict.fromkeys(("p", "p_adjusted", "verdict"))
     if change.has_seeds:
         record |= {"seed_sd": finite(change.seed_deviation), "signal": change.signal}
     if change.flips:

@@ -29,6 +29,7 @@ from zseval.analysis.summaries.core_score import CORE_SCORE, CORRECTED_CORE, cor
 from zseval.kinds.answered import AnsweredCell
 from zseval.kinds.cell import Cell, item_count, measures_of_all
 from zseval.kinds.choice import MEASURES, ChoiceCell
+from zseval.kinds.loss import LOSS
 from zseval.kinds.measure import ACCURACY
 from zseval.stats.verdicts import Verdict
 from zseval.types import MEAN
@@ -77,7 +78,8 @@ def further_results(analysis: Analysis) -> list[Result]:
 
 
 def measure_result_records(analysis: Analysis) -> list[Json]:
-    records = [result_record(result, analysis.info.step) for result in further_results(analysis)]
+    results = further_results(analysis) + [Result.of(LOSS, [cell]) for cell in analysis.losses]
+    records = [result_record(result, analysis.info.step) for result in results]
     return [with_keys(released.MEASURE_RESULT, record) for record in records]
 
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 
 from zseval.analysis.run.best_method import Best, best_of
-from zseval.analysis.run.grid import build_cells
+from zseval.analysis.run.grid import build_cells, with_an_earlier_step
 from zseval.analysis.run.labels import labels_of, own_label
 from zseval.analysis.run.prompt_spread import PromptSpread, prompt_spreads
 from zseval.analysis.study.effects import (
@@ -21,6 +22,7 @@ from zseval.grouping import grouped
 from zseval.kinds.answered import AnsweredCell
 from zseval.kinds.cell import Cell, Method
 from zseval.kinds.choice import ChoiceCell
+from zseval.kinds.loss import loss_cell
 from zseval.store.lm_eval.judged_alike import plain_means, with_plain_means
 from zseval.store.record import RunRecord
 from zseval.tasks.benchmark import is_grouping
@@ -48,11 +50,21 @@ class Analysis:
         rules: Sequence[str] | None = None,
         baseline: str | None = None,
         group_by: str | None = None,
+        earlier: Sequence[RunRecord] = (),
     ) -> None:
+        """With `earlier` steps of its training, each figure is the mean over those and it."""
         self.record = record
         self.info = record.info
         self.label = label or own_label(record.info)
         self.cells = build_cells(record, self.label, rules)
+        self.earlier_steps = [one.info.step for one in earlier if one.info.step is not None]
+        for earlier_record in earlier:
+            self.cells = with_an_earlier_step(self.cells, earlier_record, rules)
+        self.losses = [
+            loss_cell(self.label, name, fmean(one.info.losses[name] for one in (record, *earlier)))
+            for name in record.info.losses
+            if all(name in one.info.losses for one in earlier)
+        ]
         self.headlines = [cell for cell in self.cells if cell.is_headline]
         # Methods, wordings and the study's effects are all about accuracy.
         self.accuracy_cells = [cell for cell in self.cells if isinstance(cell, AnsweredCell)]

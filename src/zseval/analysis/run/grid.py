@@ -36,6 +36,31 @@ def build_cells(record: RunRecord, label: str, asked_rules: Sequence[str] | None
     ]
 
 
+def with_an_earlier_step(
+    cells: Sequence[Cell], record: RunRecord, asked_rules: Sequence[str] | None
+) -> list[Cell]:
+    """Make each cell's figures take in those of another step of the same training."""
+    earlier_cells = build_cells(record, cells[0].model, asked_rules)
+    if list(map(_what_it_is_of, cells)) != list(map(_what_it_is_of, earlier_cells)):
+        raise InputError(
+            f"{record.info.label} has other items or prompts than the later steps of its training, "
+            "so --last cannot take their mean. Lower --last, or score all steps alike."
+        )
+    return [
+        replace(
+            cell,
+            earlier=(*cell.earlier, earlier),
+            measures=tuple(measure for measure in cell.measures if measure in earlier.measures),
+        )
+        for cell, earlier in zip(cells, earlier_cells, strict=True)
+    ]
+
+
+def _what_it_is_of(cell: Cell) -> tuple[object, ...]:
+    benchmark = cell.benchmark
+    return benchmark.name, benchmark.shots, cell.method, cell.window, cell.size, cell.rows_by_item
+
+
 def _without_figures_per_byte(cell: Cell) -> Cell:
     measures = tuple(measure for measure in cell.measures if not measure.counts_text)
     return replace(cell, measures=measures)

@@ -11,11 +11,11 @@ from zseval.analysis.summaries.summary import Summary
 from zseval.grouping import grouped
 from zseval.kinds.cell import Cell
 from zseval.kinds.measure import ACCURACY, Cells, Measure, Measured
-from zseval.stats.counts import count_difference
 from zseval.stats.estimates import ALPHA, Estimate, ItemValues
+from zseval.stats.seeds import table_row
 from zseval.stats.weighted_means import Part, weighted_mean
 from zseval.tasks.catalog import CORE_TASKS
-from zseval.types import CORE, Counts, Floats
+from zseval.types import CORE, Floats
 
 
 def core_cells(cells: Iterable[Cell]) -> list[Cell]:
@@ -46,8 +46,10 @@ def corrected_baseline(cell: Measured) -> float:
     return baseline(cell) if corrected is None else corrected
 
 
-def _is_right(cell: Measured) -> Counts:
-    return np.asarray(cell.values_of(ACCURACY).values, np.int64)
+def _percentages(cell: Measured) -> Floats:
+    """Give 100 for each right answer and 0 for a wrong one, or their mean over some steps."""
+    (values,) = ACCURACY.values([cell])
+    return table_row(values)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -70,7 +72,7 @@ class _CoreMeasure(Measure):
         centred = []
         for cell in cells:
             zero = self.baseline_of(cell)
-            centred.append(ItemValues((100.0 * _is_right(cell) - zero) / (100 - zero)))
+            centred.append(ItemValues((_percentages(cell) - zero) / (100 - zero)))
         return centred
 
     def estimate(self, cells: Cells) -> Estimate:
@@ -80,19 +82,18 @@ class _CoreMeasure(Measure):
         parts = []
         for cell in cells:
             error = ACCURACY.estimate([cell]).standard_error
-            parts.append(self._part(cell, _is_right(cell), error))
+            parts.append(self._part(cell, _percentages(cell), error))
         mean = weighted_mean(self.of(cells), parts, ALPHA)
         return mean._replace(high=min(mean.high, 1.0))
 
     def mean_difference(self, base: Cells, other: Cells, level: float) -> Estimate:
-        pairs = zip(base, other, strict=True)
-        changes = [_is_right(after) - _is_right(before) for before, after in pairs]
         if len(base) == 1:  # it is the task's accuracy on another scale, and so has the same test
-            return count_difference(changes, level).scaled(1 / (100 - self.baseline_of(base[0])))
+            in_points = ACCURACY.mean_difference(base, other, level)
+            return in_points.scaled(1 / (100 - self.baseline_of(base[0])))
         parts = []
-        for cell, change in zip(base, changes, strict=True):
-            error = count_difference([change]).standard_error
-            parts.append(self._part(cell, change, error))
+        for before, after in zip(base, other, strict=True):
+            error = ACCURACY.mean_difference([before], [after], ALPHA).standard_error
+            parts.append(self._part(before, _percentages(after) - _percentages(before), error))
         return weighted_mean(self.of(other) - self.of(base), parts, level)
 
     def percent_change(self, of_means: Estimate, base_figure: float) -> None:
@@ -112,9 +113,9 @@ class _CoreMeasure(Measure):
             for indices in by_items.values()
         ]
 
-    def _part(self, cell: Measured, values: Counts, error_in_points: float) -> Part:
+    def _part(self, cell: Measured, values: Floats, error_in_points: float) -> Part:
         error = error_in_points / (100 - self.baseline_of(cell))
-        return Part(values.astype(float), cell.rows_by_item, error)
+        return Part(values, cell.rows_by_item, error)
 
 
 CORE_SCORE = _CoreMeasure(

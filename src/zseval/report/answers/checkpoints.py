@@ -4,7 +4,7 @@ from itertools import combinations, zip_longest
 from typing import NamedTuple
 
 from zseval.analysis.compare.comparison import Comparison
-from zseval.analysis.compare.curves import Curves, Series, last_shared_step
+from zseval.analysis.compare.curves import Curves, Series, meetings
 from zseval.analysis.compare.pairs import Pair
 from zseval.analysis.compare.systems import System
 from zseval.report.answers.two_systems import (
@@ -14,7 +14,7 @@ from zseval.report.answers.two_systems import (
     verdict_sentence,
 )
 from zseval.report.document import Answer
-from zseval.report.figures.systems import curve_figure, summary_rows
+from zseval.report.figures.systems import curve_figure, loss_rows, summary_rows
 from zseval.report.phrases import capitalised, change_in_words, figure, listed
 from zseval.report.tables.systems import summaries_table
 from zseval.stats.verdicts import Verdict
@@ -27,7 +27,7 @@ _TRENDS = {
 
 
 class _Meeting(NamedTuple):
-    """Two series at the last step that both reached."""
+    """Two series, each at some step."""
 
     pair: Pair
     base: str
@@ -36,16 +36,20 @@ class _Meeting(NamedTuple):
 
 def answer(curves: Curves) -> Answer:
     comparison = curves.comparison
-    meetings = _meetings(curves)
+    all_meetings = _meetings(curves)
     progress = [_progress(comparison, series) for series in curves.series]
-    if meetings:
+
+    def verdict_at(meeting: _Meeting) -> str:
+        pair, base, other = meeting
+        return verdict_sentence(pair, leading_summary(comparison, [pair]), base, other)
+
+    if all_meetings:
         # Whoever draws several trainings together asks first which of them is ahead.
-        differing = [meeting for meeting in meetings if _differs(meeting.pair)]
-        leading, *others = differing or meetings[:1]
+        differing = [of_two for of_two in all_meetings if _differs(of_two[0].pair)]
+        (leading, *at_shared_step), *others = differing or all_meetings[:1]
         sentences = pair_sentences(comparison, *leading)
-        for pair, base, other in others:
-            summary = leading_summary(comparison, [pair])
-            sentences.append(verdict_sentence(pair, summary, base, other))
+        sentences[1:1] = map(verdict_at, at_shared_step)
+        sentences += [verdict_at(of_two[0]) for of_two in others]
         sentences += [of_series[0] for of_series in progress]
         leading_pair = leading.pair
     else:
@@ -55,7 +59,8 @@ def answer(curves: Curves) -> Answer:
     sentences.insert(1, _steps_left_out(comparison))
     sentences.append(_against_chance(comparison))
 
-    figure_of_curves = curve_figure(curves.series, summary_rows(comparison.shared_columns), "curve")
+    rows = summary_rows(comparison.shared_columns) + loss_rows(comparison.analyses)
+    figure_of_curves = curve_figure(curves.series, rows, "curve")
     table = summaries_table(comparison, curves.pairs_with_the_start, "steps")
     return Answer.of(sentences, [figure_of_curves, table], sides_of(comparison, leading_pair))
 
@@ -73,14 +78,20 @@ def _steps_left_out(comparison: Comparison) -> str:
     return f"That leaves out {listed(list(dict.fromkeys(names)))}, for lack of the others' items."
 
 
-def _meetings(curves: Curves) -> list[_Meeting]:
-    meetings = []
+def _meetings(curves: Curves) -> list[list[_Meeting]]:
+    """List the meetings of each two series."""
+    all_meetings = []
     for first, second in combinations(curves.series, 2):
-        if (step := last_shared_step(first, second)) is not None:
-            pair = curves.comparison.pair_of(first.checkpoints[step], second.checkpoints[step])
+        of_two = []
+        for base, other in meetings(first, second):
+            pair = curves.comparison.pair_of(base, other)
             assert pair is not None, "every run of a curve shares its columns"
-            meetings.append(_Meeting(pair, first.name, f"{second.name} at step {step:,}"))
-    return meetings
+            base_name = (
+                first.name if base.step == other.step else f"{first.name} at step {base.step:,}"
+            )
+            of_two.append(_Meeting(pair, base_name, f"{second.name} at step {other.step:,}"))
+        all_meetings.append(of_two)
+    return all_meetings
 
 
 def _differs(pair: Pair) -> bool:

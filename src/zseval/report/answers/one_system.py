@@ -6,7 +6,6 @@ from zseval.analysis.changes import Result
 from zseval.analysis.compare.comparison import Comparison
 from zseval.analysis.compare.systems import System
 from zseval.analysis.summaries.summary import Summary
-from zseval.kinds.measure import ACCURACY
 from zseval.report.document import Answer
 from zseval.report.phrases import (
     capitalised,
@@ -41,9 +40,23 @@ def answer(comparison: Comparison) -> Answer:
 
 
 def at_its_step(system: System) -> str:
-    """A model's label says its step, and a recipe's does not."""
-    has_a_step = len(system.runs) > 1 and system.step is not None
-    return f" at step {system.step:,}" if has_a_step else ""
+    """A model's label says its step, and the name of a training or a recipe does not."""
+    if not system.is_a_training or system.step is None:
+        return ""
+    first_step = min(system.runs[0].earlier_steps, default=None)
+    if first_step is None:
+        return f" at step {system.step:,}"
+    return f" over steps {first_step:,} to {system.step:,}"
+
+
+def name_among(comparison: Comparison, system: System) -> str:
+    """Give a system's name, with its step where the systems are judged at different ones."""
+    return system.name if shared_moment(comparison) else system.name + at_its_step(system)
+
+
+def shared_moment(comparison: Comparison) -> str:
+    moments = set(map(at_its_step, comparison.systems))
+    return moments.pop() if len(moments) == 1 else ""
 
 
 def result_sentence(system: System, summary: Summary) -> str:
@@ -52,8 +65,7 @@ def result_sentence(system: System, summary: Summary) -> str:
     if bounds := interval(result.estimate, summary.measure.decimals):
         facts.append(f"95% interval {bounds}")
 
-    is_a_count = result.measure is ACCURACY and len(result.cells) == 1 and not result.has_seeds
-    if is_a_count:
+    if result.is_a_count and not at_its_step(system):
         (cell,) = result.cells
         right = f"{int(cell.correct.sum()):,} of {counted(len(cell), 'question')} right"
         return f"{system.name} gets {right} {summary.place}: {figure(result)} ({facts[0]})."

@@ -8,8 +8,9 @@ from zseval.analysis.compare.columns import headline_spots, with_accuracy
 from zseval.analysis.compare.comparison import Comparison
 from zseval.analysis.compare.pairs import Pair
 from zseval.analysis.summaries.summary import Summary
+from zseval.kinds.loss import LOSS
 from zseval.kinds.measure import ACCURACY
-from zseval.report.answers.one_system import at_its_step
+from zseval.report.answers.one_system import at_its_step, name_among
 from zseval.report.document import Answer, Block, Side
 from zseval.report.phrases import (
     VERDICT_WORDS,
@@ -39,7 +40,13 @@ def answer(comparison: Comparison) -> Answer:
     blocks: list[Block] = [pair_table(comparison, pair), *wordings_ahead_tables(pair)]
     if comparison.shared_columns != comparison.columns:  # it also shows what only one of them has
         blocks.append(headlines_table(comparison))
-    sentences = pair_sentences(comparison, pair, pair.base.name, pair.other.name)
+    names = [name_among(comparison, system) for system in (pair.base, pair.other)]
+    sentences = pair_sentences(comparison, pair, *names)
+    if (earlier := comparison.at_shared_step) and earlier.summaries:
+        summary = leading_summary(earlier, earlier.pairs)
+        sentences.insert(
+            1, verdict_sentence(earlier.pairs[0], summary, pair.base.name, pair.other.name)
+        )
     return Answer.of(sentences, blocks, sides_of(comparison, pair))
 
 
@@ -79,6 +86,7 @@ def pair_sentences(comparison: Comparison, pair: Pair, base: str, other: str) ->
         doubt_sentence(change) if change else "",
         _other_summaries_sentence(pair, others, other),
         bits_sentence(comparison, pair, other),
+        *(_loss_sentence(change, other) for change in pair.headlines(LOSS)),
     ]
     for summary in comparison.summaries:
         sentences += [
@@ -90,7 +98,7 @@ def pair_sentences(comparison: Comparison, pair: Pair, base: str, other: str) ->
 
 def verdict_sentence(pair: Pair, summary: Summary, base: str, other: str) -> str:
     opening = capitalised(summary.place)
-    if pair.base.step == pair.other.step:
+    if at_its_step(pair.base) == at_its_step(pair.other):
         opening += at_its_step(pair.base)
     change = pair.change_in(summary)
     if change is None or (not change.difference.has_interval and not change.test.is_significant):
@@ -155,6 +163,14 @@ def bits_sentence(comparison: Comparison, pair: Pair, other: str) -> str:
     return (
         f"{other} predicts the right answers' text {VERDICT_WORDS[change.verdict]} "
         f"({amount(change)} in bits per byte)."
+    )
+
+
+def _loss_sentence(change: Change, other: str) -> str:
+    verdict = f"which is {VERDICT_WORDS[change.verdict]}" if change.is_tested else "with no test"
+    return (
+        f"In the trainer's {change.cells[0].benchmark.title} loss, {other} has "
+        f"{figure(change.other)} against {figure(change.base)}, {verdict}."
     )
 
 

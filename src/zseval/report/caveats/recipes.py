@@ -15,17 +15,25 @@ def recipe_caveats(comparison: Comparison) -> Iterator[str]:
     if lacking:
         names = list(dict.fromkeys(titles(lacking)))
         yield f"Not every run has the same items of {listed(names)}, so that is left out."
-    steps = {run.info.step for run in comparison.analyses}
-    if len(steps) > 1:
-        places = [f"{recipe.name} at {_steps(recipe)}" for recipe in comparison.systems]
-        yield f"The runs are from different steps: {'; '.join(places)}."
     for recipe in comparison.systems:
         yield from _of_one_recipe(recipe)
+    for pair in comparison.pairs:
+        if pair.base.paired_seeds:
+            yield _of_pairing(pair.base, pair.other)
+
+
+def _of_pairing(base: System, other: System) -> str:
+    seeds = base.seeds_shared_with(other)
+    if not seeds:
+        return f"{other.name} shares fewer than two seeds with {base.name}, so they are not paired."
+    if len(seeds) < max(len(base.runs), len(other.runs)):
+        return f"The change from {base.name} to {other.name} is only on {listed(seeds)}."
+    return "Runs of one name are paired, which takes them to share their seed."
 
 
 def _steps(recipe: System) -> str:
     steps = sorted({run.info.step for run in recipe.runs if run.info.step is not None})
-    return listed([f"{step:,}" for step in steps]) if steps else "no stated step"
+    return listed([f"{step:,}" for step in steps])
 
 
 def _have_the_same_scores(first: Analysis, second: Analysis) -> bool:
@@ -33,6 +41,11 @@ def _have_the_same_scores(first: Analysis, second: Analysis) -> bool:
 
 
 def _of_one_recipe(recipe: System) -> Iterator[str]:
+    if recipe.lenders:
+        lenders = listed([lender.name for lender in recipe.lenders])
+        yield f"{recipe.name} has one seed, so its tests assume that it is as noisy as {lenders}."
+    if len({run.info.step for run in recipe.runs}) > 1:
+        yield f"The runs of {recipe.name} are from different steps: {_steps(recipe)}."
     if recipe.left_out:
         yield f"Only checkpoints count in {recipe.name}, and so not {listed(recipe.left_out)}."
     if len({run.info.model.parameters for run in recipe.runs} - {None}) > 1:

@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from zseval.analysis.compare.columns import Column, line_up, with_accuracy
+from zseval.analysis.compare.columns import Column, line_up, loss_columns, with_accuracy
 from zseval.analysis.compare.curves import Series
 from zseval.analysis.compare.systems import System, runs_of, shared_measures
+from zseval.analysis.run.analysis import Analysis
 from zseval.analysis.summaries import summaries_of
 from zseval.analysis.summaries.summary import Summary, plain_summary
+from zseval.kinds.loss import LOSS
 from zseval.kinds.measure import ACCURACY, BITS_PER_BYTE, Measure
 from zseval.report.document import Figure, Panel
 from zseval.report.figures.drawing import (
@@ -42,6 +44,10 @@ def summary_rows(columns: Sequence[Column]) -> list[Summary]:
     return [summary for summary in summaries_of(columns) if summary.is_told]
 
 
+def loss_rows(analyses: Sequence[Analysis]) -> list[Summary]:
+    return [plain_summary(LOSS, [column]) for column in loss_columns(analyses)]
+
+
 def benchmark_rows(columns: Sequence[Column]) -> list[Summary]:
     """Give a row of panels for each benchmark that the summaries have only in a mean."""
     of_accuracy = with_accuracy(columns)
@@ -56,8 +62,13 @@ def curve_columns(all_series: Sequence[Series]) -> list[Column]:
     return [column for column in line_up(runs) if len(column.cells) == len(runs)]
 
 
+def _is_in(system: System, columns: Sequence[Column]) -> bool:
+    """A trainer may give a loss at some steps only."""
+    return all(column.holds(*system.labels) for column in columns)
+
+
 def _measures_of(row: Summary, systems: Sequence[System]) -> list[Measure]:
-    of_cells = shared_measures(systems, row.columns)
+    of_cells = shared_measures([one for one in systems if _is_in(one, row.columns)], row.columns)
     if not row.own_measures:
         return of_cells
     return row.own_measures + [measure for measure in of_cells if measure is BITS_PER_BYTE]
@@ -78,8 +89,11 @@ def _draw_curves(
     for index, series in enumerate(all_series):
         style = series_style(index)
         colour = style["color"]
-        steps = [step for step, _ in series.points]
-        results = [system.result(measure, columns) for _, system in series.points]
+        points = [(step, system) for step, system in series.points if _is_in(system, columns)]
+        if not points:
+            continue
+        steps = [step for step, _ in points]
+        results = [system.result(measure, columns) for _, system in points]
         values, lows, highs = values_and_bounds([result.estimate for result in results])
         axes.fill_between(steps, lows, highs, color=colour, alpha=0.16, linewidth=0)
         label = series.name
@@ -88,7 +102,8 @@ def _draw_curves(
             axes.plot(steps, seed_values, color=colour, linewidth=0.6, alpha=0.7)
             label += f", mean of {len(seed_values[0])} seeds"
         axes.plot(steps, values, **style, markersize=4, label=label)
-    if base := all_series[0].base:  # every series starts from it
+    base = all_series[0].base  # every series starts from it
+    if base and _is_in(base, columns):
         value = base.result(measure, columns).value
         axes.plot(0, value, "o", color=INK, markersize=5, label=f"step 0: {base.name}")
     finish_curve(axes, measure, columns)
@@ -105,8 +120,10 @@ def curve_figure(all_series: Sequence[Series], rows: Sequence[Summary], name: st
             panels.append(Panel(_panel_title(row), draw, inches=1.9))
             measures.append(measure)
     note = f"{_what_was_measured(rows, measures)} A band is a 95% interval."
-    if len(systems[0].runs) > 1:
+    if any(len(system.runs) > 1 for system in systems):
         note += f" {_SEEDS_INTERVALS_EXPLAINED} A thin line is one seed."
+        if any(len(system.runs) == 1 for system in systems):
+            note += " The band of a recipe with one seed covers only the choice of items."
     return Figure(name, "Learning curves", note, panels)
 
 

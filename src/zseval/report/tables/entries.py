@@ -27,7 +27,7 @@ def result_entry(result: Result, mark: str = "") -> Entry:
 def entry_with_seeds(result: Result, mark: str = "") -> Entry:
     """Give a figure, and for a recipe how far its seeds are apart."""
     decimals = result.measure.decimals
-    spread = f"SD {number(result.seed_deviation, decimals)}" if result.has_seeds else ""
+    spread = f"SD {number(result.seed_deviation, decimals)}" if len(result.cells_by_run) > 1 else ""
     return Entry(number(result.value, decimals), spread, mark)
 
 

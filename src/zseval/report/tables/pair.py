@@ -5,8 +5,9 @@ from zseval.analysis.compare.columns import Column, Spot, headline_spots
 from zseval.analysis.compare.comparison import Comparison
 from zseval.analysis.compare.pairs import Pair
 from zseval.grouping import grouped
-from zseval.kinds.cell import item_count, mean_chance
+from zseval.kinds.cell import mean_chance
 from zseval.kinds.choice import OPTION_SHIFT
+from zseval.kinds.loss import LOSS
 from zseval.kinds.measure import ACCURACY, BITS_PER_BYTE
 from zseval.report.document import Entry, Row, Table
 from zseval.report.phrases import (
@@ -31,8 +32,10 @@ from zseval.report.tables.systems import (
     TabledFigure,
     explained,
     figures_of_benchmarks,
+    figures_of_losses,
     figures_over_several,
     has_many_benchmarks,
+    item_count_of,
 )
 from zseval.report.vocabulary import family_title, measures_explained, method_title
 
@@ -61,7 +64,7 @@ def _shares(pair: Pair) -> dict[Column, str]:
 def _row(pair: Pair, figure: TabledFigure, share: str) -> Row:
     heading, measure, columns = figure
     change = pair.change(measure, columns)
-    row: Row = [heading, f"{item_count(figure.cells):,}"]
+    row: Row = [heading, item_count_of(figure)]
     row.append(f"{mean_chance(figure.cells):.1f}" if measure is ACCURACY else "")
     for system in (pair.base, pair.other):
         has_it = system.has(measure, columns)
@@ -80,6 +83,7 @@ def _row(pair: Pair, figure: TabledFigure, share: str) -> Row:
 def pair_table(comparison: Comparison, pair: Pair) -> Table:
     """Give a row for each main figure, with both systems' and what changed."""
     figures = figures_of_benchmarks(pair.columns) + figures_over_several(comparison)
+    figures += [one for one in figures_of_losses(comparison) if pair.change(LOSS, one.columns)]
     shares = _shares(pair)
     rows = []
     changes = []

@@ -71,10 +71,17 @@ def means_table(comparison: Comparison) -> Table:
     rows = []
     for measure, columns in figures:
         cells = [column.first for column in columns]
-        row: Row = [benchmark_name(cells), measure.title, f"{item_count(cells):,}"]
+        row: Row = [
+            benchmark_name(cells),
+            measure.title,
+            f"{item_count(cells):,}" if measure.has_items else "-",
+        ]
         for recipe in comparison.systems:
             result = recipe.result(measure, columns)
-            row += [result_entry(result), number(result.seed_deviation, measure.decimals)]
+            spread = (
+                number(result.seed_deviation, measure.decimals) if len(recipe.runs) > 1 else "-"
+            )
+            row += [result_entry(result), spread]
         rows.append(row)
     cells = [column.first for column in comparison.shared_columns]
     note = joined(

@@ -7,8 +7,10 @@ from zseval.analysis.changes import Change
 from zseval.analysis.compare.columns import Column, with_accuracy
 from zseval.analysis.compare.comparison import Comparison
 from zseval.analysis.compare.pairs import Pair
+from zseval.analysis.compare.systems import System
 from zseval.analysis.summaries.summary import Summary, window_lengths
 from zseval.kinds.cell import Cell, item_count, mean_chance
+from zseval.kinds.loss import LOSS
 from zseval.kinds.measure import ACCURACY, BITS_PER_BYTE, Measure
 from zseval.report.document import BEST, Entry, Row, Table
 from zseval.report.phrases import (
@@ -32,7 +34,7 @@ from zseval.report.vocabulary import measures_explained, terms_explained, what_a
 from zseval.stats.estimates import ALPHA
 
 _MOST_BENCHMARKS_AT_A_GLANCE = 12
-_BOLD_MEANS = "Bold marks the best, and whatever is not significantly behind it."
+BOLD_MEANS = "Bold marks the best, and whatever is not significantly behind it."
 
 
 class TabledFigure(NamedTuple):
@@ -76,15 +78,32 @@ def has_many_benchmarks(comparison: Comparison) -> bool:
     return len(comparison.columns) > _MOST_BENCHMARKS_AT_A_GLANCE
 
 
+def figures_of_losses(comparison: Comparison) -> list[TabledFigure]:
+    return [
+        TabledFigure(Entry(column.first.benchmark.title, LOSS.title), LOSS, [column])
+        for column in comparison.loss_columns
+    ]
+
+
+def marks_of(comparison: Comparison, figure: TabledFigure) -> dict[System, str]:
+    """Mark the best, and any that may be as good. With no rival or no test, none is marked."""
+    ranked, best, close, _ = comparison.standing(figure.measure, figure.columns)
+    has_tests = figure.measure.has_items or comparison.has_seeds
+    is_ranked = has_tests and len(ranked) > 1
+    return dict.fromkeys(best + close, BEST) if is_ranked else {}
+
+
+def item_count_of(figure: TabledFigure) -> str:
+    return f"{item_count(figure.cells):,}" if figure.measure.has_items else "-"
+
+
 def _column_of(comparison: Comparison, figure: TabledFigure) -> list[Entry]:
-    """Give each system's figure. The best is marked, and so is any that may be as good."""
-    standing = comparison.standing(figure.measure, figure.columns)
-    is_ranked = len(standing.best + standing.close + standing.behind) > 1
+    marks = marks_of(comparison, figure)
     entry_of = entry_with_seeds if comparison.has_seeds else result_entry
     entries = []
     for system in comparison.systems:
         if system.has(figure.measure, figure.columns):
-            mark = BEST if is_ranked and system not in standing.behind else ""
+            mark = marks.get(system, "")
             entries.append(entry_of(system.result(figure.measure, figure.columns), mark))
         else:
             entries.append(Entry("-"))
@@ -105,7 +124,7 @@ def _rows_of_facts(figures: Sequence[TabledFigure]) -> list[Row]:
         rows.append(["Chance", *chances])
     if any(windows):
         rows.append(["Window, tokens", *(window or "-" for window in windows)])
-    return [*rows, ["Items", *(f"{item_count(figure.cells):,}" for figure in figures)]]
+    return [*rows, ["Items", *map(item_count_of, figures)]]
 
 
 def explained(comparison: Comparison, figures: Sequence[TabledFigure]) -> str:
@@ -124,6 +143,7 @@ def explained(comparison: Comparison, figures: Sequence[TabledFigure]) -> str:
 def headlines_table(comparison: Comparison) -> Table:
     """Give a column for each benchmark's main figures, and for the summaries of several."""
     figures = figures_of_benchmarks(comparison.columns) + figures_over_several(comparison)
+    figures += figures_of_losses(comparison)
     columns = [_column_of(comparison, figure) for figure in figures]
     rows: list[Row] = [
         [system_entry(system), *(column[place] for column in columns)]
@@ -143,13 +163,13 @@ def headlines_table(comparison: Comparison) -> Table:
         [*rows, *_rows_of_facts(figures)],
         joined([*notes, explained(comparison, figures)]),
         brief=not comparison.has_seeds,
-        bold_means=_BOLD_MEANS,
+        bold_means=BOLD_MEANS,
         measured=[column.first for column in comparison.columns],
     )
 
 
-def _summary_figures(comparison: Comparison) -> list[TabledFigure]:
-    """Give each summary, and after them the right answers' bits over the most benchmarks."""
+def summary_figures(comparison: Comparison) -> list[TabledFigure]:
+    """Give each summary, then the right answers' bits over the most benchmarks, and any loss."""
     figures = []
     for summary in comparison.summaries:
         heading = Entry(summary.title, "" if summary.own_measures else summary.measure.title)
@@ -158,7 +178,7 @@ def _summary_figures(comparison: Comparison) -> list[TabledFigure]:
         figures.append(
             TabledFigure(Entry("Right answers", bits.measure.title), bits.measure, bits.columns)
         )
-    return figures
+    return figures + figures_of_losses(comparison)
 
 
 def _start_of(pairs: Sequence[Pair]) -> str:
@@ -168,7 +188,7 @@ def _start_of(pairs: Sequence[Pair]) -> str:
 
 def summaries_table(comparison: Comparison, pairs: Sequence[Pair], name: str) -> Table:
     """Give each summary's figure, and its change in the pair in which a system is the other."""
-    figures = _summary_figures(comparison)
+    figures = summary_figures(comparison)
     pair_of = {pair.other: pair for pair in pairs}
     header: Row = ["Run", "Step"]
     for figure in figures:
@@ -207,7 +227,7 @@ def summaries_table(comparison: Comparison, pairs: Sequence[Pair], name: str) ->
         joined(sentences),
         brief=True,
         level=comparison.level,
-        bold_means=_BOLD_MEANS,
+        bold_means=BOLD_MEANS,
         measured=[column.first for column in comparison.shared_columns],
     )
 
@@ -221,8 +241,8 @@ def differences_table(comparison: Comparison, pairs: Sequence[Pair]) -> Table:
     ]
     figures += [
         figure
-        for figure in _summary_figures(comparison)
-        if len(figure.columns) > 1 or figure.measure is BITS_PER_BYTE
+        for figure in summary_figures(comparison)
+        if len(figure.columns) > 1 or figure.measure in (BITS_PER_BYTE, LOSS)
     ]
     rows: list[Row] = []
     changes: list[Change | None] = []
