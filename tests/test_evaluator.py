@@ -14,7 +14,7 @@ import torch
 import zseval
 from zseval import evaluate
 from zseval.backends.scorers import live_scorer
-from zseval.models import source
+from zseval.models import stored
 from zseval.scoring import progress
 from zseval.scoring.encode.token_ids import TokenIds
 
@@ -66,8 +66,8 @@ def test_models_that_encode_differently_share_no_tokens(model_folder):
 def test_a_sweep_loads_one_tokenizer_for_all_of_its_checkpoints(zseval, monkeypatch):
     for step in (1, 2, 3):
         tiny.save(tiny.model(seed=step), Path(f"training/checkpoint-{step}"))
-    loads, load = [], source.load_tokenizer
-    monkeypatch.setattr(source, "load_tokenizer", lambda *a: loads.append(a) or load(*a))
+    loads, load = [], stored.load_tokenizer
+    monkeypatch.setattr(stored, "load_tokenizer", lambda *a: loads.append(a) or load(*a))
     zseval("run", "training", "-b", "sample:copa", "--limit", 2, "-f", "cloze", "--json")
     assert len(loads) == 1
 
@@ -99,7 +99,7 @@ def test_autocast_is_used_recorded_and_refused_for_a_stored_model(model_folder):
     assert tiny.logprobs(plain) != tiny.logprobs(mixed)
     assert (plain.info["autocast"], mixed.info["autocast"]) == (None, "bfloat16")
     assert "(autocast bfloat16)" in repr(zseval.compare(plain, mixed))
-    with pytest.raises(zseval.InputError, match="pass dtype="):
+    with pytest.raises(zseval.InputError, match="give --dtype"):
         zseval.evaluate(model_folder, **SMALL, autocast="bfloat16")
 
 

@@ -6,6 +6,7 @@ import json
 import shutil
 from pathlib import Path
 
+import own_models
 import pyarrow.parquet as pq
 import pytest
 import tiny
@@ -275,3 +276,16 @@ def test_stored_runs_open_whole(name, zseval):
         kept = [{key: got[key] for key in want} for got, want in pairs]
         assert kept == [pytest.approx(record) for record in records]
     assert Path(name, "report.html").exists()
+
+
+def test_a_stored_sketch_its_divergences_and_losses_open_whole(zseval):
+    base, other = FIXTURES / "models-v4/base", FIXTURES / "models-v4/rounded"
+    output = zseval("compare", base, other, "--json").json
+    for kind, records in json.loads((FIXTURES / "models-v4.expected.json").read_text()).items():
+        for got, want in zip(output[kind], records, strict=True):
+            assert {key: got[key] for key in want} == pytest.approx(want)
+
+    # The sketch still serves as a base: the model that it was made from is at no distance.
+    model = own_models.built(own_models.NanochatLike)
+    run = package.evaluate(model, tokenizer=tiny.tokenizer(), against=base, max_length=8)
+    assert run.metrics()["notes/kl_divergence"] < 1e-6

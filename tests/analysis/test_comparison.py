@@ -223,16 +223,16 @@ def checkpoint(series, step, right):
     return scripted.record(questions, scripted.right_on(range(right)), "cloze", "sum", label, step)
 
 
-def test_each_series_is_set_against_its_own_start_and_the_others_at_one_step():
+def test_each_series_is_set_against_its_own_start_and_the_others_at_its_last_step():
     runs = [("a", 10, 55), ("a", 20, 80), ("b", 10, 70), ("b", 20, 60), ("b", 30, 69)]
     answer = run_report(analyse([checkpoint(*run) for run in runs])).answer
-    assert (
-        "“a” goes from 55.0% accuracy at step 10 to 80.0% at step 20, a significant gain" in answer
-    )
-    assert "“b” goes from 70.0% accuracy at step 10 to 69.0% at step 30, which is no sig" in answer
     assert answer.startswith(
-        "On quiz, b at step 20 is significantly worse than a: 60.0% against 80.0% accuracy (-20.0"
+        "On quiz, b at step 30 is significantly worse than a at step 20: 69.0% against 80.0%"
     )
+    assert "b at step 20 is significantly worse than a: 60.0% against 80.0% accuracy" in answer
+    answer = run_report(analyse([checkpoint(*run) for run in runs[:4]])).answer
+    assert "“a” goes from 55.0% accuracy at step 10 to 80.0% at step 20, a significant" in answer
+    assert "“b” goes from 70.0% accuracy at step 10 to 60.0% at step 20, a significant" in answer
 
 
 def test_like_named_series_from_two_folders_stay_apart(zseval):

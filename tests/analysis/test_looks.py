@@ -43,7 +43,7 @@ def run_of(label, right, level=None, floor=-2.0):
 def objections(comparison):
     (checked,) = check(comparison)
     reasons = [] if checked.outcome == "passed" else checked.reasons
-    return [f"{reason.outcome} {reason.change.measure.name}" for reason in reasons]
+    return [f"{reason.outcome.value} {reason.change.measure.name}" for reason in reasons]
 
 
 @pytest.mark.parametrize(

@@ -156,7 +156,7 @@ def test_an_unknown_start_token_is_pointed_out_until_the_user_says(caplog):
     evaluate(model, tokenizer=tokenizer, bos_token_id=0)
     assert "bos_token_id=" not in caplog.text
     evaluate(model, tokenizer=tokenizer)
-    assert "pass bos_token_id=" in caplog.text
+    assert "bos_token_id= in Python" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -166,8 +166,8 @@ def test_an_unknown_start_token_is_pointed_out_until_the_user_says(caplog):
         ({"tokenizer": "absent.json"}, "There is no absent.json"),
         ({"tokenizer": SimpleNamespace(encode=str.split)}, "must give token ids"),
         ({"benchmarks": [QUESTIONS[0] | {"question": "Café?"}]}, "cannot encode the text .*Café"),
-        ({"bos_token_id": 600}, "only 600.*bos_token_id="),
-        ({"bos": True}, "pass bos_token_id="),
+        ({"bos_token_id": 600}, "only 600.*--bos-token-id"),
+        ({"bos": True}, "bos_token_id= in Python"),
         ({"bos_token_id": 1, "bos": False}, "Drop one"),
         ({"chat": True}, "no chat template"),
     ],

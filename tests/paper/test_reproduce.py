@@ -63,7 +63,7 @@ def test_the_replay_pads_each_context_as_the_authors_batches_did():
     padded = replay._padded_as_in_batches(rows)
     # With its two fillers, an item takes four of a batch's ten places. `listed` has no new fillers.
     assert [len(request.context) for request in padded] == [4] * 6 + [7] * 2 + [9] * 8
-    assert padded[0] == ((5, 5, 0, 0), (10, 1))
+    assert padded[0] == TokenRequest((5, 5, 0, 0), (10, 1))
 
 
 def test_the_engine_reads_a_contexts_padding_as_an_unmasked_pass_does():

@@ -37,6 +37,7 @@ CASES = {
     "sheet": ("book.xlsx", "second", "--sheet second", ""),
     "encoding": ("polish.csv", "cp1250", "--encoding cp1250", ""),
     "delimiter": ("ends.jsonl", ":", "--delimiter :", "--kind target"),
+    "kl": ("book.txt", True, "--kl", "--kind text"),
     "group_by": ("quiz.csv", "topic", "--group-by topic", ""),
 }
 
@@ -51,6 +52,7 @@ def files(monkeypatch):
     Path("beside.csv").write_text("question,correct,wrong\nQ,x,y")
     Path("polish.csv").write_text("question,A,B,answer\nŁąka?,x,y,A", "cp1250")
     Path("ends.jsonl").write_text('{"context": "One, two", "target": "three"}')
+    Path("book.txt").write_text("Ice is cold.")
     book = openpyxl.Workbook()
     for sheet in (book.active, book.create_sheet("second")):
         sheet.append(["question", "A", "B", "answer"])
@@ -75,7 +77,8 @@ def planned(zseval, monkeypatch):
         def spy(settings):
             try:
                 plan = make_plan(settings)
-                outcomes.append((plan.requests.to_pylist(), plan.items.to_pylist()))
+                tables = (plan.requests.to_pylist(), plan.items.to_pylist())
+                outcomes.append((*tables, plan.sketched_groups))
             except InputError as error:
                 outcomes.append(str(error))
             raise InputError("seen")
@@ -92,7 +95,8 @@ def test_every_key_of_a_suite_and_every_setting_has_a_case():
     with pytest.raises(InputError) as refusal:
         suites.load_suite("s.yaml")
     accepted = str(refusal.value).partition("Choose from: ")[2].rstrip(".").split(", ")
-    assert set(accepted) == {*CASES, "version", "name", "benchmarks"}
+    # `max_length` shows only in the tokens, and test_nested_suites.py has its cases.
+    assert set(accepted) == {*CASES, "version", "name", "benchmarks", "max_length"}
     settings = {setting.name for setting in fields(TaskSettings)}
     assert settings == {*CASES, "benchmarks", "skip", "suite", "data_dir"}
 

@@ -130,6 +130,16 @@ def test_two_logs_get_a_paired_test_and_a_check(logs, zseval):
     assert "Accuracy on sums is significantly worse" in failed.err
 
 
+def test_each_task_has_its_column_of_the_card(logs, zseval):
+    root, figures = logs
+    zseval("compare", root / "good", root / "poor", "--only", "card", "--export", "card.md")
+    header, _, good, poor = Path("card.md").read_text().split("\n\n")[1].splitlines()
+    assert "| rules (accuracy) | sums (accuracy) | Accuracy | Recovery |" in header
+    for row, name in ((good, "good"), (poor, "poor")):
+        assert f"| {figures[name]['sums']['exact_match,strict']:.1%}" in row
+        assert f"| {figures[name]['rules']['prompts,none']:.1%}" in row
+
+
 def test_other_settings_for_generating_get_a_note_and_cannot_be_checked(logs, zseval):
     pair = logs[0] / "good", logs[0] / "hot"
     assert "differ in their settings for generating" in zseval("compare", *pair).text

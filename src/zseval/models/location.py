@@ -12,15 +12,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import huggingface_hub
-from huggingface_hub.errors import (
-    EntryNotFoundError,
-    GatedRepoError,
-    HfHubHTTPError,
-    HFValidationError,
-    RevisionNotFoundError,
-)
-
 from zseval.errors import InputError
 from zseval.extras import require_extra
 from zseval.models.hashes import files_hash
@@ -174,6 +165,9 @@ def without_hub_kernels() -> AbstractContextManager[None]:
 
 def _hub_is_unreachable(name: str, filename: str, revision: str | None) -> bool:
     """Ask the Hub once. Left to itself, the library retries each absent file for half a minute."""
+    import huggingface_hub  # slow to import, which commands without a model should not wait for
+    from huggingface_hub.errors import HfHubHTTPError
+
     url = huggingface_hub.hf_hub_url(name, filename, revision=revision)
     try:
         huggingface_hub.get_hf_file_metadata(url, timeout=HUB_TIMEOUT_SECONDS)
@@ -185,6 +179,9 @@ def _hub_is_unreachable(name: str, filename: str, revision: str | None) -> bool:
 
 
 def _hub_file(name: str, filename: str, revision: str | None, offline: bool) -> Path | None:
+    import huggingface_hub
+    from huggingface_hub.errors import EntryNotFoundError
+
     try:
         path = huggingface_hub.hf_hub_download(
             name, filename, revision=revision, local_files_only=offline
@@ -215,17 +212,19 @@ def _locate_on_disk(name: str, path: Path, markers: tuple[str, ...]) -> Location
 
 
 def _locate_on_hub(name: str, revision: str | None, markers: tuple[str, ...]) -> Location:
+    from huggingface_hub import errors
+
     try:
         offline = _hub_is_unreachable(name, markers[0], revision)
         for marker in markers:
             if path := _hub_file(name, marker, revision, offline):
                 snapshot = path.parent  # The Hub's cache names it after its commit.
                 return Location(name, snapshot, commit=snapshot.name, offline=offline)
-    except GatedRepoError as error:
+    except errors.GatedRepoError as error:
         raise InputError(f"{name} is gated. Accept its terms, then run `hf auth login`.") from error
-    except RevisionNotFoundError as error:
+    except errors.RevisionNotFoundError as error:
         raise InputError(f"{name} has no revision {revision!r}. Check --revision.") from error
-    except (HfHubHTTPError, HFValidationError):
+    except (errors.HfHubHTTPError, errors.HFValidationError):
         pass  # The Hub does not tell a private repository from one that does not exist.
     nearest = difflib.get_close_matches(name, WELL_KNOWN, n=1, cutoff=0.3)
     hint = f" Did you mean {nearest[0]!r}?" if nearest and nearest[0] != name else ""

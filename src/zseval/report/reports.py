@@ -25,6 +25,7 @@ from zseval.report.answers import (
 from zseval.report.answers.seeds import findings_of_seeds
 from zseval.report.caveats import caveats
 from zseval.report.document import Answer, Block, Figure, Report, Section, Sentences
+from zseval.report.figures import size
 from zseval.report.figures.quality import quality_figure
 from zseval.report.figures.systems import (
     benchmark_rows,
@@ -56,14 +57,14 @@ def run_report(analyses: Sequence[Analysis]) -> Report:
     curves = learning_curves(ranked)
     comparison = curves.comparison if curves else Comparison(ranked, ranks=True)
     comparison.apart = comparisons_apart(models, ranked)
-    report = _report(comparison, curves)
+    of_the_runs = run_sections(comparison.every_run, is_curve=curves is not None)
+    # The study's own figure over sizes has the first claim on that name.
+    is_name_taken = any(section.name == size.NAME and section.blocks for section in of_the_runs)
+    report = _report(comparison, curves, quality_name="quality" if is_name_taken else size.NAME)
     # The JSON and the CSV have every run, each on all of its own items.
     return replace(
         report,
-        sections=_not_yet_shown(
-            [*report.sections, *run_sections(comparison.every_run, is_curve=curves is not None)],
-            report.lead,
-        ),
+        sections=_not_yet_shown([*report.sections, *of_the_runs], report.lead),
         analyses=list(dict.fromkeys([*report.analyses, *analyses])),
         rows=lambda: with_the_same_keys([row for run in analyses for row in run_rows(run)]),
     )
@@ -95,10 +96,15 @@ def answer_of(comparison: Comparison, curves: Curves | None = None) -> Answer:
 
 
 def _report(
-    comparison: Comparison, curves: Curves | None, checks: Sequence[Checked] = ()
+    comparison: Comparison,
+    curves: Curves | None,
+    checks: Sequence[Checked] = (),
+    quality_name: str = size.NAME,
 ) -> Report:
     answer = answer_of(comparison, curves)
-    card = [] if curves or comparison.has_seeds else _card_blocks(comparison, checks)
+    card: list[Block] = []
+    if comparison.pairs and comparison.summaries and not curves and not comparison.has_seeds:
+        card = [card_table(comparison, checks), *quality_figure(comparison, quality_name)]
     if card and compressed.is_of_compressed_models(comparison):
         answer = _led_by_the_card(answer, card, comparison, checks)
     lead = [*answer.blocks]
@@ -128,12 +134,6 @@ def _report(
         sides=answer.sides,
         checks=checks,
     )
-
-
-def _card_blocks(comparison: Comparison, checks: Sequence[Checked]) -> list[Block]:
-    if not comparison.pairs or not comparison.summaries:
-        return []
-    return [card_table(comparison, checks), *quality_figure(comparison)]
 
 
 def _led_by_the_card(

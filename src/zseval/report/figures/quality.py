@@ -18,7 +18,6 @@ from zseval.kinds.measure import Measure
 from zseval.report import phrases
 from zseval.report.document import Figure, Panel
 from zseval.report.figures.drawing import GREY, axis_title, mark_chance, series_style
-from zseval.report.figures.size import NAME
 from zseval.report.tables.card import size_unit
 from zseval.stats.estimates import Estimate
 
@@ -64,7 +63,7 @@ def _sizes_and_unit(systems: Sequence[System]) -> tuple[list[float | None], str]
     return [count / unit_size if count else None for count in counts], unit
 
 
-def quality_figure(comparison: Comparison) -> list[Figure]:
+def quality_figure(comparison: Comparison, name: str) -> list[Figure]:
     """Draw each summary and each KL divergence against size, if the models differ in size."""
     sizes, unit = _sizes_and_unit(comparison.systems)
     if len(set(filter(None, sizes))) < 2:
@@ -84,12 +83,13 @@ def quality_figure(comparison: Comparison) -> list[Figure]:
             cells = [column.first for column in columns]
             where = scope_of(cells).removeprefix("on ")
             title = f"{phrases.capitalised(where)}, {phrases.items_of(cells)}"
-            panels.append(Panel(title, partial(_draw_quality, points, measure, columns, unit)))
+            draw = partial(_draw_quality, points, measure, columns, unit)
+            panels.append(Panel(title, draw, inches=2.1))
     note = (
         f"Vertical lines are {phrases.confidence(comparison.level)} intervals of the change from "
         f"{comparison.systems[0].name}."
     )
-    return [Figure(NAME, "Quality against size", note, panels)]
+    return [Figure(name, "Quality against size", note, panels)]
 
 
 def _figures_of_systems(

@@ -151,9 +151,10 @@ def _note(comparison: Comparison, headings: Sequence[str], has_stars: bool) -> s
     sentences.append(measures_explained(shown, texts))
     if cells := [column.first for column in with_accuracy(comparison.shared_columns)]:
         where = "the mean over" if len(cells) > 1 else "on"
+        of_recovery = f", and Recovery is its share of {base}'s" if "Recovery" in headings else ""
         sentences.append(
             f"Accuracy is {where} {listed(titles(cells))} ({items_of(cells)}; chance is "
-            f"{mean_chance(cells):.1f}%), and Recovery is its share of {base}'s."
+            f"{mean_chance(cells):.1f}%){of_recovery}."
         )
     for pair in comparison.pairs:
         for spot in headline_spots(pair.columns):
@@ -164,7 +165,8 @@ def _note(comparison: Comparison, headings: Sequence[str], has_stars: bool) -> s
                     f"because {reason}."
                 )
     if has_stars:
-        sentences.append(f"A * marks a significant change from {base}.")
+        among = ", allowing for the number of models" if len(comparison.pairs) > 1 else ""
+        sentences.append(f"A * marks a significant change from {base}{among}.")
     return joined(sentences)
 
 
