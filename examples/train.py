@@ -2,7 +2,7 @@
 
     python examples/train.py --seed 0 --width 64 --out runs/width-64
 
-It needs no download and no GPU. In your own loop, the lines to copy are the two with `evaluator`.
+It needs no download and no GPU. In your own loop, the lines to copy are those with `evaluator`.
 """
 
 import argparse
@@ -114,6 +114,7 @@ def train(seed, width, learning_rate, steps, every, out):
                 loss = loss_on(model, rows)
             run = evaluator(model, step=step, losses={"training": loss})
             print(f"Step {step}: {run.metrics()['sums/cloze/sum/accuracy']:.1f}% are right.")
+    evaluator.wait_for_page()
     print(f"The curve is in {out}/report.html")
 
 

@@ -23,6 +23,7 @@ pytest.register_assert_rewrite("tiny")
 import tiny  # noqa: E402
 
 from zseval.cli.main import main  # noqa: E402
+from zseval.results import curve_page  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -125,3 +126,19 @@ def zseval(monkeypatch, capsys):
         return outcome
 
     return call
+
+
+@pytest.fixture(autouse=True)
+def curve_pages(request, monkeypatch):
+    """Give the report of each training's page. Starting a child and drawing are slow, so neither
+    is done, but in a test that is marked `draws_curves`."""
+    reports = []
+    if not request.node.get_closest_marker("draws_curves"):
+        monkeypatch.setattr(curve_page, "_draw_in_a_child", curve_page.draw)
+        monkeypatch.setattr(curve_page.CurvePage, "draw_again", curve_page.CurvePage._draw)
+        monkeypatch.setattr(
+            curve_page,
+            "as_html",
+            lambda report, _: reports.append(report) or report.answer.encode(),
+        )
+    return reports

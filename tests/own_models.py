@@ -157,6 +157,25 @@ class NanochatLike(nn.Module):
         return functional.cross_entropy(logits.flatten(0, 1), targets.flatten())
 
 
+class ShiftingMlp(SquaredReluMlp):
+    """Each token takes in some of the one before it, so this cannot be folded whole."""
+
+    def __init__(self, width):
+        super().__init__(width)
+        self.blend = nn.Parameter(torch.rand(width))
+
+    def forward(self, states):
+        previous = functional.pad(states, (0, 0, 1, -1))
+        return super().forward(states + self.blend * (previous - states))
+
+
+class TokenShifting(NanochatLike):
+    def __init__(self, width=32, **sizes):
+        super().__init__(width=width, **sizes)
+        for block in self.blocks:
+            block.mlp = ShiftingMlp(width)
+
+
 def built(model_class, seed=0, **sizes):
     torch.manual_seed(seed)
     return model_class(**sizes).eval()

@@ -28,7 +28,7 @@ OPTIONS = {"benchmarks": TWO_SETS, "formats": "cloze", "rules": "sum", "progress
 @pytest.fixture(autouse=True)
 def no_pages(monkeypatch):
     """Drawing the figures would take most of these tests' time."""
-    for module in ("zseval.sweep", "zseval.results.curve_folder", "zseval.results.run"):
+    for module in ("zseval.sweep", "zseval.results.run"):
         monkeypatch.setattr(f"{module}.as_html", lambda report, *_: report.answer.encode())
 
 

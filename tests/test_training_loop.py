@@ -1,6 +1,5 @@
 """An Evaluator in a training loop: what it leaves alone, and the curve that it writes."""
 
-import runpy
 import subprocess
 import sys
 from datetime import datetime
@@ -15,7 +14,8 @@ import torch
 
 from zseval import Evaluator, InputError, load_run
 from zseval.analysis.compare.curves import learning_curves
-from zseval.results import curve_folder
+from zseval.backends.local.folds.layout import FoldedBatch
+from zseval.results.steps import steps_to_show
 from zseval.scoring.encode.token_ids import TokenIds
 from zseval.store.folders import read_runs
 
@@ -40,10 +40,14 @@ def trained_weights(evaluator):
     return torch.cat([weight.detach().flatten() for weight in network.parameters()])
 
 
+@pytest.mark.draws_curves
 def test_training_gives_the_same_weights_with_and_without_it(zseval):
-    assert torch.equal(trained_weights(Evaluator(**SMALL, out="d12")), trained_weights(None))
+    evaluator = Evaluator(**SMALL, out="d12")
+    assert torch.equal(trained_weights(evaluator), trained_weights(None))
+    evaluator.wait_for_page()
     page = Path("d12/report.html").read_text()
     assert "“d12” goes from" in page
+    assert "at step 2" in page
     assert "at step 2" in zseval("report", "d12").text
 
 
@@ -70,21 +74,13 @@ def test_a_second_call_opens_no_file_and_encodes_nothing(tokenizer, monkeypatch)
     assert tiny.logprobs(second) == tiny.logprobs(first)
 
 
-@pytest.fixture
-def pages(monkeypatch):
-    """The report of each page that is written. Drawing one is slow, so none is drawn."""
-    reports = []
-    monkeypatch.setattr(curve_folder, "as_html", lambda report, _: reports.append(report) or b"")
-    return reports
-
-
 class ClockThatIsBehind(datetime):
     @classmethod
     def now(cls, zone):
         return datetime(2020, 1, 1, tzinfo=zone)
 
 
-def test_a_resumed_training_keeps_both_runs_of_a_step_and_draws_the_later(pages, monkeypatch):
+def test_a_resumed_training_keeps_both_runs_of_a_step_and_draws_the_later(curve_pages, monkeypatch):
     evaluator = Evaluator(**SMALL, out="d12")
     evaluator(model(0), step=0)
     earlier = evaluator(model(1), step=10)
@@ -95,7 +91,7 @@ def test_a_resumed_training_keeps_both_runs_of_a_step_and_draws_the_later(pages,
     assert tiny.logprobs(load_run("d12/step-10")) == tiny.logprobs(earlier)
     assert tiny.logprobs(load_run("d12/step-10-take-3")) == tiny.logprobs(later)
     (series,) = learning_curves(scripted.systems(read_runs([Path("d12")]))).series
-    for drawn in ([system.runs[0] for system in series.systems], pages[-1].analyses):
+    for drawn in ([system.runs[0] for system in series.systems], curve_pages[-1].analyses):
         assert [run.record.folder.name for run in drawn] == ["step-0", "step-10-take-3"]
 
 
@@ -106,15 +102,18 @@ def train(seeds_by_step, out="d12", **options):
     return evaluator
 
 
-def test_a_step_that_comes_again_sets_aside_the_old_later_steps(pages, zseval):
+def test_a_step_that_comes_again_sets_aside_the_old_later_steps(curve_pages, zseval):
     for seed in (0, 1):
         train({0: seed, 10: 2, 20: 3}, f"recipe/seed-{seed}")
     train({0: 0, 10: 4}, "recipe/seed-0")
 
     stored = sorted(path.name for path in Path("recipe/seed-0").glob("step-*"))
     assert stored == ["step-0", "step-10", "step-10-take-2", "step-20"]
-    assert [run.record.folder.name for run in pages[-1].analyses] == ["step-0", "step-10-take-2"]
-    assert "sets aside step-20" in pages[-1].caveats[-1]
+    assert [run.record.folder.name for run in curve_pages[-1].analyses] == [
+        "step-0",
+        "step-10-take-2",
+    ]
+    assert "sets aside step-20" in curve_pages[-1].caveats[-1]
     alone = zseval("report", "recipe/seed-0", "--json")
     assert [result["step"] for result in alone.json["results"]] == [0, 10]
     of_seeds = zseval("report", "recipe", "--seeds", "--json")
@@ -123,11 +122,11 @@ def test_a_step_that_comes_again_sets_aside_the_old_later_steps(pages, zseval):
     assert "sets aside step-20" in of_seeds.err
 
 
-def test_a_step_that_comes_again_with_the_same_scores_changes_nothing(pages):
+def test_a_step_that_comes_again_with_the_same_scores_changes_nothing(curve_pages):
     train({0: 0, 10: 1, 20: 2})
     train({10: 1})
     assert len(list(Path("d12").glob("step-*"))) == 3
-    assert [run.info.step for run in pages[-1].analyses] == [0, 10, 20]
+    assert [run.info.step for run in curve_pages[-1].analyses] == [0, 10, 20]
 
 
 @pytest.mark.parametrize(
@@ -138,7 +137,7 @@ def test_a_step_that_comes_again_with_the_same_scores_changes_nothing(pages):
         ({"max_length": 64}, {}, "max_length"),
     ],
 )
-def test_a_resume_with_another_model_is_refused(options, sizes, named, pages):
+def test_a_resume_with_another_model_is_refused(options, sizes, named, curve_pages):
     train({0: 0})
     other = own_models.built(own_models.NanoGptLike, **sizes)
     with pytest.raises(InputError, match=f"differ from this evaluation in their {named}"):
@@ -146,7 +145,7 @@ def test_a_resume_with_another_model_is_refused(options, sizes, named, pages):
     assert not Path("d12/step-10").exists()
 
 
-def test_two_trainings_cannot_share_a_folder(pages):
+def test_two_trainings_cannot_share_a_folder(curve_pages):
     first = train({0: 0})
     try_the_lock = "import filelock; filelock.FileLock('d12/.training.lock').acquire(timeout=0)"
     assert (
@@ -162,18 +161,17 @@ def test_two_trainings_cannot_share_a_folder(pages):
         train({0: 0}, "d20")
 
 
-def test_a_long_trainings_page_has_some_steps_and_says_so(pages, monkeypatch):
-    assert curve_folder.steps_to_show(list(range(1000))) == [*range(0, 999, 64), 999]
+def test_a_long_trainings_page_has_some_steps_and_says_so(curve_pages, monkeypatch):
+    assert steps_to_show(list(range(1000))) == [*range(0, 999, 64), 999]
     monkeypatch.setattr("zseval.results.steps.MOST_STEPS_ON_THE_PAGE", 3)
-    monkeypatch.setattr(curve_folder, "read_record", None)  # nothing is read again
     evaluator = Evaluator(**SMALL, out="d12")
     for step in range(6):
         evaluator(model(), step=step)
-    assert [run.info.step for run in pages[-1].analyses] == [0, 4, 5]
-    assert "3 of the 6 saved steps" in pages[-1].caveats[-1]
+    assert [run.info.step for run in curve_pages[-1].analyses] == [0, 4, 5]
+    assert "3 of the 6 saved steps" in curve_pages[-1].caveats[-1]
 
 
-def test_a_failure_to_write_is_told_and_loses_nothing(pages, caplog):
+def test_a_failure_to_write_is_told_and_loses_nothing(curve_pages, caplog):
     evaluator = Evaluator(**SMALL, out="d12")
     Path("d12").touch()
     run = evaluator(model(), step=0)
@@ -186,7 +184,7 @@ def test_a_failure_to_write_is_told_and_loses_nothing(pages, caplog):
     assert load_run("d12/step-1").info["step"] == 1
 
 
-def test_a_bad_out_fails_before_training(pages):
+def test_a_bad_out_fails_before_training(curve_pages):
     Path("file").touch()
     evaluator = Evaluator(**SMALL, out="d12")
     evaluator(model(), step=0)
@@ -206,9 +204,33 @@ def test_a_bad_out_fails_before_training(pages):
         evaluator(model(), step=1, items={"sample:copa": [0]})
 
 
-def test_the_example_learns_and_ends_with_a_curve(monkeypatch, capsys):
+def test_the_example_learns_and_leaves_a_current_page_when_it_is_interrupted():
+    example = Path(__file__).parents[1] / "examples/train.py"
+    # Ctrl-C comes straight after the last call, in the place of the wait for the page.
+    script = f"""
+import os, runpy, signal, zseval
+zseval.Evaluator.wait_for_page = lambda _: os.killpg(0, signal.SIGINT) or signal.pause()
+runpy.run_path({str(example)!r}, run_name="__main__")
+"""
     arguments = "--seed 1 --width 16 --steps 20 --every 20 --out sums"
-    monkeypatch.setattr(sys, "argv", ["train.py", *arguments.split()])
-    runpy.run_path(str(Path(__file__).parents[1] / "examples/train.py"), run_name="__main__")
-    assert capsys.readouterr().out.endswith("The curve is in sums/report.html\n")
+    command = [sys.executable, "-c", script, *arguments.split()]
+    ended = subprocess.run(command, capture_output=True, text=True, start_new_session=True)
+    assert "KeyboardInterrupt" in ended.stderr
     assert "text significantly better" in Path("sums/report.html").read_text()
+
+
+def test_a_later_call_makes_no_batch_again_even_for_another_model(monkeypatch):
+    made = []
+    real_grid = FoldedBatch.grid
+    monkeypatch.setattr(FoldedBatch, "grid", lambda batch: made.append(batch) or real_grid(batch))
+    evaluator = Evaluator(**SMALL)
+    evaluator(model(0))
+    largest = max(made, key=lambda batch: len(batch.tokens))
+    made.clear()
+    later = evaluator(model(1))
+    assert largest in made
+    assert tiny.logprobs(later) == tiny.logprobs(Evaluator(**SMALL)(model(1)))
+    some = {"sample:copa": [1, 3]}
+    assert tiny.logprobs(evaluator(model(1), items=some)) == tiny.close_to(
+        tiny.logprobs(later)[2:4] + tiny.logprobs(later)[6:]
+    )

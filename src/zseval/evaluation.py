@@ -8,7 +8,7 @@ from typing import Any, SupportsFloat, TypeVar
 
 import msgspec
 
-from zseval.backends.local.checks.history import HistoryKeeper
+from zseval.backends.local.history import HistoryKeeper
 from zseval.backends.scorers import live_scorer, open_source, stored_encoder, stored_scorer
 from zseval.errors import InputError
 from zseval.kinds.divergence import base_sketch
@@ -189,6 +189,11 @@ class Evaluator:
             self._training.add(record)
         return self.base.judged_run(record) if self.base else Run(record)
 
+    def wait_for_page(self) -> None:
+        """Return once report.html in `out` shows every call so far, as it does when Python ends."""
+        if self._training:
+            self._training.wait_for_page()
+
     def _target(self, model: Any, label: str | None) -> Target | None:
         """Name a stored model. One in memory gives None."""
         if not isinstance(model, str | os.PathLike):
@@ -336,4 +341,7 @@ def evaluate(
 
     To score again, as in a training loop, keep an `Evaluator`, which prepares only once.
     """
-    return Evaluator(**options)(model, step=step, losses=losses)
+    evaluator = Evaluator(**options)
+    run = evaluator(model, step=step, losses=losses)
+    evaluator.wait_for_page()
+    return run

@@ -169,7 +169,7 @@ def test_recipes_are_ranked_against_the_base_and_the_best(zseval):
     zseval(*command, "--only", "curve", "--export", "curve.png")
 
 
-def test_losses_are_stored_and_drawn_and_one_that_is_not_finite_ends_nothing(caplog):
+def test_losses_are_stored_and_drawn_and_one_that_is_not_finite_ends_nothing(caplog, curve_pages):
     options = {"benchmarks": "sample:copa", "limit": 2, "tokenizer": tiny.tokenizer()}
     evaluator = package.Evaluator(**options, formats="cloze", out="d12")
     assert (
@@ -179,7 +179,7 @@ def test_losses_are_stored_and_drawn_and_one_that_is_not_finite_ends_nothing(cap
     assert "is nan" in caplog.text
     evaluator(tiny.model(seed=1), step=5, losses={"held-out": torch.tensor(0.5)}, label="d12")
     assert package.load_run("d12/step-5").metrics()["losses/held-out"] == 0.5
-    assert "Held-out" in Path("d12/report.html").read_text()
+    assert "Held-out" in [panel.title for panel in curve_pages[-1].lead[0].panels]
     with pytest.raises(package.InputError, match="numbers by name"):
         evaluator(tiny.model(), step=6, losses=0.5)
     with pytest.raises(package.InputError, match="belongs to the training d12"):

@@ -15,6 +15,7 @@ from torch.nn import functional
 import zseval
 from zseval.backends.local.caller import Caller
 from zseval.backends.local.cpu import onednn
+from zseval.backends.local.folds.grid import Grid
 from zseval.backends.local.folds.layout import folded_batches
 from zseval.backends.local.folds.survey import survey
 from zseval.backends.local.logits.head import Head
@@ -53,10 +54,10 @@ def request_lists(draw):
     return draw(st.lists(st.builds(TokenRequest, tokens, tokens), min_size=1, max_size=12))
 
 
-@pytest.mark.parametrize("model_class", [NanoGptLike, NanochatLike])
+@pytest.mark.parametrize("model_class", [NanoGptLike, NanochatLike, own_models.TokenShifting])
 @given(requests=request_lists(), budget=st.integers(1, 40) | st.just(2000))
 def test_folding_equals_plain_for_any_requests_and_budget(model_class, requests, budget):
-    requests = [TokenRequest((1, *context), option) for context, option in requests]
+    requests = [TokenRequest((1, *context), option) for context, option, _ in requests]
     tiny.assert_equals_plain(shared_model(model_class), requests, "folded", budget)
 
 
@@ -117,20 +118,30 @@ def test_layers_compute_each_distinct_token_once_and_the_head_only_predictors(mo
     assert head_rows == [12]
 
 
-def test_attention_runs_the_shared_examples_once():
-    runner = Runner(built(NanochatLike))
+@pytest.fixture
+def spread_shapes(monkeypatch):
+    """Note the shape of each tensor that is copied to whole rows."""
+    shapes = []
+    real_spread = Grid.spread
+
+    def spread(*arguments):
+        whole = real_spread(*arguments)
+        shapes.append(whole.shape)
+        return whole
+
+    monkeypatch.setattr(Grid, "spread", spread)
+    return shapes
+
+
+@pytest.mark.parametrize(("model_class", "count"), [(NanoGptLike, 0), (NanochatLike, 4)])
+def test_only_what_mixes_positions_outside_attention_gets_whole_rows(
+    model_class, count, spread_shapes
+):
+    runner = Runner(built(model_class, layers=3))
     tiny.all_scores(runner, REQUESTS[8:9])
-    query_counts = []
-
-    class CountsQueries(torch.overrides.TorchFunctionMode):
-        def __torch_function__(self, func, types, args=(), kwargs=None):
-            if func is functional.scaled_dot_product_attention:
-                query_counts.append(args[0].shape[0] * args[0].shape[2])
-            return func(*args, **(kwargs or {}))
-
-    with CountsQueries():
-        tiny.all_scores(runner, REQUESTS[8:])
-    assert query_counts == [len(EXAMPLES), 4 * 6] * 2
+    spread_shapes.clear()
+    tiny.all_scores(runner, REQUESTS[8:])
+    assert spread_shapes == [(4, 76, 32)] * count
 
 
 def test_an_mlp_is_folded_whole_and_a_layer_on_shifted_positions_is_not():
@@ -145,9 +156,10 @@ def test_batches_hold_each_request_once_and_keep_their_limits(requests, limit):
     batches = list(folded_batches(sequences, limit, max_slots=2 * limit, max_targets=20))
     assert sorted(sequence for batch in batches for sequence in batch.sequences) == sequences
     for batch in batches:
-        if len(batch.rows) > 1:
-            assert len(batch.distinct) <= limit
-            assert len(batch.rows) * batch.lengths.max() <= 2 * limit
+        slots, _ = batch.grid()
+        if len(slots) > 1:
+            assert len(batch.tokens) <= limit
+            assert len(slots) * (batch.tree.depths.max() + 1) <= 2 * limit
             assert len(batch.targets) <= 20
 
 
@@ -312,7 +324,7 @@ def test_a_module_that_fails_the_probe_is_still_right_and_is_told_why(caplog):
     tiny.assert_equals_plain(with_mlp(Backwards), REQUESTS, "padded")
     assert caplog.messages[-1] == (
         "Using padded batches, which are slower: its class is not one of transformers' own; "
-        "the folded path failed its probe."
+        "the folded path failed its probe; the folded-layers path failed its probe."
     )
 
 

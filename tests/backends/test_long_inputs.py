@@ -12,7 +12,7 @@ from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from zseval.backends.local.layers import attention, tile_sizes, tiles
+from zseval.backends.local.layers import attention, stretches, tile_sizes, tiles
 from zseval.backends.local.logits import head
 from zseval.backends.local.paths import fork, plain
 from zseval.backends.local.paths.plain import plain_score
@@ -29,10 +29,10 @@ GROUP = 50  # slots whose logits may exist at once
 
 @pytest.fixture(autouse=True)
 def low_limits(monkeypatch):
-    monkeypatch.setattr(attention, "LONG_CHAIN", 40)
+    monkeypatch.setattr(stretches, "LONG_CHAIN", 40)
     small = tile_sizes.CPU_TILING._replace(kept_masks=KEPT_MASKS, piece_size=BUDGET)
     monkeypatch.setattr(tile_sizes, "CPU_TILING", small)
-    monkeypatch.setattr(attention, "MAX_STACK_MASK", 1)
+    monkeypatch.setattr(stretches, "MAX_STACK_MASK", 1)
     monkeypatch.setattr(fork, "SHORTEST_PIECE", 1)
     monkeypatch.setattr(head, "SLOTS_PER_SLICE", GROUP)
     monkeypatch.setattr(head, "MAX_LOGITS", GROUP * tiny.VOCABULARY)

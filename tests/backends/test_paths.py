@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from zseval.backends.local.cpu import kernels, onednn
-from zseval.backends.local.layers import attention, tiles
+from zseval.backends.local.layers import attention, stretches, tiles
 from zseval.backends.local.layers.tile_sizes import GPU_TILING, tiling_on
 from zseval.backends.local.logits import head
 from zseval.backends.local.paths import shared_encoder
@@ -98,7 +98,7 @@ def test_tiles_in_stacks_as_on_a_gpu(name, many_keys, monkeypatch):
         return real_attend(stack, *arguments)
 
     monkeypatch.setattr(tiles.TileStack, "attend", attend)
-    monkeypatch.setattr(attention, "tiling_on", lambda _: GPU_TILING._replace(many_keys=many_keys))
+    monkeypatch.setattr(stretches, "tiling_on", lambda _: GPU_TILING._replace(many_keys=many_keys))
     tiny.assert_equals_plain(built(name), long_requests(80), "tree", 2048)
     assert tile_shapes[-1] == (4, GPU_TILING.tile_size)
 

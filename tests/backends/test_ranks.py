@@ -158,3 +158,20 @@ def test_ranks_sketch_a_base_and_measure_from_it(ranks):
         shared, alone = seen["kl"]
         assert shared == pytest.approx(alone, rel=1e-3)
         assert shared > 1e-3
+
+
+def test_each_rank_gets_a_like_share_of_the_long_rows_and_of_the_short_ones():
+    examples = tuple(range(30))
+    long = [TokenRequest((*examples, index), (1, 2, 3)) for index in range(8000)]
+    short = [TokenRequest((99, index), (1, 2, 3)) for index in range(8000)]
+    requests = long + short
+    parts = shares(requests, 4, is_encoder_decoder=False)
+    assert sorted(index for part in parts for index in part) == list(range(16_000))
+    slots = [sum(requests[index].input_length for index in part) for part in parts]
+    assert max(slots) < 1.2 * min(slots)
+
+
+def test_each_rank_tokenises_only_its_share(ranks):
+    for rank in ranks:
+        shared, alone = rank["texts encoded"]
+        assert shared < 0.7 * alone

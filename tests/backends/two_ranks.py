@@ -115,6 +115,20 @@ def with_a_trainer():
     return {"got": trainer.evaluate()[f"eval_{key}"], "expected": alone.metrics()[key]}
 
 
+def texts_encoded(is_shared):
+    texts = []
+
+    class Bytes:
+        def encode(self, text):
+            texts.append(text)
+            return list(text.encode())
+
+    questions = [{"question": f"{n}?", "choices": ["yes", "no"], "answer": "A"} for n in range(640)]
+    options = {"benchmarks": questions, "formats": "cloze", "rules": "sum", "progress": False}
+    zseval.evaluate(MODELS["nanogpt"](), **options, tokenizer=Bytes(), distributed=is_shared)
+    return len(texts)
+
+
 def cases(rank):
     seen = {}
     alone, shared = zseval.Evaluator(**OPTIONS), zseval.Evaluator(**OPTIONS, distributed=True)
@@ -162,6 +176,7 @@ def cases(rank):
     seen["bad out"] = error_of(zseval.Evaluator, **options, out="curve-0/step-5")
     seen["other questions"] = error_of(zseval.evaluate, model, **options | {"limit": 2 + rank})
     seen["other weights"] = error_of(shared, own_models.built(own_models.NanochatLike, seed=rank))
+    seen["texts encoded"] = [texts_encoded(is_shared) for is_shared in (True, False)]
     seen["trainer"] = with_a_trainer()
     return seen
 

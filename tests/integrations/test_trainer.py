@@ -154,7 +154,6 @@ def test_early_stopping_on_one_of_our_metrics_works_in_either_order(ours_is_firs
 
 
 def test_out_gets_each_steps_run_with_its_loss_and_not_the_best_model_again(monkeypatch):
-    monkeypatch.setattr("zseval.results.curve_folder.as_html", lambda *_: b"")  # drawing is slow
     best_is_earlier = {"load_best_model_at_end": True, "greater_is_better": True}
     trainer = tiny.trainer(save_strategy="steps", metric_for_best_model="loss", **best_is_earlier)
     trainer.add_callback(ZsevalCallback(trainer, benchmarks="sample:copa", limit=2, out="curve"))

@@ -199,7 +199,7 @@ def test_reused_token_ids_equal_those_of_the_whole_text(name, tokenizers, exampl
     groups = [group(text, " cold", "a")._replace(lead=lead) for text in contexts]
     kind = {"seq2seq": name == "unigram", "template": TURNS if name == "chat" else None}
     reused = encoder(tokenizers[name], **kind).encode(groups).requests
-    with replaced(TokenIds, "_encode_with_shared_start", TokenIds._encode):
+    with replaced(TokenIds, "_encode_shared_starts_once", lambda *_: None):
         assert encoder(tokenizers[name], **kind).encode(groups).requests == reused
 
 

@@ -152,7 +152,6 @@ def test_sketches_and_divergences_come_back_from_the_cache(model_folder):
 
 
 def test_a_training_keeps_its_first_step_as_the_base_until_it_starts_again(monkeypatch):
-    monkeypatch.setattr("zseval.results.curve_folder.as_html", lambda *_: b"")  # drawing is slow
     options = tiny.WITH_KL | {"tokenizer": tiny.tokenizer(), "out": "curve"}
     first, later = tiny.model(), tiny.noised(tiny.model(), 0.02)
     assert KL not in zseval.evaluate(first, **options, step=0).metrics()
@@ -163,7 +162,6 @@ def test_a_training_keeps_its_first_step_as_the_base_until_it_starts_again(monke
 
 
 def test_kl_is_refused_where_its_base_would_be_missing(monkeypatch):
-    monkeypatch.setattr("zseval.results.curve_folder.as_html", lambda *_: b"")
     options = tiny.WITH_KL | {"tokenizer": tiny.tokenizer()}
     with pytest.raises(zseval.InputError, match="Drop items="):
         zseval.Evaluator(**options)(tiny.model(), items={"t": [0]})

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from zseval.backends.llama_cpp.backend import LlamaBackend
-from zseval.backends.local.checks.history import HistoryKeeper
+from zseval.backends.local.history import HistoryKeeper
 from zseval.errors import InputError
 from zseval.extras import import_extra
 from zseval.models.checkpoint_files import CheckpointSource

@@ -124,6 +124,8 @@ class ZsevalCallback(TrainerCallback):  # type: ignore[misc]
         # The Trainer may have loaded its best checkpoint, without changing the step.
         self._last_scored = None
         self._has_gone_back_to_the_best = bool(args.load_best_model_at_end)
+        if self._evaluator:
+            self._evaluator.wait_for_page()
 
     def _metrics(self, step: int, of_the_trainer: dict[str, float]) -> dict[str, float]:
         evaluator = self._evaluator

@@ -9,15 +9,12 @@ from pathlib import Path
 import filelock
 import msgspec
 
-from zseval.analysis.run.analysis import Analysis
 from zseval.errors import InputError, ZsevalError, first_line
-from zseval.files import write_whole
 from zseval.names import in_words
 from zseval.plans.plan import Plan
-from zseval.report.render.html import as_html
-from zseval.report.reports import run_report
-from zseval.results.steps import step_label, steps_to_show
-from zseval.store.folders import REPORT_FILE, check_takes_several_runs, run_folders
+from zseval.results.curve_page import CurvePage
+from zseval.results.steps import step_label
+from zseval.store.folders import check_takes_several_runs, run_folders
 from zseval.store.record import RunInfo, RunRecord
 from zseval.store.repeated_steps import (
     free_folder,
@@ -44,7 +41,7 @@ class CurveFolder:
         self._holds_the_lock = False
         self._has_a_step_of_its_own = False
         self._unsaved: list[RunRecord] = []
-        self._shown: dict[Path, Analysis] = {}
+        self.page = CurvePage(path)
         self._find_runs()
         self._check_same_questions(plan, is_timed)
 
@@ -125,16 +122,7 @@ class CurveFolder:
                 first_line(error.__cause__ or error),
             )
             return
-        try:
-            self._write_page()
-        except Exception as error:  # no page is worth a training
-            log.error(
-                "Step %s is saved, but its curve is not drawn (%s). To draw it, run `zseval report "
-                "%s`.",
-                record.info.step,
-                first_line(error),
-                self._path,
-            )
+        self.page.draw_again(record.info.step)
 
     def _save(self, record: RunRecord) -> None:
         step = record.info.step
@@ -147,7 +135,6 @@ class CurveFolder:
         write_record(record, folder)
         self._infos[folder] = record.info
         self._by_step[step] = folder
-        self._shown[folder] = Analysis(replace(record, folder=folder))
         if earlier and max(self._by_step) > step:
             self._find_runs()
             if self._set_aside:
@@ -162,24 +149,6 @@ class CurveFolder:
         return replace(
             record, info=msgspec.structs.replace(record.info, created=created.isoformat())
         )
-
-    def _write_page(self) -> None:
-        steps = steps_to_show(sorted(self._by_step))
-        shown = {}
-        for step in steps:
-            folder = self._by_step[step]
-            shown[folder] = self._shown.get(folder) or Analysis(read_record(folder))
-        self._shown = shown
-        report = run_report(list(shown.values()))
-        if len(steps) < len(self._by_step):
-            note = (
-                f"This page shows {len(steps)} of the {len(self._by_step):,} saved steps. "
-                f"`zseval report {self._path}` shows them all."
-            )
-            report = replace(report, caveats=[*report.caveats, note])
-        if self._set_aside:
-            report = replace(report, caveats=[*report.caveats, note_on_set_aside(self._set_aside)])
-        write_whole(self._path / REPORT_FILE, as_html(report, self._path))
 
 
 def _differences_in_model(stored: RunInfo, new: RunInfo) -> list[str]:

@@ -94,3 +94,7 @@ class Training:
                 self._folder.check_belongs(record.info)
         if self._folder:
             self._folder.add(record)
+
+    def wait_for_page(self) -> None:
+        if self._folder:
+            self._folder.page.wait()

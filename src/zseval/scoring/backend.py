@@ -10,7 +10,8 @@ from typing_extensions import NotRequired, TypedDict
 
 from zseval.errors import ZsevalError
 from zseval.models.info import ModelInfo
-from zseval.types import Score, TokenRequest
+from zseval.scoring.encode.encoder import RequestEncoder
+from zseval.types import RequestGroup, Score, TokenRequest
 
 log = logging.getLogger(__name__)
 
@@ -116,6 +117,14 @@ class HasSharedClock(Protocol):
 
     def clock(self) -> float:
         """Give the same time, in seconds, in every process."""
+
+
+@runtime_checkable
+class SharesEncoding(Protocol):
+    """A back end that runs in several processes, each of which needs all of the tokens."""
+
+    def encode_together(self, encoder: RequestEncoder, groups: Sequence[RequestGroup]) -> None:
+        """Leave the groups encoded in every process."""
 
 
 @runtime_checkable

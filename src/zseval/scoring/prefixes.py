@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from zseval.types import Sketching, TokenRequest, Tokens
 
+_STRIDE = 64  # elements that are compared at once
+
 
 class TokenSequence(NamedTuple):
     """A request as a model reads it. Sorted sequences share the most with their neighbours."""
@@ -69,10 +71,15 @@ def starting_at_longest(sequences: Sequence[TokenSequence]) -> list[TokenSequenc
 
 def common_prefix(first: Sequence[object], second: Sequence[object]) -> int:
     """Count the leading elements that are the same in both."""
-    # These iterators run in C. A Python loop would be slow over millions of tokens.
-    differs = map(ne, first, second)
-    positions_that_differ = compress(count(), differs)
-    return next(positions_that_differ, min(len(first), len(second)))
+    length = min(len(first), len(second))
+    # Slices and these iterators compare in C. A Python loop would be slow over millions of tokens.
+    start = 0
+    if length > _STRIDE:
+        while start < length and first[start : start + _STRIDE] == second[start : start + _STRIDE]:
+            start += _STRIDE
+        first, second = first[start:], second[start:]
+    positions_that_differ = compress(count(start), map(ne, first, second))
+    return next(positions_that_differ, length)
 
 
 def added_tokens(sequences: Iterable[TokenSequence]) -> Iterator[int]:

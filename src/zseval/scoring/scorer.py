@@ -15,6 +15,7 @@ from zseval.scoring.backend import (
     HasSharedClock,
     MayLackGreedy,
     MayWorkInBackground,
+    SharesEncoding,
     until_checks_pass,
 )
 from zseval.scoring.cache import ScoreCache
@@ -103,6 +104,8 @@ class Scorer:
         tally = tally or self.new_tally()
         if isinstance(self.backend, MayLackGreedy) and any(group.needs_greedy for group in groups):
             self.backend.require_greedy()
+        if isinstance(self.backend, SharesEncoding):
+            self.backend.encode_together(self.encoder, groups)
         until_checks_pass(
             lambda: self._score_what_is_missing(groups, tally, progress),
             drop=lambda: tally.drop_computed(self.backend.work),

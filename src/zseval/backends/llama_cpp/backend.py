@@ -5,8 +5,8 @@ import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 
-from zseval.backends.local.checks.history import FAR_LONGER, SHARE_OF_TOKENS, CheckHistory
 from zseval.backends.local.checks.tolerance import HALF_PRECISION_TOLERANCE
+from zseval.backends.local.history import FAR_LONGER, SHARE_OF_TOKENS, History
 from zseval.backends.local.rows import Row, tree_rows
 from zseval.backends.local.vocabulary import check_vocabulary
 from zseval.errors import InputError
@@ -48,7 +48,7 @@ class LlamaBackend:
         self._tokens_to_spend = 0.0  # on checks
         self.info = source.info(self._device)
         self.work = Work()
-        self.history = CheckHistory()
+        self.history = History()
         # It takes seconds to import its libraries, and does so while the requests are tokenised.
         self._child = Child("zseval.backends.llama_cpp.engine", partial(advice_on, source.name))
 

@@ -38,7 +38,7 @@ class _Branches:
     """Which of a row's branches pass through each slot. They always have consecutive numbers."""
 
     def __init__(self, row: Row) -> None:
-        self.last_slots = np.array([chain[-1] for chain in row.chains()])
+        self.last_slots = np.array([chain[-1] for chain in row.tree().chains()])
         self.first = np.searchsorted(self.last_slots, np.arange(len(row.tokens)))
         self.counts = np.searchsorted(self.last_slots, row.ends()) - self.first
 

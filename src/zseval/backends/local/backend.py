@@ -10,13 +10,13 @@ import torch
 from typing_extensions import Self
 
 from zseval.backends.local import transfers
-from zseval.backends.local.checks.history import CheckHistory
 from zseval.backends.local.checks.peak_memory import peak_bytes_of_process
 from zseval.backends.local.checks.tolerance import (
     FULL_PRECISION_TOLERANCE,
     HALF_PRECISION_TOLERANCE,
     Tolerance,
 )
+from zseval.backends.local.history import History
 from zseval.backends.local.runner import Runner
 from zseval.models.architectures import attention_window, device_of
 from zseval.models.devices import choose_device
@@ -34,7 +34,7 @@ class LocalBackend:
         info: ModelInfo,
         load: Callable[[], Any],
         batch_tokens: int | None,
-        history: CheckHistory | None = None,
+        history: History | None = None,
     ) -> None:
         """Keep `load` for later: the model is not needed until a request misses the cache."""
         self.info = info

@@ -7,6 +7,7 @@ from itertools import chain
 import numpy as np
 
 from zseval.backends.local.rows import Integers, Row
+from zseval.scoring.prefixes import TokenSequence
 
 SHORTEST_INPUT = 2  # some modules, such as nanochat's, refuse a single position
 
@@ -24,24 +25,32 @@ def padded(lines: Sequence[Sequence[int] | Integers], min_width: int = 0) -> Int
     return grid
 
 
-class Batch:
-    """Rows padded on the right to one width, and where each target's score is to be read.
+class Predictions:
+    """Where each target's score is to be read.
 
     Take the context "a b" with the options "c" and "d e", which make the one row "a b d":
 
         targets       c d e
-        needed        1 2      the slots that need logits, counted through the flattened grid
+        needed        1 2      the slots that need logits
         target_rows   0 0 1    which of those slots' logits each target is read from
     """
 
+    def __init__(self, sequences: list[TokenSequence], predictors: Integers) -> None:
+        self.sequences = sequences
+        all_targets = chain.from_iterable(sequence.targets for sequence in sequences)
+        self.targets = np.fromiter(all_targets, np.int64)
+        self.needed, self.target_rows = np.unique(predictors, return_inverse=True)
+
+
+class Batch(Predictions):
+    """Rows padded on the right to one width. Its slots are counted through the flattened grid."""
+
     def __init__(self, rows: list[Row], min_width: int = 0) -> None:
         self.rows = rows
-        self.sequences = [sequence for row in rows for sequence in row.sequences]
         self.tokens = padded([row.tokens[row.past :] for row in rows], min_width)
         self.lengths = np.array([len(row) for row in rows])
-        all_targets = chain.from_iterable(sequence.targets for sequence in self.sequences)
-        self.targets = np.fromiter(all_targets, np.int64)
-        self.needed, self.target_rows = np.unique(self._predictors(), return_inverse=True)
+        sequences = [sequence for row in rows for sequence in row.sequences]
+        super().__init__(sequences, self._predictors())
 
     @property
     def width(self) -> int:

@@ -5,10 +5,11 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from zseval.backends.local.caller import Caller
+from zseval.backends.local.kept_batches import KeptBatches
 from zseval.backends.local.logits.head import Head
 from zseval.backends.local.outliers import has_outliers
 from zseval.backends.local.passes import scoring_mode
-from zseval.backends.local.paths.folded import FoldedPath
+from zseval.backends.local.paths.folded import FoldedLayersPath, FoldedPath
 from zseval.backends.local.paths.fork import ForkPath
 from zseval.backends.local.paths.padded import PaddedPath
 from zseval.backends.local.paths.path import ScoringPath
@@ -25,15 +26,15 @@ FindFault = Callable[[ScoringPath], str | None]  # says why the checks rule a pa
 
 
 class Router:
-    def __init__(self, caller: Caller, head: Head) -> None:
+    def __init__(self, caller: Caller, head: Head, kept: KeptBatches) -> None:
         self._model = caller.model
         self._config = getattr(caller.model, "config", None)
         path_types: list[type[ScoringPath]]
         if is_encoder_decoder(self._config):
             path_types = [SharedEncoderPath, PaddedPath]
         else:
-            path_types = [TreePath, ForkPath, FoldedPath, PaddedPath]
-        self.fast_paths = [path_type(caller, head) for path_type in path_types]  # fastest first
+            path_types = [TreePath, ForkPath, FoldedPath, FoldedLayersPath, PaddedPath]
+        self.fast_paths = [make(caller, head, kept) for make in path_types]  # fastest first
         self.plain_path = PlainPath(caller, head)
         # By a path's name, once it has been considered: why it does not suit the model, or None.
         self._objections: dict[str, str | None] = {}

@@ -6,6 +6,7 @@ A slot is one token's place in a row. A predictor is a slot whose logits score a
 import math
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,24 @@ from numpy.typing import NDArray
 from zseval.scoring.prefixes import TokenSequence, common_prefix
 
 Integers = NDArray[np.int64]
+
+
+class Tree(NamedTuple):
+    """How a row's slots hang together. `Row` says what these mean."""
+
+    depths: Integers
+    ends: Integers
+    past: int
+
+    def chains(self) -> list[range]:
+        """Cut the slots to compute into stretches in which each is the child of the one before.
+
+        In the example of `Row`, those are the slots 0 to 2, and 3 to 4.
+        """
+        steps = np.diff(self.depths[self.past :])
+        later_starts = self.past + 1 + np.flatnonzero(steps != 1)
+        bounds = [self.past, *later_starts.tolist(), len(self.depths)]
+        return [range(start, stop) for start, stop in pairwise(bounds)]
 
 
 class Row:
@@ -94,15 +113,8 @@ class Row:
             last_slot_at_depth[depth] = slot
         return parents
 
-    def chains(self) -> list[range]:
-        """Cut the slots to compute into stretches in which each is the child of the one before.
-
-        In the example above, those are the slots 0 to 2, and 3 to 4.
-        """
-        steps = np.diff(self.depths[self.past :])
-        later_starts = self.past + 1 + np.flatnonzero(steps != 1)
-        bounds = [self.past, *later_starts.tolist(), len(self.tokens)]
-        return [range(start, stop) for start, stop in pairwise(bounds)]
+    def tree(self) -> Tree:
+        return Tree(np.array(self.depths), self.ends(), self.past)
 
 
 def tree_rows(

@@ -11,10 +11,10 @@ import torch
 
 from zseval.backends.local import transfers
 from zseval.backends.local.caller import Caller
-from zseval.backends.local.checks.history import CheckHistory
 from zseval.backends.local.checks.self_check import SelfCheck
 from zseval.backends.local.cpu import lanes
 from zseval.backends.local.cpu.kernels import Kernels
+from zseval.backends.local.history import History
 from zseval.backends.local.logits.float32_head import module_to_leave_alone
 from zseval.backends.local.logits.head import Head
 from zseval.backends.local.logits.log_softmax import check_finite
@@ -49,17 +49,17 @@ class Runner:
         model: Any,
         batch_tokens: int | None = None,
         work: Work | None = None,
-        history: CheckHistory | None = None,
+        history: History | None = None,
     ) -> None:
         self.model = model
         self.config = getattr(model, "config", None)
         on_cpu = device_of(model).type == "cpu"
         self.budget = batch_tokens or (CPU_BATCH_TOKENS if on_cpu else GPU_BATCH_TOKENS)
         self.work = work or Work()
-        self.history = history or CheckHistory()
+        self.history = history or History()
         self._caller = Caller(model)
         self._head = Head(self._caller)
-        self._router = Router(self._caller, self._head)
+        self._router = Router(self._caller, self._head, self.history.batches)
         self._plain_path = self._router.plain_path
         self._self_check = SelfCheck(
             self._plain_path, self._score_for_check, self.history, self.work

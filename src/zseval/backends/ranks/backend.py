@@ -1,6 +1,7 @@
 """Each rank scores a share of the requests on its copy of the model, and gets every score."""
 
 import time
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
@@ -15,10 +16,14 @@ from zseval.backends.ranks.lockstep import FINISHED, WORKING, Lockstep
 from zseval.errors import InputError
 from zseval.models.sharding import is_sharded
 from zseval.scoring.backend import FailedSelfCheckError, Work, WorkerInfo
-from zseval.scoring.prefixes import added_tokens, sorted_sequences
-from zseval.types import Score, TokenRequest
+from zseval.scoring.encode.encoder import RequestEncoder
+from zseval.scoring.prefixes import added_tokens, longest_of, sorted_sequences
+from zseval.types import RequestGroup, Score, TokenRequest
 
 _IDLE_REQUEST = TokenRequest((0, 0), (0,))
+_MOST_STRETCHES = 64  # for each rank
+_MOST_REPEATED = 0.03  # of the tokens: the prefixes that are computed again after the cuts
+_GROUPS_IN_COMMON = 64
 _VALUES_PER_WEIGHT = 8  # that are compared between the ranks
 
 
@@ -27,20 +32,28 @@ def shares(
 ) -> list[list[int]]:
     """Cut the requests' indices into `count` parts of like cost.
 
-    Each part is a stretch of the sorted requests, so only the prefix at a cut is computed twice.
+    The sorted requests are cut into stretches, so only the prefix at a cut is computed twice. Those
+    are dealt out in turn. Tokens differ in their cost, and so each part gets some of every kind.
     """
     decoder_start = 0 if is_encoder_decoder else None  # any token would give the same order
     sequences = sorted_sequences(requests, range(len(requests)), decoder_start)
     costs = list(added_tokens(sequences))
     total = sum(costs)
+    affordable_cuts = int(_MOST_REPEATED * total / longest_of(sequences).length)
+    stretch_count = count * min(max(affordable_cuts // count, 1), _MOST_STRETCHES)
     parts: list[list[int]] = [[] for _ in range(count)]
-    part = cost_so_far = 0
+    stretch = cost_so_far = 0
     for sequence, cost in zip(sequences, costs, strict=True):
         if cost > 0:  # otherwise it needs only what the request before it computes
-            part = cost_so_far * count // total
-        parts[part].append(sequence.request_index)
+            stretch = cost_so_far * stretch_count // total
+        parts[stretch % count].append(sequence.request_index)
         cost_so_far += cost
     return parts
+
+
+def _hash_of(requests: Sequence[TokenRequest]) -> int:
+    """A hash of whole numbers is the same in every process."""
+    return hash(tuple((request.context, request.continuation) for request in requests))
 
 
 def _sample_of_weights(model: nn.Module) -> NDArray[np.float32]:
@@ -112,19 +125,26 @@ class RanksBackend:
             self.work = Work()
             raise failures[0]
 
+    def encode_together(self, encoder: RequestEncoder, groups: Sequence[RequestGroup]) -> None:
+        """Have each rank encode a share of the new groups, and give every rank all of them."""
+        new_groups = encoder.unknown(groups)
+        # A rank's tokens will stand for all, so each also encodes a few that all must agree on.
+        in_common = new_groups[:: max(1, len(new_groups) // _GROUPS_IN_COMMON)]
+        texts = zlib.crc32(repr([group.requests for group in new_groups]).encode())
+        self._check_same((texts, _hash_of(encoder.requests_of(in_common))))
+        if new_groups := encoder.unknown(groups):
+            rank, count = self._ranks.rank, self._ranks.count
+            own_share = encoder.encoded_apart(new_groups[rank::count])
+            for other_rank, encoded in enumerate(self._ranks.exchange(own_share)):
+                encoder.take_over(new_groups[other_rank::count], encoded)
+
     def clock(self) -> float:
         """Give the first rank's time."""
         return self._ranks.exchange(time.perf_counter())[0]
 
     def _check_ranks_agree(self, requests: Sequence[TokenRequest]) -> None:
         """Refuse to make one Run of several ranks' different questions, or different models."""
-        # A hash of whole numbers is the same in every process.
-        tokens = tuple((request.context, request.continuation) for request in requests)
-        if len(set(self._ranks.exchange(hash(tokens)))) > 1:
-            raise InputError(
-                "The ranks have different questions or tokens. With distributed=True, give every "
-                "rank the same keywords, seed= included, and the same tokenizer."
-            )
+        self._check_same(_hash_of(requests))
         if self._is_sharded:
             return
         first, *others = self._ranks.exchange(_sample_of_weights(self._model))
@@ -135,6 +155,13 @@ class RanksBackend:
                     "The ranks hold different weights, so their scores would not be one model's. "
                     "Wrap the model in DistributedDataParallel, or drop distributed=True."
                 )
+
+    def _check_same(self, of_the_questions: object) -> None:
+        if len(set(self._ranks.exchange(of_the_questions))) > 1:
+            raise InputError(
+                "The ranks have different questions or tokens. With distributed=True, give every "
+                "rank the same keywords, seed= included, and the same tokenizer."
+            )
 
     def _add_up(self, work_of_rank: Work) -> None:
         self.work = Work()

@@ -1,7 +1,4 @@
-"""An object in a child process, since a failed assertion in llama.cpp ends its whole process.
-
-Python's own process pools are no use here: they would run a user's script again in the child.
-"""
+"""An object in a child process, since a failed assertion in llama.cpp ends its whole process."""
 
 import importlib
 import os
@@ -15,10 +12,9 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import Any
 
+from zseval.children import command_for
 from zseval.errors import InputError, ZsevalError
 
-# The child imports from where the parent does. By itself it would try the working folder first.
-_START = f"import sys; sys.path[:] = sys.argv[2:]; import {__name__} as it; it.serve(sys.argv[1])"
 _AFTER_A_TRACEBACK = 1  # Python's exit code
 
 
@@ -34,7 +30,7 @@ class Child:
         self.close = weakref.finalize(self, resources.close)
         self._errors = resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         self._process = subprocess.Popen(
-            [sys.executable, "-c", _START, module, *sys.path],
+            command_for(__name__, "serve", module),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._errors,

@@ -12,6 +12,7 @@ _PATHS_IN_WORDS = {
     "tree": "with shared prefixes computed once",
     "fork": "with shared prefixes computed once",
     "folded": "with most of each shared prefix computed once",
+    "folded-layers": "with the layers' products computed once for each shared prefix",
     "shared-encoder": "with each prompt encoded once",
     "padded": "in ordinary batches",
     "plain": "one request at a time",

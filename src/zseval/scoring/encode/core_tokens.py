@@ -4,12 +4,15 @@ from collections.abc import Sequence
 
 from zseval.errors import InputError
 from zseval.models.tokenizers.adapters import TokenizerAdapter
+from zseval.scoring.encode.encoded import Encoded
 from zseval.scoring.encode.special_tokens import start_or_end_token
 from zseval.scoring.encode.token_ids import TokenIds
 from zseval.scoring.encode.windows import scored_text
 from zseval.scoring.prefixes import common_prefix
 from zseval.settings import ModelSettings
 from zseval.types import AFTER_PROMPT, AFTER_SHARED_START, RequestGroup, TokenRequest, Tokens
+
+_GROUPS_AT_ONCE = 128  # enough for a tokenizer's threads; each has its own long examples
 
 
 def check_can_score_core(settings: ModelSettings, is_encoder_decoder: bool) -> None:
@@ -53,13 +56,16 @@ class CoreEncoder:
         # of the memory.
         self._id_objects: dict[int, int] = {}
 
-    def encode(self, group: RequestGroup) -> tuple[list[TokenRequest], int]:
-        """Give the group's requests, and count those that lost their start to fit the limit.
+    def encode(self, groups: Sequence[RequestGroup]) -> dict[RequestGroup, Encoded]:
+        encoded: dict[RequestGroup, Encoded] = {}
+        for first in range(0, len(groups), _GROUPS_AT_ONCE):
+            some = {group: _texts_of(group) for group in groups[first : first + _GROUPS_AT_ONCE]}
+            self._ids.prepare(some.values(), [])
+            encoded |= {group: self._encode_group(group, texts) for group, texts in some.items()}
+        return encoded
 
-        An option may be left with no token to score.
-        """
-        texts = _texts_of(group)
-        self._ids.prepare([texts], [])
+    def _encode_group(self, group: RequestGroup, texts: Sequence[str]) -> Encoded:
+        """An option may be left with no token to score."""
         sequences = [self._start + self._ids.of(text) for text in texts]
         counts = _scored_counts(sequences, group.tokenize)
 
@@ -75,9 +81,9 @@ class CoreEncoder:
             if context not in contexts:
                 contexts[context] = self._with_shared_objects(context)
             requests.append(TokenRequest(contexts[context], sequence[len(context) :]))
-        return requests, cut_count
+        return Encoded(requests, cut_count, scored_bytes=self._scored_bytes(group, requests))
 
-    def scored_bytes(
+    def _scored_bytes(
         self, group: RequestGroup, requests: Sequence[TokenRequest]
     ) -> list[int | None]:
         """Count the bytes of each request's scored tokens, for bits per byte.

@@ -98,13 +98,7 @@ class _KindEncoders:
     ) -> dict[RequestGroup, Encoded]:
         check_can_score_core(self._settings, self._model.is_encoder_decoder)
         start = self.special.start or core_start_token(self.adapter)
-        encoder = CoreEncoder(self.adapter, start, limit)
-        encoded = {}
-        for group in groups:
-            requests, cut_count = encoder.encode(group)
-            scored_bytes = encoder.scored_bytes(group, requests)
-            encoded[group] = Encoded(requests, cut_count, scored_bytes=scored_bytes)
-        return encoded
+        return CoreEncoder(self.adapter, start, limit).encode(groups)
 
 
 class RequestEncoder:
@@ -168,18 +162,27 @@ class RequestEncoder:
         return encoded if group.windows is None else chosen_windows(encoded, group.windows)
 
     def _encode_unknown(self, groups: Sequence[RequestGroup]) -> None:
-        whole_groups = dict.fromkeys(map(_whole, groups))
-        new_groups = [group for group in whole_groups if group not in self._encoded]
-        if not new_groups:
-            return
-        self._special.warn_of_spellings(new_groups)
-        if any(group.tokenize not in CORE_TOKENISATIONS for group in new_groups):
-            self._special.warn_if_start_may_be_missing()
-        encoded = self._encoders.encode(new_groups)
+        if new_groups := self.unknown(groups):
+            self.take_over(new_groups, self.encoded_apart(new_groups))
+
+    # The steps of that, which several processes can share
+
+    def unknown(self, groups: Sequence[RequestGroup]) -> list[RequestGroup]:
+        return [group for group in dict.fromkeys(map(_whole, groups)) if group not in self._encoded]
+
+    def encoded_apart(self, groups: Sequence[RequestGroup]) -> list[Encoded]:
+        """Encode groups without keeping them."""
+        encoded = self._encoders.encode(groups)
         self._count_rebuilt_ids(encoded)
         for of_group in encoded.values():
             self._count_lm_evals_cuts(of_group)
-        self._encoded |= encoded
+        return [encoded[group] for group in groups]
+
+    def take_over(self, groups: Sequence[RequestGroup], encoded: Sequence[Encoded]) -> None:
+        self._special.warn_of_spellings(groups)
+        if any(group.tokenize not in CORE_TOKENISATIONS for group in groups):
+            self._special.warn_if_start_may_be_missing()
+        self._encoded.update(zip(groups, encoded, strict=True))
 
     def _count_rebuilt_ids(self, encoded: dict[RequestGroup, Encoded]) -> None:
         if self._rebuilt_encoders is None:

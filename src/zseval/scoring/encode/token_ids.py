@@ -1,6 +1,7 @@
 """The token ids of texts, with no special tokens. A tokenizer is fast only on many at once."""
 
 from collections.abc import Iterable
+from itertools import islice
 
 from zseval.models.tokenizers.adapters import TokenizerAdapter
 from zseval.scoring.prefixes import common_prefix
@@ -25,41 +26,47 @@ class TokenIds:
         """
         self._known = {}
         anchored_texts = [self._anchors[0] + text for text in mid_texts]
-        for batch in (*batches, anchored_texts):
-            if texts := list(dict.fromkeys(batch)):
-                self._known.update(zip(texts, self._encode_with_shared_start(texts), strict=True))
+        all_batches = [list(dict.fromkeys(batch)) for batch in (*batches, anchored_texts)]
+        self._encode_shared_starts_once([batch for batch in all_batches if batch])
+        self._encode_unknown(text for batch in all_batches for text in batch)
 
-    def _encode_with_shared_start(self, texts: list[str]) -> list[Tokens]:
-        """Encode a long shared start once, and each text from a little before the end of it.
+    def _encode_unknown(self, texts: Iterable[str]) -> None:
+        if unknown := [text for text in dict.fromkeys(texts) if text not in self._known]:
+            self._known.update(zip(unknown, self._encode(unknown), strict=True))
+
+    def _encode_shared_starts_once(self, batches: list[list[str]]) -> None:
+        """Encode a batch's long shared start once, and each text from a little before its end.
 
         A text's own words can change the last shared tokens, and starting late can change the
-        first ones. The two encodings are joined only in a stretch where they agree.
+        first ones. The two encodings are joined only in a stretch where they agree, and any other
+        text is left unknown.
         """
-        # What the first and the last text in sorted order share, all of them share.
-        shared = min(texts)[: common_prefix(min(texts), max(texts))]
-        late_start = len(shared) - OVERLAP_CHARACTERS
-        if late_start < OVERLAP_CHARACTERS or len(texts) < 2:
-            return self._encode(texts)
-        head, overlap = self._encode([shared, shared[late_start:]])
-        agreeing_at_end = common_prefix(head[::-1], overlap[::-1])
-        if agreeing_at_end < _FEWEST_AGREEING:
-            return self._encode(texts)
+        long_starts = []
+        for texts in batches:
+            # What the first and the last text in sorted order share, all of them share.
+            shared = min(texts)[: common_prefix(min(texts), max(texts))]
+            if len(shared) >= 2 * OVERLAP_CHARACTERS and len(texts) > 1:
+                long_starts.append((texts, shared, len(shared) - OVERLAP_CHARACTERS))
+        pieces = []
+        for texts, shared, late_start in long_starts:
+            pieces += [shared, shared[late_start:], *(text[late_start:] for text in texts)]
+        encoded = iter(self._encode(pieces) if pieces else ())
 
-        # The join is in the middle of the tokens that agree, far from either kind of change.
-        head = head[: -(agreeing_at_end // 2)]
-        overlap = overlap[: -(agreeing_at_end // 2)]
-        tails = self._encode([text[late_start:] for text in texts])
-        encoded = []
-        for text, tail in zip(texts, tails, strict=True):
-            if tail[: len(overlap)] == overlap:
-                encoded.append(head + tail[len(overlap) :])
-            else:
-                encoded += self._encode([text])
-        return encoded
+        for texts, _, _ in long_starts:
+            head, overlap, *tails = islice(encoded, 2 + len(texts))
+            agreeing_at_end = common_prefix(head[::-1], overlap[::-1])
+            if agreeing_at_end < _FEWEST_AGREEING:
+                continue
+            # The join is in the middle of the tokens that agree, far from either kind of change.
+            head = head[: -(agreeing_at_end // 2)]
+            overlap = overlap[: -(agreeing_at_end // 2)]
+            for text, tail in zip(texts, tails, strict=True):
+                if tail[: len(overlap)] == overlap:
+                    self._known[text] = head + tail[len(overlap) :]
 
     def of(self, text: str) -> Tokens:
         if text not in self._known:
-            (self._known[text],) = self._encode([text])
+            self._encode_unknown([text])
         return self._known[text]
 
     def mid_text(self, text: str) -> Tokens:

@@ -13,9 +13,9 @@ from functools import partial
 import torch
 
 from zseval.backends.local.checks.causality import USUAL_PASSES, CausalityTest
-from zseval.backends.local.checks.history import FAR_LONGER, SHARE_OF_TOKENS, CheckHistory
 from zseval.backends.local.checks.probe import Probe, ScoreOnPath, made_up_input
 from zseval.backends.local.checks.rounding import Rounding
+from zseval.backends.local.history import FAR_LONGER, SHARE_OF_TOKENS, History
 from zseval.backends.local.logits.float32_head import float32_head
 from zseval.backends.local.logits.head import max_logit_rows
 from zseval.backends.local.passes import scoring_mode
@@ -32,9 +32,7 @@ log = logging.getLogger(__name__)
 
 
 class SelfCheck:
-    def __init__(
-        self, plain: PlainPath, score: ScoreOnPath, history: CheckHistory, work: Work
-    ) -> None:
+    def __init__(self, plain: PlainPath, score: ScoreOnPath, history: History, work: Work) -> None:
         self.rounding = Rounding(plain.model, plain.head)
         self.probe = Probe(plain, score, self.rounding)
         self._plain = plain

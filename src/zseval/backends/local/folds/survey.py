@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 class Survey(NamedTuple):
     parts: frozenset[Part] = frozenset()  # those that may be folded
     head: Part | None = None  # the one of them that makes the logits
+    embeddings: Sequence[nn.Module] = ()
     has_half_precision_products: bool = False
     # The head's product, if it gives half precision and can be told from all other products.
     half_precision_head: ProductKind | None = None
@@ -41,6 +42,7 @@ def survey(caller: Caller) -> Survey:
     parts = [product.largest_part for product in products]
     found = Survey(
         parts=frozenset(part for part in parts if part is not None),
+        embeddings=[module for module in caller.model.modules() if type(module) is nn.Embedding],
         has_half_precision_products=any(product.is_half_precision for product in products),
         dtype_of_products="float8" if sightings.has_float8 else _usual_dtype(products),
         sightings=sightings,

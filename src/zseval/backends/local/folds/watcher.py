@@ -18,7 +18,7 @@ from torch.overrides import TorchFunctionMode
 from zseval.backends.local.caller import Caller
 from zseval.backends.local.cpu.kernels import is_untouched
 from zseval.backends.local.folds.operations import Operation, ProductKind, has_slots, tensors_in
-from zseval.backends.local.folds.sightings import Sightings
+from zseval.backends.local.folds.sightings import Sightings, is_per_token
 from zseval.models.architectures import device_of, is_transformers_layer
 from zseval.patches import replaced
 
@@ -84,6 +84,7 @@ class _Watcher(TorchFunctionMode):
         self.unfoldable_parts: set[Part] = set()
         self.sightings = Sightings()
         self._running_modules: list[_ModuleCall] = []
+        self._results_by_id: dict[int, Tensor] = {}  # holding them keeps their ids from reuse
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
@@ -91,6 +92,9 @@ class _Watcher(TorchFunctionMode):
         operation = Operation(func, args, kwargs or {})
         result = operation.run()
         self.sightings.note(operation, result, self.batch_shape)
+        if any(map(self._is_from_nowhere, operation.tensors)):
+            self.sightings.has_hidden_kernel = True
+        self._results_by_id |= {id(output): output for output in tensors_in([result])}
         for call in self._running_modules:
             call.follow(operation, result)
         if kind := operation.product_kind:
@@ -99,6 +103,11 @@ class _Watcher(TorchFunctionMode):
             if not has_slots(args[0], self.batch_shape):  # such as a product on x[:, 1:]
                 self.unfoldable_parts.add(kind)
         return result
+
+    def _is_from_nowhere(self, tensor: Tensor) -> bool:
+        """Say whether these are activations that no operation was seen to make."""
+        is_known = id(tensor) in self._results_by_id or isinstance(tensor, nn.Parameter)
+        return not is_known and is_per_token(tensor, self.batch_shape)
 
     def watched_forward(self, module: nn.Module) -> Callable[..., Any]:
         """Make a stand-in for a module's forward, which notes if the module is not slotwise."""

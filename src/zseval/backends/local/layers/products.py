@@ -26,7 +26,13 @@ def without_autocast(tensor: Tensor) -> AbstractContextManager[Any]:
 
 
 def float32_product(weight: Tensor, bias: Tensor | None) -> Product:
-    """Make a linear layer that sums in float32, and does not round its result."""
+    """Make a linear layer that sums in float32, and does not round its result.
+
+    Under autocast, a GPU rounds the layer's inputs as it does any other's, to use its tensor cores.
+    """
+    if weight.is_cuda and is_autocasting(weight):
+        rounded = weight.to(torch.get_autocast_dtype("cuda"))
+        weight = rounded if _gpu_can_give_float32(rounded) else weight
     float32_bias = None if bias is None else bias.float()
 
     def widened(inputs: Tensor) -> Tensor:

@@ -27,8 +27,10 @@ class Layer(NamedTuple):
     keys: Tensor  # (slots, key heads, size), the past slots included
     values: Tensor
     scale: float
-    cap: float | None  # on the scores
-    sinks: Tensor | None  # one more score for each head, which takes weight and has no value
+    cap: float | None = None  # on the scores
+    sinks: Tensor | None = None  # one more score for each head, which takes weight and has no value
+    # A mask of this layer's own, to add to the scores: (the query's slot, the key's depth).
+    bias_by_depth: Tensor | None = None
 
     @property
     def is_ordinary(self) -> bool:
@@ -96,7 +98,7 @@ class TileStack:
         slots: range,
         ends: Integers,
         depths: Tensor,
-        model_allows: MaskFunction,
+        model_allows: MaskFunction | None,
         tiling: Tiling,
     ) -> None:
         """Work out what each query sees, by the tree and by the model's own mask function."""
@@ -111,15 +113,17 @@ class TileStack:
         key_slots, key_ends = _keys_of_tiles(tile_starts, tile_size, ends[: slots.stop])
         queries = upload(query_slots, device)[:, :, None]
         keys = upload(key_slots, device)[:, None]
-        in_tree = sees(queries, keys, upload(key_ends, device)[:, None])
+        visible = sees(queries, keys, upload(key_ends, device)[:, None])
+        if model_allows:
+            # To the model, a slot's position is its depth and not its index.
+            batch_index = depths.new_zeros(1)
+            head_index = depths.new_zeros(1)
+            visible = visible & model_allows(batch_index, head_index, depths[queries], depths[keys])
 
-        # To the model, a slot's position is its depth and not its index.
-        batch_index = depths.new_zeros(1)
-        head_index = depths.new_zeros(1)
-        allowed = model_allows(batch_index, head_index, depths[queries], depths[keys])
-
+        self._depths = depths
+        self._queries = queries[:, :, 0]  # (tiles, queries)
         self._keys = keys[:, 0]  # (tiles, keys)
-        self._visible = in_tree & allowed  # (tiles, queries, keys)
+        self._visible = visible  # (tiles, queries, keys)
         if self._keys.shape[1] > tiling.many_keys:
             self._drop_unseen_keys(tiling.key_step)
         self._biases: dict[tuple[Any, ...], Tensor] = {}
@@ -131,11 +135,14 @@ class TileStack:
     def attend(self, queries: Tensor, layer: Layer) -> Tensor:
         """Attend with queries of the shape (slots, key heads, group, size), and give that shape."""
         slot_count, _, group_size, _ = queries.shape
+        bias = self._bias(queries, group_size)
+        if layer.bias_by_depth is not None:
+            bias = bias + self._in_tiles(layer.bias_by_depth, group_size)
         inputs = (
             self._tiled_queries(queries),
             self._seen_states(layer.keys),
             self._seen_states(layer.values),
-            self._bias(queries, group_size),
+            bias,
         )
         if layer.is_ordinary:
             mixed = functional.scaled_dot_product_attention(*inputs, scale=layer.scale)
@@ -167,6 +174,13 @@ class TileStack:
         """Pick each tile's keys or values, as (tiles, key heads, keys, size)."""
         flat = states.index_select(0, self._keys.flatten().to(states.device))
         return flat.view(*self._keys.shape, *flat.shape[1:]).transpose(1, 2)
+
+    def _in_tiles(self, bias_by_depth: Tensor, group_size: int) -> Tensor:
+        """Look up each pair of a query and a key, and give the shape of `_bias`."""
+        device = bias_by_depth.device
+        key_depths = self._depths[self._keys].to(device)[:, None].expand(self._visible.shape)
+        bias = bias_by_depth[self._queries.to(device)].gather(2, key_depths)
+        return bias.repeat_interleave(group_size, 1)[:, None]
 
     def _bias(self, queries: Tensor, group_size: int) -> Tensor:
         """Give the mask to add to the scores. Layers of one kind share it."""

@@ -13,15 +13,17 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from zseval.backends.local.folds.operations import Operation, ProductKind
+from zseval.backends.local.folds.survey import Survey
 from zseval.backends.local.layers.products import is_autocasting, without_autocast
 from zseval.backends.local.logits.head import Head, is_plain_matrix, sliced_products
 from zseval.patches import replaced
 
 
 def _float32_logits(hidden: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    products = sliced_products(weight, bias)
     with without_autocast(weight):
         flat = hidden.to(weight.device).flatten(0, -2)
-        logits = torch.cat([product(flat) for product in sliced_products(weight, bias)], dim=-1)
+        logits = torch.cat([product(flat) for product in products], dim=-1)
     return logits.view(*hidden.shape[:-1], -1)
 
 
@@ -40,12 +42,27 @@ class _Float32Product(TorchFunctionMode):
         return operation.run()
 
 
+def _float32_product_of(survey: Survey) -> AbstractContextManager[Any]:
+    if survey.half_precision_head is None:
+        return nullcontext()
+    mode = _Float32Product(survey.half_precision_head)
+    if not isinstance(survey.head, nn.Module):
+        return mode
+    own_forward = survey.head.forward
+
+    # A mode costs a call of Python for every operation, so it is on only within the head.
+    def forward(inputs: Tensor) -> Any:
+        with mode:
+            return own_forward(inputs)
+
+    return replaced(survey.head, "forward", forward)
+
+
 def float32_head(head: Head) -> AbstractContextManager[Any]:
     """Make the model's head give float32 logits, if it would not."""
     module = head.module
     if module is None:
-        kind = head.survey.half_precision_head
-        return _Float32Product(kind) if kind else nullcontext()
+        return _float32_product_of(head.survey)
     if not is_plain_matrix(module):
         return nullcontext()
     if module.weight.dtype == torch.float32 and not is_autocasting(module.weight):

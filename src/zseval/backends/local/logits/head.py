@@ -15,7 +15,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from zseval.backends.local.batches import Batch
+from zseval.backends.local.batches import Batch, Predictions
 from zseval.backends.local.caller import Caller
 from zseval.backends.local.folds.survey import Survey, survey
 from zseval.backends.local.layers.products import Product, float32_product, without_autocast
@@ -89,12 +89,12 @@ def logits_in_groups(
         yield [later_group(start)[0]]
 
 
-def score_all_logits(batch: Batch, logits: Tensor) -> PendingScores:
+def score_all_logits(batch: Predictions, logits: Tensor, width: int) -> PendingScores:
     """Score a batch on a model that cannot but give every slot's logits."""
     group_size = max_logit_rows(logits.shape[-1])
     starts = range(0, len(batch.needed), group_size)
     groups = (batch.needed[start : start + group_size] for start in starts)
-    slices_by_group = ([_at_slots(logits, batch.width, slots)] for slots in groups)
+    slices_by_group = ([_at_slots(logits, width, slots)] for slots in groups)
     return score_logits([batch], slices_by_group, group_size)
 
 
@@ -153,7 +153,7 @@ class Head:
         if self.is_sliced:
             return self.score_inputs([batch], [self.inputs_at(forward, batch.width, batch.needed)])
         if not self.can_skip_slots:
-            return score_all_logits(batch, forward())
+            return score_all_logits(batch, forward(), batch.width)
 
         def run_batch(swap: InputSwap) -> Tensor:
             def swap_needed(inputs: Tensor) -> Tensor:
@@ -173,7 +173,9 @@ class Head:
             forward()
         return picked[0]
 
-    def score_inputs(self, batches: Sequence[Batch], inputs: Sequence[Tensor]) -> PendingScores:
+    def score_inputs(
+        self, batches: Sequence[Predictions], inputs: Sequence[Tensor]
+    ) -> PendingScores:
         """Score batches from their needed slots' inputs to the head.
 
         Given several small batches, it reads the head's weights only once.
@@ -186,8 +188,9 @@ class Head:
         # A sketch needs each row's slices all at once, so it takes few rows at a time.
         is_sketched = any(sequence.sketching for batch in batches for sequence in batch.sequences)
         group_size = ROWS_AT_ONCE if is_sketched else SLOTS_PER_SLICE
+        logit_slices = partial(self._logit_slices, self._products)
         with without_autocast(all_inputs):
-            slices_by_group = map(self._logit_slices, all_inputs.split(group_size))
+            slices_by_group = map(logit_slices, all_inputs.split(group_size))
             return score_logits(batches, slices_by_group, group_size)
 
     def turned_off(
@@ -233,8 +236,8 @@ class Head:
         bias = None if self.module.bias is None else self.module.bias[:width]
         return sliced_products(self.module.weight[:width], bias)
 
-    def _logit_slices(self, inputs: Tensor) -> Slices:
+    def _logit_slices(self, products: Sequence[Product], inputs: Tensor) -> Slices:
         assert self._transform is not None
         inputs = inputs.to(self.module.weight.device)
-        for product in self._products:
+        for product in products:
             yield self._transform.apply_in_place(product(inputs))

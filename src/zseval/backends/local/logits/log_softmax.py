@@ -12,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from zseval.backends.local.batches import Batch
+from zseval.backends.local.batches import Predictions
 from zseval.backends.local.logits.sketching import Sketcher
 from zseval.backends.local.rows import Integers
 from zseval.backends.local.transfers import Download, upload
@@ -32,7 +32,7 @@ def already_computed(scores: list[Score]) -> PendingScores:
 
 
 def score_logits(
-    batches: Sequence[Batch], groups: Iterable[Slices], group_size: int
+    batches: Sequence[Predictions], groups: Iterable[Slices], group_size: int
 ) -> PendingScores:
     """Score batches from their needed slots' logits, which it may overwrite.
 

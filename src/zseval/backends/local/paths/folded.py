@@ -1,8 +1,8 @@
 """The path for any causal module: padded batches, in which shared prefixes are computed once.
 
-In a causal model, a slot's activations depend only on its prefix. So a layer that treats each slot
-by itself need only compute the distinct ones. The rest of the model still sees whole rows at their
-true positions, so its attention, windows and rotary tables need no change.
+In a causal model, a slot's activations depend only on its prefix. So whatever treats each slot by
+itself need only compute the distinct ones. The model still seems to get whole rows at their true
+positions, so its windows, its rotary tables and its mixing of tokens need no change.
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,8 +13,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from zseval.backends.local.folds.fold import folded
+from zseval.backends.local.folds.grid import Grid
 from zseval.backends.local.folds.layout import FoldedBatch, folded_batches
 from zseval.backends.local.folds.survey import Survey
+from zseval.backends.local.folds.tensor import distinct_slots
 from zseval.backends.local.logits.head import (
     Head,
     InputSwap,
@@ -24,12 +26,8 @@ from zseval.backends.local.logits.head import (
 )
 from zseval.backends.local.logits.log_softmax import PendingScores, score_logits
 from zseval.backends.local.paths.path import Computed, ScoringPath
-from zseval.backends.local.rows import Row
 from zseval.models.sharding import is_sharded
 from zseval.scoring.prefixes import TokenSequence
-
-# The budget counts distinct slots. Attention and the residual stream hold all of them.
-SLOTS_PER_BUDGET = 4
 
 
 def _unchanged(inputs: Tensor) -> Tensor:
@@ -37,7 +35,12 @@ def _unchanged(inputs: Tensor) -> Tensor:
 
 
 class FoldedPath(ScoringPath):
+    """Activations stay folded from one layer to the next, and through torch's attention."""
+
     name = "folded"
+    stays_folded = True
+    # The budget counts distinct slots. What has to be spread holds all of a grid's.
+    slots_per_budget = 8
 
     @cached_property
     def _survey(self) -> Survey:
@@ -49,7 +52,7 @@ class FoldedPath(ScoringPath):
     def _head_can_skip_slots(self, survey: Survey) -> bool:
         """Try whether the model can do without some logits. One that reshapes them cannot."""
         sequences = [TokenSequence((), (0, 0, 0, token), (0, 0), token) for token in (0, 1)]
-        batch = FoldedBatch(map(Row, sequences))
+        batch = FoldedBatch(sequences)
         try:
             self._run(survey, batch, logit_slots=(1, len(batch.needed)))
         except Exception:  # whatever the model raises, it needs them all
@@ -74,25 +77,28 @@ class FoldedPath(ScoringPath):
             return None
 
     def objection(self) -> str | None:
-        if not self._survey.parts:
+        survey = self.head.survey
+        if not survey.parts:
             return "none of its layers can be folded"
+        if self.stays_folded and survey.sightings.has_hidden_kernel:
+            return "it has kernels that torch does not see"
         _ = self._sliced_head  # its trials must run now, while the model has no stand-ins
         return None
 
     def score(self, sequences: Sequence[TokenSequence], budget: int) -> Iterator[Computed]:
         head = self._sliced_head
-        max_slots: float = SLOTS_PER_BUDGET * budget
+        max_slots: float = self.slots_per_budget * budget
         max_targets = head.max_targets if head else max_logit_rows(self.caller.vocabulary)
         if self._survey.head is None:  # every slot gets logits
             max_slots = min(max_slots, max_targets)
-        for batch in folded_batches(sequences, budget, max_slots, max_targets):
+        for batch in self.kept.batches(folded_batches, sequences, budget, max_slots, max_targets):
             if head:
                 scores = head.score_inputs([batch], [self._head_inputs(head, batch)])
             elif self._survey.head is not None:
                 scores = self._score_by_models_head(batch)
             else:
-                scores = score_all_logits(batch, self._run(self._survey, batch, batch.tokens.shape))
-            yield Computed(scores, len(batch.distinct))
+                scores = score_all_logits(batch, self._run(self._survey, batch), len(batch.tokens))
+            yield Computed(scores, len(batch.tokens))
 
     def _head_inputs(self, head: Head, batch: FoldedBatch) -> Tensor:
         """Run the model with no head, and give the needed slots' inputs to it."""
@@ -111,7 +117,7 @@ class FoldedPath(ScoringPath):
 
         def run_again(swap: InputSwap, slot_count: int) -> Tensor:
             two_tokens = TokenSequence(source=(), inputs=(0, 0), targets=(0,), request_index=0)
-            return self._run(self._survey, FoldedBatch([Row(two_tokens)]), (1, slot_count), swap)
+            return self._run(self._survey, FoldedBatch([two_tokens]), (1, slot_count), swap)
 
         return score_logits([batch], logits_in_groups(run_batch, run_again, group_size), group_size)
 
@@ -119,17 +125,25 @@ class FoldedPath(ScoringPath):
         self,
         survey: Survey,
         batch: FoldedBatch,
-        logit_slots: tuple[int, ...],
+        logit_slots: tuple[int, ...] | None = None,
         swap: InputSwap = _unchanged,
     ) -> Tensor:
-        """Give the logits of a folded pass, whose leading shape must be `logit_slots`."""
+        """Give a folded pass's logits, for `logit_slots` or else for each slot of the tree."""
+        grid = Grid(batch, self.device)
         # The padding comes after every real token, so it need not be masked.
-        input_ids = self.tensor(batch.tokens)
-        with folded(survey, batch, self.device, swap):
-            logits = self.caller.logits(input_ids, logit_slots=logit_slots)
-        if logits.shape[:2] != logit_slots:
+        with folded(survey, grid, swap, self.stays_folded):
+            logits = self.caller.logits(grid.input_ids, logit_slots=logit_slots)
+        if logits.shape[:2] != (logit_slots or grid.shape):
             raise NotImplementedError("its logits are not those of its head")
-        return logits
+        return logits if logit_slots else distinct_slots(logits, grid)
+
+
+class FoldedLayersPath(FoldedPath):
+    """Only the slotwise layers are folded, and all else gets ordinary tensors."""
+
+    name = "folded-layers"
+    stays_folded = False
+    slots_per_budget = 4
 
 
 def _is_just_its_weights(layer: nn.Linear) -> bool:

@@ -1,15 +1,17 @@
-"""What the checks have shown of a model, so that a later call need not show it again."""
+"""What earlier calls have shown of a model, and made for it, which a later one need not again."""
 
 import weakref
 from dataclasses import dataclass, field
 from typing import Any
+
+from zseval.backends.local.kept_batches import KeptBatches
 
 SHARE_OF_TOKENS = 0.03  # that a run computes, which its checks may cost
 FAR_LONGER = 2  # times the longest request that was checked; a check of such a one is free
 
 
 @dataclass
-class CheckHistory:
+class History:
     # Why a path must not be used, by the path's name.
     faults: dict[str, str] = field(default_factory=dict)
     probed_paths: set[str] = field(default_factory=set)
@@ -19,6 +21,7 @@ class CheckHistory:
     causal_length: int = 0
     # An untrained model may ignore its context. It then passes every check, which shows nothing.
     uses_its_context: bool = False
+    batches: KeptBatches = field(default_factory=KeptBatches)
 
 
 class HistoryKeeper:
@@ -27,9 +30,9 @@ class HistoryKeeper:
     def __init__(self) -> None:
         self._model: weakref.ref[Any] | None = None
         self._build: object = None
-        self._history = CheckHistory()
+        self._history = History()
 
-    def history_of(self, model: Any) -> CheckHistory:
+    def history_of(self, model: Any) -> History:
         from zseval.models.architectures import uses_tf32  # imports torch
 
         layers = [type(module) for module in model.modules()]
@@ -39,5 +42,6 @@ class HistoryKeeper:
         if not (is_same_model and build == self._build and self._history.uses_its_context):
             self._model = weakref.ref(model)
             self._build = build
-            self._history = CheckHistory()
+            self._history = History(batches=self._history.batches)  # they suit any model
+        self._history.batches.start_call()
         return self._history
