@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constr
 # Only what is imported gets compiled. Were that not kept, every process would compile torch anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test docs dist
+.PHONY: demo test test-lowest docs dist
 
 demo: .venv/installed
 	$(BIN)/zseval demo
@@ -16,6 +16,9 @@ test: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
+
+test-lowest: .venv-lowest/installed
+	.venv-lowest/bin/pytest tests/test_libraries.py
 
 docs: .venv/installed-dev
 	$(BIN)/python docs/generate_commands.py > docs/commands.md
@@ -36,3 +39,10 @@ $(BIN)/python:
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) '.[dev]'
 	@touch $@ .venv/installed
+
+.venv-lowest/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv --clear .venv-lowest
+	$(PYTHON) .ci/lowest.py > .venv-lowest/lowest.txt
+	.venv-lowest/bin/python -m pip install --quiet --no-compile \
+		--constraint .venv-lowest/lowest.txt --editable . pytest pytest-xdist hypothesis
+	@touch $@

@@ -126,7 +126,7 @@ def family(name, attention=None, **overrides):
 
 
 @cache
-def _trained(pre_tokenizer):
+def trained_as_json(pre_tokenizer):
     backend = Tokenizer(models.BPE())
     if pre_tokenizer == "bytes":
         backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
@@ -147,7 +147,7 @@ def _trained(pre_tokenizer):
 
 
 def vocabulary_and_merges(pre_tokenizer):
-    trained = json.loads(_trained(pre_tokenizer))["model"]
+    trained = json.loads(trained_as_json(pre_tokenizer))["model"]
     return {"vocab": trained["vocab"], "merges": [tuple(pair) for pair in trained["merges"]]}
 
 

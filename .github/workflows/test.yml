@@ -23,7 +23,7 @@ jobs:
         with:
           path: ~/.cache/huggingface
           key: models-${{ hashFiles('constraints.txt') }}
-      - run: make test
+      - run: make test test-lowest
         env:
           # The CPU build of torch is gigabytes smaller.
           PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu

@@ -28,7 +28,7 @@ from zseval.tasks.files.tables import (
 from zseval.types import TEXT
 
 SEPARATORS = ",;\t|"
-_QUOTED_TSV_CELL = re.compile(r'(?<![^\t\r\n]) *"(?:[^"]|"")*+"(?![^\t\r\n])')
+_QUOTED_TSV_CELL = re.compile(r'(?<![^\t\r\n]) *"[^"]*(?:""[^"]*)*"(?![^\t\r\n])')
 _JSON_STARTS = ('{"', "[{", "{\n", "[\n", "{\r\n", "[\r\n")
 
 

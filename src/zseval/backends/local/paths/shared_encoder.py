@@ -144,8 +144,9 @@ class SharedEncoderPath(ScoringPath):
     def _score_batch(self, batch: Batch) -> Computed:
         encoded = self._encode(batch)
         hidden = self._decode(batch, encoded)
-        if self.model.config.scale_decoder_outputs:
-            hidden = hidden * self.model.config.d_model**-0.5
+        config = self.model.config
+        if getattr(config, "scale_decoder_outputs", config.tie_word_embeddings):
+            hidden = hidden * config.d_model**-0.5
         # Every decoder slot predicts a target, so the flat list is just the needed slots.
         scores = self.head.score_inputs([batch], [hidden])
         return Computed(scores, len(encoded.states) + len(hidden))

@@ -28,11 +28,16 @@ _MLP_ENDINGS = (".mlp", ".feed_forward")
 _SLOTWISE_LAYERS = ((".q_proj",), (".o_proj", ".attn.c_proj"), _MLP_ENDINGS)
 
 
+def _decoder_of(model: Any) -> Any:
+    """Give the part that reads text. Some versions of transformers name it for few models."""
+    return model.get_decoder() or model.base_model
+
+
 def last_layers(model: Any) -> list[nn.Module]:
     """Find the layers that feed only the head, and so may skip the slots that predict nothing."""
     # A convolution reads other slots, so the layers before the last one must compute them all.
     after_last_convolution: list[tuple[str, nn.Module]] = []
-    for name, module in model.get_decoder().named_modules():
+    for name, module in _decoder_of(model).named_modules():
         if isinstance(module, nn.Conv1d):
             after_last_convolution.clear()
         else:
@@ -47,7 +52,7 @@ def last_layers(model: Any) -> list[nn.Module]:
 
 
 def _dense_mlps(model: Any) -> list[nn.Module]:
-    modules = model.get_decoder().named_modules()
+    modules = _decoder_of(model).named_modules()
     mlps = [module for name, module in modules if name.endswith(_MLP_ENDINGS)]
     return [mlp for mlp in mlps if not hasattr(mlp, "experts")]
 
@@ -90,7 +95,7 @@ class TreePath(ScoringPath):
     def objection(self) -> str | None:
         if unknown_types := set(self._layer_types) - _KNOWN_LAYER_TYPES:
             return f"it has {in_words(sorted(unknown_types))} layers"
-        modules = self.model.get_decoder().modules()
+        modules = _decoder_of(self.model).modules()
         convolutions = [module for module in modules if isinstance(module, nn.Conv1d)]
         if len(convolutions) != self._layer_types.count("conv"):
             return "it has convolutions within other layers"
