@@ -14,6 +14,7 @@ import scripted
 import tiny
 from typer.main import get_command
 
+from perf import gpu
 from zseval.cli.app import app
 from zseval.tasks import selection
 from zseval.tasks.catalog import CATALOG
@@ -26,7 +27,9 @@ MODEL_NAMES = (
     *("MODEL", "OTHER", "CHANGED", "candidate", "noisy", "output/checkpoint-1"),
     *("openai-community/gpt2", "distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"),
 )
-NEEDS_MORE = re.compile(r"--server|runs/q4|--workers|hf://|lm-eval|logs/|reproduce|demo")
+NEEDS_MORE = re.compile(
+    r"--server|runs/q4|\.gguf|runs/quants|--workers|--loader|hf://|lm-eval|logs/|reproduce|demo"
+)
 ITEM_COUNT = 7  # enough for five examples
 
 
@@ -110,3 +113,13 @@ def test_the_short_training_examples_run(page, readers_folder):
     names = {"model": tiny.model(), "tokenizer": tiny.tokenizer(), "start_token": 0}
     exec(f"import zseval\n{example}", names)
     assert len(names["run"].results) >= 8
+
+
+def test_the_script_for_gpus_runs_on_a_cpu_and_agrees_with_its_peers(
+    readers_folder, offline, capsys
+):
+    assert gpu.main(["--device", "cpu", "--tiny"]) == 0
+    lines = [line for line in capsys.readouterr().out.splitlines() if line.startswith("|")]
+    rows = [line.strip("| ").split(" | ") for line in lines[2:]]
+    assert [row[3] for row in rows] == ["tree", "folded", "tree", "tree", "shared-encoder"]
+    assert max(float(row[-1]) for row in rows) < 0.01

@@ -15,24 +15,24 @@ import zseval
 from perf.shared.measurements import (
     GPT2,
     hardware,
-    largest_gap,
     peak_gigabytes,
     print_row,
     print_table,
     timed,
 )
-from perf.timings.own_model import nanochat_like, score_item_by_item
+from perf.timings.own_model import nanochat_like, time_the_loop
 from zseval.backends.scorers import live_scorer
 from zseval.plans.plan import make_plan
 from zseval.settings import ModelSettings, TaskSettings
 
+LOOP_ITEMS = 20  # on which the loop is timed
 MAX_LENGTH = 1024  # GPT-2's limit, so that both models get the same tokens
 
 
 def load(name, tokenizer, layers):
     if name == "gpt2":
         return transformers.AutoModelForCausalLM.from_pretrained(GPT2)
-    return nanochat_like(tokenizer, layers)
+    return nanochat_like(len(tokenizer), layers)
 
 
 def logits_of(model, ids):
@@ -55,8 +55,9 @@ def compare(name, tokenizer, task, layers):
     evaluate(benchmarks="sample:copa", limit=1)
     our_seconds, run = timed(partial(evaluate, **task))
     items = tokenised_items(model, tokenizer, task)
-    loop_seconds, loop_scores = timed(score_item_by_item, partial(logits_of, model), items, "cpu")
-    gap = largest_gap(run.scores()["logprob"].to_pylist(), loop_scores)
+    our_scores = run.scores()["logprob"].to_pylist()
+    loop = partial(logits_of, model)
+    loop_seconds, gap = time_the_loop(loop, items, our_scores, LOOP_ITEMS, "cpu")
     times = [f"{loop_seconds:.0f} s", f"{our_seconds:.0f} s", f"{loop_seconds / our_seconds:.1f}"]
     return [name, str(len(items)), run.info["engine"], *times, f"{gap:.4f}"]
 

@@ -3,16 +3,15 @@
 The loop is the usual one: it pads an item's options into a batch, takes every position's logits,
 and sums the options' losses. It is given token ids. zseval's time is its whole call, with reading
 the items, tokenising, the checks and the statistics. The process is not tuned, as a user's is not.
+The loop is timed on evenly spread items, and scaled by their share of its tokens.
 """
 
 import argparse
-import statistics
 import sys
-import time
 from collections import defaultdict
 from functools import partial
+from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple
 
 import torch
 import transformers
@@ -24,37 +23,28 @@ from perf.shared.measurements import (
     GPT2,
     hardware,
     largest_gap,
-    note,
     print_row,
     print_table,
     timed,
 )
 
 sys.path.append(str(Path(__file__).resolve().parents[2] / "tests"))
-from own_models import NanochatLike, built
+from own_models import NanochatLike, TokenShifting, built
 
-# The number of examples in each prompt, and of items.
-BENCHMARKS = {"arc-easy": (10, 24), "hellaswag": (0, 100)}
-
-
-class Timing(NamedTuple):
-    """Seconds by the wall clock, and of CPU time over all threads."""
-
-    wall: float
-    cpu: float
+SHOTS = {"arc-easy": 10, "hellaswag": 0}
 
 
-def nanochat_like(tokenizer, layers):
+def nanochat_like(vocabulary, layers):
     """Build a module like nanochat's, with random weights."""
-    shape = {"width": 768, "heads": 6, "layers": layers, "window": 512}
-    return built(NanochatLike, vocabulary=len(tokenizer), **shape)
+    return built(NanochatLike, vocabulary=vocabulary, width=768, heads=6, layers=layers, window=512)
 
 
-def median_timing(timings):
-    return Timing(
-        statistics.median(timing.wall for timing in timings),
-        statistics.median(timing.cpu for timing in timings),
-    )
+def token_shifting(vocabulary, layers):
+    shape = {"width": 384, "heads": 6, "layers": layers, "window": 512}
+    return built(TokenShifting, vocabulary=vocabulary, **shape)
+
+
+MODULES = {"nanochat": nanochat_like, "shifting": token_shifting}
 
 
 @torch.no_grad()
@@ -62,24 +52,31 @@ def score_item_by_item(model, items, device):
     """Score each item, a list of (context, option) token ids, in a forward pass of its own."""
     scores = []
     for options in items:
-        rows = [torch.tensor(context + option) for context, option in options]
+        rows = [torch.tensor(context + option) for context, option, *_ in options]
         ids = pad_sequence(rows, batch_first=True).to(device)
         logits = model(ids)
         next_ids = ids.roll(-1, dims=1)
         losses = functional.cross_entropy(
             logits.flatten(0, 1), next_ids.flatten(), reduction="none"
         )
-        for row_losses, (context, option) in zip(losses.view_as(ids), options, strict=True):
+        for row_losses, (context, option, *_) in zip(losses.view_as(ids), options, strict=True):
             first_predictor = len(context) - 1
             scores.append(-row_losses[first_predictor : first_predictor + len(option)].sum().item())
     return scores
 
 
-def clocked(function, *arguments):
-    """Call a function, and give its timing and its result."""
-    cpu_start = time.process_time()
-    wall_seconds, result = timed(function, *arguments)
-    return Timing(wall_seconds, time.process_time() - cpu_start), result
+def padded_tokens(items):
+    return sum(len(item) * max(len(row[0]) + len(row[1]) for row in item) for item in items)
+
+
+def time_the_loop(model, items, our_scores, item_count, device):
+    """Give the loop's seconds for all items, from about this many, and its largest gap to ours."""
+    step = max(1, len(items) // item_count)
+    scores = iter(our_scores)
+    ours_by_item = [list(islice(scores, len(item))) for item in items]
+    seconds, loop_scores = timed(score_item_by_item, model, items[::step], device)
+    gap = largest_gap(chain.from_iterable(ours_by_item[::step]), loop_scores)
+    return seconds * padded_tokens(items) / padded_tokens(items[::step]), gap
 
 
 def tokenised_items(rows, tokenizer):
@@ -92,61 +89,38 @@ def tokenised_items(rows, tokenizer):
 
 
 def compare(benchmark, model, tokenizer, settings):
-    """Time both sides on one benchmark, and give its row of the table."""
-    shots, item_count = BENCHMARKS[benchmark]
-    evaluate = partial(
-        zseval.evaluate,
-        model,
-        tokenizer=tokenizer,
-        benchmarks=benchmark,
-        formats="harness",
-        rules="sum",
-        shots=shots,
-        sample=settings.items or item_count,
-        data_dir=settings.data_dir,
-    )
-    our_timings, loop_timings = [], []
-    for _ in range(settings.repeats):
-        our_timing, run = clocked(evaluate)
-        rows = run.scores().to_pylist()
-        items = tokenised_items(rows, tokenizer)
-        loop_timing, loop_scores = clocked(score_item_by_item, model, items, settings.device)
-        note(benchmark, f"loop {loop_timing.wall:.1f} s, zseval {our_timing.wall:.1f} s")
-        our_timings.append(our_timing)
-        loop_timings.append(loop_timing)
-    ours = median_timing(our_timings)
-    loop = median_timing(loop_timings)
+    """Time both sides on one benchmark, and give its cells of the table."""
+    asked = {"benchmarks": benchmark, "formats": "harness", "rules": "sum"}
+    asked |= {"shots": SHOTS[benchmark], "sample": settings.items, "data_dir": settings.data_dir}
+    ours, run = timed(partial(zseval.evaluate, model, tokenizer=tokenizer, **asked))
+    rows = run.scores().to_pylist()
+    items = tokenised_items(rows, tokenizer)
     our_scores = [row["logprob"] for row in rows]
-    return [
-        f"{benchmark}, {shots}-shot",
-        str(len(items)),
-        run.info["engine"],
-        f"{loop.wall:.1f} s / {loop.cpu:.1f} s",
-        f"{ours.wall:.1f} s / {ours.cpu:.1f} s",
-        f"{loop.wall / ours.wall:.1f} / {loop.cpu / ours.cpu:.1f}",
-        f"{largest_gap(our_scores, loop_scores):.4f}",
-    ]
+    loop, gap = time_the_loop(model, items, our_scores, settings.loop_items, settings.device)
+    times = [f"{loop:.0f} s", f"{ours:.1f} s", f"{loop / ours:.1f}"]
+    return [f"{benchmark}, {SHOTS[benchmark]}-shot", run.info["engine"], *times, f"{gap:.4f}"]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("-b", "--benchmarks", nargs="+", choices=BENCHMARKS, default=BENCHMARKS)
-    parser.add_argument("--items", type=int, help="of each benchmark, drawn at random")
-    parser.add_argument("--layers", type=int, default=12, help="each is 768 wide")
-    parser.add_argument("--repeats", type=int, default=1, help="the table gives the medians")
+    parser.add_argument("modules", nargs="*", default=MODULES, help=" or ".join(MODULES))
+    parser.add_argument("-b", "--benchmarks", nargs="+", choices=SHOTS, default=SHOTS)
+    parser.add_argument("--items", type=int, default=200, help="of each benchmark, at random")
+    parser.add_argument("--loop-items", type=int, default=10, help="on which the loop is timed")
+    parser.add_argument("--layers", type=int, default=12)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--data-dir")
     settings = parser.parse_args()
 
     tokenizer = transformers.AutoTokenizer.from_pretrained(GPT2)
-    model = nanochat_like(tokenizer, settings.layers).to(settings.device)
-    # A training loop pays for imports and first calls only once, so they count for neither side.
-    zseval.evaluate(model, tokenizer=tokenizer, benchmarks="sample:copa", limit=1)
-
-    print(f"{hardware(settings.device)}; times and ratios are by the wall clock / by CPU time\n")
-    print_table(["Benchmark", "Items", "Path", "Loop", "zseval", "Ratio", "Largest gap"])
-    for benchmark in settings.benchmarks:
-        print_row(compare(benchmark, model, tokenizer, settings))
+    print(f"{hardware(settings.device)}; {settings.items} items\n")
+    print_table(["Module", "Benchmark", "Path", "Loop", "zseval", "Ratio", "Largest gap"])
+    for name in settings.modules:
+        model = MODULES[name](len(tokenizer), settings.layers).to(settings.device)
+        # A training pays for imports and first calls only once, so they count for neither side.
+        zseval.evaluate(model, tokenizer=tokenizer, benchmarks="sample:copa", limit=1)
+        for benchmark in settings.benchmarks:
+            print_row([name, *compare(benchmark, model, tokenizer, settings)])
 
 
 if __name__ == "__main__":

@@ -12,7 +12,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import torch
-from transformers.masking_utils import causal_mask_function
 
 from perf.shared.measurements import (
     GPT2,
@@ -24,6 +23,7 @@ from perf.shared.measurements import (
 )
 from zseval.backends.local.batches import Batch
 from zseval.backends.local.layers.attention import RunningRow
+from zseval.backends.local.layers.tile_sizes import CPU_TILING
 from zseval.backends.local.layers.tiles import TileStack
 from zseval.backends.local.rows import tree_rows
 from zseval.backends.local.runner import CPU_BATCH_TOKENS
@@ -43,7 +43,7 @@ def pack(requests):
         running = RunningRow(row, torch.device("cpu"))
         new_slots = range(row.past, len(row.tokens))
         # The tiles are built only so that their time is counted.
-        TileStack(new_slots, running.ends, running.depths, causal_mask_function)
+        TileStack(new_slots, running.tree.ends, running.depths, None, CPU_TILING)
         slots += Batch([row]).tokens.size
     return slots
 
