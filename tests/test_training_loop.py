@@ -209,7 +209,8 @@ def test_the_example_learns_and_leaves_a_current_page_when_it_is_interrupted():
     # Ctrl-C comes straight after the last call, in the place of the wait for the page.
     script = f"""
 import os, runpy, signal, zseval
-zseval.Evaluator.wait_for_page = lambda _: os.killpg(0, signal.SIGINT) or signal.pause()
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+zseval.Evaluator.wait_for_page = lambda _: os.killpg(0, signal.SIGINT)
 runpy.run_path({str(example)!r}, run_name="__main__")
 """
     arguments = "--seed 1 --width 16 --steps 20 --every 20 --out sums"

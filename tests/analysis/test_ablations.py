@@ -185,3 +185,24 @@ def test_losses_are_stored_and_drawn_and_one_that_is_not_finite_ends_nothing(cap
     with pytest.raises(package.InputError, match="belongs to the training d12"):
         evaluator(tiny.model(), step=6, label="d20")
     assert package.Evaluator(**options)(tiny.model(), label="d20").info["label"] == "d20"
+
+
+def test_a_seed_that_stopped_early_hides_no_collapse(zseval):
+    for seed in range(3):
+        training(f"base/seed-{seed}", {10: 20 + seed, 20: 22 + seed}, loss=1.0)
+        steps = {10: 35} if seed == 0 else {10: 35 + seed, 20: 2}
+        training(f"falls/seed-{seed}", steps, loss=None if seed == 1 else 0.5)
+    command = ("compare", "base", "falls", "--seeds")
+    text = zseval(*command).text
+    assert "That leaves out the later steps of seed-1 and seed-2." in text
+    assert "There is no validation loss for falls/seed-1" in text
+    assert "not all of its seeds go as far as seed-1" in zseval(*command, "--check", code=2).err
+    zseval(*command, "--check", "--step", 10)
+
+
+def test_flags_that_could_have_no_effect_or_would_mislead_are_refused(zseval):
+    for name in "ab":
+        training(name, {1: 20, 2: 22})
+        scripted.saved(f"lone-{name}", range(20))
+    assert "one step" in zseval("compare", "a", "b", "--last", 2, "--items", "i.csv", code=2).err
+    assert "has a step" in zseval("compare", "lone-a", "lone-b", "--step", 5, code=2).err

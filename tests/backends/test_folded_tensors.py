@@ -78,6 +78,9 @@ GET_WHOLE_ROWS = {
     "pairs of positions": lambda x: x[:, :, None] - x[:, None],
     "attention by hand": lambda x: x @ x.transpose(1, 2),
     "attention to all": attend,
+    "attention to a memory": lambda x: functional.scaled_dot_product_attention(
+        split_heads(x, SIZE), *[MATRIX.view(4, 4, 4, 4)] * 2, attn_mask=MATRIX[:4, :4]
+    ),
     "attention over heads": lambda x: functional.scaled_dot_product_attention(
         *[x.view(4, 4, 4, 4)] * 3, is_causal=True
     ),
@@ -109,6 +112,19 @@ class WritesThroughAView(nn.Linear):
         return states
 
 
+class WritesThroughAViewAtOneLength(nn.Linear):
+    """At any other length, the padding makes an ordinary tensor."""
+
+    def forward(self, states):
+        length = states.shape[1]
+        states = super().forward(states)
+        if length % 11:
+            states = functional.pad(states, (0, 0, 0, -length % 11))
+        chunks = states.view(len(states), -1, 11, 32)
+        chunks[:, :, 1:] += chunks[:, :, :-1].clone()
+        return states[:, :length]
+
+
 class FillsAnEmptyTensor(nn.Linear):
     def forward(self, states):
         states = super().forward(states)
@@ -123,10 +139,14 @@ class GoesAroundTorch(nn.Linear):
         return torch.from_numpy(states.numpy().cumsum(1))
 
 
-@pytest.mark.parametrize("layer", [WritesThroughAView, FillsAnEmptyTensor, GoesAroundTorch])
+@pytest.mark.parametrize(
+    "layer",
+    [WritesThroughAView, WritesThroughAViewAtOneLength, FillsAnEmptyTensor, GoesAroundTorch],
+)
 def test_a_module_that_needs_ordinary_tensors_still_has_its_layers_folded(layer):
     model = built(NanoGptLike)
     model.blocks[0].mlp = layer(32, 32)
     requests = [TokenRequest((*range(20, 40), first), (7, 8)) for first in range(5)]
     runner = tiny.assert_equals_plain(model.eval(), requests, "folded-layers")
     assert runner.work.tokens == 20 + 5 * 2
+    assert runner.history.faults == {}  # it was seen beforehand, and not left to a check

@@ -210,5 +210,8 @@ def test_a_long_row_keeps_only_so_many_masks(monkeypatch):
 
     monkeypatch.setattr(attention._Mask, "__init__", init)
     tiny.all_scores(Runner(tiny.family("gemma2")), rolling_windows(tokens(250), 0, 250))
-    kept = [sum(stack.mask_size for stack in mask._kept_stacks.values()) for mask in masks[-2:]]
+    kept = [
+        sum(stack.mask_size for stack in mask.attention._kept_stacks.values())
+        for mask in masks[-2:]
+    ]
     assert 0 < min(kept) <= max(kept) <= KEPT_MASKS

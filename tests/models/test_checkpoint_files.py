@@ -10,6 +10,7 @@ import tiny
 import torch
 
 import zseval as package
+from zseval.models.expansion import loaded_targets
 from zseval.scoring.cache import cached_counts
 
 LOADER = """
@@ -108,3 +109,21 @@ def test_a_loader_that_cannot_serve_is_refused(loader, message, zseval):
 def test_an_optimizers_file_is_not_taken_for_the_same_step(zseval):
     files = [saved("d/model_5.pt"), saved("d/optim_5.pt")]
     assert "both have the step 5" in zseval("run", *files, "--loader", "mine.py:load", code=2).err
+
+
+def test_one_curve_has_one_loader_and_one_tokenizer(zseval, model_folder):
+    command = ("run", saved("d/1.pt"), saved("d/2.pt"), *ASKED, "--loader")
+    zseval(*command, "mine.py:model_alone", "--tokenizer", model_folder)
+    tiny.llama_tokenizer().save_pretrained("other")
+    for loading in (["mine.py:model_alone", "other"], ["mine.py:load", model_folder]):
+        loader, tokenizer = loading
+        refused = zseval(*command, loader, "--tokenizer", tokenizer, code=2)
+        assert "loader or tokenizer" in refused.err
+
+
+@pytest.mark.parametrize(
+    "name", ["step-900/gpt2.pt", "epoch=0-step=900-val_loss=2.31.ckpt", "d12_000900.pt"]
+)
+def test_the_step_of_a_checkpoints_name(name):
+    (target,) = loaded_targets([saved(f"out/{name}")], [])
+    assert target.step == 900

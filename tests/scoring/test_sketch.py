@@ -83,6 +83,7 @@ PATHS = {
     "tree": partial(tiny.model, "llama"),
     "fork": partial(tiny.model, "qwen3_next"),
     "folded": partial(own_models.built, own_models.NanochatLike),
+    "folded-layers": partial(own_models.built, own_models.NanochatLike),
     "padded": partial(tiny.model, "gpt2"),
     "plain": partial(tiny.model, "gpt2"),
 }

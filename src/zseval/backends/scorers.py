@@ -107,7 +107,9 @@ def _loaded_scorer(source: CheckpointSource, encoders: EncoderCache | None) -> I
     if settings.device == "auto":
         settings = replace(settings, device=None)
     with live_scorer(model, settings, encoders) as scorer, closing(scorer.backend) as backend:
-        backend.info = replace(backend.info, id=source.name, weights=source.weights)
+        backend.info = replace(
+            backend.info, id=source.name, weights=source.weights, setup_sha256=source.setup_hash()
+        )
         yield scorer
 
 

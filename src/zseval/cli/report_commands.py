@@ -96,6 +96,15 @@ def _export(
         log.info("Wrote %s", path)
 
 
+def _check_outputs_fit(
+    name: str | None, exports: Sequence[Path], items: Path | None, judging: Judging
+) -> None:
+    if items and (judging.last or 1) > 1:
+        raise InputError("--items lists the answers at one step. Give --step in place of --last.")
+    if name:
+        _check_only_fits(name, exports)
+
+
 def _check_only_fits(name: str, exports: Sequence[Path]) -> None:
     suffixes = {path.suffix.lower() for path in exports}
     if name == MODEL_INDEX:
@@ -180,8 +189,7 @@ def report(
 
     Example: zseval report runs/gpt2 --baseline plain:sum --export table.tex
     """
-    if name:
-        _check_only_fits(name, exports or ())
+    _check_outputs_fit(name, exports or (), items, judging)
     if judging.is_asked:
         if baseline or group_by:
             flag = "--baseline" if baseline else "--group-by"
@@ -263,8 +271,7 @@ def compare(
     Example: zseval compare runs/base runs/tuned --check
     """
     limits = BudgetSettings(check=check, max_bits=max_bits, max_kl=max_kl)
-    if name:
-        _check_only_fits(name, exports or ())
+    _check_outputs_fit(name, exports or (), items, judging)
     if is_of_trainings(base, judging):
         comparison = compare_recipes(
             [base, *others], judging, margin=margin, with_curves=bool(exports)

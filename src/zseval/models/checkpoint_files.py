@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from zseval.errors import InputError, first_line
+from zseval.files import sha256
 from zseval.models.hashes import files_hash
 from zseval.models.location import Location
 from zseval.models.stored import StoredModel
@@ -116,8 +117,12 @@ class CheckpointSource(StoredModel):
     def weights_bytes(self) -> None:
         """Its files may hold an optimizer's state too."""
 
-    def setup_hash(self) -> None:
-        """The loader's code decides the rest, and may import any other."""
+    def setup_hash(self) -> str:
+        """Only the loader's name counts. Its file often holds the whole training, and changes."""
+        setup = getattr(self._load, "__name__", "")
+        if self.settings.tokenizer_name:
+            setup += self._tokenizer_location.tokenizer_fingerprint
+        return sha256(setup.encode())
 
     def dtype_on(self, device: str) -> str:
         return self.settings.dtype or "as loaded"

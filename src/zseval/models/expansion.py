@@ -9,6 +9,7 @@ from zseval.errors import InputError
 from zseval.grouping import grouped
 
 _CHECKPOINT_NAME = re.compile(r"(?:checkpoint|ckpt|global[-_]?step|step|iter)[-_]?(\d+)")
+_CALLED_A_STEP = re.compile(r"(?:step|iter)[-_=]?(\d+)", re.IGNORECASE)
 MODEL_FILES = ("*model*.safetensors", "*model*.bin")
 
 
@@ -112,8 +113,9 @@ def expand(names: Sequence[str], labels: Sequence[str]) -> list[Target]:
     return targets
 
 
-def last_number(name: str) -> int | None:
-    numbers = re.findall(r"\d+", name)
+def step_in(name: str) -> int | None:
+    """Give the number that a name calls its step, as in step=900-loss=2.31, or else its last."""
+    numbers = _CALLED_A_STEP.findall(name) or re.findall(r"\d+", name)
     return int(numbers[-1]) if numbers else None
 
 
@@ -122,7 +124,7 @@ def _checkpoint_path(name: str) -> Path:
     path = _absolute(name)
     if path.is_dir():
         return path
-    is_named_by_its_folder = last_number(path.stem) is None and step_of(path.parent) is not None
+    is_named_by_its_folder = step_of(path.parent) is not None
     return path.parent if is_named_by_its_folder else path.with_suffix("")
 
 
@@ -142,14 +144,14 @@ def loaded_targets(names: Sequence[str], labels: Sequence[str]) -> list[Target]:
         by_step: dict[int, Target] = {}
         without_a_step = []
         for name in members:
-            step = last_number(paths[name].name)
+            step = step_in(paths[name].name)
             target = Target(name, f"{series}/{paths[name].name}", step, str(folder))
             if step is None:
                 without_a_step.append(target)
             elif by_step.setdefault(step, target) is not target:
                 raise InputError(
-                    f"{by_step[step].name} and {name} both have the step {step}, which is the last "
-                    "number in a name. Name only one training's model files."
+                    f"{by_step[step].name} and {name} both have the step {step} in their names. "
+                    "Name only one training's model files."
                 )
         targets += [by_step[step] for step in sorted(by_step)] + without_a_step
     return targets

@@ -19,6 +19,7 @@ from zseval.store.recipes import (
     Seed,
     judged_steps,
     recipe_folders,
+    seeds_that_go_on,
     steps_of_all,
 )
 from zseval.store.record import RunRecord
@@ -60,6 +61,9 @@ def compare_recipes(
     """
     folders = recipe_folders(paths)
     _check_counts_of_seeds(folders, judging)
+    has_steps = any(seed.has_steps for folder in folders for seed in folder.seeds)
+    if not has_steps and (judging.step is not None or judging.last is not None):
+        raise InputError("None of these runs has a step. Drop --step and --last.")
     comparison = _compared(folders, judging, margin, rules, with_curves)
 
     steps = {system.step for system in comparison.systems}
@@ -112,6 +116,7 @@ def _compared(
                 list(map(analyse, of_seeds, labels)),
                 at_each_step=_at_each_step(folder, labels, analyse) if with_curves else {},
                 left_out=folder.left_out,
+                cut_short=seeds_that_go_on(folder) if judging.step is None else (),
                 is_a_training=True,
                 paired_seeds=[seed.name for seed in folder.seeds] if judging.paired_seeds else (),
             )

@@ -186,6 +186,14 @@ def judged_steps(recipe: RecipeFolder, step: int | None, last: int) -> list[int]
     return up_to_it[-last:]
 
 
+def seeds_that_go_on(recipe: RecipeFolder) -> list[str]:
+    """Name the seeds that have steps after the last that all of the recipe's share."""
+    shared = steps_of_all(recipe.seeds)
+    if not shared:
+        return []
+    return [seed.name for seed in recipe.seeds if steps_of_all([seed])[-1] > shared[-1]]
+
+
 def _steps_in_words(seed: Seed) -> str:
     steps = [f"{step:,}" for step in steps_of_all([seed])]
     if len(steps) > 4:

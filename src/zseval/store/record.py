@@ -18,7 +18,7 @@ from zseval.extras import DISTRIBUTION
 from zseval.files import sha256
 from zseval.kinds import SIDE_TABLES
 from zseval.kinds.kind import ScoredPlan
-from zseval.models.expansion import last_number
+from zseval.models.expansion import step_in
 from zseval.plans.plan import Plan
 from zseval.prompts.schema import SCORED_BYTES, PlanInfo
 from zseval.scoring.cache import SCORING_VERSION
@@ -97,7 +97,7 @@ class RunInfo(ScoringInfo, frozen=True, kw_only=True):
         That makes "out" of "out/checkpoint-500" and "out/final", but leaves "owner/model" whole.
         """
         training, _, last_part = self.label.rpartition("/")
-        names_the_step = self.step is not None and last_number(last_part) == self.step
+        names_the_step = self.step is not None and step_in(last_part) == self.step
         return training if names_the_step or last_part == "final" else self.label
 
     def as_json(self) -> dict[str, Any]:

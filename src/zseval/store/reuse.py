@@ -80,7 +80,7 @@ def _differences_in_model(record: RunRecord, source: "StoredModel") -> list[str]
         return ["weights"]
     # An older release may have hashed the config and the tokenizer in another way.
     if not is_outdated(record) and model.setup_sha256 != source.setup_hash():
-        return ["config or tokenizer"]
+        return ["config or tokenizer" if source.settings.loader is None else "loader or tokenizer"]
     return []
 
 

@@ -18,6 +18,12 @@ _FIRST_VERSION_WITH_TRAINED_IDS = 4  # of scoring; see models/tokenizers/trained
 
 
 def require_checkable(comparison: Comparison) -> None:
+    for recipe in comparison.systems:
+        if recipe.cut_short:
+            raise InputError(
+                f"{recipe.name} cannot be checked: not all of its seeds go as far as "
+                f"{recipe.cut_short[0]}. Score the others' last steps, or name one with --step."
+            )
     pairs = pairs_of_runs(comparison)
     # Every run is looked at for a lack first, since one that lacks a headline moves the others'.
     for pair in pairs:

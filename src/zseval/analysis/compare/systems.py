@@ -25,6 +25,8 @@ class System:
     runs: list[Analysis]
     at_each_step: Mapping[int, "System"] = field(default_factory=dict)  # for a recipe's curve
     left_out: Sequence[str] = ()  # the labels of runs in a recipe's folder that are no seed
+    # Its seeds that go past the step at which it is judged, since another has ended there.
+    cut_short: Sequence[str] = ()
     is_a_training: bool = False  # or a recipe, so that its name does not say its step
     lenders: Sequence["System"] = ()  # for a recipe with one seed: those that have several
     paired_seeds: Sequence[str] = ()  # under --paired-seeds, the name of each run's

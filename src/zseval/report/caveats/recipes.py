@@ -15,6 +15,12 @@ def recipe_caveats(comparison: Comparison) -> Iterator[str]:
     if lacking:
         names = list(dict.fromkeys(titles(lacking)))
         yield f"Not every run has the same items of {listed(names)}, so that is left out."
+    for column in comparison.loss_columns:
+        if without := [run.label for run in comparison.analyses if not column.holds(run.label)]:
+            yield (
+                f"There is no {column.first.benchmark.name} loss for {listed(without)}, so it is "
+                "not tested there. A loss that is NaN or infinite is not stored."
+            )
     for recipe in comparison.systems:
         yield from _of_one_recipe(recipe)
     for pair in comparison.pairs:
@@ -46,6 +52,11 @@ def _of_one_recipe(recipe: System) -> Iterator[str]:
         yield f"{recipe.name} has one seed, so its tests assume that it is as noisy as {lenders}."
     if len({run.info.step for run in recipe.runs}) > 1:
         yield f"The runs of {recipe.name} are from different steps: {_steps(recipe)}."
+    if recipe.cut_short:
+        yield (
+            f"{recipe.name} is judged at step {_steps(recipe)}, the last that all of its seeds "
+            f"have. That leaves out the later steps of {listed(recipe.cut_short)}."
+        )
     if recipe.left_out:
         yield f"Only checkpoints count in {recipe.name}, and so not {listed(recipe.left_out)}."
     if len({run.info.model.parameters for run in recipe.runs} - {None}) > 1:

@@ -66,9 +66,12 @@ def _row(pair: Pair, figure: TabledFigure, share: str) -> Row:
     change = pair.change(measure, columns)
     row: Row = [heading, item_count_of(figure)]
     row.append(f"{mean_chance(figure.cells):.1f}" if measure is ACCURACY else "")
-    for system in (pair.base, pair.other):
-        has_it = system.has(measure, columns)
-        row.append(entry_with_seeds(system.result(measure, columns)) if has_it else "-")
+    if change:  # with --paired-seeds, its figures may be of only some of the seeds
+        row += [entry_with_seeds(change.base), entry_with_seeds(change.other)]
+    else:
+        for system in (pair.base, pair.other):
+            has_it = system.has(measure, columns)
+            row.append(entry_with_seeds(system.result(measure, columns)) if has_it else "-")
     row.append(change_entry(change) if change else "no test")
     if change and change.flips:
         row.append(_count_of_items(change.flips.fixed, change, "fixed"))

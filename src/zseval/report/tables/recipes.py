@@ -65,6 +65,7 @@ def recipes_tables(comparison: Comparison) -> list[Table]:
             "Each figure is a mean over the seeds, ± the standard deviation between them.",
             f"{capitalised(leading.scope)}: {items_of(leading.cells)}.",
             f"Changes are {unit} there." if changes else "",
+            "Paired changes are of the seeds that both have." if base.paired_seeds else "",
             significance_note([change.test for change in changes]),
             measures_explained([figure.measure for figure in figures], cells),
         ]

@@ -1,4 +1,4 @@
-"""Operations that tie a token to the others of its batch, or that hide from torch."""
+"""Operations by which one token's result can depend on the other tokens of its batch."""
 
 from dataclasses import dataclass
 
@@ -10,25 +10,21 @@ from zseval.backends.local.folds.operations import Operation, tensors_in
 _RANKINGS = {"topk", "argmax", "sort", "argsort", "max"}
 _EXTREMES = {"max", "min", "amax", "amin", "aminmax"}
 _OBSERVERS = {"fused_moving_avg_obs_fake_quant"}  # it takes the extremes within its kernel
-_FOR_A_KERNEL = {"empty", "empty_like", "new_empty"}  # which then fills the tensor
 _FLOAT8_DTYPES = (torch.float8_e4m3fn, torch.float8_e5m2)
 
 
 @dataclass
 class Sightings:
-    """What the watcher has seen. Each is only a suspicion, which a trial must bear out."""
+    """What the watcher has seen. The first three are suspicions, which a trial must bear out."""
 
     has_router: bool = False
     has_scale_from_activations: bool = False
     has_float8: bool = False
-    # Such as one in C++. It would read a folded tensor's memory as that of a whole one.
-    has_hidden_kernel: bool = False
+    needs_ordinary_tensors_because: str | None = None
 
     def note(self, operation: Operation, result: object, batch_shape: tuple[int, int]) -> None:
         outputs = tensors_in([result])
-        if operation.name in _FOR_A_KERNEL and is_per_token(result, batch_shape):
-            self.has_hidden_kernel = True
-        if not outputs or not operation.args or not is_per_token(operation.args[0], batch_shape):
+        if not outputs or not operation.args or not _is_per_token(operation.args[0], batch_shape):
             return
         is_one_number = outputs[0].numel() == 1
         if (operation.name in _EXTREMES and is_one_number) or operation.name in _OBSERVERS:
@@ -39,7 +35,7 @@ class Sightings:
             self.has_float8 = True
 
 
-def is_per_token(value: object, batch_shape: tuple[int, int]) -> bool:
+def _is_per_token(value: object, batch_shape: tuple[int, int]) -> bool:
     """Say whether a value has real numbers for each token of the batch, as no weight has."""
     if not isinstance(value, Tensor) or not value.is_floating_point():
         return False

@@ -276,7 +276,9 @@ def _attention(operation: Operation) -> Any:
     mask = operation.argument(3, "attn_mask")
     has_dropout = operation.argument(4, "dropout_p")
     is_causal = operation.argument(5, "is_causal", False)
-    found = _lined_up(states) if _are_along_positions(states) else None
+    # Keys that are no activations, such as a learnt memory's, may be that many only by chance.
+    has_tokens_keys = is_causal or any(isinstance(part, Folded) for part in states[1:])
+    found = _lined_up(states) if has_tokens_keys and _are_along_positions(states) else None
     if found is None or has_dropout or is_causal == (mask is not None) or isinstance(mask, Folded):
         return _NEEDS_WHOLE
     leader, (query, key, value) = found

@@ -17,8 +17,9 @@ from torch.overrides import TorchFunctionMode
 
 from zseval.backends.local.caller import Caller
 from zseval.backends.local.cpu.kernels import is_untouched
+from zseval.backends.local.folds.memory import MemoryWatch
 from zseval.backends.local.folds.operations import Operation, ProductKind, has_slots, tensors_in
-from zseval.backends.local.folds.sightings import Sightings, is_per_token
+from zseval.backends.local.folds.sightings import Sightings
 from zseval.models.architectures import device_of, is_transformers_layer
 from zseval.patches import replaced
 
@@ -83,8 +84,8 @@ class _Watcher(TorchFunctionMode):
         self.product_calls: list[_ProductCall] = []
         self.unfoldable_parts: set[Part] = set()
         self.sightings = Sightings()
+        self.memory = MemoryWatch()
         self._running_modules: list[_ModuleCall] = []
-        self._results_by_id: dict[int, Tensor] = {}  # holding them keeps their ids from reuse
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
@@ -92,9 +93,7 @@ class _Watcher(TorchFunctionMode):
         operation = Operation(func, args, kwargs or {})
         result = operation.run()
         self.sightings.note(operation, result, self.batch_shape)
-        if any(map(self._is_from_nowhere, operation.tensors)):
-            self.sightings.has_hidden_kernel = True
-        self._results_by_id |= {id(output): output for output in tensors_in([result])}
+        self.memory.note(operation, result, self.batch_shape)
         for call in self._running_modules:
             call.follow(operation, result)
         if kind := operation.product_kind:
@@ -103,11 +102,6 @@ class _Watcher(TorchFunctionMode):
             if not has_slots(args[0], self.batch_shape):  # such as a product on x[:, 1:]
                 self.unfoldable_parts.add(kind)
         return result
-
-    def _is_from_nowhere(self, tensor: Tensor) -> bool:
-        """Say whether these are activations that no operation was seen to make."""
-        is_known = id(tensor) in self._results_by_id or isinstance(tensor, nn.Parameter)
-        return not is_known and is_per_token(tensor, self.batch_shape)
 
     def watched_forward(self, module: nn.Module) -> Callable[..., Any]:
         """Make a stand-in for a module's forward, which notes if the module is not slotwise."""
@@ -163,4 +157,5 @@ def watch(caller: Caller) -> tuple[list[SeenProduct], Sightings]:
         foldable = [part for part in largest_first if part not in watcher.unfoldable_parts]
         largest_part = foldable[0] if foldable else None
         products.append(SeenProduct(call.kind, call.dtype, largest_part))
+    watcher.sightings.needs_ordinary_tensors_because = watcher.memory.objection
     return products, watcher.sightings

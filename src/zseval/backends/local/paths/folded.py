@@ -80,8 +80,8 @@ class FoldedPath(ScoringPath):
         survey = self.head.survey
         if not survey.parts:
             return "none of its layers can be folded"
-        if self.stays_folded and survey.sightings.has_hidden_kernel:
-            return "it has kernels that torch does not see"
+        if self.stays_folded and (reason := survey.sightings.needs_ordinary_tensors_because):
+            return reason
         _ = self._sliced_head  # its trials must run now, while the model has no stand-ins
         return None
 
