@@ -1,4 +1,4 @@
-"""Time `zseval run` from its start to its first batch, and importing torch alone.
+"""Time `zseval run` from its start until its first batch is scored, and importing torch alone.
 
 To time another version beside this one, put that version's `src` on PYTHONPATH.
 """
@@ -11,21 +11,22 @@ import tempfile
 
 from perf.shared.measurements import hardware, print_table, timed
 
-# The engine tells of its first batch of real requests by asking for their order.
+# The progress bar hears of each batch, once it has passed its check.
 UNTIL_THE_FIRST_BATCH = """
 import os
-import zseval.scoring.prefixes
-zseval.scoring.prefixes.starting_at_longest = lambda sequences: os._exit(0)
+from zseval.scoring.progress import Progress
+Progress.advance = lambda *_: os._exit(42)
 from zseval.cli.main import main
 main()
-raise SystemExit("no batch was scored")
 """
-ONLY_TORCH = "import os, torch; os._exit(0)"
+ONLY_TORCH = "import os, torch; os._exit(42)"
 
 
 def seconds_of(script, *arguments, repeats):
     def run():
-        subprocess.run([sys.executable, "-c", script, *arguments], check=True, capture_output=True)
+        ended = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True)
+        if ended.returncode != 42:
+            sys.exit(f"It did not get that far:\n{ended.stderr.decode()}")
 
     return statistics.median(timed(run)[0] for _ in range(repeats))
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from zseval.backends.llama_cpp.backend import LlamaBackend
-from zseval.backends.local.history import HistoryKeeper
+from zseval.backends.local.history import History, HistoryKeeper
 from zseval.errors import InputError
 from zseval.extras import import_extra
 from zseval.models.checkpoint_files import CheckpointSource
@@ -141,11 +141,11 @@ def live_scorer(
         key = tokenizer_key(inner, settings)
         info, tokenizer = describe(inner, settings, encoders.tokenizer_for(key))
         encoder = encoders.encoder_for(key, tokenizer, info, settings)
-        history = histories.history_of(inner) if histories else None
+        history = histories.history_of(inner) if histories else History()
         local = LocalBackend(info, lambda: inner, settings.batch_tokens, history)
         if ranks is None:
-            yield Scorer(local, encoder, settings)
+            yield Scorer(local, encoder, settings, history.kept)
         else:
             shared = RanksBackend(local, inner, ranks)
             stack.enter_context(shared.in_step())
-            yield Scorer(shared, encoder, settings)
+            yield Scorer(shared, encoder, settings, history.kept)

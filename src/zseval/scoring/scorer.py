@@ -21,6 +21,7 @@ from zseval.scoring.backend import (
 from zseval.scoring.cache import ScoreCache
 from zseval.scoring.encode.encoder import RequestEncoder
 from zseval.scoring.identity import ChatInfo, Identity
+from zseval.scoring.kept import Kept
 from zseval.scoring.prefixes import token_costs
 from zseval.scoring.progress import Progress
 from zseval.scoring.scored import Checked, RequestCounts, Scored, ScoringInfo, Timings, TokenCounts
@@ -47,10 +48,17 @@ def _started(batches: Iterator[list[Score]]) -> Iterator[list[Score]]:
 
 
 class Scorer:
-    def __init__(self, backend: Backend, encoder: RequestEncoder, settings: ModelSettings) -> None:
+    def __init__(
+        self,
+        backend: Backend,
+        encoder: RequestEncoder,
+        settings: ModelSettings,
+        kept: Kept | None = None,
+    ) -> None:
         self.backend = backend
         self.encoder = encoder
         self._settings = settings
+        self._kept = kept or Kept()
 
     @property
     def _identity(self) -> Identity:
@@ -190,7 +198,7 @@ class Scorer:
         tally: Tally,
         progress: Progress,
     ) -> None:
-        costs = token_costs(requests, self.backend.info.is_encoder_decoder)
+        costs = self._kept.result(token_costs, requests, self.backend.info.is_encoder_decoder)
         tally.asked_tokens += self._asked_tokens(requests)
         tally.distinct_tokens += sum(costs)
         progress.add_part(len(requests), sum(costs), backlog.share_taken)

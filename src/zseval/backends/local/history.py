@@ -4,7 +4,7 @@ import weakref
 from dataclasses import dataclass, field
 from typing import Any
 
-from zseval.backends.local.kept_batches import KeptBatches
+from zseval.scoring.kept import Kept
 
 SHARE_OF_TOKENS = 0.03  # that a run computes, which its checks may cost
 FAR_LONGER = 2  # times the longest request that was checked; a check of such a one is free
@@ -21,7 +21,7 @@ class History:
     causal_length: int = 0
     # An untrained model may ignore its context. It then passes every check, which shows nothing.
     uses_its_context: bool = False
-    batches: KeptBatches = field(default_factory=KeptBatches)
+    kept: Kept = field(default_factory=Kept)
 
 
 class HistoryKeeper:
@@ -42,6 +42,6 @@ class HistoryKeeper:
         if not (is_same_model and build == self._build and self._history.uses_its_context):
             self._model = weakref.ref(model)
             self._build = build
-            self._history = History(batches=self._history.batches)  # they suit any model
-        self._history.batches.start_call()
+            self._history = History(kept=self._history.kept)  # that suits any model
+        self._history.kept.start_call()
         return self._history

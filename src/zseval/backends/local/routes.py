@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from zseval.backends.local.caller import Caller
-from zseval.backends.local.kept_batches import KeptBatches
 from zseval.backends.local.logits.head import Head
 from zseval.backends.local.outliers import has_outliers
 from zseval.backends.local.passes import scoring_mode
@@ -17,6 +16,7 @@ from zseval.backends.local.paths.plain import PlainPath
 from zseval.backends.local.paths.shared_encoder import SharedEncoderPath
 from zseval.backends.local.paths.tree import TreePath
 from zseval.models.architectures import is_encoder_decoder, is_stock, rope_regimes
+from zseval.scoring.kept import Kept
 from zseval.scoring.prefixes import TokenSequence
 
 log = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ FindFault = Callable[[ScoringPath], str | None]  # says why the checks rule a pa
 
 
 class Router:
-    def __init__(self, caller: Caller, head: Head, kept: KeptBatches) -> None:
+    def __init__(self, caller: Caller, head: Head, kept: Kept) -> None:
         self._model = caller.model
         self._config = getattr(caller.model, "config", None)
         path_types: list[type[ScoringPath]]

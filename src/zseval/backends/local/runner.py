@@ -41,6 +41,10 @@ GPU_BATCH_TOKENS = 16_384
 _TRIES_FOR_A_CHECK = 3  # when memory runs out
 
 
+def _all_sorted(requests: Sequence[TokenRequest], start: int | None) -> list[TokenSequence]:
+    return sorted_sequences(requests, range(len(requests)), start)
+
+
 class Runner:
     """Scores on a model that is in eval mode, and whose weights stay while the runner lives."""
 
@@ -59,7 +63,7 @@ class Runner:
         self.history = history or History()
         self._caller = Caller(model)
         self._head = Head(self._caller)
-        self._router = Router(self._caller, self._head, self.history.batches)
+        self._router = Router(self._caller, self._head, self.history.kept)
         self._plain_path = self._router.plain_path
         self._self_check = SelfCheck(
             self._plain_path, self._score_for_check, self.history, self.work
@@ -73,7 +77,9 @@ class Runner:
 
         A caller that has other work gets empty batches where it would have to wait for a GPU.
         """
-        check_vocabulary(requests, self._caller.vocabulary)
+        kept = self.history.kept
+        kept.take_room(sum(request.input_length for request in requests))
+        kept.result(check_vocabulary, requests, self._caller.vocabulary)
         try:
             with self._bare_failures_explained(requests):
                 yield from self._score(self._sequences(requests), has_other_work)
@@ -105,7 +111,7 @@ class Runner:
         routes = self._router.routes(sequences, self._self_check.objection_to)
         self._reset_rope()
         for path, sequences_of_path in routes:
-            ordered = starting_at_longest(sequences_of_path)
+            ordered = self.history.kept.result(starting_at_longest, sequences_of_path)
             for scores, tokens in self._checked_batches(path, ordered, has_other_work):
                 self.work.paths[path.name] += len(scores)
                 self.work.tokens += tokens
@@ -131,7 +137,7 @@ class Runner:
         return Kernels(self.model, module_to_leave_alone(self._head))
 
     def _sequences(self, requests: Sequence[TokenRequest]) -> list[TokenSequence]:
-        return sorted_sequences(requests, range(len(requests)), decoder_start(self.model))
+        return self.history.kept.result(_all_sorted, requests, decoder_start(self.model))
 
     def _reset_rope(self) -> None:
         """Score a short input, which makes dynamic RoPE drop an earlier call's frequencies."""

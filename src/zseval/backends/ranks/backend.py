@@ -83,7 +83,9 @@ class RanksBackend:
 
     def score(self, requests: Sequence[TokenRequest]) -> Iterator[list[Score]]:
         self._check_ranks_agree(requests)
-        share = shares(requests, self._ranks.count, self.info.is_encoder_decoder)[self._ranks.rank]
+        kept = self._local.runner.history.kept
+        all_shares = kept.result(shares, requests, self._ranks.count, self.info.is_encoder_decoder)
+        share = all_shares[self._ranks.rank]
         # A rank with no share must still make the probe's passes, as the others do.
         requests_of_rank = [requests[index] for index in share] or [_IDLE_REQUEST]
         failure = None

@@ -49,7 +49,8 @@ class SelfCheck:
 
     def start_call(self, sequences: Sequence[TokenSequence], fast_paths: Sequence[str]) -> None:
         """Earn this call's share of tokens, and test the model itself if that is due."""
-        self._tokens_to_spend += SHARE_OF_TOKENS * sum(added_tokens(sequences))
+        distinct_tokens = sum(self._history.kept.results(added_tokens, sequences))
+        self._tokens_to_spend += SHARE_OF_TOKENS * distinct_tokens
         made_up = made_up_input(self._plain.caller.vocabulary)
         tokens = made_up
         if has_own_code(self._plain.model):  # transformers' own classes need no long input

@@ -91,7 +91,7 @@ class FoldedPath(ScoringPath):
         max_targets = head.max_targets if head else max_logit_rows(self.caller.vocabulary)
         if self._survey.head is None:  # every slot gets logits
             max_slots = min(max_slots, max_targets)
-        for batch in self.kept.batches(folded_batches, sequences, budget, max_slots, max_targets):
+        for batch in self.kept.results(folded_batches, sequences, budget, max_slots, max_targets):
             if head:
                 scores = head.score_inputs([batch], [self._head_inputs(head, batch)])
             elif self._survey.head is not None:

@@ -6,11 +6,11 @@ from typing import Any, ClassVar, NamedTuple
 from torch import Tensor
 
 from zseval.backends.local.caller import Caller
-from zseval.backends.local.kept_batches import KeptBatches
 from zseval.backends.local.logits.head import Head
 from zseval.backends.local.logits.log_softmax import PendingScores
 from zseval.backends.local.transfers import upload
 from zseval.models.architectures import device_of
+from zseval.scoring.kept import Kept
 from zseval.scoring.prefixes import TokenSequence
 from zseval.types import Score
 
@@ -35,11 +35,11 @@ class ScoringPath:
     uses_kernels: ClassVar[bool] = True
     slow_notice: ClassVar[str | None] = None  # what the user is told, before the reasons
 
-    def __init__(self, caller: Caller, head: Head, kept: KeptBatches | None = None) -> None:
+    def __init__(self, caller: Caller, head: Head, kept: Kept | None = None) -> None:
         self.caller = caller
         self.model = caller.model
         self.head = head
-        self.kept = kept or KeptBatches()
+        self.kept = kept or Kept()
         self.device = device_of(caller.model)
 
     def objection(self) -> str | None:
