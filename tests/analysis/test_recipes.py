@@ -157,9 +157,7 @@ def test_compare_report_python_and_the_exports_agree(zseval):
     assert repr(in_python).startswith(
         "On average over quiz and more, b is significantly worse than a: 52.5% against 92.5%"
     )
-    assert (
-        "at chance? b is not significantly above it on quiz and more." in Path("t.md").read_text()
-    )
+    assert "do not show that b is above it on quiz and more." in Path("t.md").read_text()
     assert r"\label{tab:comparison}" in Path("t.tex").read_text()
     row = next(csv.DictReader(Path("t.csv").read_text().splitlines()))
     assert float(row["p_adjusted"]) == records[0]["p_adjusted"]

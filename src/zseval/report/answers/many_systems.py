@@ -156,8 +156,8 @@ def _of_recipes(comparison: Comparison, summary: Summary) -> list[str]:
     )
     if gap:
         sentences.append(
-            f"The lead over {close[0].name} could be noise ({change_in_words(gap)}, with "
-            f"{evidence(gap)})."
+            f"The lead over {close[0].name} could be noise ({change_in_words(gap)}): "
+            f"{evidence(gap)} are too few to tell."
         )
     base = comparison.systems[0]
     if best is not base:

@@ -67,7 +67,9 @@ def _at_chance(comparison: Comparison) -> str:
         )
     for name, titles in titles_by_recipe.items():
         if further := [title for title in titles if title not in for_all]:
-            sentences.append(f"{name} is not significantly above it on {listed(further)}.")
+            sentences.append(
+                f"The seeds and items do not show that {name} is above it on {listed(further)}."
+            )
     return " ".join(
         [question, *(sentences or ["Nothing: every accuracy is significantly above it."])]
     )

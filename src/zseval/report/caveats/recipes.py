@@ -34,7 +34,7 @@ def _of_pairing(base: System, other: System) -> str:
         return f"{other.name} shares fewer than two seeds with {base.name}, so they are not paired."
     if len(seeds) < max(len(base.runs), len(other.runs)):
         return f"The change from {base.name} to {other.name} is only on {listed(seeds)}."
-    return "Runs of one name are paired, which takes them to share their seed."
+    return "Seeds of one name are paired, as if they began alike and saw the same data."
 
 
 def _steps(recipe: System) -> str:
