@@ -1,5 +1,7 @@
 """A worked example for each rule, and the grid of formats and rules."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import scripted
@@ -31,13 +33,20 @@ VIEWS = Views(
     tokens=np.array([[1, 2, NAN], [1, 1, 1]]),
     characters=np.array([[2, 4, NAN], [1, 1, 1]]),
     bytes=np.array([[3, 5, NAN], [1, 1, 1]]),
+    continuation_bytes=np.array([[4, 6, NAN], [2, 3, 2]]),
 )
+# Times their 2 and 3 options, the items give 0 and 2 · ln 3 over spreads of 4 and 2.
+PER_BYTE = 3 ** (1 / 3)
 EXPONENTIALS = {
     "sum": [[0.2, 0.2, NAN], [0.1, 0.3, 0.1]],
     "pmi": [[0.5, 2, NAN], [1, 0.5, 0.5]],
     "per-token": [[0.2, 0.2 ** (1 / 2), NAN], [0.1, 0.3, 0.1]],
     "per-char": [[0.2 ** (1 / 2), 0.2 ** (1 / 4), NAN], [0.1, 0.3, 0.1]],
     "per-byte": [[0.2 ** (1 / 3), 0.2 ** (1 / 5), NAN], [0.1, 0.3, 0.1]],
+    "length-fit": [
+        [0.2 / PER_BYTE**4, 0.2 / PER_BYTE**6, NAN],
+        [0.1 / PER_BYTE**2, 0.3 / PER_BYTE**3, 0.1 / PER_BYTE**2],
+    ],
     "pmi-empty": [[2, 0.25, NAN], [0.2, 3, 1]],
     "contextual": [[0.2 / (2 / 3), 0.2 / (1 / 3), NAN], [0.4, 1.2, 0.2]],
     "batch": [[(5 / 2) ** 0.5, (5 / 6) ** 0.5, NAN], [(2 / 5) ** 0.5, (6 / 5) ** 0.5, 1]],
@@ -49,6 +58,11 @@ EXPONENTIALS = {
 @pytest.mark.parametrize("rule", CHOICE_RULES)
 def test_worked_example(rule):
     np.testing.assert_allclose(np.exp(RULES[rule].apply(VIEWS)), EXPONENTIALS[rule])
+
+
+def test_length_fit_is_the_sum_where_no_lengths_differ():
+    views = replace(VIEWS, continuation_bytes=np.array([[4, 4, NAN], [2, 2, 2]]))
+    np.testing.assert_array_equal(RULES["length-fit"].apply(views), VIEWS["question"])
 
 
 def test_cafe_has_four_characters_and_five_bytes():
@@ -85,7 +99,7 @@ def test_every_pair_runs_and_each_distinct_request_is_scored_once(
     )
     assert len(sent) == len(set(sent)) < run.info["counts"]["requests"]
     always = {"sum", "pmi", "pmi-empty", "contextual", "blind"}
-    text, letter = {"per-token", "per-char", "per-byte"}, {"batch", "cyclic"}
+    text, letter = {"per-token", "per-char", "per-byte", "length-fit"}, {"batch", "cyclic"}
     extra = {
         "plain": text,
         "listed": text | {"cyclic"},

@@ -95,7 +95,7 @@ class Choice(Kind):
     item_kinds = CHOICE_KINDS
     traits = ("scores-text",)
     # The other rules need the prompt without its question or in another order.
-    rules = ("sum", "per-token", "per-char", "per-byte", "pmi-empty")
+    rules = ("sum", "per-token", "per-char", "per-byte", "length-fit", "pmi-empty")
     takes_other_rules = True
 
     def ask(self, asked: Asked) -> Asking:

@@ -58,6 +58,7 @@ class StoredScores:
             tokens=self._per_option(self._asked["tokens"]),
             characters=self._per_option(pc.utf8_length(option_texts)),
             bytes=self._per_option(pc.binary_length(option_texts)),
+            continuation_bytes=self._per_option(pc.binary_length(self._asked["continuation"])),
             # lm-eval divides an empty option's score by zero, so that it never wins by length.
             least_length=_NEARLY_ZERO if self.benchmark.source == LM_EVAL else 1.0,
         )

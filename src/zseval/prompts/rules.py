@@ -30,6 +30,7 @@ class Views:
     tokens: Floats
     characters: Floats
     bytes: Floats
+    continuation_bytes: Floats  # with the separator, and whatever else is scored
     least_length: float = 1.0  # what an empty option's score is divided by
 
     def __getitem__(self, view: str) -> Floats:
@@ -59,6 +60,17 @@ def _batch(views: Views) -> Floats:
     logprobs = log_softmax(views["question"])
     centred: Floats = logprobs - np.nanmean(logprobs, axis=0)
     return centred
+
+
+def _length_fit(views: Views) -> Floats:
+    """Take out what length explains, by one slope that is fitted within the items."""
+    scores, lengths = views["question"], views.continuation_bytes
+    option_counts = (~np.isnan(scores)).sum(axis=1, keepdims=True)
+    score_gaps = scores - np.nanmean(scores, axis=1, keepdims=True)
+    length_gaps = lengths - np.nanmean(lengths, axis=1, keepdims=True)
+    spread = np.nansum(option_counts * length_gaps**2)
+    slope = np.nansum(option_counts * length_gaps * score_gaps) / spread if spread else 0.0
+    return np.asarray(scores - slope * lengths)
 
 
 def _cyclic(views: Views) -> Floats:
@@ -107,6 +119,9 @@ RULES = {
     "per-token": _per("tokens"),
     "per-char": _per("characters"),
     "per-byte": _per("bytes"),
+    "length-fit": Rule(
+        "sum, minus what the option's length explains", _length_fit, needs="scores-text"
+    ),
     "pmi-empty": Rule(
         "sum, minus the score after an empty context",
         lambda views: views["question"] - views["empty"],
