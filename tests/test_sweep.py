@@ -16,8 +16,9 @@ import tiny
 import transformers
 
 from zseval import sweep
-from zseval.models import hashes, loader
-from zseval.models.expansion import expand
+from zseval.models import loader
+from zseval.models.files import hashes
+from zseval.models.files.expansion import expand
 from zseval.results.run import load_run
 from zseval.scoring.cache import SCORING_VERSION
 from zseval.store import record

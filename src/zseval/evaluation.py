@@ -12,7 +12,13 @@ from zseval.backends.local.history import HistoryKeeper
 from zseval.backends.scorers import live_scorer, open_source, stored_encoder, stored_scorer
 from zseval.errors import InputError
 from zseval.kinds.divergence import base_sketch
-from zseval.models.expansion import Target, checkpoints, holds_model, loaded_targets, single_target
+from zseval.models.files.expansion import (
+    Target,
+    checkpoints,
+    holds_model,
+    loaded_targets,
+    single_target,
+)
 from zseval.models.generators import generators_restored
 from zseval.models.stored import StoredModel
 from zseval.plans.kl_preconditions import check_can_measure_kl, check_same_windows

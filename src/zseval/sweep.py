@@ -19,7 +19,7 @@ from zseval.evaluation import Evaluator
 from zseval.files import write_whole
 from zseval.kinds.divergence import is_measured_from
 from zseval.models.checkpoint_files import CheckpointSource, LoaderError
-from zseval.models.expansion import Target
+from zseval.models.files.expansion import Target
 from zseval.models.stored import StoredModel
 from zseval.names import in_words
 from zseval.plans.kl_preconditions import check_can_measure_kl

@@ -10,7 +10,7 @@ import tiny
 import torch
 
 import zseval as package
-from zseval.models.expansion import loaded_targets
+from zseval.models.files.expansion import loaded_targets
 from zseval.scoring.cache import cached_counts
 
 LOADER = """

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import tiny
 
-from zseval.models.expansion import expand
+from zseval.models.files.expansion import expand
 
 
 def labels_of(names, folders, given=()):

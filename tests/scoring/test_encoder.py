@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from zseval.errors import InputError
-from zseval.models.location import locate_tokenizer
+from zseval.models.files.location import locate_tokenizer
 from zseval.models.tokenizers.loading import load_tokenizer
 from zseval.patches import replaced
 from zseval.scoring.encode.encoder import RequestEncoder

@@ -15,7 +15,7 @@ from hypothesis import given, strategies
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers
 
 import zseval
-from zseval.models.location import locate_tokenizer
+from zseval.models.files.location import locate_tokenizer
 from zseval.models.tokenizers.adapters import adapted
 from zseval.models.tokenizers.loading import load_tokenizer
 from zseval.scoring.encode import token_ids

@@ -14,8 +14,8 @@ from zseval.backends.local.history import History, HistoryKeeper
 from zseval.errors import InputError
 from zseval.extras import import_extra
 from zseval.models.checkpoint_files import CheckpointSource
+from zseval.models.files.location import without_hub_kernels
 from zseval.models.gguf.source import GgufSource
-from zseval.models.location import without_hub_kernels
 from zseval.models.opening import open_files
 from zseval.models.stored import StoredModel
 from zseval.scoring.backend import Backend

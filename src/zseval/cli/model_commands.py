@@ -19,7 +19,7 @@ from zseval.cli.request_file import read_requests
 from zseval.errors import ZsevalError
 from zseval.evaluation import Evaluator
 from zseval.extras import import_extra
-from zseval.models.expansion import expand, loaded_targets
+from zseval.models.files.expansion import expand, loaded_targets
 from zseval.names import in_words
 from zseval.report.check_outcome import check_records, passing_message
 from zseval.report.document import printable

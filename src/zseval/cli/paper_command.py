@@ -12,7 +12,7 @@ from zseval.cli.report_commands import print_json
 from zseval.errors import InputError, check_name
 from zseval.evaluation import Evaluator
 from zseval.files import write_whole
-from zseval.models.expansion import Target
+from zseval.models.files.expansion import Target
 from zseval.paper import published
 from zseval.paper.study_report import study_report
 from zseval.report.document import Report

@@ -12,8 +12,8 @@ from lm_eval.models.huggingface import HFLM
 
 from zseval.backends.local.runner import Runner
 from zseval.errors import InputError
+from zseval.models.files.location import without_hub_kernels
 from zseval.models.live import borrowed, modes_restored
-from zseval.models.location import without_hub_kernels
 from zseval.patches import replaced
 from zseval.scoring.backend import until_checks_pass
 from zseval.scoring.progress import progress_bar

@@ -9,8 +9,8 @@ import torch
 from torch import nn
 
 from zseval.errors import InputError, first_line
-from zseval.models.location import ADAPTER_CONFIG, MODEL_CONFIG, Location, locate
-from zseval.models.weight_files import ADAPTER_ENTRIES, check_savings_agree, saved_weights
+from zseval.models.files.location import ADAPTER_CONFIG, MODEL_CONFIG, Location, locate
+from zseval.models.files.weight_files import ADAPTER_ENTRIES, check_savings_agree, saved_weights
 from zseval.types import Record
 
 

@@ -12,8 +12,8 @@ from typing import Any
 
 from zseval.errors import InputError, first_line
 from zseval.files import sha256
-from zseval.models.hashes import files_hash
-from zseval.models.location import Location
+from zseval.models.files.hashes import files_hash
+from zseval.models.files.location import Location
 from zseval.models.stored import StoredModel
 from zseval.settings import ModelSettings
 

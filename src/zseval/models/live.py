@@ -17,9 +17,9 @@ from zseval.models.architectures import (
     module_limit,
     quantisation_name,
 )
+from zseval.models.files.location import locate_tokenizer
 from zseval.models.generators import generators_restored
 from zseval.models.info import ModelInfo
-from zseval.models.location import locate_tokenizer
 from zseval.models.sharding import check_can_be_scored, resharded, sharded_dtype, sharded_units
 from zseval.models.tokenizers.adapters import name_of
 from zseval.models.tokenizers.loading import load_tokenizer

@@ -10,9 +10,9 @@ from zseval.errors import InputError
 from zseval.models.adapters import with_adapter
 from zseval.models.architectures import dtype_of
 from zseval.models.failures import explained
-from zseval.models.location import Location, without_hub_kernels
+from zseval.models.files.location import Location, without_hub_kernels
+from zseval.models.files.weight_files import check_savings_agree, is_irrelevant
 from zseval.models.source import ModelSource
-from zseval.models.weight_files import check_savings_agree, is_irrelevant
 
 log = logging.getLogger(__name__)
 

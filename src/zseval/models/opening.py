@@ -1,7 +1,7 @@
 """Find out what kind of stored model a name stands for."""
 
+from zseval.models.files.location import MODEL_MARKERS, is_gguf_file, locate
 from zseval.models.gguf.source import GgufSource
-from zseval.models.location import MODEL_MARKERS, is_gguf_file, locate
 from zseval.models.stored import StoredModel
 from zseval.settings import ModelSettings
 

@@ -23,15 +23,15 @@ from zseval.models.architectures import (
     uses_tf32,
 )
 from zseval.models.failures import explained
-from zseval.models.info import DEQUANTISED, ModelInfo
-from zseval.models.location import (
+from zseval.models.files.location import (
     ADAPTER_CONFIG,
     MODEL_MARKERS,
     WELL_KNOWN,
     locate,
 )
+from zseval.models.files.weight_files import check_files_are_whole
+from zseval.models.info import DEQUANTISED, ModelInfo
 from zseval.models.stored import StoredModel
-from zseval.models.weight_files import check_files_are_whole
 from zseval.settings import DTYPES, ModelSettings
 
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from zseval.errors import InputError
 from zseval.files import sha256
-from zseval.models.expansion import step_of
+from zseval.models.files.expansion import step_of
+from zseval.models.files.location import Location, locate_tokenizer
 from zseval.models.info import ModelInfo
-from zseval.models.location import Location, locate_tokenizer
 from zseval.models.tokenizers.adapters import name_of
 from zseval.models.tokenizers.loading import load_tokenizer, tokenizer_hash
 from zseval.settings import ModelSettings

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from zseval.errors import ZsevalError
 from zseval.files import home
-from zseval.models.hashes import hashes_folder
+from zseval.models.files.hashes import hashes_folder
 from zseval.types import Score, TokenRequest
 
 log = logging.getLogger(__name__)

@@ -13,7 +13,7 @@ import msgspec
 from zseval.errors import InputError, first_line
 from zseval.files import write_whole
 from zseval.grouping import grouped
-from zseval.models.expansion import Target
+from zseval.models.files.expansion import Target
 from zseval.names import slug, unique_names
 from zseval.scoring.cache import SCORING_VERSION
 from zseval.store.lm_eval.in_run_folder import with_logs_in

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from zseval.errors import InputError
 from zseval.grouping import grouped
-from zseval.models.expansion import distinct_ending
+from zseval.models.files.expansion import distinct_ending
 from zseval.names import unique_names
 from zseval.store.folders import current_run_folders, newest, read_with_logs
 from zseval.store.lm_eval.logs import read_log, results_files

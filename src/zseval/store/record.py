@@ -18,7 +18,7 @@ from zseval.extras import DISTRIBUTION
 from zseval.files import sha256
 from zseval.kinds import SIDE_TABLES
 from zseval.kinds.kind import ScoredPlan
-from zseval.models.expansion import step_in
+from zseval.models.files.expansion import step_in
 from zseval.plans.plan import Plan
 from zseval.prompts.schema import SCORED_BYTES, PlanInfo
 from zseval.scoring.cache import SCORING_VERSION

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from zseval.grouping import grouped
-from zseval.models.expansion import distinct_ending
+from zseval.models.files.expansion import distinct_ending
 from zseval.store.record import RunInfo, RunRecord
 
 _ORDINALS = ("first", "second", "third")

@@ -13,7 +13,7 @@ from zseval.backends.servers.checks import probe_scores
 from zseval.backends.servers.dialect import Dialect, ServerChangedError, reading_replies
 from zseval.errors import InputError, ZsevalError
 from zseval.files import home, sha256, write_whole
-from zseval.models.location import Location
+from zseval.models.files.location import Location
 from zseval.models.stored import StoredModel
 from zseval.names import in_words
 from zseval.types import Record

@@ -14,8 +14,8 @@ from typing import Any
 
 from zseval.errors import InputError
 from zseval.extras import require_extra
-from zseval.models.hashes import files_hash
-from zseval.models.weight_files import MODEL_ENTRIES, SavedWeights, saved_weights
+from zseval.models.files.hashes import files_hash
+from zseval.models.files.weight_files import MODEL_ENTRIES, SavedWeights, saved_weights
 from zseval.patches import environment
 from zseval.types import Record
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import safetensors
 
 from zseval.errors import InputError
-from zseval.models.expansion import MODEL_FILES
+from zseval.models.files.expansion import MODEL_FILES
 
 if TYPE_CHECKING:
     from torch import Tensor

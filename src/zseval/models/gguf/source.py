@@ -1,10 +1,10 @@
 """A model in a GGUF file."""
 
 from zseval.errors import InputError
+from zseval.models.files.location import Location
 from zseval.models.gguf.header import GgufHeader
 from zseval.models.gguf.tokenizer import file_reader
 from zseval.models.info import ModelInfo
-from zseval.models.location import Location
 from zseval.models.stored import StoredModel
 from zseval.settings import ModelSettings
 

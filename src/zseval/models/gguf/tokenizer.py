@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from zseval.models.files.location import Location
 from zseval.models.gguf.header import Vocabulary, advice_on
 from zseval.models.gguf.process import Child
-from zseval.models.location import Location
 from zseval.types import Record, Tokens
 
 

@@ -7,8 +7,8 @@ import tokenizers
 
 from zseval.files import sha256
 from zseval.models.failures import explained
+from zseval.models.files.location import Location
 from zseval.models.gguf.tokenizer import GgufTokenizer
-from zseval.models.location import Location
 from zseval.models.tokenizers.trained_ids import use_trained_ids
 
 

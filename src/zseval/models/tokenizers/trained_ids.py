@@ -10,7 +10,7 @@ from typing import Any
 
 import tokenizers
 
-from zseval.models.location import Location
+from zseval.models.files.location import Location
 
 _FILE = "tokenizer.json"
 # Where one of these lies beside it, the model was trained with that, and the file is a conversion.
