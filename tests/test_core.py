@@ -1,4 +1,4 @@
-"""CORE from its files to its figure, against a plain loop that follows docs/core.md."""
+"""CORE from its files to its figure, against a plain loop that follows docs/protocol.md."""
 
 import functools
 import hashlib

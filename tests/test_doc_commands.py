@@ -1,9 +1,11 @@
 """Each page's commands run as they are written, on tiny models and a few items.
 
-A command that needs another program or a real model has only its options checked here.
+A command that needs another program has only its options checked here. One that needs no
+benchmark's files also runs on the page's own model, and must print what the page shows.
 """
 
 import re
+import runpy
 import shlex
 from dataclasses import replace
 from pathlib import Path
@@ -30,6 +32,7 @@ MODEL_NAMES = (
 NEEDS_MORE = re.compile(
     r"--server|runs/q4|\.gguf|runs/quants|--workers|--loader|hf://|lm-eval|logs/|reproduce|demo"
 )
+NEEDS_NO_BENCHMARK = re.compile(r"-b quiz\.csv|-b sample:")
 ITEM_COUNT = 7  # enough for five examples
 
 
@@ -37,9 +40,32 @@ def code_blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
 
 
-def commands_of(page):
+def transcripts_of(page):
+    """Give each of zseval's commands with the output that the page shows for it."""
     text = "".join(code_blocks(page, "console")).replace("\\\n", "")
-    return re.findall(r"^\$ (?:\S+=\S+ )?zseval (.*)", text, re.MULTILINE)
+    transcripts = []
+    for entry in re.split(r"^\$ ", text, flags=re.MULTILINE):
+        line, _, shown = entry.partition("\n")
+        if command := re.fullmatch(r"(?:\S+=\S+ )?zseval (.*)", line):
+            transcripts.append((command[1], shown))
+    return transcripts
+
+
+def commands_of(page):
+    return [command for command, _ in transcripts_of(page)]
+
+
+def missing_parts(shown, printed):
+    """List what a page shows but was not printed in that order. A line of dots skips some."""
+    rest = " ".join(printed.split())
+    missing = []
+    for part in shown.split("...\n"):
+        words = " ".join(part.split())
+        if words in rest:
+            rest = rest[rest.index(words) + len(words) :]
+        else:
+            missing.append(words)
+    return missing
 
 
 def stand_in(name, settings=None):
@@ -57,13 +83,18 @@ def stand_in(name, settings=None):
 
 
 @pytest.fixture
-def readers_folder(model_folder, monkeypatch):
+def readers_files():
+    """Save the files that the pages tell their reader to save."""
+    Path("quiz.csv").write_text(code_blocks(ROOT / "docs/your-questions.md", "csv")[0])
+    Path("quizmaster.yaml").write_text(code_blocks(ROOT / "docs/templates.md", "yaml")[0])
+
+
+@pytest.fixture
+def readers_folder(readers_files, model_folder, monkeypatch):
     """Fill the working folder with what the pages take for granted."""
     for name in MODEL_NAMES:
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).symlink_to(model_folder)
-    Path("quiz.csv").write_text(code_blocks(ROOT / "docs/your-questions.md", "csv")[0])
-    Path("quizmaster.yaml").write_text(code_blocks(ROOT / "docs/templates.md", "yaml")[0])
     Path("book.txt").write_text("Ice is cold. Fire is hot.")
     Path("endings.jsonl").write_text('{"context": "Ice is", "continuation": "cold"}')
 
@@ -90,14 +121,19 @@ def test_every_command_has_only_options_that_exist(page):
         subcommands[name].make_context(name, arguments)
 
 
+def test_the_example_in_each_help_has_only_options_that_exist():
+    for name, subcommand in get_command(app).commands.items():
+        example = subcommand.help.partition(f"Example: zseval {name}")[2]
+        subcommand.make_context(name, shlex.split(example))
+
+
 def runnable_commands_of(page):
     return [command for command in commands_of(page) if not NEEDS_MORE.search(command)]
 
 
 @pytest.mark.parametrize(
     "page",
-    # The reference's examples do not follow from each other.
-    [page for page in PAGES if runnable_commands_of(page) and page.name != "commands.md"],
+    [page for page in PAGES if runnable_commands_of(page)],
     ids=lambda page: page.name,
 )
 def test_a_pages_commands_run_in_order(page, zseval, readers_folder, offline):
@@ -105,6 +141,34 @@ def test_a_pages_commands_run_in_order(page, zseval, readers_folder, offline):
         arguments = shlex.split(command, comments=True)
         # A few items can show no loss to be within a margin.
         assert zseval(*arguments, code=3 if "--margin" in arguments else 0).out, command
+
+
+SHOWN_WITHOUT_BENCHMARKS = [
+    (command, shown)
+    for page in PAGES
+    for command, shown in transcripts_of(page)
+    if shown and NEEDS_NO_BENCHMARK.search(command)
+]
+
+
+@pytest.mark.parametrize(
+    ("command", "shown"),
+    SHOWN_WITHOUT_BENCHMARKS,
+    ids=[command for command, _ in SHOWN_WITHOUT_BENCHMARKS],
+)
+def test_a_command_prints_the_figures_that_its_page_shows(command, shown, zseval, readers_files):
+    printed = zseval(*shlex.split(command)).out
+    assert missing_parts(shown, printed) == []
+    with_another_figure = re.sub(r"\d", "99", shown, count=1)
+    assert missing_parts(with_another_figure, printed)
+
+
+def test_the_training_example_starts_and_ends_as_its_page_shows(capsys):
+    transcript = code_blocks(ROOT / "docs/training.md", "console")[0]
+    shown = transcript.partition("\n")[2]
+    train = runpy.run_path(str(ROOT / "examples/train.py"))["train"]
+    train(seed=0, width=64, learning_rate=0.003, steps=1, every=1, out="runs/width-64")
+    assert missing_parts(shown, capsys.readouterr().out) == []
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/core.md"])

@@ -122,7 +122,7 @@ def test_the_command_passes_its_arguments_through(zseval, tasks, model_folder):
 
 
 def test_the_example_in_the_docs(tasks, model_folder):
-    page = (Path(__file__).parents[2] / "docs/training.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs/lm-eval.md").read_text("utf-8")
     example = page.rpartition("```python\n")[2].partition("```")[0]
     example = example.replace("openai-community/gpt2", str(model_folder))
     names = {"local": TaskManager(include_path=str(tasks), include_defaults=False)}

@@ -1,4 +1,7 @@
-"""The seam: token requests go in, and batches of scores come out."""
+"""The seam: token requests go in, and batches of scores come out.
+
+Only the model for lm-eval, which is given token ids, and the paper's replay go around it.
+"""
 
 import logging
 from collections import Counter

@@ -1,7 +1,7 @@
 """The sketch: enough of a model's next-token distributions to measure another's distance from it.
 
 Whole distributions would take gigabytes. For each scored token, a sketch has the most probable
-tokens, and then some random draws from all the others. docs/quantisation.md has the method.
+tokens, and then some random draws from all the others. docs/protocol.md has the method.
 """
 
 import math

@@ -1,7 +1,7 @@
 """Means and differences of recipes, whose error has two sources: the seeds and the items.
 
 A recipe is given as one table for each benchmark, with a row for each run and a column for each
-item. Several benchmarks give their mean, in which each weighs the same. docs/seeds.md has the
+item. Several benchmarks give their mean, in which each weighs the same. docs/statistics.md has the
 formulas.
 """
 

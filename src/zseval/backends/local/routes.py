@@ -33,6 +33,8 @@ class Router:
         if is_encoder_decoder(self._config):
             path_types = [SharedEncoderPath, PaddedPath]
         else:
+            # Forking comes before folding, which runs recurrent layers on every whole row. On a
+            # CPU that took Qwen3.5 1.6 times as long or more. No GPU has compared the two.
             path_types = [TreePath, ForkPath, FoldedPath, FoldedLayersPath, PaddedPath]
         self.fast_paths = [make(caller, head, kept) for make in path_types]  # fastest first
         self.plain_path = PlainPath(caller, head)

@@ -1,4 +1,7 @@
-"""vLLM's completions, which echo a prompt's log-probabilities."""
+"""vLLM's completions, which echo a prompt's log-probabilities.
+
+vLLM skips its prefix cache for such a call, so each option pays for the whole prompt.
+"""
 
 import math
 from collections.abc import Iterator, Sequence

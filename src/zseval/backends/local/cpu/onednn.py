@@ -47,7 +47,10 @@ class OneDnn:
 
 @cache
 def onednn_lead() -> float:
-    """Measure how many times faster oneDNN is here than torch's default matrix library."""
+    """Measure how many times faster oneDNN is here than torch's default matrix library.
+
+    A timing can differ between runs, and with it the last digits of their float32 scores.
+    """
     matrix = torch.ones(768, 768, dtype=torch.float32, device="cpu")
 
     def seconds(multiply: Callable[[Tensor], Tensor]) -> float:
