@@ -22,7 +22,6 @@ test-lowest: .venv-lowest/installed
 
 docs: .venv/installed-dev
 	$(BIN)/python docs/generate_commands.py > docs/commands.md
-	$(BIN)/python docs/generate_reproduction.py
 
 dist: .venv/installed-dev
 	$(BIN)/python -m build

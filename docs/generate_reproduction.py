@@ -1,103 +1,89 @@
-"""Write the table of reproduction.md from measured.csv, which has the counts of right answers.
+"""Write the generated parts of reproduction.md: python docs/generate_reproduction.py [RUN ...]
 
-An entry such as 62.1% is from a run of which only the rounded figure was kept, and two counts fit.
-Any folders of `zseval reproduce` that you name are put into measured.csv first.
+The table comes from measured.csv, which has the counts of right answers. Name folders of
+`zseval reproduce` to add their counts, and their scores to scores/. The findings, the figure and
+the table of rules are made from all the scores there, which needs the benchmarks' files.
 """
 
-import csv
+import contextlib
+import io
 import re
 import sys
 from pathlib import Path
 
-import zseval
+import paper_counts
+import paper_scores
+
+from zseval.analysis.run.analysis import analyse
 from zseval.paper import published
-from zseval.tasks.catalog import PAPER_FIVE
+from zseval.paper.study_report import study_report
+from zseval.report import phrases
+from zseval.report.figures import size
+from zseval.report.render.exports import EXPORTS, only
+from zseval.report.render.terminal import print_report
+from zseval.stats.verdicts import Verdict
+from zseval.store.folders import read_runs
 
-COUNTS = Path(__file__).with_name("measured.csv")
 PAGE = Path(__file__).with_name("reproduction.md")
-PUBLISHED = Path(published.__file__).with_name("published.csv")
-GENERATED_PART = re.compile(r"(<!-- generated from measured.csv -->\n).*(<!-- end -->)", re.DOTALL)
-STRATEGIES = ("ZS", "CA", "PE", "FULL")
-REPLAY = "as-published"
-FAMILY_OWNERS = ("openai-community", "google-t5", "google")  # of GPT-2, T5 and Flan-T5
+FIGURE = Path(__file__).with_name("size.png")
+# These need no more requests than the zero-shot prompt does.
+FREE_RULES = ("sum", "per-token", "per-char", "per-byte", "length-fit")
 
 
-def read_rows(path):
-    return list(csv.DictReader(path.read_text("utf-8").splitlines()))
+def with_part(page, name, text):
+    between_its_marks = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
+    return between_its_marks.sub(lambda _: text, page, count=1)
 
 
-def key_of(row):
-    return row["model"], row["benchmark"], row["scoring"]
+def findings(report):
+    """Give the command, and what it prints before its tables."""
+    names = [analysis.info.model.id.partition("/")[2] for analysis in report.analyses]
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        print_report(report)
+    answer, evidence, *_ = printed.getvalue().split("\n\n")
+    command = f"zseval reproduce {' '.join(names)} --figure size.png"
+    return f"```console\n$ {command}\n{answer}\n\n{evidence}\n...\n```\n"
 
 
-def place_in_the_paper(row):
-    model, benchmark, scoring = key_of(row)
-    family = FAMILY_OWNERS.index(model.partition("/")[0])
-    size = published.paper_models().index(model)
-    return family, size, PAPER_FIVE.index(benchmark), scoring == REPLAY
+def table_of_rules(records):
+    header = ["Model", "Calibrated", *(f"`{rule}`" for rule in FREE_RULES)]
+    rows = []
+    for analysis in analyse(records, rules=["all"], baseline="plain:pmi"):
+        changes = {str(one.other.cells[0].method): one for one in analysis.versus_baseline.means}
+        calibrated = changes["plain:sum"].base.value
+        row = [published.model_title(analysis.info.model.id), phrases.number(calibrated)]
+        for rule in FREE_RULES:
+            change = changes[f"plain:{rule}"]
+            is_significant = change.verdict in (Verdict.BETTER, Verdict.WORSE)
+            row.append(phrases.signed(change.difference.value) + ("*" if is_significant else ""))
+        rows.append(row)
+    return paper_counts.markdown_table(header, rows)
 
 
-def rows_of_run(folder):
-    run = zseval.load_run(folder)
-    rows = {}
-    for result in run.results:
-        row = rows.setdefault(result["benchmark"], {})
-        row["model"] = run.info["model"]["id"]
-        row["benchmark"] = result["benchmark"]
-        row["scoring"] = REPLAY if run.info["replay"] else "ordinary"
-        row["items"] = result["n"]
-        row[result["strategy"]] = result["correct"]
-    return list(rows.values())
-
-
-def add_runs(folders):
-    rows = read_rows(COUNTS)
-    for folder in folders:
-        rows += rows_of_run(folder)
-    latest_rows = {key_of(row): row for row in rows}.values()
-    with COUNTS.open("w", encoding="utf-8", newline="") as file:
-        columns = ["model", "benchmark", "scoring", "items", *STRATEGIES]
-        writer = csv.DictWriter(file, columns, lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(sorted(latest_rows, key=place_in_the_paper))
-
-
-def accuracy_of(row, strategy):
-    if row[strategy].endswith("%"):
-        return float(row[strategy].removesuffix("%"))
-    return 100 * int(row[strategy]) / int(row["items"])
-
-
-def table_with_summary():
-    papers_rows = {(row["model"], row["benchmark"]): row for row in read_rows(PUBLISHED)}
-    lines = ["| Model | Benchmark | ZS | CA | PE | FULL |", "|---|---|---|---|---|---|"]
-    tried, exact = set(), set()
-    for row in read_rows(COUNTS):
-        model, benchmark, scoring = key_of(row)
-        entries = [published.model_title(model), benchmark]
-        if scoring == REPLAY:
-            entries = ["", f"{benchmark}, `--as-published`"]
-        for strategy in STRATEGIES:
-            ours = accuracy_of(row, strategy)
-            theirs = float(papers_rows[model, benchmark][strategy])
-            tried.add((model, benchmark, strategy))
-            if published.difference(ours, theirs) == 0:
-                exact.add((model, benchmark, strategy))
-                entries.append(f"**{ours:.1f}**")
-            else:
-                entries.append(f"{ours:.1f} ({theirs:.1f})")
-        lines.append(f"| {' | '.join(entries)} |")
-    summary = (
-        f"Of the {len(papers_rows) * len(STRATEGIES)} accuracies, {len(tried)} have been tried, "
-        f"and {len(exact)} come back exactly, in an ordinary run or with `--as-published`."
-    )
-    return "\n".join([summary, "", *lines, ""])
+def with_the_studys_results(page):
+    """Put in what comes from the scores, and draw the figure."""
+    records = paper_scores.whole_runs()
+    records.sort(key=lambda record: paper_counts.place_of_model(record.info.model.id))
+    analyses = analyse(records)
+    paper_counts.check_counts_of(analyses)
+    report = study_report(analyses)
+    FIGURE.write_bytes(EXPORTS[".png"](only(report, size.NAME)))
+    page = with_part(page, "findings", findings(report))
+    return with_part(page, "rules", table_of_rules(records))
 
 
 def current_page():
-    return GENERATED_PART.sub(rf"\g<1>{table_with_summary()}\g<2>", PAGE.read_text("utf-8"))
+    return with_part(PAGE.read_text("utf-8"), "counts", paper_counts.table_with_summary())
+
+
+def main(folders):
+    new_records = read_runs(folders) if folders else []
+    paper_counts.add(analyse(new_records))
+    for record in new_records:
+        if not record.info.identity.replay:
+            paper_scores.keep(record)
+    PAGE.write_text(with_the_studys_results(current_page()), "utf-8")
 
 
 if __name__ == "__main__":
-    add_runs(sys.argv[1:])
-    PAGE.write_text(current_page(), "utf-8")
+    main([Path(folder) for folder in sys.argv[1:]])

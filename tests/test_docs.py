@@ -56,10 +56,11 @@ def test_the_command_reference_is_current():
     assert (ROOT / "docs/commands.md").read_text("utf-8") == generated, "run `make docs`"
 
 
-def test_the_papers_table_is_that_of_the_measured_counts():
+def test_the_papers_table_is_that_of_the_measured_counts(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "docs")
     page = runpy.run_path(str(ROOT / "docs/generate_reproduction.py"))["current_page"]()
-    assert "| GPT-2 | copa | **61.0** |" in page
-    assert (ROOT / "docs/reproduction.md").read_text("utf-8") == page, "run `make docs`"
+    assert "| GPT-2 | 20 of 20 | 0.0 |" in page
+    assert (ROOT / "docs/reproduction.md").read_text("utf-8") == page, "run its generator"
 
 
 @pytest.mark.parametrize("command", app.registered_commands, ids=lambda c: c.callback.__name__)
