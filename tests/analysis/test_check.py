@@ -191,3 +191,23 @@ def test_runs_whose_tokens_differ_by_their_versions_cannot_be_checked(zseval):
 def test_the_check_is_wrong_at_most_one_time_in_twenty(name):
     case = false_stops.CASES[name]
     assert false_stops.wrong_share((200,) * 3, case, 300, stops_early=False) <= 0.05
+
+
+def test_the_output_opens_with_the_checks_outcome_and_then_has_the_figures(zseval):
+    base = saved("base", range(60))
+    vague = saved("vague", range(60), floor=-4.0)
+    failed = zseval("compare", base, vague, "--check", code=3).text
+    assert failed.startswith(
+        "No model passes the check against base. vague fails: it needs 83.3% more bits per byte"
+    )
+    assert "60.0% against 60.0% accuracy" in failed
+    passed = zseval("compare", base, saved("same", range(2, 61)), "--check").text
+    assert passed.startswith("same passes the check against base. ")
+
+
+@pytest.mark.parametrize(("sample", "is_advised"), [(10, True), (None, False)])
+def test_an_undecided_check_of_samples_says_how_to_score_more(sample, is_advised, zseval):
+    record = scripted.record("sample:siqa", None, "cloze", "sum", "base", sample=sample)
+    write_record(record, Path("base"))
+    undecided = zseval("compare", "base", "base", "--check", "--margin", 1, code=3)
+    assert ("a larger --sample or --limit and a new --out" in undecided.err) == is_advised

@@ -19,7 +19,7 @@ LOSS = Measure(
     has_items=False,
     lowest=-math.inf,
     title="loss",
-    explained="A loss is the trainer's own figure (lower is better). A test needs several seeds.",
+    explained="A loss is the trainer's own figure (lower is better), tested only over seeds.",
     decimals=4,
 )
 _SOURCE = "trainer"

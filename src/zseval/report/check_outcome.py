@@ -122,6 +122,15 @@ def check_records(checks: Sequence[Checked]) -> list[Record]:
     ]
 
 
+def _how_to_score_more(comparison: Comparison) -> list[str]:
+    base, *others = comparison.every_run
+    if any(analysis.info.has_items_left for analysis in others):
+        return ["Some items were not scored. To go on, give the same `zseval run` again."]
+    if any(benchmark.sample or benchmark.limit for benchmark in base.info.plan.benchmarks):
+        return ["Score each model again, with a larger --sample or --limit and a new --out."]
+    return []
+
+
 def passing_message(comparison: Comparison, checks: Sequence[Checked], run: object = None) -> str:
     """Say what a pass shows. Any other outcome is raised, with its reasons and with `run`."""
     outcome = worst_of({checked.outcome for checked in checks})
@@ -131,7 +140,6 @@ def passing_message(comparison: Comparison, checks: Sequence[Checked], run: obje
             lines += [f"{checked.model}: {reason_in_words(reason)}" for reason in checked.reasons]
     if outcome is Outcome.PASSED:
         return "\n".join(lines)
-    is_cut_short = any(analysis.info.has_items_left for analysis in comparison.every_run[1:])
-    if is_cut_short and outcome is Outcome.UNDECIDED:
-        lines.append("Some items were not scored. To go on, give the same `zseval run` again.")
+    if outcome is Outcome.UNDECIDED:
+        lines += _how_to_score_more(comparison)
     raise CheckFailedError("\n".join(lines), run)

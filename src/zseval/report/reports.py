@@ -15,6 +15,7 @@ from zseval.analysis.run.analysis import Analysis
 from zseval.analysis.summaries.summary import Summary
 from zseval.kinds.text import TextCell
 from zseval.report.answers import (
+    check,
     checkpoints,
     compressed,
     many_systems,
@@ -107,6 +108,9 @@ def _report(
         card = [card_table(comparison, checks), *quality_figure(comparison, quality_name)]
     if card and compressed.is_of_compressed_models(comparison):
         answer = _led_by_the_card(answer, card, comparison, checks)
+    elif checks:
+        blocks = [Sentences([answer.text]), *answer.blocks]
+        answer = Answer.of(check.sentences(comparison, checks), blocks, answer.sides)
     lead = [*answer.blocks]
     audit = audit_runs(comparison.every_run)
     sections = [audit_section(audit), _section_apart(comparison)]
@@ -142,7 +146,7 @@ def _led_by_the_card(
     """Put the card in place of the usual tables, and any check in place of the usual sentences."""
     closeness = compressed.closeness_sentences(comparison)
     if checks:
-        sentences = compressed.check_sentences(comparison, checks)
+        sentences = check.sentences(comparison, checks)
         return Answer.of([*sentences, *closeness], card, usual.sides)
     further = [
         line for block in usual.blocks if isinstance(block, Sentences) for line in block.lines

@@ -39,8 +39,9 @@ def _best_signals(pair: Pair, names_the_pair: bool) -> str:
         named = [_gap_in_words(change) for change in significant[:_MOST_SIGNALS_NAMED]]
         return f"{question} The widest significant gaps are in {in_words(named)}."
     if not changes[0].signal:
-        return f"{question} Nothing does: no gap is significant."
-    return f"{question} No gap is significant. The widest is in {_gap_in_words(changes[0])}."
+        return f"{question} Nothing does: no benchmark's gap is significant."
+    widest = _gap_in_words(changes[0])
+    return f"{question} No benchmark's gap is significant. The widest is in {widest}."
 
 
 def _at_chance(comparison: Comparison) -> str:

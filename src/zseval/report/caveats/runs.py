@@ -52,8 +52,8 @@ def _naming_the_run(analysis: Analysis) -> Iterator[str]:
     yield from deliberate_differences(analysis)
     yield from _of_unscored_bytes(analysis)
     if info.counts.truncated:
-        prompts = counted(info.counts.truncated, "prompt")
-        yield f"The start of {prompts} was cut off, as they were too long for {analysis.label}."
+        options = counted(info.counts.truncated, "scored option")
+        yield f"For {options}, the prompt was too long for {analysis.label}, and lost its start."
 
 
 def _of_one_run(analysis: Analysis) -> Iterator[str]:
