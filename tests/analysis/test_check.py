@@ -210,4 +210,6 @@ def test_an_undecided_check_of_samples_says_how_to_score_more(sample, is_advised
     record = scripted.record("sample:siqa", None, "cloze", "sum", "base", sample=sample)
     write_record(record, Path("base"))
     undecided = zseval("compare", "base", "base", "--check", "--margin", 1, code=3)
+    assert undecided.text.startswith("The check against base")
+    assert "is undecided" in undecided.text
     assert ("a larger --sample or --limit and a new --out" in undecided.err) == is_advised

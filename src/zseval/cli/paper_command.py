@@ -39,11 +39,16 @@ def _print_for_people(report: Report, as_published: bool) -> None:
     if len(analyses) > 1:
         print_report(report)
     else:
+        say(report.answer, "bold")
+        say()
         print_table(published.table_beside_published(analyses))
     if as_published:
         say("T5's figures are a replay of the paper's conditions, with padding unmasked.")
     elif any(analysis.info.model.family == "t5" for analysis in analyses):
-        say("T5 differs as the paper left padding unmasked; --as-published replays that.")
+        say(
+            "T5's figures are expected to differ, since the paper's code let the model read its "
+            "padding. --as-published repeats that, to get the paper's own."
+        )
 
 
 def reproduce(

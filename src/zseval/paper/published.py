@@ -105,5 +105,8 @@ def table_beside_published(analyses: Sequence[Analysis]) -> Table:
     title = f"{gaps.count(0)} of {len(gaps)} accuracies equal the paper's"
     if not has_several:
         title = f"{analyses[0].label}: {title}"
-    note = "Below each measured accuracy stand the published one and the difference."
+    note = (
+        "Below each measured accuracy stand the published one and the difference. The capital "
+        "letters are the paper's names."
+    )
     return Table("published", title, header, rows, note, labels=len(labels))

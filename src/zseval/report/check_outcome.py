@@ -47,7 +47,10 @@ def _what_would_decide(finding: Finding) -> str:
     if change.cells[0].window:
         return f"About {_rounded_up(growth):,} times as much text would decide."
     needed = _rounded_up(growth * (change.n + 2 * len(change.cells)))
-    return f"About {needed:,} items would decide, in place of these {change.n:,}."
+    sentence = f"About {needed:,} items would decide, in place of these {change.n:,}."
+    if change.is_mean:
+        return f"{sentence} That is {math.ceil(needed / len(change.cells)):,} of each benchmark."
+    return sentence
 
 
 def _of_a_rise(finding: Finding) -> str:

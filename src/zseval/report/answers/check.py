@@ -10,8 +10,11 @@ from zseval.report.phrases import change_decimals, figure, listed, number
 from zseval.report.tables.card import size_in, size_unit
 
 
-def _who_passes(comparison: Comparison, passing: Sequence[str], sizes: dict[str, int]) -> str:
+def _who_passes(comparison: Comparison, checks: Sequence[Checked], sizes: dict[str, int]) -> str:
     base = comparison.systems[0].name
+    if all(checked.outcome is Outcome.UNDECIDED for checked in checks):
+        return f"The check against {base} is undecided."
+    passing = [checked.model for checked in checks if checked.outcome is Outcome.PASSED]
     if not passing:
         return f"No model passes the check against {base}."
     smallest = min(passing, key=lambda name: sizes.get(name, 0))
@@ -41,8 +44,8 @@ def _reason(finding: Finding) -> str:
     amount = number(harm, change_decimals(change))
     limit = f"where the limit is {finding.limit:g}"
     if finding.rule is Rule.RISE_WITHIN_LIMIT:
-        verb = "needs" if has_failed else "may need up to"
-        return f"it {verb} {amount}% more {title} {scope}, {limit}%"
+        it_needs = "it needs" if has_failed else "at worst it needs"
+        return f"{it_needs} {amount}% more {title} {scope}, {limit}%"
     if finding.rule is Rule.DIVERGENCE_WITHIN_LIMIT:
         return f"its {title} {scope} {'is' if has_failed else 'may be up to'} {amount}, {limit}"
     return f"it may lose up to {number(harm)} points of {title} {scope}, {limit}"
@@ -52,12 +55,11 @@ def sentences(comparison: Comparison, checks: Sequence[Checked]) -> list[str]:
     """Name the smallest model that passes, and say why each other does not, the largest first."""
     systems = [system for part in comparison.parts for system in part.systems]
     sizes = {system.name: size for system in systems if (size := weights_bytes(system))}
-    passing = [checked.model for checked in checks if checked.outcome is Outcome.PASSED]
-    said = [_who_passes(comparison, passing, sizes)]
+    said = [_who_passes(comparison, checks, sizes)]
     for checked in sorted(checks, key=lambda checked: -sizes.get(checked.model, 0)):
         if checked.outcome is Outcome.PASSED:
             continue
-        verb = "fails" if checked.outcome is Outcome.FAILED else "needs a larger sample to tell"
+        verb = "fails" if checked.outcome is Outcome.FAILED else "was scored on too little to tell"
         # The reason that has a limit says most.
         finding = max(checked.reasons, key=lambda reason: reason.limit is not None)
         said.append(f"{checked.model} {verb}: {_reason(finding)}.")

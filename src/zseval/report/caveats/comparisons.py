@@ -35,7 +35,7 @@ def caveats_of_comparison(comparison: Comparison) -> Iterator[str]:
         yield f"The runs of {listed(names)} also differ in {in_words(dict.fromkeys(differences))}."
     if not comparison.has_seeds:
         yield from _of_rescored_bases(comparison)
-        yield "The verdicts are about these weights; training again with another seed may differ."
+        yield "The verdicts are about these weights, and not about the way they were made."
         if look_like_repeats([analysis.record for analysis in comparison.analyses]):
             yield f"Some of these runs look like repeats. {HOW_TO_COMPARE_RECIPES}"
 

@@ -55,7 +55,8 @@ def recipes_tables(comparison: Comparison) -> list[Table]:
             changes += [change] if change else []
         rows.append(row)
     header: Row = ["Recipe", "Seeds", "Step", *(figure.heading for figure in figures)]
-    header += [Entry("Change from", rival.name) for rival in rivals]
+    change_heading = f"Change in {leading.measure.title} from"
+    header += [Entry(change_heading, rival.name) for rival in rivals]
     header, rows = without_empty_columns(header, rows)
 
     cells = [column.first for column in comparison.shared_columns]

@@ -174,5 +174,6 @@ class PromptEncoder:
     def _too_long(self, text: str, tokens: Tokens) -> InputError:
         return InputError(
             f"The option {text[:40]!r}... has {len(tokens)} tokens, and the limit is "
-            f"{self._limit}. Shorten it, or use a higher --max-length or a model that takes more."
+            f"{self._limit}. Only a prompt can be cut. Raise --max-length if you have set it, or "
+            "else shorten the option, or leave its benchmark out."
         )
