@@ -126,8 +126,9 @@ def test_a_lucky_seed_wins_alone_but_not_for_its_recipe(zseval):
     assert "is significantly better than" in zseval("compare", "a/seed0", "b/seed0").text
     shown = zseval("compare", *folders, "--seeds", "--check", code=3)
     assert "About 2 times as many seeds and items would decide" in shown.err
-    assert shown.text.startswith(
-        "On quiz, b is not significantly different from a: 70.0% against 62.5% accuracy (+7.5"
+    assert shown.text.startswith("The check against a is undecided.")
+    assert (
+        "b is not significantly different from a: 70.0% against 62.5% accuracy (+7.5" in shown.text
     )
     assert "3 seeds of each on 40 items are too few to find a gap under 42.4 points" in shown.text
     assert "about these weights" not in shown.text
