@@ -187,7 +187,7 @@ def test_against_prints_what_compare_prints(zseval, base):
     assert failed.json["comparison"] == compared.json
     assert [run["label"] for run in failed.json["runs"]] == ["worse"]
     assert failed.err.endswith(compared.err.partition("Error")[2])
-    assert "right answers' text significantly worse" in Path("run/comparison.html").read_text()
+    assert "worse fails: it needs 47.3% more bits" in Path("run/comparison.html").read_text()
     allowed = zseval("run", worse, "--against", base, "--check", "--max-bits", 999, "--out", "run")
     assert allowed.out == zseval("compare", base, "run").out
 

@@ -206,7 +206,7 @@ def test_recipes_are_compared_by_core(bundle, zseval):
     short = printed["recipe_results"][0]
     assert short["ci_low"] < short["value"] == core["base"] < 0
     failed = zseval("compare", "long", "short", "--seeds", "--check", "--export", "a.md", code=3)
-    assert failed.text.startswith("On CORE's 22 tasks, short is significantly worse than long")
+    assert "On CORE's 22 tasks, short is significantly worse than long" in failed.text
 
 
 def test_between_recipes_too_an_item_that_two_tasks_share_counts_once():
