@@ -189,7 +189,7 @@ def test_against_prints_what_compare_prints(zseval, base):
     assert failed.err.endswith(compared.err.partition("Error")[2])
     assert "worse fails: it needs 47.3% more bits" in Path("run/comparison.html").read_text()
     allowed = zseval("run", worse, "--against", base, "--check", "--max-bits", 999, "--out", "run")
-    assert allowed.out == zseval("compare", base, "run").out
+    assert allowed.out == zseval("compare", base, "run", "--check", "--max-bits", 999).out
 
 
 def test_stop_early_fails_at_the_first_look(base):

@@ -83,7 +83,7 @@ def test_several_models_open_with_the_findings_and_give_the_figure(zseval, two_i
     assert "61.0 (" in shown
     assert Path("size.png").read_bytes().startswith(b"\x89PNG")
     page = Path("paper/report.html").read_text()
-    assert "GPT-2 on COPA, 2 items" in page
+    assert "Each is scored on COPA, 2 items" in page
     assert "Hollow points are the published figures." in page
 
 

@@ -79,12 +79,18 @@ def size_figure(
                 heights.append(published(model, result))
     limits = (min(heights) - 1, max(heights) + 1)
 
+    measured = [phrases.what_was_measured(family.benchmarks) for family in families]
+    # Long titles wrap unevenly and shift the panels, so what all share goes in the note.
+    is_shared = len(set(measured)) == 1
     panels = []
-    for family in families:
-        title = f"{family.name} on {phrases.what_was_measured(family.benchmarks)}"
+    for family, benchmarks in zip(families, measured, strict=True):
+        title = family.name if is_shared else f"{family.name} on {benchmarks}"
         panels.append(Panel(title, partial(_draw_family, family, limits, published), inches=2.2))
     labels = in_words(model.analysis.label for model in models)
-    note = f"The models are {labels}. Vertical lines are 95% intervals."
+    note = f"The models are {labels}."
+    if is_shared:
+        note += f" Each is scored on {measured[0]}."
+    note += " Vertical lines are 95% intervals."
     if published:
         note += " Hollow points are the published figures."
     return [Figure(NAME, "What each strategy gains, against the model's size", note, panels)]
