@@ -1,7 +1,4 @@
-"""measured.csv: the counts of right answers in the paper's cells, beside its accuracies.
-
-An entry such as 62.1% is from a run of which only the rounded figure was kept, and two counts fit.
-"""
+"""measured.csv: the counts of right answers in the paper's cells, beside its accuracies."""
 
 import csv
 from pathlib import Path
@@ -65,12 +62,6 @@ def check_counts_of(analyses):
         assert row in stored_rows, f"The kept scores give other counts than measured.csv: {row}"
 
 
-def _accuracy_of(row, strategy):
-    if row[strategy].endswith("%"):
-        return float(row[strategy].removesuffix("%"))
-    return 100 * int(row[strategy]) / int(row["items"])
-
-
 def _gaps(model, scoring):
     """Give each measured accuracy minus the published one, by benchmark and strategy."""
     papers_rows = {row["benchmark"]: row for row in _read_rows(PUBLISHED) if row["model"] == model}
@@ -79,7 +70,7 @@ def _gaps(model, scoring):
         if row["model"] == model and row["scoring"] == scoring:
             for strategy in STRATEGIES:
                 theirs = float(papers_rows[row["benchmark"]][strategy])
-                ours = _accuracy_of(row, strategy)
+                ours = 100 * int(row[strategy]) / int(row["items"])
                 gaps[row["benchmark"], strategy] = published.difference(ours, theirs)
     return gaps
 
