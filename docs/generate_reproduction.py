@@ -7,7 +7,6 @@ the table of rules are made from all the scores there, which needs the benchmark
 
 import contextlib
 import io
-import re
 import sys
 from pathlib import Path
 
@@ -21,7 +20,6 @@ from zseval.report import phrases
 from zseval.report.figures import size
 from zseval.report.render.exports import EXPORTS, only
 from zseval.report.render.terminal import print_report
-from zseval.stats.verdicts import Verdict
 from zseval.store.folders import read_runs
 
 PAGE = Path(__file__).with_name("reproduction.md")
@@ -31,8 +29,11 @@ FREE_RULES = ("sum", "per-token", "per-char", "per-byte", "length-fit")
 
 
 def with_part(page, name, text):
-    between_its_marks = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-    return between_its_marks.sub(lambda _: text, page, count=1)
+    """Replace what stands between a part's two marks."""
+    before, opening, rest = page.partition(f"<!-- {name} -->\n")
+    _, closing, after = rest.partition("<!-- end -->")
+    assert closing, f"{PAGE.name} has no marks for {name}"
+    return before + opening + text + closing + after
 
 
 def findings(report):
@@ -54,8 +55,8 @@ def table_of_rules(records):
         row = [published.model_title(analysis.info.model.id), phrases.number(calibrated)]
         for rule in FREE_RULES:
             change = changes[f"plain:{rule}"]
-            is_significant = change.verdict in (Verdict.BETTER, Verdict.WORSE)
-            row.append(phrases.signed(change.difference.value) + ("*" if is_significant else ""))
+            mark = "*" if change.test.is_significant else ""
+            row.append(phrases.signed(change.difference.value) + mark)
         rows.append(row)
     return paper_counts.markdown_table(header, rows)
 

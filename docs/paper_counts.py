@@ -4,11 +4,12 @@ import csv
 from pathlib import Path
 
 from zseval.paper import published
+from zseval.prompts import strategies
 from zseval.tasks.catalog import PAPER_FIVE
 
 COUNTS = Path(__file__).with_name("measured.csv")
 PUBLISHED = Path(published.__file__).with_name("published.csv")
-STRATEGIES = ("ZS", "CA", "PE", "FULL")
+STRATEGIES = [strategy.name for strategy in strategies.STRATEGIES]
 ORDINARY, REPLAY = "ordinary", "as-published"
 FAMILY_OWNERS = ("openai-community", "google-t5", "google")  # of GPT-2, T5 and Flan-T5
 

@@ -1,7 +1,7 @@
 """Each page's commands run as they are written, on tiny models and a few items.
 
-A command that needs another program has only its options checked here. One that needs no
-benchmark's files also runs on the page's own model, and must print what the page shows.
+A command that needs another program has only its options checked here. One on the page's own
+questions or the sample also runs on the page's model, and must print what the page shows.
 """
 
 import re

@@ -151,6 +151,7 @@ def test_fourteen_broken_and_four_fixed_get_one_verdict_under_the_default_grid(z
         write_record(scripted.record(questions, scripted.right_on(right), label=name), Path(name))
     sentence = "On quiz, other is significantly worse than base: 45.0% against 50.0% accuracy"
     checked = zseval("compare", "base", "other", "--check", code=3)
+    assert checked.text.startswith("No model passes the check against base. other fails: ")
     assert sentence in checked.text
     assert "Accuracy on quiz is significantly worse" in checked.err
     assert zseval("report", "base", "other").text.startswith(sentence)

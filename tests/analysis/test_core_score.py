@@ -206,6 +206,7 @@ def test_recipes_are_compared_by_core(bundle, zseval):
     short = printed["recipe_results"][0]
     assert short["ci_low"] < short["value"] == core["base"] < 0
     failed = zseval("compare", "long", "short", "--seeds", "--check", "--export", "a.md", code=3)
+    assert failed.text.startswith("No model passes the check against long. short fails: ")
     assert "On CORE's 22 tasks, short is significantly worse than long" in failed.text
 
 
