@@ -150,3 +150,29 @@ def test_progress_in_a_log_is_whole_lines(capsys, monkeypatch):
     log = capsys.readouterr().err
     assert "\r" not in log
     assert [line.split()[1] for line in log.splitlines()] == ["25%,", "100%,"]
+
+
+def test_a_cut_prompt_and_an_overlong_option_name_their_benchmark(zseval, model_folder):
+    header = "question,A,B,answer\n"
+    Path("short.csv").write_text(header + "Ice is,cold,hot,A\n")
+    Path("long.csv").write_text(header + "Ice is cold. " * 40 + "Ice is,cold,hot,A\n")
+    Path("wordy.csv").write_text(header + "Ice is," + "cold " * 80 + ",hot,A\n")
+    command = [
+        "run",
+        model_folder,
+        "--max-length",
+        64,
+        "-f",
+        "cloze",
+        "-r",
+        "sum",
+        "-b",
+        "short.csv",
+    ]
+
+    output = zseval(*command, "-b", "long.csv", "--out", "cut")
+    assert "2 requests of long lost the prompt's start, to fit 64 tokens." in output.err
+    reopened = " ".join(zseval("report", "cut").out.split())
+    assert "For 2 scored options of long, the prompt was too long" in reopened
+
+    assert "wordy: The option ' cold cold" in zseval(*command, "-b", "wordy.csv", code=2).err

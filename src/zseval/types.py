@@ -126,6 +126,7 @@ class RequestGroup(NamedTuple):
     chats: tuple[tuple[Turn, ...], ...] = ()  # under --chat, lm-eval's messages for each request
     windows: WindowOptions | None = None  # of a text
     max_length: int | None = None  # that a suite sets for its benchmark
+    benchmark: str = ""  # its name, or none for requests that a caller has built
 
 
 class Sketching(NamedTuple):

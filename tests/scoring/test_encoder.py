@@ -163,7 +163,7 @@ def test_truncation_cuts_every_option_alike_and_keeps_the_start_token(caplog):
     assert short.context == long.context == whole.context[:1] + whole.context[-3:]
     assert (len(short.continuation), len(long.continuation), long.input_length) == (1, 3, 6)
     assert encoded.truncated == 2
-    assert "2 requests lost their start, to fit the limit of 6" in caplog.text
+    assert "2 requests lost the prompt's start, to fit 6 tokens." in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,11 @@
 """Collect every request that the chosen benchmarks, formats and rules need."""
 
 import logging
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import compress
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -51,17 +50,14 @@ class Plan:
 
     def __post_init__(self) -> None:
         """Tell each group what the description says of its benchmark, so that the two agree."""
-        changes: dict[str, dict[str, Any]] = defaultdict(dict)
-        for name, options in self.info.window_options().items():
-            changes[name]["windows"] = options._replace(base=self.base_sketch)
-        for benchmark in self.info.benchmarks:
-            if benchmark.max_length is not None:
-                changes[benchmark.name]["max_length"] = benchmark.max_length
-        if not changes:
-            return
-        pairs = zip(self.groups, self._benchmark_of_each_group(), strict=True)
+        windows = {
+            name: options._replace(base=self.base_sketch)
+            for name, options in self.info.window_options().items()
+        }
+        max_lengths = {benchmark.name: benchmark.max_length for benchmark in self.info.benchmarks}
         groups = [
-            group._replace(**changes[name]) if name in changes else group for group, name in pairs
+            group._replace(benchmark=name, windows=windows.get(name), max_length=max_lengths[name])
+            for group, name in zip(self.groups, self._benchmark_of_each_group(), strict=True)
         ]
         object.__setattr__(self, "groups", tuple(groups))
 
@@ -72,8 +68,7 @@ class Plan:
         return list(first_requests["benchmark"].to_pylist())
 
     def groups_of(self, benchmark: str) -> list[RequestGroup]:
-        pairs = zip(self.groups, self._benchmark_of_each_group(), strict=True)
-        return [group for group, name in pairs if name == benchmark]
+        return [group for group in self.groups if group.benchmark == benchmark]
 
     @property
     def sketched_groups(self) -> list[RequestGroup]:

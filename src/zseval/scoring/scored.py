@@ -19,6 +19,7 @@ class RequestCounts(msgspec.Struct, frozen=True, kw_only=True):
     distinct: int
     cached: int = 0
     truncated: int
+    truncated_in: list[str] = []  # the benchmarks of those requests, which older runs do not name
     split_at_join: int = 0
     # Requests whose ids, from tokenizer.json, are not those that transformers and lm-eval give.
     rebuilt_ids: int = 0

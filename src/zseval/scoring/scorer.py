@@ -135,6 +135,7 @@ class Scorer:
             distinct=distinct_count,
             cached=tally.cached,
             truncated=encoded.truncated,
+            truncated_in=encoded.truncated_in,
             split_at_join=encoded.split_at_join,
             rebuilt_ids=encoded.rebuilt_ids,
             unlike_lm_eval=encoded.unlike_lm_eval,

@@ -47,13 +47,21 @@ def _of_absent_bases(analyses: Sequence[Analysis]) -> Iterator[str]:
 
 def _naming_the_run(analysis: Analysis) -> Iterator[str]:
     """Give the notes that say themselves which run they are about."""
-    info = analysis.info
     yield from _of_rounds(analysis)
     yield from deliberate_differences(analysis)
     yield from _of_unscored_bytes(analysis)
-    if info.counts.truncated:
-        options = counted(info.counts.truncated, "scored option")
-        yield f"For {options}, the prompt was too long for {analysis.label}, and lost its start."
+    yield from _of_cut_prompts(analysis)
+
+
+def _of_cut_prompts(analysis: Analysis) -> Iterator[str]:
+    counts = analysis.info.counts
+    if not counts.truncated:
+        return
+    options = counted(counts.truncated, "scored option")
+    benchmarks = analysis.info.plan.benchmarks
+    if titles := [entry.title for entry in benchmarks if entry.name in counts.truncated_in]:
+        options += f" of {listed(titles)}"
+    yield f"For {options}, the prompt was too long for {analysis.label}, and lost its start."
 
 
 def _of_one_run(analysis: Analysis) -> Iterator[str]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from zseval.errors import InputError
 from zseval.models.tokenizers.adapters import TokenizerAdapter
-from zseval.scoring.encode.encoded import Encoded
+from zseval.scoring.encode.encoded import Encoded, cannot_encode
 from zseval.scoring.encode.special_tokens import start_or_end_token
 from zseval.scoring.encode.token_ids import TokenIds
 from zseval.scoring.encode.windows import scored_text
@@ -76,7 +76,7 @@ class CoreEncoder:
             if self._limit and len(sequence) > self._limit:
                 sequence = sequence[-self._limit :]
                 cut_count += 1
-            self._check_can_be_scored(text, count, len(sequence), group.tokenize)
+            self._check_can_be_scored(group, text, count, len(sequence))
             context = sequence[: len(sequence) - count]
             if context not in contexts:
                 contexts[context] = self._with_shared_objects(context)
@@ -97,17 +97,19 @@ class CoreEncoder:
     def _with_shared_objects(self, tokens: Tokens) -> Tokens:
         return tuple(map(self._id_objects.setdefault, tokens, tokens))
 
-    def _check_can_be_scored(self, text: str, count: int, length: int, tokenize: str) -> None:
+    def _check_can_be_scored(self, group: RequestGroup, text: str, count: int, length: int) -> None:
         if count >= length:
-            raise InputError(
+            raise cannot_encode(
+                group,
                 f"The continuation {text[:40]!r}... has {count} tokens to score, and the limit of "
                 f"{self._limit} leaves none before them. Use a higher --max-length, or a model "
-                "that takes more."
+                "that takes more.",
             )
-        if count == 0 and tokenize == AFTER_PROMPT:
-            raise InputError(
+        if count == 0 and group.tokenize == AFTER_PROMPT:
+            raise cannot_encode(
+                group,
                 f"This tokenizer gives the continuation {text[:40]!r} no tokens to score. Use "
-                "one that encodes any text."
+                "one that encodes any text.",
             )
 
 

@@ -9,6 +9,7 @@ from zseval.errors import InputError
 from zseval.grouping import grouped
 from zseval.models.info import ModelInfo
 from zseval.models.tokenizers.adapters import adapted
+from zseval.names import in_words
 from zseval.scoring.encode.chat import Chat
 from zseval.scoring.encode.core_tokens import CoreEncoder, check_can_score_core, core_start_token
 from zseval.scoring.encode.encoded import Encoded
@@ -40,6 +41,10 @@ def length_limit(
 def _whole(group: RequestGroup) -> RequestGroup:
     """A text is encoded once, however many samples of its windows are asked for."""
     return group if group.windows is None else group._replace(windows=None)
+
+
+def _benchmarks_of(groups: Sequence[RequestGroup]) -> list[str]:
+    return list(dict.fromkeys(group.benchmark for group in groups if group.benchmark))
 
 
 class _KindEncoders:
@@ -133,6 +138,7 @@ class RequestEncoder:
         """Give one token request for each request of each group, or for each window of a text."""
         self._encode_unknown(groups)
         total = Encoded()
+        cut_groups = []
         for group in groups:
             encoded = self._as_asked(group)
             if encoded.windows_at:
@@ -145,13 +151,22 @@ class RequestEncoder:
             if encoded.unlike_lm_eval:
                 earlier = total.unlike_lm_eval or UnlikeLmEval()
                 total.unlike_lm_eval = earlier + encoded.unlike_lm_eval
-        if total.truncated and not self._has_warned_of_cuts:
+            if encoded.truncated:
+                cut_groups.append(group)
+        total.truncated_in = _benchmarks_of(cut_groups)
+        if cut_groups and not self._has_warned_of_cuts:
             self._has_warned_of_cuts = True  # or each round would say it again
-            cut = next(group for group in groups if self._as_asked(group).truncated)
-            limit = min(filter(None, (cut.max_length, self._limit)))
-            message = "%d requests lost their start, to fit the limit of %d tokens."
-            log.warning(message, total.truncated, limit)
+            self._warn_of_cuts(cut_groups)
         return total
+
+    def _warn_of_cuts(self, cut_groups: Sequence[RequestGroup]) -> None:
+        for max_length, groups in grouped(cut_groups, lambda group: group.max_length).items():
+            limit = min(filter(None, (max_length, self._limit)))
+            count = sum(self._as_asked(group).truncated for group in groups)
+            requests = "1 request" if count == 1 else f"{count:,} requests"
+            if benchmarks := _benchmarks_of(groups):
+                requests += f" of {in_words(benchmarks)}"
+            log.warning("%s lost the prompt's start, to fit %d tokens.", requests, limit)
 
     def window_count(self, text: RequestGroup) -> int:
         """Count all of a text's windows, whichever of them are asked for."""

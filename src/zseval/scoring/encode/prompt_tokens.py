@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from zseval.errors import InputError
 from zseval.models.tokenizers.adapters import TokenizerAdapter
 from zseval.scoring.encode.chat import Chat
-from zseval.scoring.encode.encoded import Encoded
+from zseval.scoring.encode.encoded import Encoded, cannot_encode
 from zseval.scoring.encode.lm_eval_tokens import UnlikeLmEval, with_lm_evals_special_tokens
 from zseval.scoring.encode.special_tokens import SpecialTokens
 from zseval.scoring.encode.token_ids import TokenIds
@@ -77,7 +77,7 @@ class PromptEncoder:
             requests = self._chat.lm_evals_requests(group)
             return group._replace(requests=tuple(map(_with_space_moved, requests)))
         if self._chat:
-            return RequestGroup(tuple(self._chat.requests(group)), "chat", group.lead)
+            return group._replace(requests=tuple(self._chat.requests(group)), tokenize="chat")
         lead = group.lead.text
         if not lead and group.tokenize != "joint":
             return group
@@ -146,11 +146,11 @@ class PromptEncoder:
         """Cut from every context, after its start token, as much as the longest request needs."""
         for (_, text), (_, tokens, _) in zip(group.requests, whole, strict=True):
             if not tokens:
-                raise InputError(
-                    f"The continuation {text!r} has no tokens to score. Give it some text."
+                raise cannot_encode(
+                    group, f"The continuation {text!r} has no tokens to score. Give it some text."
                 )
             if self._limit and len(tokens) > self._limit:
-                raise self._too_long(text, tokens)
+                raise self._too_long(group, text, tokens)
         if self._is_encoder_decoder:
             lengths = [len(request.context) for request in whole]
         else:
@@ -165,15 +165,17 @@ class PromptEncoder:
         shortest_context = min(len(request.context) for request in whole)
         if shortest_context - excess < max(kept, 1):
             longest = max(range(len(whole)), key=lambda index: whole[index].input_length)
-            raise self._too_long(group.requests[longest].continuation, whole[longest].continuation)
+            text = group.requests[longest].continuation
+            raise self._too_long(group, text, whole[longest].continuation)
         return [
             TokenRequest(context[:kept] + context[kept + excess :], continuation)
             for context, continuation, _ in whole
         ]
 
-    def _too_long(self, text: str, tokens: Tokens) -> InputError:
-        return InputError(
+    def _too_long(self, group: RequestGroup, text: str, tokens: Tokens) -> InputError:
+        return cannot_encode(
+            group,
             f"The option {text[:40]!r}... has {len(tokens)} tokens, and the limit is "
             f"{self._limit}. Only a prompt can be cut. Raise --max-length if you have set it, or "
-            "else shorten the option, or leave its benchmark out."
+            "else shorten the option, or leave its benchmark out.",
         )

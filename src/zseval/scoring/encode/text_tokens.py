@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from zseval.errors import InputError
 from zseval.models.tokenizers.adapters import TokenizerAdapter
-from zseval.scoring.encode.encoded import Encoded
+from zseval.scoring.encode.encoded import Encoded, cannot_encode
 from zseval.scoring.encode.lm_eval_tokens import (
     UnlikeLmEval,
     lm_evals_prefix,
@@ -45,9 +45,10 @@ def encode_text(
     ((_, text),) = group.requests
     tokens = document_ids(tokenizer, text)
     if not tokens:
-        raise InputError(
+        raise cannot_encode(
+            group,
             f"This tokenizer gives the text {text[:40]!r} no tokens to score. Remove the text, or "
-            "use a tokenizer that knows its characters."
+            "use a tokenizer that knows its characters.",
         )
     if group.tokenize == ROLLING:
         requests = rolling_windows(tokens, special.before_document(), length)
