@@ -1,4 +1,4 @@
-"""Names of models, benchmarks and runs, for people and for folders."""
+"""Names and counts of things, as messages and folders spell them."""
 
 import re
 from collections.abc import Iterable
@@ -22,3 +22,8 @@ def in_words(names: Iterable[str]) -> str:
     """a, b and c."""
     *others, last = names
     return f"{', '.join(others)} and {last}" if others else last
+
+
+def counted(count: int, noun: str) -> str:
+    """Write "1 item" or "1,200 items"."""
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"

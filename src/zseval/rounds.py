@@ -11,9 +11,9 @@ import msgspec
 
 from zseval.analysis.compare.early_stopping import Looks, is_settled
 from zseval.errors import InputError
+from zseval.names import counted
 from zseval.plans.plan import Plan
 from zseval.plans.samples import NestedSamples
-from zseval.report.phrases import counted
 from zseval.results.base_run import BaseRun
 from zseval.scoring.scorer import Scorer
 from zseval.scoring.tally import Tally

@@ -21,10 +21,9 @@ from zseval.kinds.divergence import is_measured_from
 from zseval.models.checkpoint_files import CheckpointSource, LoaderError
 from zseval.models.files.expansion import Target
 from zseval.models.stored import StoredModel
-from zseval.names import in_words
+from zseval.names import counted, in_words
 from zseval.plans.kl_preconditions import check_can_measure_kl
 from zseval.report.document import Report
-from zseval.report.phrases import counted
 from zseval.report.render.html import as_html
 from zseval.report.reports import comparison_report, run_report
 from zseval.results.compare import against_first

@@ -13,6 +13,7 @@ from zseval.models.failures import explained
 from zseval.models.files.location import Location, without_hub_kernels
 from zseval.models.files.weight_files import check_savings_agree, is_irrelevant
 from zseval.models.source import ModelSource
+from zseval.names import counted
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +21,7 @@ _MOST_NAMES_SHOWN = 5
 
 
 def _count_of(tensor_names: Collection[str]) -> str:
-    return "1 tensor" if len(tensor_names) == 1 else f"{len(tensor_names)} tensors"
+    return counted(len(tensor_names), "tensor")
 
 
 def _first_few(tensor_names: Collection[str]) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from zseval.analysis.changes import Change, Result
 from zseval.kinds.cell import Cell, item_count
 from zseval.kinds.measure import ACCURACY
-from zseval.names import in_words
+from zseval.names import counted, in_words
 from zseval.stats.estimates import Estimate
 from zseval.stats.verdicts import Test, Verdict
 
@@ -19,11 +19,6 @@ VERDICT_WORDS = {
 _MOST_NAMED = 5  # of a longer list, the rest are counted
 _LARGEST_PLAIN_FIGURE = 1e7
 _SMALL_PERCENTAGE = 2  # a smaller one gets a second decimal, as its limit may be 1
-
-
-def counted(count: int, noun: str) -> str:
-    """Write "1 item" or "1,200 items"."""
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def listed(names: Sequence[str]) -> str:

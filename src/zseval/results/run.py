@@ -14,7 +14,7 @@ from zseval.files import write_whole
 from zseval.kinds.answered import AnsweredCell
 from zseval.kinds.cell import measures_of_all
 from zseval.kinds.choice import MEASURES
-from zseval.report.phrases import counted
+from zseval.names import counted
 from zseval.report.render.html import as_fragment, as_html
 from zseval.report.reports import run_report
 from zseval.results.differences import Differences

@@ -7,6 +7,7 @@ from itertools import groupby
 from typing import Any
 
 from zseval.files import sha256
+from zseval.names import counted
 from zseval.settings import TaskSettings
 from zseval.tasks.benchmark import Benchmark
 from zseval.tasks.catalog import CATALOG
@@ -143,16 +144,16 @@ def _check_examples(benchmark: Benchmark, task: Task) -> None:
     if not examples.file and not (entry and entry.examples):
         available -= 1  # they come from the scored set, and an item is never its own example
     if available < examples.shots:
-        counted = "1 example" if available == 1 else f"{available} examples"
+        on_offer = counted(available, "example")
         raise task.error(
-            f"{benchmark.name} has only {counted} to give. Lower {task.spelling('shots')}, or "
+            f"{benchmark.name} has only {on_offer} to give. Lower {task.spelling('shots')}, or "
             "name a file of more with --examples.",
             "shots",
         )
     if short_count := sum(len(examples.before(item)) < examples.shots for item in items):
         log.warning(
             "%s of %s %s fewer than %d examples, since no question is shown before itself.",
-            "1 item" if short_count == 1 else f"{short_count:,} items",
+            counted(short_count, "item"),
             benchmark.name,
             "gets" if short_count == 1 else "get",
             examples.shots,

@@ -6,6 +6,7 @@ from zseval.analysis.run.analysis import Analysis
 from zseval.analysis.run.best_method import Best
 from zseval.analysis.summaries.summary import plain_summary, scope_of
 from zseval.kinds.measure import ACCURACY
+from zseval.names import counted
 from zseval.report import phrases
 from zseval.report.answers import study, wordings
 from zseval.report.answers.one_system import (
@@ -14,7 +15,7 @@ from zseval.report.answers.one_system import (
     result_sentence,
 )
 from zseval.report.document import Answer, Sentences, Side
-from zseval.report.phrases import accuracy, counted
+from zseval.report.phrases import accuracy
 from zseval.report.tables.methods import SIDE_BY_SIDE, methods_table
 from zseval.report.tables.systems import headlines_table
 from zseval.report.vocabulary import method_in_words, method_title

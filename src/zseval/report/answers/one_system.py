@@ -6,16 +6,9 @@ from zseval.analysis.changes import Result
 from zseval.analysis.compare.comparison import Comparison
 from zseval.analysis.compare.systems import System
 from zseval.analysis.summaries.summary import Summary
+from zseval.names import counted
 from zseval.report.document import Answer
-from zseval.report.phrases import (
-    capitalised,
-    clauses_joined,
-    counted,
-    figure,
-    interval,
-    items_of,
-    number,
-)
+from zseval.report.phrases import capitalised, clauses_joined, figure, interval, items_of, number
 from zseval.report.tables.seeds import means_table
 from zseval.report.tables.systems import has_many_benchmarks, headlines_table, summaries_table
 

@@ -2,10 +2,11 @@
 
 from zseval.analysis.run.analysis import Analysis
 from zseval.kinds.measure import ACCURACY
+from zseval.names import counted
 from zseval.report import phrases
 from zseval.report.document import Block, Sentences, Side
 from zseval.report.figures.study import prompt_figure
-from zseval.report.phrases import accuracy, counted
+from zseval.report.phrases import accuracy
 from zseval.report.tables.wordings import notable_wordings_table, spread_table, spread_title
 from zseval.report.vocabulary import (
     method_title,

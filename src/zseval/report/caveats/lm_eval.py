@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from zseval.analysis.run.analysis import Analysis
-from zseval.names import in_words
-from zseval.report.phrases import counted, listed
+from zseval.names import counted, in_words
+from zseval.report.phrases import listed
 from zseval.scoring.encode.lm_eval_tokens import UnlikeLmEval
 from zseval.store.record import RunInfo
 from zseval.types import HARNESS

@@ -7,10 +7,10 @@ from zseval.analysis.run.analysis import Analysis
 from zseval.grouping import grouped
 from zseval.kinds.answered import AnsweredCell
 from zseval.kinds.measure import ACCURACY
-from zseval.names import in_words
+from zseval.names import counted, in_words
 from zseval.prompts.schema import BenchmarkInfo
 from zseval.report.caveats.lm_eval import deliberate_differences, lm_eval_caveats
-from zseval.report.phrases import counted, listed
+from zseval.report.phrases import listed
 from zseval.report.vocabulary import method_title
 from zseval.tasks.benchmark import LM_EVAL
 from zseval.tasks.catalog import CATALOG

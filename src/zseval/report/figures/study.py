@@ -18,7 +18,7 @@ from zseval.analysis.study.effects import EffectResult
 from zseval.grouping import grouped
 from zseval.kinds.cell import Cell
 from zseval.kinds.choice import ChoiceCell
-from zseval.names import in_words
+from zseval.names import counted, in_words
 from zseval.prompts.rules import RULES
 from zseval.report import phrases
 from zseval.report.document import Figure, Panel
@@ -184,7 +184,7 @@ def prompt_figure(analyses: Sequence[Analysis]) -> list[Figure]:
     for benchmark, its_rows in by_benchmark.items():
         # Each run is drawn on all of its own items, whose number can differ from another's.
         sizes = sorted({len(row.spread.cells[0]) for row in its_rows})
-        title = f"{benchmark}, {in_words(phrases.counted(size, 'item') for size in sizes)}"
+        title = f"{benchmark}, {in_words(counted(size, 'item') for size in sizes)}"
         panels.append(Panel(title, partial(_draw_wordings, its_rows), 0.2 + 0.4 * len(its_rows)))
     note = "Each dot is one wording of the prompt. Its height within a row means nothing."
     return [Figure("variants", "Accuracy under each wording", note, panels)]

@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from zseval.grouping import grouped
-from zseval.names import in_words, slug, unique_names
+from zseval.names import counted, in_words, slug, unique_names
 from zseval.report.document import BEST, Entry, Report, Table, one_line
-from zseval.report.phrases import confidence, counted, joined, titles
+from zseval.report.phrases import confidence, joined, titles
 from zseval.report.render import table_layout
 from zseval.report.render.latex_text import escape, width_of
 from zseval.report.render.table_layout import ColumnSize

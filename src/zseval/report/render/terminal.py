@@ -10,6 +10,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
+from zseval.names import counted
 from zseval.prompts.schema import PlanInfo
 from zseval.report.document import (
     BAD,
@@ -23,7 +24,6 @@ from zseval.report.document import (
     one_line,
     printable,
 )
-from zseval.report.phrases import counted
 from zseval.report.render import table_layout
 from zseval.report.render.table_layout import ColumnSize
 from zseval.report.render.table_shapes import renamed, upright

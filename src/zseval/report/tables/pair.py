@@ -9,12 +9,12 @@ from zseval.kinds.cell import mean_chance
 from zseval.kinds.choice import OPTION_SHIFT
 from zseval.kinds.loss import LOSS
 from zseval.kinds.measure import ACCURACY, BITS_PER_BYTE
+from zseval.names import counted
 from zseval.report.document import Entry, Row, Table
 from zseval.report.phrases import (
     benchmark_name,
     capitalised,
     confidence,
-    counted,
     joined,
     number,
     p_value,

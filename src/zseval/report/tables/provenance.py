@@ -1,9 +1,9 @@
 """How a run was measured."""
 
 from zseval.analysis.run.analysis import Analysis
+from zseval.names import counted
 from zseval.prompts.strategies import CREDIT
 from zseval.report.document import Entry, Row, Table
-from zseval.report.phrases import counted
 from zseval.store.record import RunInfo
 
 # `run.json` has the engine's own names, and the kernels that it used.

@@ -9,7 +9,7 @@ from zseval.errors import InputError
 from zseval.grouping import grouped
 from zseval.models.info import ModelInfo
 from zseval.models.tokenizers.adapters import adapted
-from zseval.names import in_words
+from zseval.names import counted, in_words
 from zseval.scoring.encode.chat import Chat
 from zseval.scoring.encode.core_tokens import CoreEncoder, check_can_score_core, core_start_token
 from zseval.scoring.encode.encoded import Encoded
@@ -163,7 +163,7 @@ class RequestEncoder:
         for max_length, groups in grouped(cut_groups, lambda group: group.max_length).items():
             limit = min(filter(None, (max_length, self._limit)))
             count = sum(self._as_asked(group).truncated for group in groups)
-            requests = "1 request" if count == 1 else f"{count:,} requests"
+            requests = counted(count, "request")
             if benchmarks := _benchmarks_of(groups):
                 requests += f" of {in_words(benchmarks)}"
             log.warning("%s lost the prompt's start, to fit %d tokens.", requests, limit)

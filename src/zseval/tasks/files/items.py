@@ -13,6 +13,7 @@ from unicodedata import normalize
 
 from zseval.errors import InputError
 from zseval.files import reading, sha256
+from zseval.names import counted
 from zseval.settings import FileSettings
 from zseval.tasks.benchmark import CAUSAL_QUESTIONS, Benchmark
 from zseval.tasks.files import repairs
@@ -144,9 +145,8 @@ def _benchmark(table: QuestionRows, settings: FileSettings, **facts: Any) -> Ben
 
 def _warn_of_repeated_answers(items: Sequence[Item], shown_name: str) -> None:
     if repeat_count := sum(item.options.count(item.options[item.gold]) > 1 for item in items):
-        counted = "1 item" if repeat_count == 1 else f"{repeat_count:,} items"
         message = "%s: in %s a wrong option has the same text as the right one."
-        log.warning(message, shown_name, counted)
+        log.warning(message, shown_name, counted(repeat_count, "item"))
 
 
 def _items_without_options(
@@ -210,8 +210,7 @@ def _checked_draft(row: Row, layout: Layout, separator: str | None) -> Draft:
     draft = read_draft(row, layout, separator)
     count = len(draft.options)
     if not 2 <= count <= len(LETTERS):
-        counted = "1 option" if count == 1 else f"{count} options"
-        raise BadRowError(f"{counted}, where 2 to {len(LETTERS)} are needed")
+        raise BadRowError(f"{counted(count, 'option')}, where 2 to {len(LETTERS)} are needed")
     if "" in draft.options:
         raise BadRowError(f"option {LETTERS[draft.options.index('')]} is empty")
     if sum(map(len, (draft.question, draft.context, *draft.options))) > MAX_ITEM_CHARACTERS:
@@ -299,5 +298,5 @@ def _faults_error(faults: dict[int, str], table: QuestionRows) -> InputError:
         lines.append(f"  {shown}: {fault}")
     other_count = len(places_by_fault) - _MOST_SHOWN
     if other_count > 0:
-        lines.append(f"  and {other_count:,} other {'fault' if other_count == 1 else 'faults'}")
+        lines.append(f"  and {counted(other_count, 'other fault')}")
     return InputError("\n".join(lines))
