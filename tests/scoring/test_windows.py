@@ -155,6 +155,14 @@ def test_samples_of_windows_are_nested_and_compared_on_what_they_share(name):
     assert "samples of windows differ" in repr(zseval.compare(small, elsewhere))
 
 
+@pytest.mark.parametrize("name", ["wikitext-joined", "wikitext-chunks"])
+def test_a_text_shorter_than_one_window_is_refused_by_name(name):
+    tiny.write_wikitext(["Tea"])
+    options = {"tokenizer": tiny.tokenizer(), "benchmarks": name, "data_dir": ".", "max_length": 32}
+    with pytest.raises(InputError, match=f"{name}: A text of . tokens cannot be cut into whole"):
+        zseval.evaluate(tiny.model(), **options)
+
+
 def test_a_run_stops_early_on_a_sample_of_windows(zseval, model_folder):
     tiny.write_wikitext([TEXT] * 2)  # such short windows of it come many times
     asked = ("-b", "wikitext-chunks", "--data-dir", ".", "--max-length", 4, "--kl")

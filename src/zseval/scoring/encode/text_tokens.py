@@ -50,12 +50,16 @@ def encode_text(
             f"This tokenizer gives the text {text[:40]!r} no tokens to score. Remove the text, or "
             "use a tokenizer that knows its characters.",
         )
-    if group.tokenize == ROLLING:
-        requests = rolling_windows(tokens, special.before_document(), length)
-    elif group.tokenize == FIXED:
-        requests = fixed_windows(special.start_of_joined_text + tokens + tokenizer.closing, length)
-    else:
-        requests = chunk_windows(tokens, special.start_of_joined_text, length)
+    start = special.start_of_joined_text
+    try:
+        if group.tokenize == ROLLING:
+            requests = rolling_windows(tokens, special.before_document(), length)
+        elif group.tokenize == FIXED:
+            requests = fixed_windows(start + tokens + tokenizer.closing, length)
+        else:
+            requests = chunk_windows(tokens, start, length)
+    except InputError as error:
+        raise cannot_encode(group, str(error)) from error
     windows = [describe_window(request, length, tokenizer) for request in requests]
     encoded = Encoded(requests, windows_at={0: windows})
     if group.is_lm_evals:
