@@ -157,18 +157,8 @@ def test_a_cut_prompt_and_an_overlong_option_name_their_benchmark(zseval, model_
     Path("short.csv").write_text(header + "Ice is,cold,hot,A\n")
     Path("long.csv").write_text(header + "Ice is cold. " * 40 + "Ice is,cold,hot,A\n")
     Path("wordy.csv").write_text(header + "Ice is," + "cold " * 80 + ",hot,A\n")
-    command = [
-        "run",
-        model_folder,
-        "--max-length",
-        64,
-        "-f",
-        "cloze",
-        "-r",
-        "sum",
-        "-b",
-        "short.csv",
-    ]
+    one_method = ["-f", "cloze", "-r", "sum"]
+    command = ["run", model_folder, *one_method, "--max-length", 64, "-b", "short.csv"]
 
     output = zseval(*command, "-b", "long.csv", "--out", "cut")
     assert "2 requests of long lost the prompt's start, to fit 64 tokens." in output.err

@@ -55,17 +55,15 @@ class Plan:
             for name, options in self.info.window_options().items()
         }
         max_lengths = {benchmark.name: benchmark.max_length for benchmark in self.info.benchmarks}
+        if not windows and not any(max_lengths.values()):
+            return
         groups = [
-            group._replace(benchmark=name, windows=windows.get(name), max_length=max_lengths[name])
-            for group, name in zip(self.groups, self._benchmark_of_each_group(), strict=True)
+            group._replace(
+                windows=windows.get(group.benchmark), max_length=max_lengths[group.benchmark]
+            )
+            for group in self.groups
         ]
         object.__setattr__(self, "groups", tuple(groups))
-
-    def _benchmark_of_each_group(self) -> list[str]:
-        first_requests = self.requests.select(["benchmark", "option"]).filter(
-            pc.field("option") == 0
-        )
-        return list(first_requests["benchmark"].to_pylist())
 
     def groups_of(self, benchmark: str) -> list[RequestGroup]:
         return [group for group in self.groups if group.benchmark == benchmark]

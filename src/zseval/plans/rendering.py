@@ -50,7 +50,11 @@ def _requests(
         question, options = template.prepare(item)
         for prompt in template.prompts(question, options, item.asks_for, pairing.views):
             lead, lead_text = (Lead(), "") if prompt.view == "empty" else leads[lead_key]
-            groups.append(RequestGroup(prompt.requests, tokenize, lead, needs_greedy))
+            groups.append(
+                RequestGroup(
+                    prompt.requests, tokenize, lead, needs_greedy, benchmark=benchmark.name
+                )
+            )
             key = (benchmark.name, position, item_hash, pairing.format, prompt.view, prompt.variant)
             for index, (context, continuation) in enumerate(prompt.requests):
                 rows.append((*key, index, options[index], context, continuation, lead_text))
@@ -66,7 +70,7 @@ def _lm_evals_requests(
     rows = []
     for (position, _), item_hash in zip(benchmark.items, hashes, strict=True):
         for view, group, option_texts in worded.views(position, pairing.views, tokenize):
-            groups.append(group)
+            groups.append(group._replace(benchmark=benchmark.name))
             key = (benchmark.name, position, item_hash, pairing.format, view, "")
             for index, request in enumerate(group.requests):
                 rows.append((*key, index, option_texts[index], *request, group.lead.text))

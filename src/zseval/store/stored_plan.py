@@ -80,6 +80,7 @@ def _groups(record: RunRecord, is_chat: bool) -> Iterator[RequestGroup]:
             lead=leads[row["lead"]],
             needs_greedy=kind_named(benchmark.item_kind).needs_greedy,
             is_lm_evals=benchmark.source == LM_EVAL,
+            benchmark=benchmark.name,
         )
 
 
