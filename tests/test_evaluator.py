@@ -2,6 +2,7 @@
 
 import gc
 import json
+import pickle
 import shutil
 import weakref
 from pathlib import Path
@@ -75,11 +76,17 @@ def test_a_sweep_loads_one_tokenizer_for_all_of_its_checkpoints(zseval, monkeypa
 def test_nothing_outlives_an_evaluator(model_folder):
     evaluator = zseval.Evaluator(**SMALL)
     evaluator(model_folder)
-    encoder = evaluator._encoder_cache._encoder
+    encoder = evaluator.recorder._encoder_cache._encoder
     held = [weakref.ref(part) for part in (evaluator.plan, encoder, encoder.tokenizer)]
     del evaluator, encoder
     gc.collect()
     assert [reference() for reference in held] == [None] * 3
+
+
+def test_an_evaluator_can_be_sent_to_another_process(model_folder):
+    evaluator = zseval.Evaluator(**SMALL)
+    received = pickle.loads(pickle.dumps(evaluator))
+    assert received(model_folder).metrics() == evaluator(model_folder).metrics()
 
 
 def test_each_call_of_a_scorer_has_its_own_counts():

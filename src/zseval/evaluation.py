@@ -2,14 +2,12 @@
 
 import inspect
 import os
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, SupportsFloat, TypeVar
 
 import msgspec
 
-from zseval.backends.local.history import HistoryKeeper
-from zseval.backends.scorers import live_scorer, open_source, stored_encoder, stored_scorer
 from zseval.errors import InputError
 from zseval.kinds.divergence import base_sketch
 from zseval.models.files.expansion import (
@@ -20,23 +18,15 @@ from zseval.models.files.expansion import (
     single_target,
 )
 from zseval.models.generators import generators_restored
-from zseval.models.stored import StoredModel
-from zseval.plans.kl_preconditions import check_can_measure_kl, check_same_windows
-from zseval.plans.plan import Plan, make_plan
-from zseval.plans.samples import NestedSamples, window_counts
-from zseval.plans.unreadable_options import unreadable_options
-from zseval.plans.unscored_bytes import unscored_bytes
+from zseval.plans.kl_preconditions import check_can_measure_kl
+from zseval.plans.plan import make_plan
+from zseval.recording import Recorder
 from zseval.results.base_run import BaseRun
 from zseval.results.run import Run
 from zseval.results.training import Training, checked_losses, checked_step, on_every_rank
-from zseval.rounds import Rounds, check_can_be_sampled
-from zseval.scoring.encode.encoder import RequestEncoder
-from zseval.scoring.encode.encoder_cache import EncoderCache
-from zseval.scoring.scored import Scored
-from zseval.scoring.scorer import Scorer
-from zseval.scoring.tally import Tally
+from zseval.rounds import check_can_be_sampled
 from zseval.settings import BudgetSettings, ModelSettings, TaskSettings, gather
-from zseval.store.record import RunRecord, build_record
+from zseval.store.record import RunRecord
 from zseval.types import PathLike
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -58,6 +48,8 @@ class Evaluator:
     With `against`, each Run has a `comparison`. With `check`, all but a pass raises an error.
     With `kl` and no `against`, the first call's model is the base of all later ones.
     """
+
+    _recorder_class = Recorder
 
     @generators_restored()
     def __init__(
@@ -117,14 +109,9 @@ class Evaluator:
         keywords = locals()
         self._label = label
         self._is_distributed = distributed
-        self._encoder_cache = EncoderCache()
-        self._histories = HistoryKeeper()
-        self._losses_by_encoder: dict[RequestEncoder, dict[str, Any]] = {}
         self._training: Training | None = None
-        self._timed_size: int | None = None  # the sample that the first model's time allowed
         self._base_step: int | None = None  # of the call whose model became the base under `kl`
         with on_every_rank(distributed) as ranks:
-            self._progress = progress and (ranks is None or ranks.rank == 0)
             self.settings = gather(ModelSettings, keywords)
             self.budget = gather(BudgetSettings, keywords)
             task = gather(TaskSettings, keywords)
@@ -145,6 +132,13 @@ class Evaluator:
                 check_can_be_sampled(self.plan)
             check_can_measure_kl(self.plan, self.settings, max_kl)
             self._first_plan = self.plan
+            self.recorder = self._recorder_class(
+                self.settings,
+                self.budget,
+                self.base,
+                is_distributed=distributed,
+                shows_progress=progress and (ranks is None or ranks.rank == 0),
+            )
             if out is not None:
                 if stop_early:
                     raise InputError(
@@ -187,7 +181,7 @@ class Evaluator:
             raise InputError("With kl=True the first model is the base of all items. Drop items=.")
 
         plan = self.plan if items is None else self.plan.take(items)
-        record = self.record_of(target.name if target else model, plan, label, step)
+        record = self.recorder.record_of(target.name if target else model, plan, label, step)
         record = replace(record, info=msgspec.structs.replace(record.info, losses=losses_by_name))
         if items is None:
             self.take_as_the_first(record)
@@ -217,27 +211,12 @@ class Evaluator:
             raise InputError(f"A Run is one model. Pass one checkpoint, such as {inside[-1].name}.")
         return single_target(name, label)
 
-    @generators_restored()
-    def record_of(self, model: Any, plan: Plan, label: str | None, step: int | None) -> RunRecord:
-        """Score a stored model, given by its name, or one in memory. Nothing is saved."""
-        if isinstance(model, str):
-            source = open_source(model, self.settings)
-            *_, record = self.stored_records(source, plan, label or model, step)
-            return record
-        with live_scorer(
-            model, self.settings, self._encoder_cache, self._is_distributed, self._histories
-        ) as scorer:
-            *_, record = self._records(scorer, plan, label or scorer.backend.info.id, step)
-        return record
-
     def take_as_the_first(self, record: RunRecord) -> None:
         """Give later models this run's sample under `time`, and under `kl` make it their base.
 
         Only the first run that is given counts.
         """
-        is_timed_alone = self.budget.time is not None and not self.budget.stop_early
-        if is_timed_alone and self._timed_size is None:
-            self._timed_size = record.info.sample_size
+        self.recorder.keep_to_the_sample_of(record)
         if self.plan.base_sketch is None and self.plan.sketched_groups:
             sketch = base_sketch(record.info.label, record.side_tables)
             if sketch is None:
@@ -247,83 +226,6 @@ class Evaluator:
                 )
             self.plan = self.plan.measured_from(sketch)
             self._base_step = record.info.step
-
-    def needs_more_than(self, stored: RunRecord) -> bool:
-        """Whether a stored sample of this plan is to be enlarged."""
-        return not self._rounds(self.plan, stored.info.window_counts).end_with(stored)
-
-    def _rounds(self, plan: Plan, window_counts: Mapping[str, int]) -> Rounds:
-        return Rounds(NestedSamples(plan, window_counts), self.budget, self.base, self._timed_size)
-
-    def check_same_tokens(self, sources_by_label: Mapping[str, StoredModel]) -> None:
-        """Refuse, before any model is scored, one that could have no KL divergence."""
-        # A loader's tokenizer comes only with its model, so there each is checked in its turn.
-        if self.plan.sketched_groups and self.settings.loader is None:
-            encoders = (
-                (label, stored_encoder(source, self._encoder_cache))
-                for label, source in sources_by_label.items()
-            )
-            check_same_windows(self.plan, encoders)
-
-    def stored_records(
-        self, source: StoredModel, plan: Plan, label: str, step: int | None, stored_size: int = 0
-    ) -> Generator[RunRecord, None, None]:
-        """Yield a stored model's run, or under a budget, its run after each round.
-
-        Rounds yield only samples of more than `stored_size` items of each benchmark.
-        """
-        if not self.budget.has_rounds:
-            yield _with_its_size(
-                build_record(plan, self.score_stored(source, plan), label, step), source
-            )
-            return
-        with stored_scorer(source, self._encoder_cache) as scorer:
-            for record in self._records(scorer, plan, label, step, stored_size):
-                yield _with_its_size(record, source)
-
-    def _records(
-        self, scorer: Scorer, plan: Plan, label: str, step: int | None, stored_size: int = 0
-    ) -> Iterator[RunRecord]:
-        def record_of(sample: Plan, tally: Tally | None) -> RunRecord:
-            return build_record(sample, self._score(scorer, sample, tally), label, step)
-
-        if self.budget.has_rounds:
-            rounds = self._rounds(plan, window_counts(plan, scorer.encoder))
-            yield from rounds.records(scorer, record_of, stored_size, self._progress)
-        else:
-            yield record_of(plan, None)
-
-    def score_stored(self, source: StoredModel, plan: Plan) -> Scored:
-        """Score a stored model that is already located, on this plan or a part of it."""
-        with stored_scorer(source, self._encoder_cache) as scorer:
-            return self._score(scorer, plan)
-
-    def _score(self, scorer: Scorer, plan: Plan, tally: Tally | None = None) -> Scored:
-        """Score the plan, and note what the model's tokenizer loses of it."""
-        scored = scorer.score(plan.groups, self._progress, tally)
-        losses = self._losses_by_encoder.get(scorer.encoder) if plan is self.plan else None
-        if losses is None:
-            losses = {
-                "unreadable_options": unreadable_options(scorer.encoder.tokenizer, plan.benchmarks),
-                "unscored_bytes": unscored_bytes(scorer.encoder.adapter, plan),
-            }
-            if plan is self.plan:  # so that the next call encodes nothing
-                self._losses_by_encoder = {scorer.encoder: losses}
-        info = msgspec.structs.replace(
-            scored.info, **losses, window_counts=window_counts(plan, scorer.encoder)
-        )
-        return scored._replace(info=info)
-
-    def replays(self, source: StoredModel) -> bool:
-        """Whether this model's scores replay the paper's conditions, as only `reproduce` does."""
-        return False
-
-
-def _with_its_size(record: RunRecord, source: StoredModel) -> RunRecord:
-    """Note the weights' size last, since only scoring fetches those of a model on the Hub."""
-    model = record.info.model
-    model = replace(model, weights_bytes=source.weights_bytes() or model.weights_bytes)
-    return replace(record, info=msgspec.structs.replace(record.info, model=model))
 
 
 def with_evaluators_keywords(function: Function) -> Function:

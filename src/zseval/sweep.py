@@ -79,7 +79,8 @@ def sweep(
     sources = _open_sources(targets, evaluator.settings, may_skip=not limits.needs_a_base)
     for target, source in sources.items():  # every folder is checked before any model is scored
         _stored_run(evaluator, source, folders[target])
-    evaluator.check_same_tokens({target.label: source for target, source in sources.items()})
+    sources_by_label = {target.label: source for target, source in sources.items()}
+    evaluator.recorder.check_same_tokens(sources_by_label, evaluator.plan)
     if parent:
         remember_order(parent, list(folders.values()))
     records = []
@@ -159,7 +160,7 @@ def _stored_run(evaluator: Evaluator, source: StoredModel, folder: Path) -> RunR
         return None
     record = read_record(newest(folder))
     plan = as_far_as_scored(evaluator.plan, record)
-    if differing := differences(record, plan, source, evaluator.replays(source)):
+    if differing := differences(record, plan, source, evaluator.recorder.replays(source)):
         rule = "It is never overwritten"
         if record.info.rounds:
             rule = "Only a larger sample of itself may replace it"
@@ -187,7 +188,7 @@ def _finished_run(
             f"{folder} holds a finished run that had another base for its KL divergence. It is "
             "never overwritten: name the same base as before, or pick another --out."
         )
-    if stored and not evaluator.needs_more_than(stored):
+    if stored and not evaluator.recorder.needs_more_than(stored, evaluator.plan):
         log.info("%s is already in %s", target.label, folder)
         if stored.info.label != target.label:
             log.warning("It keeps the label that it has there, %s.", stored.info.label)
@@ -210,7 +211,7 @@ def _score_into(
         log.info("Going on from the %s in %s", counted(stored.info.total_size, "item"), folder)
         stored_size = stored.info.sample_size
     latest = stored
-    records = evaluator.stored_records(
+    records = evaluator.recorder.stored_records(
         source, evaluator.plan, target.label, target.step, stored_size
     )
     with closing(records):

@@ -133,7 +133,7 @@ class ZsevalCallback(TrainerCallback):  # type: ignore[misc]
         if evaluator is None:
             return {}
         if self._has_gone_back_to_the_best:  # those are not this step's weights, so none is saved
-            return Run(evaluator.record_of(model, evaluator.plan, None, None)).metrics()
+            return Run(evaluator.recorder.record_of(model, evaluator.plan, None, None)).metrics()
         losses = _losses(of_the_trainer) if self._saves_runs else None
         return evaluator(model, step=step, losses=losses).metrics()
 

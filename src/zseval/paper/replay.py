@@ -19,6 +19,7 @@ from zseval.grouping import grouped
 from zseval.models.source import ModelSource
 from zseval.models.stored import StoredModel
 from zseval.plans.plan import Plan
+from zseval.recording import Recorder
 from zseval.scoring.backend import until_checks_pass
 from zseval.scoring.identity import Identity
 from zseval.scoring.prefixes import token_costs
@@ -39,7 +40,7 @@ class _Row(NamedTuple):
     request: TokenRequest
 
 
-class ReplayingEvaluator(Evaluator):
+class _ReplayingRecorder(Recorder):
     """Scores encoder-decoder models as the paper did. Causal ones need no replay."""
 
     def replays(self, source: StoredModel) -> bool:
@@ -50,6 +51,10 @@ class ReplayingEvaluator(Evaluator):
             return super().score_stored(source, plan)
         assert isinstance(source, ModelSource), "only transformers runs encoder-decoder models"
         return _replay(source, plan)
+
+
+class ReplayingEvaluator(Evaluator):
+    _recorder_class = _ReplayingRecorder
 
 
 def _authors_queue(rows: Sequence[_Row]) -> list[TokenRequest]:
