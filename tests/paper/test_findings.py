@@ -102,7 +102,15 @@ def test_the_answer_names_the_findings_that_are_supported():
         "On COPA, these 2 models fully support 1 of the paper's three findings: that calibration "
         "helps GPT-2, and T5 less consistently."
     )
-    assert report.lead[0].lines[0].endswith("It significantly helps GPT-2, and hurts no model.")
+    on_calibration = report.lead[0].lines[0]
+    assert "It significantly helps GPT-2, and hurts no model." in on_calibration
+    assert on_calibration.endswith("It makes no significant difference to T5-Small.")
+
+
+def test_the_answer_says_when_every_finding_is_supported():
+    counts = {"gpt2": CALIBRATION_HELPS, "t5-small": NOTHING_HELPS, "flan-t5-large": PROMPT_HELPS}
+    answer = study_report(analysed(counts)).answer
+    assert answer == "On COPA, these 3 models fully support all three of the paper's findings."
 
 
 def test_each_family_has_a_panel_on_the_benchmarks_that_its_models_share():

@@ -61,8 +61,11 @@ def _calibration(models: Sequence[SizedModel]) -> PaperFinding:
         support = Support.FULL
     else:
         support = Support.PARTIAL
-    claim = "calibration helps GPT-2, and T5 less consistently"
-    return PaperFinding(claim, support, _who_gains_and_loses(models, "calibration"))
+    evidence = _who_gains_and_loses(models, "calibration")
+    # "Less consistently" may rest on these models alone, so the reader must see them.
+    if unmoved := _with_verdict(models, "calibration", Verdict.NOT_SIGNIFICANT):
+        evidence += f" It makes no significant difference to {_names(unmoved)}."
+    return PaperFinding("calibration helps GPT-2, and T5 less consistently", support, evidence)
 
 
 def _prompt(models: Sequence[SizedModel]) -> PaperFinding:

@@ -21,8 +21,9 @@ def _answer(found: Sequence[PaperFinding], families: Sequence[ModelFamily]) -> s
     claims = [f"that {finding.claim}" for finding in found if finding.support is Support.FULL]
     if not claims:
         return f"{runs} fully support none of the paper's three findings."
-    count = "all" if len(claims) == len(found) else len(claims)
-    return f"{runs} fully support {count} of the paper's three findings: {'; '.join(claims)}."
+    if len(claims) == len(found):
+        return f"{runs} fully support all three of the paper's findings."
+    return f"{runs} fully support {len(claims)} of the paper's three findings: {'; '.join(claims)}."
 
 
 def _in_a_line(finding: PaperFinding) -> str:
