@@ -1,6 +1,6 @@
 """Train a tiny transformer to add two numbers, and draw its learning curve.
 
-    python examples/train.py --seed 0 --width 64 --out runs/width-64
+    python examples/train.py --seed 0 --width 64 --out runs/sums
 
 It needs no download and no GPU. In your own loop, the lines to copy are those with `evaluator`.
 """

@@ -167,7 +167,7 @@ def test_the_training_example_starts_and_ends_as_its_page_shows(capsys):
     transcript = code_blocks(ROOT / "docs/training.md", "console")[0]
     shown = transcript.partition("\n")[2]
     train = runpy.run_path(str(ROOT / "examples/train.py"))["train"]
-    train(seed=0, width=64, learning_rate=0.003, steps=1, every=1, out="runs/width-64")
+    train(seed=0, width=64, learning_rate=0.003, steps=1, every=1, out="runs/sums")
     assert missing_parts(shown, capsys.readouterr().out) == []
 
 

@@ -240,6 +240,8 @@ def test_what_cannot_be_compared_is_refused_with_the_cause(zseval):
     recipe("elsewhere", [20, 22], items=range(50, 60))
     recipe("reworded", [20, 22], formats="letters")
     training("series", {1: 20, 2: 22})
+    training("mixed", {1: 20, 2: 22})
+    training("mixed/s0", {1: 20, 2: 21})
     training("apart/s0", {1: 20, 3: 20})
     training("apart/s1", {2: 20, 4: 20})
     causes = {
@@ -247,6 +249,7 @@ def test_what_cannot_be_compared_is_refused_with_the_cause(zseval):
         ("a", "./a"): "a is named twice",
         ("a", "absent"): "There is no absent",
         ("a", "."): "a holds 2 runs that are not the steps of one training",
+        ("a", "mixed"): "mixed holds the steps of one training, and also the folders of seeds",
         ("a", "apart"): "share no step",
         ("a", "elsewhere"): "a/seed0 and elsewhere/seed0 share no items",
         ("a", "reworded"): "share no format and rule",

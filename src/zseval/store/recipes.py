@@ -123,6 +123,12 @@ def _recipe_folder(name: str, path: Path) -> RecipeFolder:
     for subfolder in _subfolders(path) if not is_run(path) else ():
         if not is_run(subfolder) and (runs := _stored_runs(subfolder)):
             seeds.append(_seed_in(subfolder, runs))
+    if seeds and holds_one_training(path):
+        raise InputError(
+            f"{path} holds the steps of one training, and also the folders of seeds, so it is not "
+            "clear whether that training is a seed too. If it is, move its steps into a folder "
+            "beside the other seeds'. If not, move them out."
+        )
     seeds += _seeds_among(_stored_runs(path))
     seeds = seeds or _logged_seeds(path)
 
