@@ -63,6 +63,10 @@ def test_a_run_opens_with_the_smallest_model_that_passes(zseval):
     assert "Quality against size" in page
 
 
+def test_a_ranking_calls_no_model_best_where_no_gap_is_significant(zseval):
+    assert "On COPA-like, none is significantly behind the best." in zseval("report", "runs").text
+
+
 def exact_figures(name):
     tokenizer = tiny.tokenizer()
     text = pq.read_table("wikitext/test.parquet")["text"].to_pylist()

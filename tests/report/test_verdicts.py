@@ -210,6 +210,11 @@ def test_a_ranking_that_may_be_luck_says_so_first(zseval):
     assert shown.startswith("On quiz, no gap is significant, but m52 is ahead, with 52.0%")
 
 
+def test_no_model_is_ahead_where_all_score_the_same(zseval):
+    shown = zseval("report", *(saved(name, range(50)) for name in "abc")).text
+    assert shown.startswith("On quiz, a, b and c are level, with 50.0%")
+
+
 def test_a_curves_answer_names_a_step_that_it_leaves_out():
     records = [
         scripted.record(sets, None, "cloze", "sum", f"t/step-{step}", step)

@@ -141,8 +141,10 @@ def against_a_base(comparison: Comparison) -> Answer:
 
 def _who_leads(comparison: Comparison, summary: Summary) -> str:
     _, best, _, behind = comparison.standing(summary.measure, summary.columns)
+    if not behind:
+        return f"{summary.scope}, none is significantly behind the best"
     leaders = is_or_are([system.name for system in best])
-    rivals = listed([system.name for system in behind]) if behind else "no other"
+    rivals = listed([system.name for system in behind])
     return f"{summary.scope}, {leaders} best, and significantly ahead of {rivals}"
 
 
@@ -186,7 +188,12 @@ def ranking(comparison: Comparison) -> Answer:
     others = [_who_leads(comparison, summary) for summary in standings if summary is not leading]
     bits = _bits_clause(comparison, leading)
     leaders = is_or_are([name_among(comparison, system) for system in best])
-    lead = f"{leaders} best" if behind else f"no gap is significant, but {leaders} ahead"
+    if behind:
+        lead = f"{leaders} best"
+    elif close:
+        lead = f"no gap is significant, but {leaders} ahead"
+    else:
+        lead = f"{leaders} level"
     sentences = [
         f"{_opening(comparison, leading)}, {lead}, with {figure_of(best[0])} {leading.unit} on "
         f"{items_of(leading.cells)}.",
