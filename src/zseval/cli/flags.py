@@ -53,8 +53,8 @@ Skip = Annotated[
 ]
 # `compare` has these flags too.
 CHECK_HELP = (
-    "Exit with code 3 on a significant loss of accuracy, or unless the items show that bits per "
-    "byte rose by less than --max-bits."
+    "Pass only if accuracy is not significantly worse, and bits per byte are shown to stay within "
+    "--max-bits. Otherwise exit with code 3."
 )
 MARGIN_HELP = "Also test whether any loss of accuracy is smaller than this many points."
 MAX_BITS_HELP = (
@@ -300,7 +300,11 @@ FLAGS: dict[str, Any] = {
     "stop_early": Annotated[
         bool,
         option(
-            "--stop-early", None, "With --against, stop as soon as the verdict is known.", BUDGET
+            "--stop-early",
+            None,
+            "With --against, stop once a difference is significant, or --check fails. To stop on a "
+            "pass too, give --margin.",
+            BUDGET,
         ),
     ],
     "check": Annotated[bool, option("--check", None, CHECK_HELP, BUDGET)],
