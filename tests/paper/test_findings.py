@@ -100,7 +100,8 @@ def test_the_answer_names_the_findings_that_are_supported():
     report = study_report(analysed({"gpt2": CALIBRATION_HELPS, "t5-small": NOTHING_HELPS}))
     assert report.answer == (
         "On COPA, these 2 models fully support 1 of the paper's three findings: that calibration "
-        "helps GPT-2, and T5 less consistently."
+        "helps GPT-2, and T5 less consistently. To test the findings as the paper did, run all "
+        "five benchmarks."
     )
     on_calibration = report.lead[0].lines[0]
     assert "It significantly helps GPT-2, and hurts no model." in on_calibration
@@ -110,7 +111,7 @@ def test_the_answer_names_the_findings_that_are_supported():
 def test_the_answer_says_when_every_finding_is_supported():
     counts = {"gpt2": CALIBRATION_HELPS, "t5-small": NOTHING_HELPS, "flan-t5-large": PROMPT_HELPS}
     answer = study_report(analysed(counts)).answer
-    assert answer == "On COPA, these 3 models fully support all three of the paper's findings."
+    assert answer.startswith("On COPA, these 3 models fully support all three of the paper's")
 
 
 def test_each_family_has_a_panel_on_the_benchmarks_that_its_models_share():

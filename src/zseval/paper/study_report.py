@@ -12,6 +12,7 @@ from zseval.report import phrases
 from zseval.report.document import Report, Section, Sentences
 from zseval.report.figures import size
 from zseval.report.reports import run_report
+from zseval.tasks.catalog import PAPER_FIVE
 
 
 def _answer(found: Sequence[PaperFinding], families: Sequence[ModelFamily]) -> str:
@@ -24,6 +25,12 @@ def _answer(found: Sequence[PaperFinding], families: Sequence[ModelFamily]) -> s
     if len(claims) == len(found):
         return f"{runs} fully support all three of the paper's findings."
     return f"{runs} fully support {len(claims)} of the paper's three findings: {'; '.join(claims)}."
+
+
+def _too_few_benchmarks(families: Sequence[ModelFamily]) -> str:
+    if all(len(family.benchmarks) == len(PAPER_FIVE) for family in families):
+        return ""
+    return "To test the findings as the paper did, run all five benchmarks."
 
 
 def _in_a_line(finding: PaperFinding) -> str:
@@ -50,7 +57,7 @@ def study_report(analyses: Sequence[Analysis]) -> Report:
     ]
     return replace(
         usual,
-        answer=_answer(found, families),
+        answer=phrases.joined([_answer(found, families), _too_few_benchmarks(families)]),
         lead=[Sentences([_in_a_line(finding) for finding in found]), *figures],
         sections=sections,
     )
