@@ -96,10 +96,11 @@ def table_with_summary():
         exact_count += len(exact_cells)
         largest_gap = f"{max(map(abs, ordinary.values())):.1f}"
         title = published.model_title(model)
-        rows.append([title, _exact_of_tried(ordinary), largest_gap, _exact_of_tried(replayed)])
+        exact = [_exact_of_tried(ordinary), _exact_of_tried(replayed), str(len(exact_cells))]
+        rows.append([title, largest_gap, *exact])
     summary = (
         f"Of the paper's {len(_read_rows(PUBLISHED)) * len(STRATEGIES)} accuracies, {tried_count} "
         f"have been tried, and {exact_count} come back exactly, in an ordinary run or a replay."
     )
-    header = ["Model", "Exact", "Largest gap, points", "Exact in a replay"]
+    header = ["Model", "Largest gap, points", "Exact", "Exact in a replay", "In either"]
     return f"{summary}\n\n{markdown_table(header, rows)}"
