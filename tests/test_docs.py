@@ -59,7 +59,7 @@ def test_the_command_reference_is_current():
 def test_the_papers_table_is_that_of_the_measured_counts(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "docs")
     page = runpy.run_path(str(ROOT / "docs/generate_reproduction.py"))["current_page"]()
-    assert "| GPT-2 | 20 of 20 | 0.0 |" in page
+    assert "| GPT-2 | 0.0 | 20 of 20 |  | 20 |" in page
     assert (ROOT / "docs/reproduction.md").read_text("utf-8") == page, "run its generator"
 
 
