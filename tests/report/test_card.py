@@ -58,6 +58,8 @@ def test_a_run_opens_with_the_smallest_model_that_passes(zseval):
     assert "Every gap in KL divergence between these models is significant." in outcome.text
     rows = {line.split()[0]: line.split() for line in outcome.out.splitlines() if "% " in line}
     assert [rows[name][-1] for name in MODELS[1:]] == ["passed", "passed", "failed"]
+    _, _, on_the_passes = " ".join(outcome.err.split()).partition("It passed for near and nearer.")
+    assert on_the_passes.count("could have been missed") == 2
     page = Path("runs/comparison.html").read_text()
     assert "Where far departs most from base on WikiText in chunks" in page
     assert "Quality against size" in page

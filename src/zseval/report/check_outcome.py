@@ -16,6 +16,7 @@ from zseval.report.phrases import (
     figure,
     interval,
     joined,
+    listed,
     smallest_gap_found,
 )
 from zseval.types import Record
@@ -134,15 +135,25 @@ def _how_to_score_more(comparison: Comparison) -> list[str]:
     return []
 
 
+def _reasons_by_model(checks: Sequence[Checked]) -> list[str]:
+    return [
+        f"{checked.model}: {reason_in_words(reason)}"
+        for checked in checks
+        for reason in checked.reasons
+    ]
+
+
 def passing_message(comparison: Comparison, checks: Sequence[Checked], run: object = None) -> str:
     """Say what a pass shows. Any other outcome is raised, with its reasons and with `run`."""
     outcome = worst_of({checked.outcome for checked in checks})
     lines = [_HEADINGS[outcome]]
-    for checked in checks:
-        if outcome is Outcome.PASSED or checked.outcome is not Outcome.PASSED:
-            lines += [f"{checked.model}: {reason_in_words(reason)}" for reason in checked.reasons]
+    passing = [checked for checked in checks if checked.outcome is Outcome.PASSED]
     if outcome is Outcome.PASSED:
-        return "\n".join(lines)
+        return "\n".join(lines + _reasons_by_model(passing))
+    lines += _reasons_by_model([check for check in checks if check.outcome is not Outcome.PASSED])
     if outcome is Outcome.UNDECIDED:
         lines += _how_to_score_more(comparison)
+    if passing:  # the user may well ship one of these, and must know what its pass could miss
+        lines.append(f"It passed for {listed([checked.model for checked in passing])}.")
+        lines += _reasons_by_model(passing)
     raise CheckFailedError("\n".join(lines), run)
