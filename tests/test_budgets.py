@@ -210,7 +210,8 @@ def test_stop_early_passes_early_and_goes_on_for_a_narrower_margin(zseval, base,
     assert "is already in run" in zseval(*command, "--margin", 4).err
 
     failed = zseval(*command, "--margin", 1, "--json", code=3)
-    assert "Even an unchanged model would not pass the check" in failed.err
+    (warning,) = [line for line in failed.err.splitlines() if "Even an unchanged model" in line]
+    assert "97.5% interval" in warning
     assert failed.json["comparison"]["level"] == 0.025
     assert failed.json["runs"][0]["counts"]["items"] == 220
     assert failed.json["runs"][0]["counts"]["cached"] == 200

@@ -3,8 +3,11 @@
 import logging
 from dataclasses import fields, replace
 
+import msgspec
+
 from zseval.analysis.compare.check import check, check_if_asked
 from zseval.analysis.compare.comparison import Comparison
+from zseval.analysis.compare.early_stopping import LAST_LOOKS_LEVEL
 from zseval.errors import InputError
 from zseval.kinds.divergence import base_sketch
 from zseval.names import in_words
@@ -14,7 +17,7 @@ from zseval.results.compare import against_first, one_run
 from zseval.results.differences import Differences
 from zseval.results.run import Run
 from zseval.settings import BudgetSettings, ModelSettings, TaskSettings
-from zseval.store.record import RunRecord
+from zseval.store.record import RoundsInfo, RunRecord
 from zseval.store.stored_plan import stored_plan
 from zseval.types import BaseSketch
 
@@ -34,10 +37,18 @@ class BaseRun:
         _refuse_other_questions(task, settings)
         plan = stored_plan(self.record, settings.chat).measured_from(self._sketch(task.kl))
         if self._budget.needs_a_base:
-            with_itself = self.compared_with(self.record)
+            with_itself = self.compared_with(self._unchanged_models_run())
             for objection in objections(check(with_itself, self._budget.max_bits)):
                 log.warning("Even an unchanged model would not pass the check. %s", objection)
         return plan
+
+    def _unchanged_models_run(self) -> RunRecord:
+        """Give the base's own run, to be judged as strictly as the new model's will be."""
+        info = self.record.info
+        if self._budget.stop_early:
+            rounds = RoundsInfo(items_available=info.total_size, level=LAST_LOOKS_LEVEL)
+            info = msgspec.structs.replace(info, rounds=rounds)
+        return replace(self.record, info=info)
 
     def _sketch(self, kl: bool | None) -> BaseSketch | None:
         label = self.record.info.label
