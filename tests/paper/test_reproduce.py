@@ -46,6 +46,11 @@ def test_reproduce_puts_measured_beside_published(zseval, two_item_copa):
     )
 
 
+def test_the_study_can_be_scored_without_the_cache(zseval, two_item_copa):
+    zseval("reproduce", FLAN, "-b", "copa", "--no-cache", "--json")
+    assert not cache_path().exists()
+
+
 def test_a_replay_says_what_it_is_and_is_never_cached(zseval, two_item_copa):
     command = ("reproduce", FLAN, "-b", "copa", "--as-published", "--json", "--out", "run")
     assert zseval(*command).json["runs"][0]["replay"]

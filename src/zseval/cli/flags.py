@@ -51,6 +51,9 @@ Skip = Annotated[
     list[str] | None,
     option("--skip", "BENCHMARK", "Leave this benchmark out of the suite; repeatable.", WHAT),
 ]
+NoCache = Annotated[
+    bool, option("--no-cache", None, "Neither read nor write cached scores.", OUTPUT)
+]
 # `compare` has these flags too.
 CHECK_HELP = (
     "Pass only if accuracy is not significantly worse, and bits per byte are shown to stay within "
@@ -311,9 +314,7 @@ FLAGS: dict[str, Any] = {
     "margin": Annotated[float | None, option("--margin", "POINTS", MARGIN_HELP, BUDGET)],
     "max_bits": Annotated[float | None, option("--max-bits", "PERCENT", MAX_BITS_HELP, BUDGET)],
     "max_kl": Annotated[float | None, option("--max-kl", "NATS", MAX_KL_HELP, BUDGET)],
-    "cache": Annotated[
-        bool, option("--no-cache", None, "Neither read nor write cached scores.", OUTPUT)
-    ],
+    "cache": NoCache,
 }
 
 PublishedBenchmarks = Annotated[

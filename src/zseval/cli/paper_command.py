@@ -80,6 +80,7 @@ def reproduce(
             flags.OUTPUT,
         ),
     ] = None,
+    no_cache: flags.NoCache = False,
     as_json: flags.Json = False,
 ) -> None:
     """Repeat the paper's measurements, and set them beside its published figures.
@@ -104,7 +105,7 @@ def reproduce(
         evaluator_class = ReplayingEvaluator
     log.info("Reading the questions")
     evaluator = evaluator_class(
-        benchmarks=chosen, data_dir=data_dir, device=device, dtype="float32"
+        benchmarks=chosen, data_dir=data_dir, device=device, dtype="float32", cache=not no_cache
     )
     targets = [Target(name, name, None) for name in names]
     report, page = sweep(evaluator, targets, out, study_report)
