@@ -166,7 +166,9 @@ def why_interval_and_verdict_differ(test: Test) -> str:
         return "The interval takes in zero because it is more cautious than the test on few items."
     if test.difference.p < test.difference.level:
         return f"Alone this would be significant, but not as one of {test.family_size} tests."
-    return "The interval just misses zero, but it is approximate, and the exact test says no."
+    return (
+        "The interval just misses zero, but it is approximate. The exact test is not significant."
+    )
 
 
 def significance_note(tests: Sequence[Test]) -> str:
