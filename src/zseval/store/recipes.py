@@ -123,13 +123,14 @@ def _recipe_folder(name: str, path: Path) -> RecipeFolder:
     for subfolder in _subfolders(path) if not is_run(path) else ():
         if not is_run(subfolder) and (runs := _stored_runs(subfolder)):
             seeds.append(_seed_in(subfolder, runs))
-    if seeds and holds_one_training(path):
+    direct_seeds = _seeds_among(_stored_runs(path))
+    if seeds and _are_one_training(direct_seeds):
         raise InputError(
             f"{path} holds the steps of one training, and also the folders of seeds, so it is not "
             "clear whether that training is a seed too. If it is, move its steps into a folder "
             "beside the other seeds'. If not, move them out."
         )
-    seeds += _seeds_among(_stored_runs(path))
+    seeds += direct_seeds
     seeds = seeds or _logged_seeds(path)
 
     left_out = []
@@ -163,7 +164,10 @@ def steps_of_all(seeds: Sequence[Seed]) -> list[int]:
 
 def holds_one_training(path: Path) -> bool:
     """Whether all the checkpoints directly in a folder, of which there are several, are of one."""
-    seeds = [] if is_run(path) else _seeds_among(_stored_runs(path))
+    return not is_run(path) and _are_one_training(_seeds_among(_stored_runs(path)))
+
+
+def _are_one_training(seeds: Sequence[Seed]) -> bool:
     with_steps = [seed for seed in seeds if seed.has_steps]
     return len(with_steps) == 1 and with_steps[0].is_series
 
