@@ -56,8 +56,8 @@ NoCache = Annotated[
 ]
 # `compare` has these flags too.
 CHECK_HELP = (
-    "Pass only if accuracy is not significantly worse, and bits per byte are shown to stay within "
-    "--max-bits. Otherwise exit with code 3."
+    "Exit with code 3 if the check does not pass. Accuracy must not be significantly worse, unless "
+    "--margin allows the loss. Bits per byte must be shown to stay within --max-bits."
 )
 MARGIN_HELP = "Also test whether any loss of accuracy is smaller than this many points."
 MAX_BITS_HELP = (
