@@ -19,7 +19,7 @@ from zseval.results.base_run import BaseRun
 from zseval.rounds import Rounds
 from zseval.scoring.encode.encoder import RequestEncoder
 from zseval.scoring.encode.encoder_cache import EncoderCache
-from zseval.scoring.scored import Scored
+from zseval.scoring.scored import Scored, UnreadableOptions, UnscoredBytes
 from zseval.scoring.scorer import Scorer
 from zseval.scoring.tally import Tally
 from zseval.settings import BudgetSettings, ModelSettings
@@ -31,7 +31,8 @@ class _LostText(NamedTuple):
 
     encoder: RequestEncoder
     plan: Plan
-    fields: dict[str, Any]  # of ScoringInfo
+    unreadable_options: list[UnreadableOptions]
+    unscored_bytes: list[UnscoredBytes]
 
 
 class Recorder:
@@ -132,9 +133,11 @@ class Recorder:
     def _score(self, scorer: Scorer, plan: Plan, tally: Tally | None = None) -> Scored:
         """Score the plan, and note what the model's tokenizer loses of it."""
         scored = scorer.score(plan.groups, self._shows_progress, tally)
+        lost_text = self._text_lost_by(scorer.encoder, plan)
         info = msgspec.structs.replace(
             scored.info,
-            **self._text_lost_by(scorer.encoder, plan).fields,
+            unreadable_options=lost_text.unreadable_options,
+            unscored_bytes=lost_text.unscored_bytes,
             window_counts=window_counts(plan, scorer.encoder),
         )
         return scored._replace(info=info)
@@ -143,11 +146,12 @@ class Recorder:
         kept = self._lost_text
         if kept and kept.plan is plan and kept.encoder is encoder:
             return kept
-        fields = {
-            "unreadable_options": unreadable_options(encoder.tokenizer, plan.benchmarks),
-            "unscored_bytes": unscored_bytes(encoder.adapter, plan),
-        }
-        lost_text = _LostText(encoder, plan, fields)
+        lost_text = _LostText(
+            encoder,
+            plan,
+            unreadable_options(encoder.tokenizer, plan.benchmarks),
+            unscored_bytes(encoder.adapter, plan),
+        )
         # Only the whole plan is asked for again, so a part of it does not take its place.
         is_a_part = kept is not None and len(plan.groups) < len(kept.plan.groups)
         if not is_a_part:

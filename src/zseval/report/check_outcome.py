@@ -150,7 +150,8 @@ def passing_message(comparison: Comparison, checks: Sequence[Checked], run: obje
     passing = [checked for checked in checks if checked.outcome is Outcome.PASSED]
     if outcome is Outcome.PASSED:
         return "\n".join(lines + _reasons_by_model(passing))
-    lines += _reasons_by_model([check for check in checks if check.outcome is not Outcome.PASSED])
+    not_passing = [checked for checked in checks if checked.outcome is not Outcome.PASSED]
+    lines += _reasons_by_model(not_passing)
     if outcome is Outcome.UNDECIDED:
         lines += _how_to_score_more(comparison)
     if passing:  # the user may well ship one of these, and must know what its pass could miss

@@ -7,7 +7,7 @@ import msgspec
 
 from zseval.analysis.compare.check import check, check_if_asked
 from zseval.analysis.compare.comparison import Comparison
-from zseval.analysis.compare.early_stopping import LAST_LOOKS_LEVEL
+from zseval.analysis.compare.early_stopping import LEVEL_OF_LAST_LOOK
 from zseval.errors import InputError
 from zseval.kinds.divergence import base_sketch
 from zseval.names import in_words
@@ -37,16 +37,16 @@ class BaseRun:
         _refuse_other_questions(task, settings)
         plan = stored_plan(self.record, settings.chat).measured_from(self._sketch(task.kl))
         if self._budget.needs_a_base:
-            with_itself = self.compared_with(self._unchanged_models_run())
+            with_itself = self.compared_with(self._run_of_an_unchanged_model())
             for objection in objections(check(with_itself, self._budget.max_bits)):
                 log.warning("Even an unchanged model would not pass the check. %s", objection)
         return plan
 
-    def _unchanged_models_run(self) -> RunRecord:
+    def _run_of_an_unchanged_model(self) -> RunRecord:
         """Give the base's own run, to be judged as strictly as the new model's will be."""
         info = self.record.info
         if self._budget.stop_early:
-            rounds = RoundsInfo(items_available=info.total_size, level=LAST_LOOKS_LEVEL)
+            rounds = RoundsInfo(items_available=info.total_size, level=LEVEL_OF_LAST_LOOK)
             info = msgspec.structs.replace(info, rounds=rounds)
         return replace(self.record, info=info)
 

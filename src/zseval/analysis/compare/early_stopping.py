@@ -11,7 +11,7 @@ from zseval.stats.estimates import ALPHA
 from zseval.stats.verdicts import judge
 
 FIRST_LOOK = 50  # items of each benchmark
-LAST_LOOKS_LEVEL = ALPHA / 2
+LEVEL_OF_LAST_LOOK = ALPHA / 2
 
 
 class Looks:
@@ -34,8 +34,8 @@ class Looks:
     def level_at(self, size: int) -> float:
         """Give half of the usual level to the last look. The early ones share the other half."""
         if size >= self.sizes[-1]:
-            return LAST_LOOKS_LEVEL
-        return (ALPHA - LAST_LOOKS_LEVEL) / self._early_looks
+            return LEVEL_OF_LAST_LOOK
+        return (ALPHA - LEVEL_OF_LAST_LOOK) / self._early_looks
 
 
 def is_settled(comparison: Comparison, budget: BudgetSettings) -> bool:
